@@ -1,0 +1,1 @@
+"""The applications that run a model, each with its own log dialect."""

@@ -1,0 +1,109 @@
+"""All that firmware knows of the hardware.
+
+Whatever takes no time is a call on `Hal`. Whatever takes time is a request that a `Task` yields
+to the CPU that runs it, so that the CPU can pre-empt it there.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Area(Enum):
+    """The sections of a linker script. The platform decides which memory holds each."""
+
+    CONSTANTS = "constants"
+    ARENA = "arena"
+    FAST_SCRATCH = "fast scratch"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    address: int
+    data: NDArray[np.uint8]
+
+
+class Hal(Protocol):
+    def read_register(self, offset: int) -> int: ...
+
+    def write_register(self, offset: int, value: int) -> None: ...
+
+    def allocate(self, area: Area, size_bytes: int) -> Buffer | None:
+        """Zeroed memory that the NPU can address, or None if the area is full."""
+
+    def axi_port(self, address: int) -> int:
+        """The NPU port that leads to an address: 0 (AXI0, SRAM) or 1 (AXI1, EXT)."""
+
+    def cpu_cycles(self) -> int:
+        """The CPU's free-running cycle counter."""
+
+
+class Routine(Enum):
+    """Host work that is not a model's operator."""
+
+    DRIVER_SETUP = "driver setup"  # up to the begin hook
+    DRIVER_START = "driver start"  # from the begin hook to the NPU's start
+    INTERRUPT = "interrupt"  # from the NPU's interrupt to the end hook
+    CACHE_MAINTENANCE = "cache maintenance"
+    COPY = "copy"
+
+
+@dataclass(frozen=True)
+class Work:
+    """Spend CPU time. Firmware says what it did; the CPU's cost model says how long that takes."""
+
+    kind: Routine | str  # a string is an operator's name, such as CONV_2D
+    name: str = ""  # the layer that the time belongs to
+    macs: int = 0
+    elements: int = 0
+    size_bytes: int = 0
+    dtype: str = "int8"
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Spend a time that the user gave, such as an application's pre-processing."""
+
+    name: str
+    duration_ps: int
+
+
+@dataclass(frozen=True)
+class Print:
+    """Send text through the UART, and wait until it has gone."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class SleepUntil:
+    time_ps: int
+
+
+@dataclass(frozen=True)
+class WaitForInterrupt:
+    """Sleep until the NPU interrupts."""
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Take a mutex. Of the tasks that wait for it, the highest priority gets it first."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Unlock:
+    name: str
+
+
+Request: TypeAlias = Work | Busy | Print | SleepUntil | WaitForInterrupt | Lock | Unlock
+
+T = TypeVar("T")
+Task: TypeAlias = Generator[Request, None, T]

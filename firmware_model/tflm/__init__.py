@@ -1,0 +1,1 @@
+"""An interpreter that behaves as TensorFlow Lite Micro does."""

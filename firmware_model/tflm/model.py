@@ -1,0 +1,86 @@
+"""A model as the interpreter sees it, whichever kind of file it came from."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+ETHOS_U = "ethos-u"
+# The inputs of an ethos-u operator that come before the network's own.
+PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT = range(5)
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """real = scale * (quantised - zero_point), for the whole tensor or along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+    @property
+    def scale(self) -> float:
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_points[0]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    quantization: Quantization | None = None
+    data: bytes | None = None  # a constant's bytes
+    is_variable: bool = False  # state that is kept between inferences
+    arena_offset: int | None = None  # from the compiler's offline plan
+
+    @property
+    def size_bytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str  # a builtin's name, such as CONV_2D, or a custom operator's code
+    inputs: tuple[int, ...]  # tensor numbers; -1 is an optional input that is left out
+    outputs: tuple[int, ...]
+    options: Any = None  # a builtin's table from the TFLite schema, such as Conv2DOptionsT
+    custom_options: bytes = b""
+    intermediates: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    tensors: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    subgraphs: tuple[Subgraph, ...]  # an inference runs the first
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        main = self.subgraphs[0]
+        # Old Vela releases list their scratch tensors, emptied, among the inputs.
+        return [main.tensors[index] for index in main.inputs if main.tensors[index].size_bytes]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        main = self.subgraphs[0]
+        return [main.tensors[index] for index in main.outputs]
+
+    @property
+    def npu_operators(self) -> list[tuple[Subgraph, Operator]]:
+        return [
+            (subgraph, operator)
+            for subgraph in self.subgraphs
+            for operator in subgraph.operators
+            if operator.name == ETHOS_U
+        ]

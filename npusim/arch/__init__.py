@@ -1,0 +1,1 @@
+"""Hardware facts as tables: the NPU configurations and their command sets."""

@@ -1,0 +1,1 @@
+"""What users write: scenarios, platforms and layers, as pydantic models."""

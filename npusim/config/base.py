@@ -1,0 +1,63 @@
+"""The base of every settings model, and validation errors in a user's words."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from firmware_model.errors import BadInput
+
+
+class Settings(BaseModel):
+    """Frozen, and an unknown key is refused with the nearest valid one.
+
+    A field is described by the docstring under it.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,  # most runs use few of the models
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in values:
+            if key not in known:
+                raise ValueError(f"unknown key '{key}'; {suggest(str(key), known)}")
+        return values
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def suggest(word: str, known: list[str]) -> str:
+    nearest = get_close_matches(word.lower(), known, n=1)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(known)}"
+
+
+def validate(model: type[S], values: Mapping[str, Any], source: object) -> S:
+    """`values` as a `model`, or a `BadInput` that names `source` and the key at fault."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise BadInput(f"{source}: {'; '.join(list(_problems(error))[:3])}") from None
+
+
+def _problems(error: ValidationError) -> Iterator[str]:
+    for problem in error.errors():
+        key = ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        if isinstance(problem["input"], str | int | float) and problem["type"] != "value_error":
+            message += f", not {problem['input']!r:.60}"
+        yield f"{key}: {message}" if key else message

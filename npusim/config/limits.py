@@ -1,0 +1,43 @@
+"""Bounds that stop a damaged or runaway input quickly. Each is above what real use needs."""
+
+from pydantic import PositiveInt
+
+from firmware_model.errors import BadInput
+from npusim.config.base import Settings
+
+MIB = 1 << 20
+
+
+class Limits(Settings):
+    """Raise one with `--set limits.KEY=VALUE`, or in a scenario's `[limits]`."""
+
+    file_mib: PositiveInt = 512
+    """The size of a model or input file, also once unpacked."""
+    memory_mib: PositiveInt = 512
+    """The simulated memory that a model may ask for: its arena, or any one tensor."""
+    layers: PositiveInt = 10_000
+    """The layers of a described network, after repeats."""
+    stream_steps: PositiveInt = 200_000
+    """The operations that one command stream may execute, which stops an endless branch."""
+    block_jobs: PositiveInt = 2_000_000
+    """The block jobs that one command stream may be timed in."""
+    loop_iterations: PositiveInt = 10_000
+    """The iterations of the WHILE operators on the host, in one inference."""
+    releases: PositiveInt = 200_000
+    """The releases of all periodic jobs in one run."""
+    sweep_points: PositiveInt = 100_000
+    """The points of one sweep."""
+    compile_seconds: PositiveInt = 900
+    """The time that Vela may take over one model."""
+
+    @property
+    def file_bytes(self) -> int:
+        return self.file_mib * MIB
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.memory_mib * MIB
+
+    def exceeded(self, key: str, what: str) -> BadInput:
+        """The error for `what` having gone past the limit named `key`."""
+        return BadInput(f"{what}: past the limit of {getattr(self, key):,}; raise limits.{key}")

@@ -1,0 +1,1 @@
+"""From operations to bytes. Knows nothing of time."""

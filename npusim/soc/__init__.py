@@ -1,0 +1,1 @@
+"""The chip around the NPU: memories, registers, interrupt, UART and host CPU."""

@@ -1,0 +1,1 @@
+"""Questions answered by simulating: one module or package for each command."""
