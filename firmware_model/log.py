@@ -1,0 +1,16 @@
+"""The error lines of Arm's `ethosu_log.h`."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+ErrorStyle: TypeAlias = Callable[[str, str, int], str]
+
+
+def location_last(text: str, file: str, line: int) -> str:
+    """An error as releases from 21.11 to 25.02 print it."""
+    return f"E: {text} ({file}:{line})\n"
+
+
+def location_first(text: str, file: str, line: int) -> str:
+    """An error as later releases print it."""
+    return f"E: {file}:{line}: {text}\n"

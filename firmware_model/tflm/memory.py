@@ -1,0 +1,61 @@
+"""The memory of a model's tensors: constants, the arena and the fast scratch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from firmware_model.hal import Area, Array, Buffer, Hal
+from firmware_model.tflm.arena import ArenaPlan, fast_scratch_tensors
+from firmware_model.tflm.model import Model, Tensor
+
+
+@dataclass(frozen=True)
+class Slot:
+    tensor: Tensor
+    address: int
+    array: Array
+
+
+class OutOfMemory(Exception):
+    def __init__(self, area: Area, size_bytes: int) -> None:
+        super().__init__(f"the {area.value} needs {size_bytes:,} bytes, more than its memory has")
+
+
+def allocate_tensors(model: Model, plan: ArenaPlan, hal: Hal) -> list[dict[int, Slot]]:
+    """For each subgraph, the slots of the tensors that it uses."""
+    arena = _allocate(hal, Area.ARENA, plan.size_bytes)
+    fast = _allocate(hal, Area.FAST_SCRATCH, plan.fast_scratch_bytes)
+    constants: dict[int, Buffer] = {}  # tensors can share a buffer
+    subgraphs = []
+    for subgraph, placements in zip(model.subgraphs, plan.subgraphs, strict=True):
+        slots = {}
+        fast_scratch = fast_scratch_tensors(subgraph)
+        for index, tensor in enumerate(subgraph.tensors):
+            if index in fast_scratch:
+                slots[index] = _slot(tensor, fast, 0)
+            elif index in placements:
+                slots[index] = _slot(tensor, arena, placements[index].offset)
+            elif tensor.data is not None:
+                if id(tensor.data) not in constants:
+                    constants[id(tensor.data)] = _load(hal, tensor.data)
+                slots[index] = _slot(tensor, constants[id(tensor.data)], 0)
+        subgraphs.append(slots)
+    return subgraphs
+
+
+def _allocate(hal: Hal, area: Area, size_bytes: int) -> Buffer:
+    buffer = hal.allocate(area, size_bytes)
+    if buffer is None:
+        raise OutOfMemory(area, size_bytes)
+    return buffer
+
+
+def _load(hal: Hal, data: bytes) -> Buffer:
+    buffer = _allocate(hal, Area.CONSTANTS, len(data))
+    buffer.data[:] = np.frombuffer(data, np.uint8)
+    return buffer
+
+
+def _slot(tensor: Tensor, buffer: Buffer, offset: int) -> Slot:
+    raw = buffer.data[offset : offset + tensor.size_bytes]
+    return Slot(tensor, buffer.address + offset, raw.view(tensor.dtype).reshape(tensor.shape))
