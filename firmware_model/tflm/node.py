@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from firmware_model.hal import Array
-from firmware_model.tflm.model import Operator, Subgraph, Tensor
+from firmware_model.tflm.model import Operator, Quantization, Subgraph, Tensor
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,24 @@ class Node:
 
     def output_tensor(self, index: int = 0) -> Tensor:
         return self.subgraph.tensors[self.operator.outputs[index]]
+
+    def input_quantization(self, index: int = 0) -> Quantization:
+        return quantization_of(self.input_tensor(index))
+
+    def output_quantization(self, index: int = 0) -> Quantization:
+        return quantization_of(self.output_tensor(index))
+
+
+def quantization_of(tensor: Tensor) -> Quantization:
+    if tensor.quantization is None:
+        raise ValueError(f"tensor '{tensor.name}' has no scale")
+    return tensor.quantization
+
+
+def require(condition: object, fault: str) -> None:
+    """The interpreter reports the fault to the user, with the operator's name."""
+    if not condition:
+        raise ValueError(fault)
 
 
 Kernel: TypeAlias = Callable[[], None]  # fills the node's outputs in place
