@@ -1,0 +1,60 @@
+"""The memory that an operation touches, and the bus error if that is not there."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from firmware_model.driver.registers import Channel, Status
+from npusim.program.operands import TABLE_REGION, FeatureMap, Span
+from npusim.program.operations import Convolution, Dma, Fault, Kernel, Operation
+
+WRITES = (Channel.OFM_WRITE, Channel.DMA_WRITE)
+
+
+class Reach(NamedTuple):
+    """What lies behind a region's base address."""
+
+    size_bytes: int
+    writable: bool
+
+
+def accesses(operation: Operation) -> Iterator[tuple[Span, Channel]]:
+    match operation:
+        case Dma(source=source, destination=destination, index=index):
+            yield from _spans(source, Channel.DMA_READ)
+            yield from _spans(index.numbers if index else None, Channel.DMA_READ)
+            yield from _spans(destination, Channel.DMA_WRITE)
+        case Kernel():
+            yield from _spans(operation.ifm, Channel.IFM_READ)
+            yield from _spans(operation.ifm2, Channel.IFM_READ)
+            yield from ((span, kind) for span, kind in parameters(operation) if span.size_bytes)
+            yield from _spans(operation.ofm, Channel.OFM_WRITE)
+
+
+def parameters(kernel: Kernel) -> Iterator[tuple[Span, Channel]]:
+    """A kernel's weights, scale records and lookup table."""
+    if isinstance(kernel.compute, Convolution) and kernel.compute.weights:
+        yield from ((span, Channel.WEIGHT_READ) for span in kernel.compute.weights.streams)
+    if kernel.ofm and kernel.output.records:
+        yield from ((span, Channel.SCALE_READ) for span in kernel.output.records.streams)
+    if kernel.ofm and kernel.output.table and kernel.output.table.entries:
+        yield kernel.output.table.entries, Channel.SCALE_READ
+
+
+def bus_error(operation: Operation, regions: Mapping[int, Reach]) -> Fault | None:
+    for span, channel in accesses(operation):
+        size_bytes, writable = regions.get(span.region, Reach(0, True))
+        where = "the lookup tables" if span.region == TABLE_REGION else f"region {span.region}"
+        if span.offset < 0 or span.end > size_bytes:
+            problem = f"bytes {span.offset} to {span.end} of {where}, which has {size_bytes}"
+        elif channel in WRITES and not writable:
+            problem = f"{where}, which the NPU cannot write"
+        else:
+            continue
+        reason = f"{channel.name} reaches {problem}"
+        return Fault(operation.offset, Status.BUS_ERROR, reason, span.region, channel)
+    return None
+
+
+def _spans(operand: object, channel: Channel) -> Iterator[tuple[Span, Channel]]:
+    if isinstance(operand, FeatureMap):
+        yield from ((span, channel) for span in operand.spans())

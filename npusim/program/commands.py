@@ -1,0 +1,34 @@
+"""Split a stream's words into commands."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from npusim.arch.commands import COMMANDS, WIDE
+from npusim.arch.spec import NpuSpec
+
+
+class Command(NamedTuple):
+    offset: int
+    name: str | None  # None if this NPU has no such command, or its data word is missing
+    code: int
+    parameter: int
+    data: int | None
+
+    @property
+    def end(self) -> int:
+        return self.offset + (4 if self.data is None else 8)
+
+
+def decode(stream: bytes, spec: NpuSpec, start: int = 0) -> Iterator[Command]:
+    names = COMMANDS[spec.family]
+    words = struct.iter_unpack("<I", memoryview(stream)[start : len(stream) & ~3])
+    offset = start
+    for (word,) in words:
+        code = word & 0xFFFF
+        name, data = names.get(code), None
+        if name and code & WIDE:
+            (data,) = next(words, (None,))
+            name = None if data is None else name
+        yield Command(offset, name, code, word >> 16, data)
+        offset += 4 if data is None else 8

@@ -1,0 +1,235 @@
+"""Read an operation out of the registers of an Ethos-U55 or U65."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from npusim.arch.spec import NpuSpec
+from npusim.program.commands import Command
+from npusim.program.operands import TABLE_REGION, FeatureMap, Operand, Scalar, Span, byte_rows
+from npusim.program.operations import (
+    Blocking,
+    Convolution,
+    Dma,
+    Elementwise,
+    ElementwiseMode,
+    Kernel,
+    OutputStage,
+    Pooling,
+    PoolingMode,
+    Rounding,
+    Scale,
+    ScaleRecords,
+    Table,
+    TableKind,
+    Traversal,
+    WeightOrder,
+    Weights,
+)
+from npusim.program.registers import (
+    IllegalCommand,
+    NotModelled,
+    Registers,
+    bits,
+    broadcast_shape,
+    choice,
+    value_range,
+    windowed_shape,
+)
+
+_ROUNDINGS = (Rounding.DOUBLE_SYMMETRIC, Rounding.TOWARD_ZERO, Rounding.NATURAL)
+_FORCED_RANGES = {2: np.dtype(np.uint8), 3: np.dtype(np.int8), 5: np.dtype(np.int16)}
+_BUILT_IN_TABLES = {3: TableKind.TANH, 4: TableKind.SIGMOID}
+_FIRST_TABLE, _TABLE_SLOT_BYTES = 16, 256
+_MICROBLOCKS = {32: (1, 1, 4), 64: (1, 1, 8), 128: (1, 2, 8), 256: (2, 2, 8)}  # by MACs a core
+
+
+def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kernel:
+    shape = registers.ofm_shape()
+    ifm2: Operand | None = None
+    records = None
+    compute: Convolution | Pooling | Elementwise
+    if command.name == "OP_ELEMENTWISE":
+        compute, scale = _elementwise(command, registers)
+        ifm: Operand = registers.feature_map("IFM", shape)
+        if not compute.mode.is_unary:
+            ifm2 = _second_operand(registers)
+            if bits(registers["IFM2_BROADCAST"], 6):
+                ifm, ifm2 = ifm2, ifm
+    else:
+        if command.name == "OP_POOL":
+            compute, scale = _pooling(command, registers)
+            sums_depth = compute.mode is PoolingMode.REDUCE_SUM
+        else:
+            compute, records = _convolution(command, registers, spec)
+            scale, sums_depth = _output_scale(registers), command.name == "OP_CONV"
+        depth = registers["IFM_DEPTH_M1"] + 1 if sums_depth else shape[2]
+        ifm = registers.feature_map("IFM", windowed_shape(compute.window, shape, depth))
+    return Kernel(
+        command.offset,
+        compute,
+        shape,
+        ifm,
+        ifm2,
+        registers.feature_map("OFM", shape),
+        _output_stage(registers, scale, records),
+        _blocking(command, registers, spec),
+    )
+
+
+def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
+    modes = [bits(registers[f"DMA0_{end}_REGION"], 9, 2) for end in ("SRC", "DST")]
+    if max(modes) > 2:
+        raise IllegalCommand("DMA stride mode 3 does not exist")
+    length = registers.address("DMA0_LEN")
+    rows = registers["DMA0_SIZE0"] if max(modes) >= 1 else 1
+    planes = registers["DMA0_SIZE1"] if max(modes) == 2 else 1
+
+    def end(name: str, mode: int) -> FeatureMap:
+        row_stride = length + (registers.stride("DMA0_SKIP0") if mode >= 1 else 0)
+        # Vela sets SKIP1 to what a plane's stride adds to the bytes that the plane moves.
+        plane_stride = rows * length + registers.stride("DMA0_SKIP1")
+        strides = plane_stride if mode == 2 else rows * row_stride, row_stride
+        region, address = registers.dma_end(name, spec.table_offset)
+        return byte_rows(region, address, (planes, rows, length), strides)
+
+    return Dma(command.offset, end("SRC", modes[0]), end("DST", modes[1]))
+
+
+def _cores(registers: Registers, spec: NpuSpec) -> int:
+    return spec.cores if registers["PARALLEL_MODE"] & 1 else 1
+
+
+def _convolution(
+    command: Command, registers: Registers, spec: NpuSpec
+) -> tuple[Convolution, ScaleRecords]:
+    if command.name == "OP_DEPTHWISE":
+        traversal, order = Traversal.DEPTHWISE, WeightOrder(1, 1, tap_multiple=4)
+    elif registers.part_kernel_first:
+        taps_a_step = 4 if registers.dtype("IFM").itemsize == 1 else 2
+        traversal, order = Traversal.PART_KERNEL, WeightOrder(8, 8, taps_a_step)
+    else:
+        traversal, order = Traversal.DEPTH_FIRST, WeightOrder(_slice_depth(registers), 8, 1)
+    cores = ("", "1")[: _cores(registers, spec)]
+    streams = tuple(registers.span(f"WEIGHT{core}", "WEIGHT") for core in cores)
+    scales = tuple(registers.span(f"SCALE{core}", "SCALE") for core in cores)
+    convolution = Convolution(registers.window(), traversal, Weights(streams, len(cores), order))
+    return convolution, ScaleRecords(scales, bias_bytes=5, multiplier_bytes=4)
+
+
+def _pooling(command: Command, registers: Registers) -> tuple[Pooling, Scale]:
+    mode = choice(PoolingMode, bits(command.parameter, 0, 3), "pooling mode")
+    window = registers.window()
+    if mode.value > PoolingMode.REDUCE_SUM.value:
+        raise IllegalCommand(f"pooling mode {mode.value} does not exist")
+    # Without padding, OFM_SCALE holds the reciprocal of the area. With it, the hardware divides.
+    if mode is PoolingMode.AVERAGE and registers.global_scale and not window.is_padded:
+        mode = PoolingMode.SUM
+    is_scaled = mode in (PoolingMode.SUM, PoolingMode.REDUCE_SUM) and registers.global_scale
+    return Pooling(window, mode), _output_scale(registers) if is_scaled else Scale()
+
+
+def _elementwise(command: Command, registers: Registers) -> tuple[Elementwise, Scale]:
+    mode = choice(ElementwiseMode, bits(command.parameter, 0, 6), "elementwise mode")
+    if mode.value > ElementwiseMode.SHL.value:
+        raise IllegalCommand(f"elementwise mode {mode.value} does not exist")
+    scale = _output_scale(registers)
+    unscaled = Scale(rounding=scale.rounding)
+    scale = scale if registers.global_scale else unscaled
+    match mode:
+        case ElementwiseMode.ADD | ElementwiseMode.SUB:
+            return Elementwise(mode, _operand_scales(registers)), scale
+        case ElementwiseMode.MUL if registers.dtype("IFM").itemsize == 4:
+            return Elementwise(mode), replace(scale, multiplier=1)
+        case ElementwiseMode.MUL | ElementwiseMode.ABS:
+            return Elementwise(mode), scale
+        case ElementwiseMode.LRELU:
+            return Elementwise(mode, (Scale(), scale)), unscaled
+        case _:
+            return Elementwise(mode), unscaled
+
+
+def _operand_scales(registers: Registers) -> tuple[Scale, Scale]:
+    operand_mode = bits(registers["IFM_PRECISION"], 8, 2)
+    if operand_mode == 0:
+        return Scale(registers["OPA_SCALE"] & 0xFFFF), Scale(registers["OPB_SCALE"] & 0xFFFF)
+    if operand_mode == 3:
+        raise IllegalCommand("IFM_PRECISION scale mode 3 does not exist")
+    left_shift = 20 if registers.dtype("IFM").itemsize == 1 else 15
+    scaled = Scale(
+        registers.data("OPA_SCALE"),
+        bits(registers.parameter("OPA_SCALE"), 0, 6),
+        _rounding(registers, "IFM"),
+        pre_shift=left_shift,
+    )
+    other = Scale(1 << left_shift - 1)
+    return (scaled, other) if operand_mode == 1 else (other, scaled)
+
+
+def _second_operand(registers: Registers) -> Operand:
+    broadcast = registers["IFM2_BROADCAST"]
+    if bits(broadcast, 7):
+        dtype = registers.dtype("IFM2")
+        return Scalar(dtype, registers.zero_point("IFM2"), registers.value16("IFM2_SCALAR", dtype))
+    return registers.feature_map("IFM2", broadcast_shape(registers.ofm_shape(), broadcast))
+
+
+def _rounding(registers: Registers, prefix: str) -> Rounding:
+    mode = bits(registers[f"{prefix}_PRECISION"], 14, 2)
+    if mode >= len(_ROUNDINGS):
+        raise IllegalCommand(f"{prefix}_PRECISION rounding {mode} does not exist")
+    return _ROUNDINGS[mode]
+
+
+def _output_scale(registers: Registers) -> Scale:
+    shift = bits(registers.parameter("OFM_SCALE"), 0, 6)
+    return Scale(registers.data("OFM_SCALE"), shift, _rounding(registers, "OFM"))
+
+
+def _output_stage(registers: Registers, scale: Scale, records: ScaleRecords | None) -> OutputStage:
+    ofm_type = registers.dtype("OFM")
+    function, forced = bits(registers["ACTIVATION"], 0, 5), bits(registers["ACTIVATION"], 12, 3)
+    if ofm_type.itemsize > 4 or (forced and forced not in _FORCED_RANGES):
+        raise IllegalCommand("OFM_PRECISION or ACTIVATION names a range that does not exist")
+    clamp_type = _FORCED_RANGES.get(forced, ofm_type)
+    lowest, highest = value_range(clamp_type)
+    if clamp_type.itemsize == 4:
+        if function:
+            raise NotModelled("ACTIVATION: a table with a 32-bit input")
+        return OutputStage(scale, records, 0, (lowest, highest))
+    low, high = (registers.value16(f"ACTIVATION_{end}", clamp_type) for end in ("MIN", "MAX"))
+    clamp = min(max(low, lowest), highest), max(min(high, highest), lowest)
+    zero_point = registers.value16("OFM_ZERO_POINT", clamp_type)
+    if function in _BUILT_IN_TABLES:
+        if clamp_type != np.int16:
+            raise NotModelled("ACTIVATION: the built-in tanh or sigmoid on 8-bit data")
+        table = Table(_BUILT_IN_TABLES[function], None, clamp=clamp)
+        return OutputStage(scale, records, zero_point, None, table)
+    if not function:
+        return OutputStage(scale, records, zero_point, clamp)
+    if not _FIRST_TABLE <= function < _FIRST_TABLE + 8:
+        raise IllegalCommand(f"ACTIVATION function {function} does not exist")
+    offset = (function - _FIRST_TABLE) * _TABLE_SLOT_BYTES
+    if clamp_type.itemsize == 1:
+        table = Table(TableKind.DIRECT, Span(TABLE_REGION, offset, 256 * ofm_type.itemsize), lowest)
+    else:
+        table = Table(TableKind.INTERPOLATED, Span(TABLE_REGION, offset, 2048))
+    return OutputStage(scale, records, zero_point, clamp, table)
+
+
+def _slice_depth(registers: Registers, part_kernel: bool = False) -> int:
+    depth = max(8, 32 // registers.dtype("IFM").itemsize)
+    return min(depth, 16) if part_kernel else depth
+
+
+def _blocking(command: Command, registers: Registers, spec: NpuSpec) -> Blocking:
+    return Blocking(
+        block=registers.ofm_shape("OFM_BLK"),
+        microblock=_MICROBLOCKS[spec.macs // spec.cores],
+        slice_depth=_slice_depth(
+            registers, command.name == "OP_CONV" and registers.part_kernel_first
+        ),
+        blockdep=bits(registers["BLOCKDEP"], 0, 2),
+        wide_accumulators=bits(registers["ACC_FORMAT"], 0, 2) == 1,
+        buffer_layout=(registers["IFM_IB_END"], registers["AB_START"]),
+    )

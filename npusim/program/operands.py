@@ -1,0 +1,91 @@
+"""Where an operation's data is: in memory as tiles and bricks, in a chain buffer, or a scalar."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Shape: TypeAlias = tuple[int, int, int]  # height, width, depth
+
+BRICK_DEPTH = 16
+TABLE_REGION = 8  # the NPU's own memory for lookup tables, after the eight that BASEP points to
+
+
+@dataclass(frozen=True)
+class Span:
+    region: int
+    offset: int
+    size_bytes: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size_bytes
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of a feature map that has a base address of its own."""
+
+    base: int
+    y: int
+    x: int
+    height: int
+    width: int
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    shape: Shape
+    dtype: np.dtype[Any]
+    zero_point: int
+    region: int
+    tiles: tuple[Tile, ...]
+    stride_y: int
+    stride_x: int
+    stride_brick: int | None  # None for NHWC, whose channels are all together
+
+    def spans(self) -> Iterator[Span]:
+        """For each tile, the bytes from the first that it touches to the last."""
+        last_channel, element_bytes = self.shape[2] - 1, self.dtype.itemsize
+        if self.stride_brick is None:
+            channels = [0, last_channel * element_bytes]
+        else:
+            brick, channel = divmod(last_channel, BRICK_DEPTH)
+            channels = [0, brick * self.stride_brick + channel * element_bytes]
+            if brick:  # the last brick may be partial, and bricks need not ascend
+                full = (BRICK_DEPTH - 1) * element_bytes
+                channels += [full, (brick - 1) * self.stride_brick + full]
+        for tile in self.tiles:
+            down, across = (tile.height - 1) * self.stride_y, (tile.width - 1) * self.stride_x
+            low = tile.base + min(0, down) + min(0, across) + min(channels)
+            high = tile.base + max(0, down) + max(0, across) + max(channels) + element_bytes
+            yield Span(self.region, low, high - low)
+
+
+@dataclass(frozen=True)
+class ChainBuffer:
+    """A result that goes straight to the next elementwise operation, inside the NPU."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    zero_point: int
+    number: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    dtype: np.dtype[Any]
+    zero_point: int
+    value: int
+    shape: Shape = (1, 1, 1)
+
+
+Storage: TypeAlias = FeatureMap | ChainBuffer
+Operand: TypeAlias = FeatureMap | ChainBuffer | Scalar
+
+
+def byte_rows(region: int, base: int, shape: Shape, strides: tuple[int, int]) -> FeatureMap:
+    """Planes of rows of bytes, as a DMA sees memory."""
+    tiles = (Tile(base, 0, 0, shape[0], shape[1]),) if all(shape) else ()
+    return FeatureMap(shape, np.dtype(np.uint8), 0, region, tiles, *strides, None)

@@ -1,0 +1,324 @@
+"""What a command stream asks for, in terms that hold for every NPU generation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import TypeAlias
+
+from firmware_model.driver.registers import Status
+from npusim.program.operands import FeatureMap, Operand, Shape, Span, Storage
+
+
+class Rounding(Enum):
+    DOUBLE_SYMMETRIC = 0  # TFLite's two roundings
+    NATURAL = 1  # halves go up
+    DOUBLE_ASYMMETRIC = 2
+    SYMMETRIC = 3  # halves go away from zero
+    TOWARD_ZERO = 4
+    FLOOR = 5
+
+
+@dataclass(frozen=True)
+class Scale:
+    """x * multiplier / 2^shift."""
+
+    multiplier: int = 1
+    shift: int = 0
+    rounding: Rounding = Rounding.NATURAL
+    pre_shift: int = 0  # double rounding acts as if x had been shifted left by this much
+
+
+@dataclass(frozen=True)
+class ScaleRecords:
+    """A bias, multiplier and shift for each output channel, in ten bytes."""
+
+    streams: tuple[Span, ...]  # stream k holds channels k, k + n, ...
+    bias_bytes: int
+    multiplier_bytes: int
+
+
+class TableKind(Enum):
+    DIRECT = "direct"  # 256 entries
+    INTERPOLATED = "interpolated"  # 512 pairs of base and slope
+    INTERPOLATED_WIDE = "interpolated wide"  # the same, keeping the fraction bits
+    TANH = "tanh"
+    SIGMOID = "sigmoid"
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: TableKind
+    entries: Span | None  # None for a table that is built into the NPU
+    first_input: int = 0  # the value that selects entry 0 of a direct table
+    clamp: tuple[int, int] | None = None  # of the result
+
+
+@dataclass(frozen=True)
+class OutputStage:
+    """Bias, scale, zero point, clamp, table, narrowing, and then reverse or transpose."""
+
+    scale: Scale  # only its rounding counts if there are records
+    records: ScaleRecords | None
+    zero_point: int
+    clamp: tuple[int, int] | None  # without one, the result wraps
+    table: Table | None = None
+    reversed_axis: int | None = None
+    axes: tuple[int, int, int] = (0, 1, 2)  # the computed axes, in the order they are stored
+
+
+class Upscale(Enum):
+    NONE = 0
+    NEAREST = 1
+    ZEROS = 2
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How a kernel slides along the height or the width."""
+
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    pad_before: int = 0
+    pad_after: int = 0
+    subkernel_span: int = 8  # a wider kernel is run in pieces
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    def padded_size(self, outputs: int) -> int:
+        return (outputs - 1) * self.stride + self.span
+
+    def input_size(self, outputs: int) -> int:
+        return max(0, self.padded_size(outputs) - self.pad_before - self.pad_after)
+
+    def subkernels(self) -> list[range]:
+        step = self.subkernel_span // self.dilation
+        return [range(first, min(first + step, self.taps)) for first in range(0, self.taps, step)]
+
+
+@dataclass(frozen=True)
+class Window:
+    y: Axis = Axis()
+    x: Axis = Axis()
+    upscale: Upscale = Upscale.NONE
+
+    @property
+    def is_padded(self) -> bool:
+        return any((self.y.pad_before, self.y.pad_after, self.x.pad_before, self.x.pad_after))
+
+
+@dataclass(frozen=True)
+class WeightOrder:
+    """The loops in which the MAC array consumes weights; see `weight_order.py`."""
+
+    tap_depth: int  # input channels that are handled for one tap before the next
+    run_depth: int  # input channels that lie together, for one output channel
+    tap_multiple: int  # a sub-kernel's taps are padded to a multiple of this
+    idle_taps: int = 0  # empty taps after each such group
+    splits_microblocks: bool = False  # streams share each microblock, or have their own
+    serpentine: bool = False  # input slices and rows of taps run back and forth
+    groups_stride_phases: bool = False
+
+
+@dataclass(frozen=True)
+class Weights:
+    streams: tuple[Span, ...]
+    decoders: int
+    order: WeightOrder
+    fast_format: bool = False  # one stream then holds every decoder's share
+    sparse: bool = False  # two of every four weights are zero
+
+
+class Traversal(Enum):
+    DEPTH_FIRST = "depth first"
+    PART_KERNEL = "part kernel"
+    DEPTHWISE = "depthwise"
+
+
+@dataclass(frozen=True)
+class Convolution:
+    window: Window
+    traversal: Traversal
+    weights: Weights | None  # None is a matrix multiply, whose weights are IFM2
+
+
+class PoolingMode(Enum):
+    MAX = 0
+    AVERAGE = 1  # of the elements that are not padding
+    REDUCE_SUM = 2
+    SUM = 3
+    NONE = 4  # passes the accumulators on
+    MIN = 5
+    ARGMAX_X = 6
+    ARGMAX_Y = 7
+
+
+@dataclass(frozen=True)
+class Pooling:
+    window: Window
+    mode: PoolingMode
+
+
+class ElementwiseMode(Enum):
+    MUL = 0
+    ADD = 1
+    SUB = 2
+    MIN = 3
+    MAX = 4
+    LRELU = 5
+    ABS = 6
+    CLZ = 7
+    SHR = 8
+    SHL = 9
+    LSR = 10
+    DIV = 11
+    CMP_EQ = 0x10
+    CMP_NE = 0x11
+    CMP_GE = 0x12
+    CMP_GT = 0x13
+    AND = 0x21
+    OR = 0x22
+    XOR = 0x23
+    NOT = 0x24
+    AND_NOT = 0x2A
+
+    @property
+    def is_unary(self) -> bool:
+        return self.name in ("LRELU", "ABS", "CLZ", "NOT")
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    mode: ElementwiseMode
+    # Of the first and second operand; for LRELU, of values from zero up and of negative ones.
+    scales: tuple[Scale, Scale] = (Scale(), Scale())
+
+
+@dataclass(frozen=True)
+class ResizeAxis:
+    """Output i samples the input at (i * step + offset) / unit."""
+
+    unit: int
+    step: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Resize:
+    bilinear: bool
+    y: ResizeAxis
+    x: ResizeAxis
+
+
+class Accumulators(Enum):
+    """What the accumulators hold when an operation starts."""
+
+    ZERO = 0
+    KEPT = 1
+    IFM2 = 2
+
+
+@dataclass(frozen=True)
+class Blocking:
+    """How the work is cut up. It changes the order of weights and the time, never a value."""
+
+    block: Shape
+    microblock: Shape
+    slice_depth: int  # input channels in one job of a convolution or reduce-sum
+    blockdep: int
+    wide_accumulators: bool
+    buffer_layout: tuple[int, ...] = ()  # a change of layout drains the pipeline
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An operation that computes a feature map."""
+
+    offset: int  # of its command in the stream, in bytes
+    compute: Convolution | Pooling | Elementwise | Resize
+    shape: Shape  # of the result, before any transpose
+    ifm: Operand | None
+    ifm2: Operand | None
+    ofm: Storage | None  # None leaves the result in the accumulators
+    output: OutputStage
+    blocking: Blocking
+    accumulators: Accumulators = Accumulators.ZERO
+
+    @property
+    def name(self) -> str:
+        match self.compute:
+            case Convolution(weights=None):
+                return "MATMUL"
+            case Convolution(traversal=traversal):
+                return "DEPTHWISE" if traversal is Traversal.DEPTHWISE else "CONV"
+            case Pooling(mode=mode):
+                return f"POOL_{mode.name}"
+            case Elementwise(mode=elementwise_mode):
+                return elementwise_mode.name
+            case Resize(bilinear=bilinear):
+                return "RESIZE_BILINEAR" if bilinear else "RESIZE_NEAREST"
+
+    @property
+    def macs(self) -> int:
+        """The multiply-accumulates that the result needs, without the hardware's padding."""
+        if not isinstance(self.compute, Convolution) or self.ifm is None:
+            return 0
+        window = self.compute.window
+        depth = 1 if self.compute.traversal is Traversal.DEPTHWISE else self.ifm.shape[2]
+        height, width, channels = self.shape
+        return height * width * channels * window.y.taps * window.x.taps * depth
+
+
+@dataclass(frozen=True)
+class DmaIndex:
+    """Row numbers from memory, for a gather or a scatter."""
+
+    numbers: FeatureMap  # int32, of shape (planes, rows, 1)
+    scatters: bool
+
+
+@dataclass(frozen=True)
+class Dma:
+    """Both ends are bytes of shape (planes, rows, length). An indexed end has every row."""
+
+    offset: int
+    source: FeatureMap
+    destination: FeatureMap
+    index: DmaIndex | None = None
+
+
+@dataclass(frozen=True)
+class Wait:
+    offset: int
+    for_dma: bool  # or for kernels
+    outstanding: int  # how many may stay unfinished
+
+
+@dataclass(frozen=True)
+class Branch:
+    offset: int
+    target: int
+    conditional: bool  # taken if the last kernel's result is not zero
+
+
+@dataclass(frozen=True)
+class Stop:
+    offset: int
+    mask: int = 0
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The hardware stops here with an error in STATUS."""
+
+    offset: int
+    status: Status
+    reason: str
+    region: int = 0  # for a bus error
+    channel: int = 0
+
+
+Operation: TypeAlias = Kernel | Dma | Wait | Branch | Stop | Fault

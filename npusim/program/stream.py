@@ -1,0 +1,164 @@
+"""Follow a command stream from its first word to STOP, lowering each command that acts.
+
+Registers keep their values, so what a command means depends on the path to it. The stream is
+lowered in segments that end at a branch, each once for every state that it is entered with.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from math import prod
+
+from firmware_model.driver.payload import CommandStream, PayloadError, actions
+from firmware_model.driver.payload import OptimizerConfig as PayloadConfig
+from firmware_model.driver.registers import Status
+from firmware_model.errors import Unsupported
+from npusim.arch.spec import U55, U65, U85, NpuSpec, npu_with_config
+from npusim.config.limits import Limits
+from npusim.program import lower_u55, lower_u85
+from npusim.program.accesses import accesses
+from npusim.program.commands import Command, decode
+from npusim.program.operands import TABLE_REGION
+from npusim.program.operations import (
+    Branch,
+    Convolution,
+    Dma,
+    Fault,
+    Kernel,
+    Operation,
+    Pooling,
+    Stop,
+    Wait,
+)
+from npusim.program.registers import IllegalCommand, NotModelled, Registers, bits
+
+_LOWERINGS = {U55: lower_u55, U65: lower_u55, U85: lower_u85}
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    start: int
+    operations: tuple[Operation, ...]  # the last, and no other, is a Branch, Stop or Fault
+    registers: frozenset[tuple[str, int]]  # as the segment leaves them
+
+
+class Program:
+    def __init__(self, stream: bytes, spec: NpuSpec, limits: Limits) -> None:
+        self.stream, self.spec, self.limits = stream, spec, limits
+        self._segments: dict[tuple[int, frozenset[tuple[str, int]]], Segment] = {}
+        self.entry = self._segment(0, frozenset())
+
+    def after(self, segment: Segment, condition: bool) -> Segment | None:
+        """The segment that runs next, given whether the last kernel's result was true."""
+        branch = segment.operations[-1]
+        if not isinstance(branch, Branch):
+            return None
+        taken = condition or not branch.conditional
+        return self._segment(branch.target if taken else branch.offset + 8, segment.registers)
+
+    def reachable(self) -> list[Segment]:
+        """Every part of the stream that some data would run, once each."""
+        found, pending = {0: self.entry}, [self.entry]
+        while pending:
+            segment = pending.pop()
+            for following in (self.after(segment, False), self.after(segment, True)):
+                if following and following.start not in found:
+                    found[following.start] = following
+                    pending.append(following)
+        return [found[start] for start in sorted(found)]
+
+    def operations(self) -> list[Operation]:
+        by_offset = {op.offset: op for segment in self.reachable() for op in segment.operations}
+        return [by_offset[offset] for offset in sorted(by_offset)]
+
+    def region_sizes(self) -> dict[int, int]:
+        """How many bytes the stream reaches in each region that it uses."""
+        sizes: dict[int, int] = {}
+        for operation in self.operations():
+            for span, _ in accesses(operation):
+                if span.region != TABLE_REGION:
+                    sizes[span.region] = max(sizes.get(span.region, 0), span.end)
+        return sizes
+
+    def _segment(self, start: int, registers: frozenset[tuple[str, int]]) -> Segment:
+        if (start, registers) not in self._segments:
+            state = Registers(registers)
+            operations = tuple(self._lower_from(start, state))
+            self._segments[start, registers] = Segment(start, operations, frozenset(state.items()))
+        return self._segments[start, registers]
+
+    def _lower_from(self, start: int, registers: Registers) -> Iterator[Operation]:
+        for command in decode(self.stream, self.spec, start):
+            _, name, _, parameter, data = command
+            if name and not name.startswith("OP_"):
+                registers[name] = parameter if data is None else parameter << 32 | data
+            elif name != "OP_PMU_MASK":  # which acts only if PMCR allows it, and no driver does
+                operation = self._lower(command, registers)
+                yield operation
+                if isinstance(operation, Branch | Stop | Fault):
+                    return
+        yield Stop(max(0, len(self.stream) - 4))
+
+    def _lower(self, command: Command, registers: Registers) -> Operation:
+        lowering, offset = _LOWERINGS[self.spec.family], command.offset
+        try:
+            match command.name:
+                case None:
+                    raise IllegalCommand(f"0x{command.code:04x} is not a command")
+                case "OP_IRQ":
+                    raise NotModelled("OP_IRQ: an interrupt before the stream's end")
+                case "OP_STOP":
+                    return Stop(offset, command.parameter)
+                case "OP_DMA_WAIT" | "OP_KERNEL_WAIT":
+                    return Wait(
+                        offset, command.name == "OP_DMA_WAIT", bits(command.parameter, 0, 2)
+                    )
+                case "OP_BRANCH":
+                    return self._branch(command)
+                case "OP_DMA_START":
+                    return self._bounded(lowering.lower_dma(command, registers, self.spec))
+                case _:
+                    return self._bounded(lowering.lower_kernel(command, registers, self.spec))
+        except IllegalCommand as error:
+            return Fault(offset, Status.PARSE_ERROR, str(error))
+        except NotModelled as error:
+            raise Unsupported(f"command stream offset {offset}: {error} is not modelled") from None
+
+    def _branch(self, command: Command) -> Branch | Fault:
+        target = command.data or 0
+        if target % 4 or target > len(self.stream):
+            return Fault(command.offset, Status.BRANCH_FAULT, f"a branch to offset {target}")
+        return Branch(command.offset, target, bool(command.parameter & 1))
+
+    def _bounded(self, operation: Kernel | Dma) -> Kernel | Dma:
+        """Strides of zero would let a damaged stream ask for any amount of work."""
+        if isinstance(operation, Dma):
+            elements = max(prod(operation.source.shape), prod(operation.destination.shape))
+        else:
+            elements = max(prod(operation.shape), prod(operation.ifm.shape) if operation.ifm else 0)
+            if isinstance(operation.compute, Convolution | Pooling):
+                taps = operation.compute.window.y.taps * operation.compute.window.x.taps
+                elements = max(elements, prod(operation.shape) * taps // 16)
+        if elements > self.limits.memory_bytes:
+            what = f"command stream offset {operation.offset}: the MiB that one operation covers"
+            raise self.limits.exceeded("memory_mib", what)
+        return operation
+
+
+def read_payload(payload: bytes) -> tuple[NpuSpec | None, bytes]:
+    """The NPU that a payload was compiled for, and its commands, as far as they can be read."""
+    spec, stream = None, b""
+    with suppress(PayloadError):  # the driver reports it, when the model runs
+        for action in actions(payload):
+            match action:
+                case PayloadConfig(config=config):
+                    spec = npu_with_config(config)
+                case CommandStream(offset=offset, size_bytes=size_bytes):
+                    stream = payload[offset : offset + size_bytes]
+                    break
+    return spec, stream
+
+
+def regions_used(payload: bytes) -> set[int]:
+    spec, stream = read_payload(payload)
+    return set(Program(stream, spec, Limits()).region_sizes()) if spec else set()
