@@ -1,0 +1,174 @@
+"""Read the arrays that a C or C++ source file initialises.
+
+The text stays bytes: numbers are ASCII, and vendors' comments come in any encoding.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_model.errors import BadInput
+from npusim.config.limits import Limits
+
+# An unclosed comment or literal matches too, so that no text is scanned twice.
+_COMMENT_OR_LITERAL = re.compile(
+    rb"""//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\]|\\.\w{0,3})'""", re.S
+)
+_INITIALISER = re.compile(rb'=\s*+[{"]|\]\s*+\{|>\s*+\w++\s*+\{')
+_DIRECTIVE = re.compile(rb"#[^\r\n]*")
+_ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
+_DECLARATION_BYTES = 1000
+_CHUNK_BYTES = 1 << 20
+_LITERAL_BYTES = 100
+_CAST = re.compile(rb"\([A-Za-z_][\w :]*\)|static_cast<[\w :]*>|std::byte|[()]")
+_INTEGER = re.compile(rb"([-+]?)\s*(0x[0-9a-f]+|0b[01]+|\d+)[ul]*", re.I)
+_SIZED_TYPE = re.compile(rb"\b(?:\w+_)?(u|s|i|uint|int|sint)(8|16|32|64)(?:_t)?\b", re.I)
+_NAMED_TYPES = {
+    b"char": "i1", b"short": "i2", b"long long": "i8", b"long": "i4", b"int": "i4",
+    b"float": "f4", b"float32_t": "f4", b"double": "f8",
+    b"q7_t": "i1", b"q15_t": "i2", b"q31_t": "i4",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class CArray:
+    name: str
+    dtype: np.dtype[Any]
+    declared_length: int  # 0 when the declaration gives none, or gives a macro
+    initialiser: bytes  # the text between the braces, or a string literal's bytes
+    is_string: bool = False
+
+    def values(self, limits: Limits) -> NDArray[Any]:
+        """The elements, flat, as a little-endian compiler stores them."""
+        where = f"array '{self.name}'"
+        most = max(self.declared_length, self.initialiser.count(b",") * (not self.is_string))
+        if most * self.dtype.itemsize > limits.file_bytes:
+            raise limits.exceeded("file_mib", where)
+        if self.is_string:
+            given = np.frombuffer(self.initialiser, self.dtype)
+        else:
+            given = _numbers(self.initialiser, self.dtype, where)
+        # C fills what an initialiser leaves out with zeros.
+        return np.pad(given, (0, max(self.declared_length - given.size, 0)))
+
+
+def find_c_arrays(text: bytes) -> list[CArray]:
+    """Every initialised array, in order. Their numbers are read on demand."""
+    strings: list[bytes] = []
+
+    def set_aside(match: re.Match[bytes]) -> bytes:
+        if match[0].startswith(b"/"):
+            return b" "
+        if match[0].startswith(b"'"):
+            return b"%d" % int.from_bytes(_unescape(match[0][1:-1]))
+        strings.append(match[0][1:-1])
+        return b'"%d"' % (len(strings) - 1)
+
+    joined = text.removeprefix(codecs.BOM_UTF8).replace(b"\\\r\n", b"").replace(b"\\\n", b"")
+    code = _COMMENT_OR_LITERAL.sub(set_aside, joined)
+    arrays = [_array(match.string, match.end() - 1, strings) for match in _initialisers(code)]
+    return [array for array in arrays if array]
+
+
+def bare_c_array(text: bytes) -> CArray:
+    """A list of bytes with no declaration, as in a file meant for `#include`."""
+    numbers = _COMMENT_OR_LITERAL.sub(b" ", text.removeprefix(codecs.BOM_UTF8))
+    return CArray("unnamed", np.dtype("u1"), 0, numbers)
+
+
+def _initialisers(code: bytes) -> Iterator[re.Match[bytes]]:
+    return filter(None, map(_INITIALISER.search, code.split(b";")))
+
+
+def _array(statement: bytes, start: int, strings: list[bytes]) -> CArray | None:
+    declaration = _DIRECTIVE.sub(b"", statement[max(start - _DECLARATION_BYTES, 0) : start])
+    declaration = re.split(rb"[{}]", declaration)[-1]
+    head, bracket, dimensions = _without_attributes(declaration).partition(b"[")
+    words = re.findall(rb"[A-Za-z_]\w*", head)
+    if not words:
+        return None
+    name = words[-1].decode()
+    sizes = [size.strip() for size in re.findall(rb"\[([^\]]*)\]", bracket + dimensions)]
+    length = prod(int(size) if size.isdigit() else 0 for size in sizes) if sizes else 0
+    body = statement[start:]
+    if b'"' in body:
+        pieces = [strings[int(number)] for number in re.findall(rb'"(\d+)"', body)]
+        return CArray(name, np.dtype("u1"), 0, b"".join(map(_unescape, pieces)), is_string=True)
+    if not bracket and b"<" not in head:  # a struct
+        return None
+    inside = body[: body.rindex(b"}")] if b"}" in body else body
+    return CArray(name, _element_type(b" ".join(words[:-1])), length, inside)
+
+
+def _without_attributes(declaration: bytes) -> bytes:
+    while (shorter := _ATTRIBUTE.sub(b" ", declaration)) != declaration:
+        declaration = shorter
+    return declaration
+
+
+def _element_type(words: bytes) -> np.dtype[Any]:
+    if sized := _SIZED_TYPE.search(words):
+        kind = "u" if sized[1][:1] in b"uU" else "i"
+        return np.dtype(f"<{kind}{int(sized[2]) // 8}")
+    # A typedef that we don't know is taken as bytes; a wider value is then refused.
+    code = next((c for n, c in _NAMED_TYPES.items() if b" %s " % n in b" %s " % words), "u1")
+    return np.dtype("<" + (code.replace("i", "u") if b"unsigned" in words else code))
+
+
+def _unescape(literal: bytes) -> bytes:
+    def character(match: re.Match[bytes]) -> bytes:
+        hexadecimal, octal, letter = match.groups()
+        if letter:
+            return letter.translate(bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v"))
+        return bytes([(int(hexadecimal, 16) if hexadecimal else int(octal, 8)) & 0xFF])
+
+    return re.sub(rb"\\(?:x([0-9a-fA-F]+)|([0-7]{1,3})|(.))", character, literal)
+
+
+def _numbers(initialiser: bytes, dtype: np.dtype[Any], where: str) -> NDArray[Any]:
+    # A byte array has millions of literals but few different ones.
+    @lru_cache(maxsize=1 << 14)
+    def element(literal: bytes) -> bytes:
+        try:
+            return _element(literal, dtype)
+        except (ValueError, OverflowError):
+            shown = literal.strip()[:40].decode(errors="replace")
+            raise BadInput(
+                f"{where} holds {shown!r}, which is not a plain number that fits {dtype}"
+            ) from None
+
+    text = initialiser.translate(bytes.maketrans(b"{}", b"  "))
+    stored = bytearray()
+    start = 0
+    while start < len(text):
+        end = text.find(b",", start + _CHUNK_BYTES) + 1 or len(text)
+        stored += b"".join(map(element, text[start:end].split(b",")))
+        start = end
+    return np.frombuffer(stored, dtype)
+
+
+def _element(literal: bytes, dtype: np.dtype[Any]) -> bytes:
+    literal = literal.strip()
+    if not literal:  # after a trailing comma
+        return b""
+    if len(literal) > _LITERAL_BYTES:
+        raise ValueError
+    integer = _INTEGER.fullmatch(literal)
+    if not integer:
+        literal = _CAST.sub(b"", literal).strip()
+        integer = _INTEGER.fullmatch(literal)
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.array(float(literal.rstrip(b"fFlL")), dtype).tobytes()
+    if not integer:
+        raise ValueError
+    sign, digits = integer.groups()
+    value = int(sign + digits, 8 if digits.isdigit() and digits.startswith(b"0") else 0)
+    return value.to_bytes(dtype.itemsize, "little", signed=value < 0)

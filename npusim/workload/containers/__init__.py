@@ -1,0 +1,81 @@
+"""Tell a model file's kind from its content, and lower it to the interpreter's records."""
+
+from dataclasses import dataclass, replace
+
+from firmware_model.errors import BadInput, NpusimError
+from firmware_model.tflm.flatbuffer import read_tflite
+from firmware_model.tflm.model import Model
+from npusim.config.limits import Limits
+from npusim.workload.containers.kinds import Kind, kind_of, mistake_in
+from npusim.workload.containers.regions import with_io_regions
+
+_EXPECTED = "give a .tflite, .pte, .tosa or Vela .npz file, or a C array of one"
+
+
+@dataclass(frozen=True)
+class Container:
+    kind: Kind
+    data: bytes  # the binary itself, out of any C array
+    model: Model | None  # None for TOSA, which Vela must compile first
+    memory_mode: str | None = None  # where the file records it
+    from_c_array: bool = False
+
+
+def read_container(data: bytes, source: str, limits: Limits) -> Container:
+    try:
+        if len(data) > limits.file_bytes:
+            raise limits.exceeded("file_mib", "the file's size")
+        if kind := kind_of(data):
+            return _lower(kind, data, limits)
+        return replace(_lower(*_model_in_c_source(data, limits), limits), from_c_array=True)
+    except NpusimError as error:
+        raise type(error)(f"{source}: {error}") from None
+
+
+def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:
+    match kind:
+        case "tflite":
+            return Container(kind, data, with_io_regions(read_tflite(data)))
+        case "tosa":
+            return Container(kind, data, None)
+        case "npz":
+            from npusim.workload.containers.raw import read_raw
+
+            return Container(kind, data, read_raw(data, limits))
+        case "pte":
+            from npusim.workload.containers.pte import read_pte
+
+            return Container(kind, data, *read_pte(data))
+
+
+def _model_in_c_source(text: bytes, limits: Limits) -> tuple[Kind, bytes]:
+    from npusim.workload.c_array import bare_c_array, find_c_arrays
+
+    if mistake := mistake_in(text):
+        raise BadInput(mistake)
+    if b"\0" in text[:1024]:
+        raise BadInput(f"not a model; {_EXPECTED}")
+    arrays = find_c_arrays(text)
+    models: dict[tuple[Kind, bytes], str] = {}
+    unreadable: list[tuple[int, BadInput]] = []
+    for array in arrays or [bare_c_array(text)]:
+        try:
+            # Buffers declared as `= {0}` are not worth filling in.
+            binary = replace(array, declared_length=0).values(limits).tobytes()
+        except BadInput as error:
+            unreadable.append((len(array.initialiser), error))
+            continue
+        if kind := kind_of(binary):
+            size_bytes = min(array.declared_length * array.dtype.itemsize, limits.file_bytes)
+            models[kind, binary.ljust(size_bytes, b"\0")] = array.name
+    if len(models) == 1:
+        return next(iter(models))
+    if models:
+        names = ", ".join(models.values())
+        raise BadInput(f"holds several models ({names}); keep one in the file")
+    if not arrays:
+        raise BadInput(f"not a model, and defines no C array; {_EXPECTED}")
+    if unreadable:
+        raise max(unreadable, key=lambda entry: entry[0])[1]
+    names = ", ".join(array.name for array in arrays[:8])
+    raise BadInput(f"none of its C arrays ({names}) holds a model; {_EXPECTED}")

@@ -1,0 +1,61 @@
+"""Read the blob of an ExecuTorch Ethos-U delegate: Vela's raw output as named blocks."""
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+
+from firmware_model.tflm.arena import align
+
+_BLOCK_HEADER = struct.Struct("<16sI?11x")  # name, length, whether the data is a key
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where the stream reads an input or writes an output."""
+
+    shape: tuple[int, ...]  # four dimensions before September 2025, six since
+    element_bytes: int
+    offset: int
+    region: int
+
+    @property
+    def size_bytes(self) -> int:
+        # Unused dimensions were once written as 0.
+        return prod(size or 1 for size in self.shape) * self.element_bytes
+
+
+@dataclass(frozen=True)
+class Blob:
+    payload: bytes
+    constants: bytes
+    scratch_bytes: int
+    inputs: list[Slot]
+    outputs: list[Slot]
+
+
+def read_blob(data: bytes, named_data: Callable[[bytes], bytes]) -> Blob:
+    blocks: dict[bytes, bytes] = {}
+    position = 0
+    while b"vela_end_stream" not in blocks:
+        name, size_bytes, is_key = _BLOCK_HEADER.unpack_from(data, position)
+        position += _BLOCK_HEADER.size
+        content = data[position : position + size_bytes]
+        blocks[name.rstrip(b"\0")] = named_data(content) if is_key else content
+        position += align(size_bytes)
+    if b"scratch_data" in blocks:  # before May 2025 the scratch memory itself was stored
+        scratch_bytes = len(blocks[b"scratch_data"])
+    else:
+        (scratch_bytes,) = struct.unpack("<I", blocks[b"scratch_size"])
+    inputs, outputs = _slots(blocks[b"inputs"]), _slots(blocks[b"outputs"])
+    return Blob(blocks[b"cmd_data"], blocks[b"weight_data"], scratch_bytes, inputs, outputs)
+
+
+def _slots(block: bytes) -> list[Slot]:
+    count, *words = struct.unpack(f"<{len(block) // 4}I", block)
+    if not count:
+        return []
+    if len(words) not in (7 * count, 9 * count):
+        raise ValueError(count)
+    rows = struct.iter_unpack(f"<{len(words) // count}I", block[4:])
+    return [Slot(row[:-3], *row[-3:]) for row in rows]

@@ -1,0 +1,75 @@
+"""Turn what a user gives as an input or an expected output into arrays that fit the tensors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from firmware_model.errors import BadInput
+from firmware_model.tflm.model import Tensor
+from npusim.config.limits import Limits
+from npusim.files import read_bytes
+from npusim.workload.inputs.fit import Input, fit, fit_array, fit_bytes
+from npusim.workload.inputs.formats import Role, Wanted, read_file
+from npusim.workload.inputs.generators import generate, is_generator
+
+__all__ = ["Input", "Source", "fit_array", "is_generator", "load_expected", "load_inputs"]
+
+Source = str | Path | NDArray[Any] | bytes
+
+_DEFAULT = "random:0"
+
+
+def load_inputs(
+    sources: Sequence[Source], tensors: Sequence[Tensor], base_dir: Path, limits: Limits
+) -> list[Input]:
+    """One source for each tensor; or one generator, `.npz` or C header for all; or none."""
+    if len(sources):
+        return _load(sources, tensors, "input", base_dir, limits)
+    defaults = _load([_DEFAULT] * len(tensors), tensors, "input", base_dir, limits)
+    return [Input(default.array, f"{_DEFAULT}, as no input was given") for default in defaults]
+
+
+def load_expected(
+    sources: Sequence[Source], tensors: Sequence[Tensor], base_dir: Path, limits: Limits
+) -> list[NDArray[Any]]:
+    if not len(sources):
+        return []
+    return [loaded.array for loaded in _load(sources, tensors, "output", base_dir, limits)]
+
+
+def _load(
+    sources: Sequence[Source], tensors: Sequence[Tensor], role: Role, base_dir: Path, limits: Limits
+) -> list[Input]:
+    if sum(tensor.size_bytes for tensor in tensors) > limits.memory_bytes:
+        raise limits.exceeded("memory_mib", f"the model's {role}s")
+    everything = Wanted(tensors, range(len(tensors)), role)
+    if len(sources) == 1 and tensors:
+        requests = [everything]
+    elif len(sources) == len(tensors):
+        requests = [Wanted(tensors, [index], role) for index in range(len(tensors))]
+    else:
+        raise BadInput(everything.wrong_count(len(sources)))
+    return [
+        loaded
+        for source, wanted in zip(sources, requests, strict=True)
+        for loaded in _load_one(source, wanted, base_dir, limits)
+    ]
+
+
+def _load_one(source: Source, wanted: Wanted, base_dir: Path, limits: Limits) -> list[Input]:
+    if wanted.role == "input" and is_generator(source):
+        arrays = generate(str(source), wanted.tensors[: wanted.indices[-1] + 1])
+        return [Input(arrays[index], str(source)) for index in wanted.indices]
+    if isinstance(source, str | Path):
+        path = base_dir / source
+        data = read_bytes(path, limits.file_bytes)
+        try:
+            inputs = read_file(data, path.suffix.lower(), wanted, limits)
+        except BadInput as error:
+            raise BadInput(f"{path}: {error}") from None
+        return [Input(loaded.array, f"{path.name}: {loaded.note}") for loaded in inputs]
+    if isinstance(source, bytes | bytearray | memoryview):
+        return [fit_bytes(bytes(source), wanted.only())]
+    return [fit(source, wanted.only())]

@@ -1,0 +1,141 @@
+"""Read a tensor from numbers in text: a list, a column, or a table with any usual separator."""
+
+import re
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_model.errors import BadInput
+from firmware_model.tflm.model import Tensor
+from npusim.workload.inputs.fit import (
+    Input,
+    describe,
+    fit,
+    fit_bytes,
+    in_range,
+    integer_range,
+    long_axes,
+    real_range,
+    usable_quantization,
+)
+
+_SEPARATORS = str.maketrans(dict.fromkeys(",;|\"'[](){}\ufeff\x1a", " ") | {"\u2212": "-"})
+_COMMENT = re.compile(r"(#(?![A-Z/0]+[!?]|N/A)|//).*")  # not a spreadsheet's error value
+_WORDS = {"true": 1, "false": 0}
+_COMMA_NUMBER = r"[-+\u2212]?\d+,\d+(?:[eE][-+]?\d+)?"
+
+_Line = tuple[int, str]
+
+
+def read_text(text: str, tensor: Tensor) -> Input:
+    lines = [(n, _COMMENT.sub("", line)) for n, line in enumerate(text.splitlines(), start=1)]
+    lines = [(number, line) for number, line in lines if _cells(line)]
+    headings = next((i for i, (_, line) in enumerate(lines) if _is_data(line)), 0)
+    rows = [_row(number, line) for number, line in _with_decimal_points(lines[headings:])]
+    values = [value for row in rows for value in row]
+    skipped = f" below line {lines[headings - 1][0]}" if headings else ""
+    is_hexadecimal = all("0x" in line.lower() for _, line in lines[headings:])
+
+    if is_hexadecimal and (stored := _bit_patterns(values, tensor)) is not None:
+        return Input(fit_bytes(stored, tensor).array, f"hexadecimal bytes{skipped}")
+    if len(values) != prod(tensor.shape):
+        layout = f" in {len(rows):,} rows of {len(rows[0]):,}" if _is_table(rows) else ""
+        has_pairs = len(values) > prod(tensor.shape) == len(rows) and "," in text
+        raise BadInput(
+            f"got {len(values):,} numbers{layout}{skipped}, but {describe(tensor)} "
+            f"({prod(tensor.shape):,} numbers)"
+            + ("; remove any index column, and write decimals with a point" if has_pairs else "")
+        )
+    array = _array(values, tensor)
+    # Lines may be wrapped anywhere, but a table the wrong way round is a mistake.
+    if _is_table(rows) and long_axes(tensor.shape) == [len(rows[0]), len(rows)]:
+        array = array.reshape(len(rows), -1)
+    loaded = fit(array, tensor)
+    _, _, conversion = loaded.note.partition("], ")
+    return Input(loaded.array, f"{len(values):,} numbers{skipped}, {conversion}".rstrip(", "))
+
+
+def _cells(line: str) -> list[str]:
+    return line.translate(_SEPARATORS).split()
+
+
+def _is_data(line: str) -> bool:
+    """A line that is mostly numbers is data, so that a typing error in it is reported."""
+    cells = _cells(line)[:100]
+    return 2 * sum(_number(cell) is not None for cell in cells) > len(cells) and (
+        len(cells) > 3 or _number(cells[0]) is not None
+    )
+
+
+def _is_table(rows: list[list[float]]) -> bool:
+    return len(rows) > 1 and len(rows[0]) > 1 and len({len(row) for row in rows}) == 1
+
+
+def _with_decimal_points(lines: list[_Line]) -> list[_Line]:
+    """A comma is a decimal mark where something else separates or quotes the cells."""
+    text = "\n".join(line for _, line in lines)
+    if "," not in text or not re.search(r'[;|"]|[0-9]\t', text):
+        return lines
+    if '"' in text:
+        cells = re.findall(r'"([^"\n]*)"', text)
+    else:
+        cells = re.split(r"[;|\t\n]", text)
+    with_comma = [cell.strip() for cell in cells if "," in cell]
+    if not with_comma or not all(re.fullmatch(_COMMA_NUMBER, cell) for cell in with_comma):
+        return lines
+    if all(re.fullmatch(r"\D?[1-9]\d{0,2},\d{3}", cell) for cell in with_comma):
+        raise BadInput(
+            f"the comma in '{with_comma[0]}' may mark decimals or thousands; "
+            "write decimals with a point, and no thousands separator"
+        )
+    if '"' in text:
+        return [(n, re.sub(r'"[^"]*"', lambda m: m[0].replace(",", "."), s)) for n, s in lines]
+    return [(number, line.replace(",", ".")) for number, line in lines]
+
+
+def _row(number: int, line: str) -> list[float]:
+    row = []
+    for cell in _cells(line):
+        if (value := _number(cell)) is None:
+            raise BadInput(f"line {number}: {cell[:40]!r} is not a number")
+        row.append(value)
+    return row
+
+
+def _number(cell: str) -> float | None:
+    """An int where the cell is written as one."""
+    try:
+        if cell.lstrip("+-").isdecimal() and len(cell) < 40:
+            return int(cell)
+        return int(cell[:40], 16) if "x" in cell.lower() else float(cell.removesuffix("f"))
+    except ValueError:
+        return (_WORDS | {"inf": np.inf, "-inf": -np.inf}).get(cell.lower())
+
+
+def _bit_patterns(values: list[float], tensor: Tensor) -> bytes | None:
+    """Hexadecimal numbers are memory: one for each element, or one for each byte."""
+    for size_bytes in tensor.dtype.itemsize, 1:
+        if len(values) * size_bytes == tensor.size_bytes and all(
+            isinstance(value, int) and 0 <= value < 256**size_bytes for value in values
+        ):
+            return np.array(values, f"<u{size_bytes}").tobytes()
+    return None
+
+
+def _array(values: list[float], tensor: Tensor) -> NDArray[Any]:
+    """Integers are stored values, and numbers with a point are real ones."""
+    array = np.array(values)
+    if array.dtype.kind == "O":  # wider than any integer type
+        raise BadInput(f"holds a number too large for any tensor, where {describe(tensor)}")
+    quantization = usable_quantization(tensor)
+    if array.dtype.kind == "f" and quantization and (array == np.floor(array)).all():
+        # numpy.savetxt writes integers as 1.27e+02. Real values would lie in the real range.
+        lowest, highest = real_range(quantization, tensor.dtype)
+        is_real = in_range(array, lowest - quantization.scale, highest + quantization.scale)
+        if not is_real and in_range(array, *integer_range(tensor.dtype)):
+            return array.astype(np.int64)
+    if array.dtype.kind == "i" and tensor.dtype == np.uint64 and in_range(array, 0, np.inf):
+        return array.astype(np.uint64)
+    return array
