@@ -1,17 +1,31 @@
-"""Where each tensor lives in the arena: the compiler's offline plan, then first fit."""
+"""Where each tensor lives in the arena: the compiler's offline plan, then first fit.
+
+As in TFLite Micro's greedy planner, the largest tensor goes first, into the lowest gap that is
+free for as long as it lives.
+"""
 
 from dataclasses import dataclass
+from itertools import count
+from typing import TypeAlias
 
+import numpy as np
+
+from firmware_model.hal import Array
 from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Model, Subgraph
+from firmware_model.tflm.validation import callees
 
 ALIGNMENT_BYTES = 16
+
+_Key: TypeAlias = tuple[int, int]  # the numbers of a subgraph and of a tensor in it
 
 
 @dataclass(frozen=True)
 class Placement:
     offset: int
     size_bytes: int
-    first: int  # the operators between which the tensor is alive, both included
+    # The operators between which the tensor is alive, both included. Those of a called subgraph
+    # are counted where it is called.
+    first: int
     last: int
 
     @property
@@ -31,27 +45,31 @@ def align(size_bytes: int) -> int:
 
 
 def plan_arena(model: Model) -> ArenaPlan:
-    offline_end = max(
-        (
-            tensor.arena_offset + tensor.size_bytes
-            for subgraph in model.subgraphs
-            for index, tensor in enumerate(subgraph.tensors)
-            if tensor.arena_offset is not None and index not in fast_scratch_tensors(subgraph)
-        ),
-        default=0,
-    )
-    plans = []
-    end = align(offline_end)
-    for subgraph in model.subgraphs:
-        # A subgraph runs inside an operator of another, so it gets memory of its own.
-        plans.append(_plan_subgraph(subgraph, floor=end))
-        end = align(max([end, *(placement.end for placement in plans[-1].values())]))
+    lifetimes = _lifetimes(model)
+    tensors = {key: model.subgraphs[key[0]].tensors[key[1]] for key in lifetimes}
+
+    def turn(key: _Key) -> tuple[bool, bool, int, _Key]:
+        # State goes last, so that it takes no low address from the tensors that come and go.
+        tensor = tensors[key]
+        offline = tensor.arena_offset is not None
+        return offline, not tensor.is_variable, align(tensor.size_bytes), key
+
+    plans: tuple[dict[int, Placement], ...] = tuple({} for _ in model.subgraphs)
+    starts, ends, firsts, lasts = taken = np.zeros((4, len(tensors)), np.int64)
+    for placed, key in enumerate(sorted(tensors, key=turn, reverse=True)):
+        tensor, (first, last) = tensors[key], lifetimes[key]
+        offset = tensor.arena_offset
+        if offset is None:
+            alive = np.flatnonzero((firsts[:placed] <= last) & (first <= lasts[:placed]))
+            offset = _first_gap(starts[alive], ends[alive], tensor.size_bytes)
+        taken[:, placed] = offset, align(offset + tensor.size_bytes), first, last
+        plans[key[0]][key[1]] = Placement(offset, tensor.size_bytes, first, last)
     fast_sizes = (
         subgraph.tensors[index].size_bytes
         for subgraph in model.subgraphs
         for index in fast_scratch_tensors(subgraph)
     )
-    return ArenaPlan(tuple(plans), end, max(fast_sizes, default=0))
+    return ArenaPlan(plans, int(ends.max(initial=0)), max(fast_sizes, default=0))
 
 
 def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
@@ -63,45 +81,39 @@ def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
     }
 
 
-def _plan_subgraph(subgraph: Subgraph, floor: int) -> dict[int, Placement]:
-    lifetimes = _lifetimes(subgraph)
-    plan: dict[int, Placement] = {}
-    fitted: list[Placement] = []
-    for index in sorted(lifetimes, key=lambda index: -subgraph.tensors[index].size_bytes):
-        tensor, (first, last) = subgraph.tensors[index], lifetimes[index]
-        offset = tensor.arena_offset
-        if offset is None:
-            alive = [other for other in fitted if other.first <= last and first <= other.last]
-            offset = _first_gap(alive, tensor.size_bytes, floor)
-            fitted.append(Placement(offset, tensor.size_bytes, first, last))
-        plan[index] = Placement(offset, tensor.size_bytes, first, last)
-    return plan
+def _lifetimes(model: Model) -> dict[_Key, tuple[int, int]]:
+    lifetimes: dict[_Key, tuple[int, int]] = {}
+    steps = count()
+
+    def use(number: int, indices: tuple[int, ...], step: int) -> None:
+        for key in ((number, index) for index in indices if index >= 0):
+            lifetimes[key] = lifetimes.get(key, (step, step))[0], step
+
+    def walk(number: int, step: int) -> int:
+        subgraph = model.subgraphs[number]
+        use(number, subgraph.inputs, step)
+        for operator in subgraph.operators:
+            step = next(steps)
+            use(number, operator.inputs + operator.outputs, step)
+            for callee in callees(operator):
+                step = walk(callee, step)
+                use(number, operator.inputs + operator.outputs, step)
+        use(number, subgraph.outputs, step)
+        return step
+
+    end = walk(0, 0)
+    for number, subgraph in enumerate(model.subgraphs):
+        elsewhere = fast_scratch_tensors(subgraph)
+        for index, tensor in enumerate(subgraph.tensors):
+            if tensor.is_variable:
+                lifetimes[number, index] = 0, end
+            elif tensor.data is not None or index in elsewhere:
+                lifetimes.pop((number, index), None)
+    return lifetimes
 
 
-def _lifetimes(subgraph: Subgraph) -> dict[int, tuple[int, int]]:
-    end = len(subgraph.operators)
-    uses = [(index, 0) for index in subgraph.inputs]
-    for step, operator in enumerate(subgraph.operators):
-        uses += [(index, step) for index in operator.inputs + operator.outputs if index >= 0]
-    uses += [(index, end) for index in subgraph.outputs]
-    lifetimes: dict[int, tuple[int, int]] = {}
-    for index, step in uses:
-        lifetimes[index] = lifetimes.get(index, (step, step))[0], step
-    for index, tensor in enumerate(subgraph.tensors):
-        if tensor.is_variable:
-            lifetimes[index] = 0, end
-    elsewhere = fast_scratch_tensors(subgraph)
-    return {
-        index: lifetime
-        for index, lifetime in lifetimes.items()
-        if index not in elsewhere
-        and (subgraph.tensors[index].data is None or subgraph.tensors[index].is_variable)
-    }
-
-
-def _first_gap(alive: list[Placement], size_bytes: int, offset: int) -> int:
-    for other in sorted(alive, key=lambda placement: placement.offset):
-        if offset + size_bytes <= other.offset:
-            break
-        offset = max(offset, align(other.end))
-    return offset
+def _first_gap(starts: Array, ends: Array, size_bytes: int) -> int:
+    order = np.argsort(starts, kind="stable")
+    candidates = np.concatenate(([0], np.maximum.accumulate(ends[order])))
+    fits = np.append(candidates[:-1] + size_bytes <= starts[order], True)
+    return int(candidates[fits.argmax()])

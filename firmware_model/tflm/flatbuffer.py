@@ -6,27 +6,47 @@ from typing import Any
 import numpy as np
 
 from firmware_model.errors import BadInput, Unsupported
+from firmware_model.tflm.kernels.detection import with_static_outputs
 from firmware_model.tflm.model import Model, Operator, Quantization, Subgraph, Tensor
+from firmware_model.tflm.validation import FAULTS, check_model
 
 IDENTIFIER = b"TFL3"
 
-# TensorType in the TFLite schema. A resource (13) is a variable's number.
+# TensorType in the TFLite schema. A resource is a variable's number; int4 is widened.
 DTYPES = {
     0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16",
-    9: "int8", 10: "float64", 12: "uint64", 13: "int32", 15: "uint32", 16: "uint16",
+    9: "int8", 10: "float64", 12: "uint64", 13: "int32", 15: "uint32", 16: "uint16", 17: "int8",
 }  # fmt: skip
+_RESOURCE, _INT4 = 13, 17
 
 _OFFLINE_PLAN = b"OfflineMemoryAllocation"
 _OFFLINE_PLAN_HEADER_WORDS = 3
+_SMALLEST_TABLE_BYTES = 4
+_MAX_TABLES = 500_000
 
 
 def read_tflite(data: bytes) -> Model:
     from ai_edge_litert import schema_py_generated as schema
 
     try:
-        return _model(schema.ModelT.InitFromPackedBuf(data, 0), data, schema)
-    except (struct.error, LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        root = schema.Model.GetRootAs(data, 0)
+        _check_size(root, len(data))
+        model = _model(schema.ModelT.InitFromObj(root), data, schema)
+    except (struct.error, *FAULTS):
         raise BadInput("the model is damaged or cut short; copy or convert it again") from None
+    check_model(model)
+    return model
+
+
+def _check_size(root: Any, size_bytes: int) -> None:
+    """Lists can share their entries, so a small file can unpack to a huge model."""
+    tables = root.BuffersLength()
+    for graph in map(root.Subgraphs, range(root.SubgraphsLength())):
+        tables += 1 + graph.TensorsLength() + graph.OperatorsLength()
+        if tables * _SMALLEST_TABLE_BYTES > size_bytes:
+            raise ValueError
+        if tables > _MAX_TABLES:
+            raise BadInput(f"the model has over {_MAX_TABLES:,} tensors, buffers and operators")
 
 
 def _model(source: Any, data: bytes, schema: Any) -> Model:
@@ -45,11 +65,7 @@ def _model(source: Any, data: bytes, schema: Any) -> Model:
         )
         for graph in source.subgraphs
     )
-    if not subgraphs[0].outputs:
-        raise BadInput("the model has no outputs")
-    for subgraph in subgraphs:
-        _check_tensor_numbers(subgraph)
-    return Model(subgraphs)
+    return Model(tuple(map(with_static_outputs, subgraphs)))
 
 
 def _buffer(buffer: Any, data: bytes) -> bytes:
@@ -65,31 +81,36 @@ def _operator_name(code: Any, builtins: dict[int, str]) -> str:
 
 
 def _tensor(source: Any, buffers: list[bytes], arena_offset: int) -> Tensor:
-    name = _text(source.name)
-    if source.type not in DTYPES or source.sparsity is not None:
-        raise Unsupported(f"tensor '{name}' is sparse, packed or not numeric: not modelled")
-    tensor = Tensor(
+    name, shape = _text(source.name), _numbers(source.shape)
+    data = (buffers[source.buffer] or None) if source.buffer else None
+    if source.type not in DTYPES or source.sparsity or (source.type == _INT4 and not data):
+        raise Unsupported(f"tensor {name[:60]!r} is sparse, packed or not numeric: not modelled")
+    if min(shape, default=0) < 0:
+        raise Unsupported(f"tensor {name[:60]!r} has a dynamic shape; convert with fixed shapes")
+    return Tensor(
         name,
-        _numbers(source.shape),
+        shape,
         np.dtype(DTYPES[source.type]),
-        _quantization(source.quantization),
-        (buffers[source.buffer] or None) if source.buffer else None,
+        _quantization(source.quantization, len(shape)),
+        _widen_int4(data) if data and source.type == _INT4 else data,
         bool(source.isVariable),
-        arena_offset if arena_offset >= 0 else None,
+        # A compiler plans no room for a resource, as TFLite Micro keeps it outside the plan.
+        arena_offset if arena_offset >= 0 and source.type != _RESOURCE else None,
     )
-    if min(tensor.shape, default=0) < 0:
-        raise Unsupported(f"tensor '{name}' has a dynamic shape; convert with fixed shapes")
-    if len(tensor.shape) > 32 or (tensor.data and len(tensor.data) < tensor.size_bytes):
-        raise ValueError(name)
-    return tensor
 
 
-def _quantization(source: Any) -> Quantization | None:
+def _widen_int4(data: bytes) -> bytes:
+    pairs = np.frombuffer(data, np.int8)
+    return np.stack([pairs << 4 >> 4, pairs >> 4], axis=1).tobytes()
+
+
+def _quantization(source: Any, rank: int) -> Quantization | None:
     if source is None or source.scale is None or not len(source.scale):
         return None
     scales = tuple(source.scale.tolist())
     zero_points = _numbers(source.zeroPoint) or (0,) * len(scales)
-    return Quantization(scales, zero_points, source.quantizedDimension)
+    # Old converters gave a bias the axis of its weights.
+    return Quantization(scales, zero_points, source.quantizedDimension if rank > 1 else 0)
 
 
 def _operator(source: Any, names: list[str]) -> Operator:
@@ -101,15 +122,6 @@ def _operator(source: Any, names: list[str]) -> Operator:
         b"" if source.customOptions is None else bytes(source.customOptions),
         _numbers(source.intermediates),
     )
-
-
-def _check_tensor_numbers(subgraph: Subgraph) -> None:
-    required = [*subgraph.inputs, *subgraph.outputs]
-    for operator in subgraph.operators:
-        required += operator.outputs
-        required += (index for index in operator.inputs + operator.intermediates if index != -1)
-    if not all(0 <= index < len(subgraph.tensors) for index in required):
-        raise IndexError
 
 
 def _numbers(vector: Any) -> tuple[int, ...]:

@@ -1,9 +1,8 @@
 """Run a model's operators in order: the NPU's through the driver, the rest on the host."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,12 +11,13 @@ from firmware_model.driver.registers import REGIONS
 from firmware_model.errors import Unsupported
 from firmware_model.hal import Hal, Print, Task, Work
 from firmware_model.tflm.arena import plan_arena
-from firmware_model.tflm.kernels.resolver import resolve, work_of
+from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow, Step
+from firmware_model.tflm.kernels.resolver import HostKernels
+from firmware_model.tflm.kernels.work import work_of
 from firmware_model.tflm.memory import Slot, allocate_tensors
 from firmware_model.tflm.model import CONSTANTS, ETHOS_U, PAYLOAD, SCRATCH, Model, Operator
 from firmware_model.tflm.node import Kernel, Node
-
-Step: TypeAlias = Callable[[], Task[bool]]
+from firmware_model.tflm.validation import FAULTS, callees, check_model, inconsistent
 
 
 @dataclass(frozen=True)
@@ -35,35 +35,47 @@ class Interpreter:
     def __init__(
         self, model: Model, hal: Hal, driver: Driver | None, *, computes: bool, loop_limit: int
     ) -> None:
+        check_model(model)
         self._model, self._hal, self._driver, self._computes = model, hal, driver, computes
         self.plan = plan_arena(model)
         self._slots = allocate_tensors(model, self.plan, hal)
         main, slots = model.subgraphs[0], self._slots[0]
         self.inputs = [slots[index] for index in main.inputs if slots[index].array.size]
         self.outputs = [slots[index] for index in main.outputs]
-        self._steps = [(op.name, self._prepare(0, op)) for op in main.operators]
-        self.events: list[ProfilerEvent] = []  # of the last invocation
+        self.events: list[ProfilerEvent] = []  # of the main subgraph, in the last invocation
         self.notes: list[str] = []  # what a reader of the timing should know
+        self._kernels = HostKernels()
+        self._control_flow = ControlFlow(computes, loop_limit)
+        self._callees: dict[int, Callee] = {}
+        self._steps = self._prepare_subgraph(0)
+        self._state = [s for slots in self._slots for s in slots.values() if s.tensor.is_variable]
         self.reset()
 
     def reset(self) -> None:
         """Put the state that is kept between inferences back to its start."""
-        for slots in self._slots:
-            for slot in slots.values():
-                if slot.tensor.is_variable:
-                    quantization = slot.tensor.quantization if slot.array.dtype == np.int8 else None
-                    slot.array[...] = quantization.zero_point if quantization else 0
+        for slot in self._state:
+            quantization = slot.tensor.quantization if slot.array.dtype == np.int8 else None
+            slot.array[...] = np.array(quantization.zero_point if quantization else 0)
+        self._kernels.variables.reset()
+        self._control_flow.called_once.clear()
+
+    def close(self) -> None:
+        """End LiteRT's process now, if it was started, and not when this object is collected."""
+        self._kernels.close()
 
     def invoke(self) -> Task[bool]:
         self.events = []
-        for number, (name, step) in enumerate(self._steps):
-            start = self._hal.cpu_cycles()
-            succeeded = yield from step()
-            self.events.append(ProfilerEvent(name, self._hal.cpu_cycles() - start))
-            if not succeeded:
-                yield Print(f"Node {name} (number {number}) failed to invoke with status 1\r\n")
-                return False
-        return True
+        self._control_flow.iterations = 0
+        return _run_steps(self._steps, self._hal, self.events)
+
+    def _prepare_subgraph(self, number: int) -> list[tuple[str, Step]]:
+        subgraph, steps = self._model.subgraphs[number], []
+        for operator in subgraph.operators:
+            try:
+                steps.append((operator.name, self._prepare(number, operator)))
+            except FAULTS as fault:
+                raise inconsistent(operator, subgraph, fault) from None
+        return steps
 
     def _prepare(self, subgraph: int, operator: Operator) -> Step:
         slots = self._slots[subgraph]
@@ -77,8 +89,42 @@ class Interpreter:
             tuple(slots[index].array if index >= 0 else np.empty(0) for index in operator.inputs),
             tuple(slots[index].array for index in operator.outputs),
         )
-        kernel = resolve(node)
-        return partial(_run_on_host, kernel if self._computes else None, work_of(node))
+        work = work_of(node)
+        if called := callees(operator):
+            self._note("" if self._computes else GUESSED_PATHS.get(operator.name, ""))
+            return self._control_flow.step(node, work, [self._callee(n) for n in called])
+        with np.errstate(all="ignore"):
+            kernel = self._kernels.resolve(node, work)
+        self._note(self._kernels.caveat(node))
+        return partial(_run_on_host, node, kernel if self._computes else None, work)
+
+    def _callee(self, number: int) -> Callee:
+        if number not in self._callees:
+            subgraph, slots = self._model.subgraphs[number], self._slots[number]
+            steps, hal = self._prepare_subgraph(number), self._hal
+            self._callees[number] = Callee(
+                [slots[index].array for index in subgraph.inputs],
+                [slots[index].array for index in subgraph.outputs],
+                lambda: _run_steps(steps, hal, []),
+            )
+        return self._callees[number]
+
+    def _note(self, note: str) -> None:
+        if note and note not in self.notes:
+            self.notes.append(note)
+
+
+def _run_steps(
+    steps: Sequence[tuple[str, Step]], hal: Hal, events: list[ProfilerEvent]
+) -> Task[bool]:
+    for number, (name, step) in enumerate(steps):
+        start = hal.cpu_cycles()
+        succeeded = yield from step()
+        events.append(ProfilerEvent(name, hal.cpu_cycles() - start))
+        if not succeeded:
+            yield Print(f"Node {name} (number {number}) failed to invoke with status 1\r\n")
+            return False
+    return True
 
 
 def _npu_job(operator: Operator, slots: dict[int, Slot]) -> NpuJob:
@@ -92,8 +138,12 @@ def _npu_job(operator: Operator, slots: dict[int, Slot]) -> NpuJob:
     )
 
 
-def _run_on_host(kernel: Kernel | None, work: Work) -> Task[bool]:
+def _run_on_host(node: Node, kernel: Kernel | None, work: Work) -> Task[bool]:
     if kernel:
-        kernel()
+        try:
+            with np.errstate(all="ignore"):  # the C kernels overflow silently too
+                kernel()
+        except FAULTS as fault:
+            raise inconsistent(node.operator, node.subgraph, fault) from None
     yield work
     return True

@@ -1,0 +1,116 @@
+"""CALL_ONCE, IF and WHILE: the operators that run other subgraphs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from firmware_model.errors import BadInput
+from firmware_model.hal import Array, Routine, Task, Work
+from firmware_model.tflm.node import Node, require
+
+Step: TypeAlias = Callable[[], Task[bool]]  # false means that the NPU or its driver failed
+
+GUESSED_PATHS = {
+    "IF": "No values were computed, so each IF is timed as taking its first branch.",
+    "WHILE": "No values were computed, so each WHILE is timed as running its body once.",
+}
+
+
+@dataclass(frozen=True)
+class Callee:
+    inputs: Sequence[Array]
+    outputs: Sequence[Array]
+    run: Step
+
+
+class ControlFlow:
+    def __init__(self, computes: bool, loop_limit: int) -> None:
+        self._computes, self._loop_limit = computes, loop_limit
+        self.iterations = 0  # of every WHILE, in this inference
+        self.called_once: set[int] = set()
+
+    def step(self, node: Node, work: Work, callees: Sequence[Callee]) -> Step:
+        prepare = {"CALL_ONCE": self._call_once, "IF": self._if, "WHILE": self._while}
+        return prepare[node.operator.name](node, work, *callees)
+
+    def _call_once(self, node: Node, work: Work, initialiser: Callee) -> Step:
+        called, subgraph = self.called_once, node.operator.options.initSubgraphIndex
+
+        def run() -> Task[bool]:
+            yield work
+            if subgraph not in called and not (yield from initialiser.run()):
+                return False
+            called.add(subgraph)
+            return True
+
+        return run
+
+    def _if(self, node: Node, work: Work, then: Callee, otherwise: Callee) -> Step:
+        condition, *arguments = node.inputs
+        require(condition.size == 1, "its condition is not one value")
+        first, second = (_call(f, arguments, node.outputs, work.name) for f in (then, otherwise))
+
+        def run() -> Task[bool]:
+            yield work
+            return (yield from (first if condition.item() or not self._computes else second)())
+
+        return run
+
+    def _while(self, node: Node, work: Work, condition: Callee, body: Callee) -> Step:
+        (verdict,), state = condition.outputs, node.outputs
+        require(verdict.size == 1, "its condition is not one value")
+        start = _copy(node.inputs, state, work.name)
+        ask = _copy(state, condition.inputs, work.name)
+        iterate = _call(body, state, state, work.name)
+
+        def run() -> Task[bool]:
+            yield work
+            yield start()
+            iterated = False
+            while True:
+                yield ask()
+                if not (yield from condition.run()):
+                    return False
+                if not (verdict.item() if self._computes else not iterated):
+                    return True
+                self._count_iteration()
+                iterated = True
+                if not (yield from iterate()):
+                    return False
+
+        return run
+
+    def _count_iteration(self) -> None:
+        self.iterations += 1
+        if self.iterations > self._loop_limit:
+            raise BadInput(
+                f"the iterations of WHILE: past the limit of {self._loop_limit:,}; "
+                "raise limits.loop_iterations"
+            )
+
+
+def _call(callee: Callee, arguments: Sequence[Array], results: Sequence[Array], name: str) -> Step:
+    enter, leave = _copy(arguments, callee.inputs, name), _copy(callee.outputs, results, name)
+
+    def run() -> Task[bool]:
+        yield enter()
+        if not (yield from callee.run()):
+            return False
+        yield leave()
+        return True
+
+    return run
+
+
+def _copy(sources: Sequence[Array], targets: Sequence[Array], name: str) -> Callable[[], Work]:
+    matches = [(a.size, a.dtype) for a in sources] == [(a.size, a.dtype) for a in targets]
+    require(matches, "its operands differ from those of its subgraph")
+    work = Work(Routine.COPY, name, size_bytes=sum(source.nbytes for source in sources))
+
+    def copy() -> Work:
+        # Read all before writing any: a compiler's plan may lay a target over another source.
+        for target, value in zip(targets, [source.copy() for source in sources], strict=True):
+            target[...] = value.reshape(target.shape)
+        return work
+
+    return copy

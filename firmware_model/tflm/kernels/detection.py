@@ -1,0 +1,66 @@
+"""The box decoding and non-maximum suppression at the end of an SSD detector."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from firmware_model.tflm.model import Operator, Subgraph
+from firmware_model.tflm.node import Kernel, Node, require
+
+POST_PROCESS = "TFLite_Detection_PostProcess"
+
+
+def with_static_outputs(subgraph: Subgraph) -> Subgraph:
+    """Converters leave these outputs without a shape, though the options determine it."""
+    tensors = list(subgraph.tensors)
+    reshaped = set()
+
+    def reshape(index: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> None:
+        if (tensors[index].shape, tensors[index].dtype) != (shape, dtype):
+            # A compiler's offline plan left too little room for it.
+            tensors[index] = replace(tensors[index], shape=shape, dtype=dtype, arena_offset=None)
+            reshaped.add(index)
+
+    for operator in subgraph.operators:
+        if operator.name == POST_PROCESS:
+            detections, rows_each = _capacity(operator)
+            rows = detections * rows_each
+            shapes = (1, rows, 4), (1, rows), (1, rows), (1,)  # boxes, classes, scores, count
+            for index, shape in zip(operator.outputs, shapes, strict=True):
+                reshape(index, shape, np.dtype(np.float32))
+        elif operator.name in ("QUANTIZE", "DEQUANTIZE") and operator.inputs[0] in reshaped:
+            (source,), (output,) = operator.inputs, operator.outputs
+            reshape(output, tensors[source].shape, tensors[output].dtype)
+    return replace(subgraph, tensors=tuple(tensors))
+
+
+def with_unused_rows_zeroed(node: Node, kernel: Kernel) -> Kernel:
+    """The kernel leaves the rows after the last detection as it found them in memory."""
+    *tables, count = node.outputs
+    rows_each = 1 if _options(node.operator).get("use_regular_nms") else _capacity(node.operator)[1]
+
+    def run() -> None:
+        kernel()
+        for table in tables:
+            table[:, int(count.item()) * rows_each :] = 0
+
+    return run
+
+
+def _capacity(operator: Operator) -> tuple[int, int]:
+    options = _options(operator)
+    detections, classes = options["max_detections"], options["max_classes_per_detection"]
+    require(detections >= 0 and classes > 0, "it has no room for detections")
+    return detections, classes
+
+
+def _options(operator: Operator) -> dict[str, int]:
+    from flatbuffers import flexbuffers
+
+    root = flexbuffers.GetRoot(operator.custom_options).AsMap
+    options = {}
+    for key in ("max_detections", "max_classes_per_detection", "use_regular_nms"):
+        with suppress(KeyError):
+            options[key] = root[key].AsInt
+    return options

@@ -1,0 +1,74 @@
+"""Count what a host operator does, for the CPU's cost model."""
+
+from math import prod
+
+from firmware_model.hal import Routine, Work
+from firmware_model.tflm.kernels.movement import COPY
+from firmware_model.tflm.node import Node
+
+POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
+# The input that holds the data, where that is not the first.
+_DATA_INPUT = {"TRANSPOSE_CONV": 2, "SPLIT": 1, "ASSIGN_VARIABLE": 1, "FILL": 1, "SELECT_V2": 1}
+_READS_ALL = frozenset({
+    "ARG_MAX", "ARG_MIN", "ASSIGN_VARIABLE", "MEAN", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX",
+    "REDUCE_MIN", "REDUCE_PROD", "SUM", "TOPK_V2", "TFLite_Detection_PostProcess",
+})  # fmt: skip
+_BROADCASTING = frozenset({"ADD", "MUL"})  # CMSIS-NN has kernels only for equal shapes
+
+
+def work_of(node: Node) -> Work:
+    name = node.operator.name
+    data = node.inputs[_DATA_INPUT.get(name, 0)] if node.inputs else None
+    if name == "READ_VARIABLE":
+        data = node.outputs[0]
+    elements = sum(output.size for output in node.outputs)
+    size_bytes = sum(output.nbytes for output in node.outputs)
+    if name in _READS_ALL:
+        read = max(node.inputs, key=lambda array: array.size)
+        elements, size_bytes = read.size, read.nbytes
+    return Work(
+        Routine.COPY if name == COPY else name,
+        node.output_tensor().name if node.outputs else name,
+        macs=_macs(node),
+        elements=elements,
+        size_bytes=size_bytes,
+        dtype="int8" if data is None else data.dtype.name,
+        window=_window(node),
+        channels=(node.outputs[0].shape or (1,))[-1] if node.outputs else 1,
+        broadcasts=name in _BROADCASTING and node.inputs[0].shape != node.inputs[1].shape,
+    )
+
+
+def _window(node: Node) -> int:
+    name, options = node.operator.name, node.operator.options
+    if name in POOLS:
+        _, height, width, _ = node.inputs[0].shape
+        return int(
+            max(min(options.filterHeight, height), 1) * max(min(options.filterWidth, width), 1)
+        )
+    if name in ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):
+        return prod(node.inputs[1].shape[1:3])
+    return 1
+
+
+def _macs(node: Node) -> int:
+    inputs, outputs = node.inputs, node.outputs
+    match node.operator.name:
+        case "CONV_2D" | "FULLY_CONNECTED":
+            return outputs[0].size * prod(inputs[1].shape[1:])
+        case "CONV_3D":
+            return outputs[0].size * prod(inputs[1].shape[:-1])
+        case "DEPTHWISE_CONV_2D":
+            return outputs[0].size * _window(node)
+        case "TRANSPOSE_CONV":
+            return inputs[2].size * prod(inputs[1].shape[:-1])
+        case "BATCH_MATMUL":
+            transposed = getattr(node.operator.options, "adjX", False)
+            return int(outputs[0].size * inputs[0].shape[-2 if transposed else -1])
+        case "SVDF" | "RNN":
+            return len(inputs[0]) * (inputs[1].size + inputs[2].size)
+        case name if "LSTM" in name or name.endswith("_RNN"):
+            tensors = [node.subgraph.tensors[i] for i in node.operator.inputs if i >= 0]
+            weights = sum(prod(t.shape) for t in tensors if t.data and len(t.shape) == 2)
+            return prod(inputs[0].shape[:-1]) * weights
+    return 0

@@ -1,0 +1,34 @@
+"""A host with memory and no NPU, for running the interpreter without the simulator."""
+
+import numpy as np
+
+from firmware_model.hal import Buffer
+from firmware_model.tflm.interpreter import Interpreter
+
+
+class PlainHal:
+    def __init__(self, area_bytes=1 << 28):
+        self._area_bytes = area_bytes
+        self._next_address = 0x1000
+
+    def allocate(self, area, size_bytes):
+        if size_bytes > self._area_bytes:
+            return None
+        buffer = Buffer(self._next_address, np.zeros(size_bytes, np.uint8))
+        self._next_address += size_bytes + -size_bytes % 16
+        return buffer
+
+    def cpu_cycles(self):
+        return 0
+
+
+def host_interpreter(model, *, computes=True, loop_limit=100):
+    return Interpreter(model, PlainHal(), None, computes=computes, loop_limit=loop_limit)
+
+
+def infer(interpreter, inputs):
+    """The outputs of one inference."""
+    for slot, array in zip(interpreter.inputs, inputs, strict=True):
+        slot.array[...] = array
+    list(interpreter.invoke())
+    return [slot.array.copy() for slot in interpreter.outputs]
