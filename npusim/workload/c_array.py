@@ -5,7 +5,6 @@ The text stays bytes: numbers are ASCII, and vendors' comments come in any encod
 
 import codecs
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -21,7 +20,8 @@ from npusim.config.limits import Limits
 _COMMENT_OR_LITERAL = re.compile(
     rb"""//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\]|\\.\w{0,3})'""", re.S
 )
-_INITIALISER = re.compile(rb'=\s*+[{"]|\]\s*+\{|>\s*+\w++\s*+\{')
+_INITIALISER = re.compile(rb'=\s*+[{"]|\]\s*+\{|(?:array|vector)<[^<>]{1,99}>\s*+\w++\s*+\{')
+_ESCAPE_OR_TEXT = re.compile(rb"\\x[0-9a-fA-F]+|\\[0-7]{1,3}|\\.|[^\\]{1,64}", re.S)
 _DIRECTIVE = re.compile(rb"#[^\r\n]*")
 _ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
 _DECLARATION_BYTES = 1000
@@ -73,7 +73,8 @@ def find_c_arrays(text: bytes) -> list[CArray]:
 
     joined = text.removeprefix(codecs.BOM_UTF8).replace(b"\\\r\n", b"").replace(b"\\\n", b"")
     code = _COMMENT_OR_LITERAL.sub(set_aside, joined)
-    arrays = [_array(match.string, match.end() - 1, strings) for match in _initialisers(code)]
+    matches = filter(None, map(_INITIALISER.search, code.split(b";")))
+    arrays = [_array(match.string, match.end() - 1, strings) for match in matches]
     return [array for array in arrays if array]
 
 
@@ -81,10 +82,6 @@ def bare_c_array(text: bytes) -> CArray:
     """A list of bytes with no declaration, as in a file meant for `#include`."""
     numbers = _COMMENT_OR_LITERAL.sub(b" ", text.removeprefix(codecs.BOM_UTF8))
     return CArray("unnamed", np.dtype("u1"), 0, numbers)
-
-
-def _initialisers(code: bytes) -> Iterator[re.Match[bytes]]:
-    return filter(None, map(_INITIALISER.search, code.split(b";")))
 
 
 def _array(statement: bytes, start: int, strings: list[bytes]) -> CArray | None:
@@ -103,7 +100,9 @@ def _array(statement: bytes, start: int, strings: list[bytes]) -> CArray | None:
         return CArray(name, np.dtype("u1"), 0, b"".join(map(_unescape, pieces)), is_string=True)
     if not bracket and b"<" not in head:  # a struct
         return None
-    inside = body[: body.rindex(b"}")] if b"}" in body else body
+    if b"}" not in body:
+        raise BadInput(f"array '{name}' has no closing brace: the file is cut short")
+    inside = body[: body.rindex(b"}")]
     return CArray(name, _element_type(b" ".join(words[:-1])), length, inside)
 
 
@@ -123,13 +122,18 @@ def _element_type(words: bytes) -> np.dtype[Any]:
 
 
 def _unescape(literal: bytes) -> bytes:
-    def character(match: re.Match[bytes]) -> bytes:
-        hexadecimal, octal, letter = match.groups()
-        if letter:
-            return letter.translate(bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v"))
-        return bytes([(int(hexadecimal, 16) if hexadecimal else int(octal, 8)) & 0xFF])
+    return b"".join(map(_characters, _ESCAPE_OR_TEXT.findall(literal)))
 
-    return re.sub(rb"\\(?:x([0-9a-fA-F]+)|([0-7]{1,3})|(.))", character, literal)
+
+@lru_cache(maxsize=1 << 10)
+def _characters(piece: bytes) -> bytes:
+    if not piece.startswith(b"\\"):
+        return piece
+    if piece[1:2] == b"x" and piece[2:]:
+        return bytes([int(piece[2:], 16) & 0xFF])
+    if piece[1:2] in b"01234567":
+        return bytes([int(piece[1:], 8) & 0xFF])
+    return piece[1:].translate(bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v"))
 
 
 def _numbers(initialiser: bytes, dtype: np.dtype[Any], where: str) -> NDArray[Any]:

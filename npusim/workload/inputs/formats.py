@@ -24,8 +24,8 @@ _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
 _IMAGE_MAGICS = (b"\x89PNG\r\n", b"\xff\xd8\xff")
 _ROLE_NAMES = {
-    "input": r"(?i)input|ifm|(^|_)(in|x)($|_|\d)",
-    "output": r"(?i)output|ofm|expect|golden|(^|_)(out|y|ref)($|_|\d)",
+    "input": r"input|ifm|(^|_)in($|_|\d)",
+    "output": r"output|ofm|expect|golden|(^|_)(out|ref)($|_|\d)",
 }
 
 
@@ -134,8 +134,10 @@ def _choose(names: list[str], index: int, wanted: Wanted) -> str:
     tensor = wanted.tensors[index]
     if tensor.name in names:
         return tensor.name
-    for_role = [name for name in names if re.search(_ROLE_NAMES[wanted.role], name)]
-    for candidates in for_role, names:
+    other_role = "output" if wanted.role == "input" else "input"
+    for_role = [name for name in names if re.search(_ROLE_NAMES[wanted.role], name.lower())]
+    not_for_other = [name for name in names if not re.search(_ROLE_NAMES[other_role], name.lower())]
+    for candidates in for_role, not_for_other if len(names) > 1 else names:
         # Order says nothing once some arrays are matched by name.
         if not any(other.name in candidates for other in wanted.tensors):
             if len(candidates) == len(wanted.tensors):

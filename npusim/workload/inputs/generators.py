@@ -56,10 +56,10 @@ def _random(generator: random.Random, tensor: Tensor) -> NDArray[Any]:
 
     dtype = tensor.dtype
     if dtype.kind == "f":  # random bits would include NaN and 1e38
-        return (draw(np.dtype("<i2")) / np.float32(1 << 15)).astype(dtype)
+        return np.asarray(draw(np.dtype("<i2")) / np.float32(1 << 15), dtype)
     if dtype.kind == "b" or (dtype.itemsize > 2 and tensor.quantization is None):
         # Wide plain integers are usually indices, which must stay in bounds.
-        return (draw(np.dtype("u1")) & 1).astype(dtype)
+        return np.asarray(draw(np.dtype("u1")) & 1, dtype)
     return draw(dtype)
 
 

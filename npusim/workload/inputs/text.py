@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_model.errors import BadInput
-from firmware_model.tflm.model import Tensor
+from firmware_model.tflm.model import Quantization, Tensor
 from npusim.workload.inputs.fit import (
     Input,
     describe,
@@ -21,7 +21,7 @@ from npusim.workload.inputs.fit import (
     usable_quantization,
 )
 
-_SEPARATORS = str.maketrans(dict.fromkeys(",;|\"'[](){}\ufeff\x1a", " ") | {"\u2212": "-"})
+_SEPARATORS = str.maketrans(dict.fromkeys(",;|\"'[]{}\ufeff\x1a", " ") | {"\u2212": "-"})
 _COMMENT = re.compile(r"(#(?![A-Z/0]+[!?]|N/A)|//).*")  # not a spreadsheet's error value
 _WORDS = {"true": 1, "false": 0}
 _COMMA_NUMBER = r"[-+\u2212]?\d+,\d+(?:[eE][-+]?\d+)?"
@@ -32,7 +32,7 @@ _Line = tuple[int, str]
 def read_text(text: str, tensor: Tensor) -> Input:
     lines = [(n, _COMMENT.sub("", line)) for n, line in enumerate(text.splitlines(), start=1)]
     lines = [(number, line) for number, line in lines if _cells(line)]
-    headings = next((i for i, (_, line) in enumerate(lines) if _is_data(line)), 0)
+    headings = next((i for i, (_, line) in enumerate(lines) if _is_data(line, lines[-1][1])), 0)
     rows = [_row(number, line) for number, line in _with_decimal_points(lines[headings:])]
     values = [value for row in rows for value in row]
     skipped = f" below line {lines[headings - 1][0]}" if headings else ""
@@ -61,12 +61,12 @@ def _cells(line: str) -> list[str]:
     return line.translate(_SEPARATORS).split()
 
 
-def _is_data(line: str) -> bool:
-    """A line that is mostly numbers is data, so that a typing error in it is reported."""
-    cells = _cells(line)[:100]
-    return 2 * sum(_number(cell) is not None for cell in cells) > len(cells) and (
-        len(cells) > 3 or _number(cells[0]) is not None
-    )
+def _is_data(line: str, last_line: str) -> bool:
+    """A row that is mostly numbers is no heading, so that a typing error in it is reported."""
+    cells = _cells(line)
+    numbers = [_number(cell) is not None for cell in cells[:100]]
+    is_row = numbers[0] or len(cells) > 3 or len(cells) == len(_cells(last_line))
+    return is_row and 2 * sum(numbers) > len(numbers)
 
 
 def _is_table(rows: list[list[float]]) -> bool:
@@ -76,23 +76,28 @@ def _is_table(rows: list[list[float]]) -> bool:
 def _with_decimal_points(lines: list[_Line]) -> list[_Line]:
     """A comma is a decimal mark where something else separates or quotes the cells."""
     text = "\n".join(line for _, line in lines)
+    if ";" in text and "," not in text:
+        pointed = [cell for cell in _cells(text) if "." in cell]
+        if len(pointed) < len(_cells(text)):
+            _refuse_thousands(pointed)
     if "," not in text or not re.search(r'[;|"]|[0-9]\t', text):
         return lines
-    if '"' in text:
-        cells = re.findall(r'"([^"\n]*)"', text)
-    else:
-        cells = re.split(r"[;|\t\n]", text)
+    cells = re.findall(r'"([^"\n]*)"', text) if '"' in text else re.split(r"[;|\t\n]", text)
     with_comma = [cell.strip() for cell in cells if "," in cell]
     if not with_comma or not all(re.fullmatch(_COMMA_NUMBER, cell) for cell in with_comma):
         return lines
-    if all(re.fullmatch(r"\D?[1-9]\d{0,2},\d{3}", cell) for cell in with_comma):
-        raise BadInput(
-            f"the comma in '{with_comma[0]}' may mark decimals or thousands; "
-            "write decimals with a point, and no thousands separator"
-        )
+    _refuse_thousands(with_comma)
     if '"' in text:
         return [(n, re.sub(r'"[^"]*"', lambda m: m[0].replace(",", "."), s)) for n, s in lines]
     return [(number, line.replace(",", ".")) for number, line in lines]
+
+
+def _refuse_thousands(cells: list[str]) -> None:
+    if cells and all(re.fullmatch(r"\D?[1-9]\d{0,2}[,.]\d{3}", cell) for cell in cells):
+        raise BadInput(
+            f"the mark in '{cells[0]}' may be for decimals or thousands; "
+            "save the file with commas between cells, and no thousands separator"
+        )
 
 
 def _row(number: int, line: str) -> list[float]:
@@ -109,9 +114,11 @@ def _number(cell: str) -> float | None:
     try:
         if cell.lstrip("+-").isdecimal() and len(cell) < 40:
             return int(cell)
-        return int(cell[:40], 16) if "x" in cell.lower() else float(cell.removesuffix("f"))
+        if "x" in cell.lower():
+            return int(cell[:40], 16)
+        return float(cell.removesuffix("f") if "." in cell else cell)
     except ValueError:
-        return (_WORDS | {"inf": np.inf, "-inf": -np.inf}).get(cell.lower())
+        return _WORDS.get(cell.lower())
 
 
 def _bit_patterns(values: list[float], tensor: Tensor) -> bytes | None:
@@ -131,11 +138,21 @@ def _array(values: list[float], tensor: Tensor) -> NDArray[Any]:
         raise BadInput(f"holds a number too large for any tensor, where {describe(tensor)}")
     quantization = usable_quantization(tensor)
     if array.dtype.kind == "f" and quantization and (array == np.floor(array)).all():
-        # numpy.savetxt writes integers as 1.27e+02. Real values would lie in the real range.
-        lowest, highest = real_range(quantization, tensor.dtype)
-        is_real = in_range(array, lowest - quantization.scale, highest + quantization.scale)
-        if not is_real and in_range(array, *integer_range(tensor.dtype)):
-            return array.astype(np.int64)
+        return _whole_numbers(array, quantization, tensor)
     if array.dtype.kind == "i" and tensor.dtype == np.uint64 and in_range(array, 0, np.inf):
         return array.astype(np.uint64)
     return array
+
+
+def _whole_numbers(array: NDArray[Any], quantization: Quantization, tensor: Tensor) -> NDArray[Any]:
+    """numpy.savetxt writes integers as 1.27e+02, so only the range tells stored from real."""
+    if not in_range(array, *integer_range(tensor.dtype)):
+        return array
+    lowest, highest = real_range(quantization, tensor.dtype)
+    could_be_real = in_range(array, lowest - quantization.scale, highest + quantization.scale)
+    if could_be_real and (fit(array, tensor).array.ravel() != array).any():
+        raise BadInput(
+            "its numbers are whole but have a decimal point, so may be stored or real values; "
+            "write stored values without the point, or give real ones as a float .npy"
+        )
+    return array.astype(np.int64)
