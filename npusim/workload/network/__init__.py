@@ -1,0 +1,20 @@
+"""Build a `.tflite` from a network that is described as layers."""
+
+from pathlib import Path
+
+from npusim import files
+from npusim.config.layers import Network
+from npusim.config.limits import Limits
+from npusim.workload.network.lower import lower
+from npusim.workload.network.plan import plan_network
+from npusim.workload.network.writer import write_tflite
+
+
+def build_tflite(network: Network, base_dir: Path, limits: Limits) -> bytes:
+    """The same network always gives the same bytes. Its files are relative to `base_dir`."""
+    return write_tflite(lower(plan_network(network, limits), base_dir, limits))
+
+
+def save_tflite(network: Network, path: str | Path) -> None:
+    """Write `network` as an uncompiled model. Its files are relative to the current folder."""
+    files.write_bytes(Path(path), build_tflite(network, Path(), Limits()))

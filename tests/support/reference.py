@@ -1,0 +1,60 @@
+"""TFLite Micro itself, in a child process, because it aborts on some models."""
+
+import atexit
+import importlib.util
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+
+import numpy as np
+import pytest
+
+from firmware_model.tflm.flatbuffer import read_tflite
+
+
+class ReferenceFailed(Exception):
+    """TFLite Micro refused the model, or died on it."""
+
+
+def run_tflm(model_bytes, inputs):
+    """The outputs of one inference. Skips the test if the wheel is not installed."""
+    return run_tflm_many(model_bytes, [inputs])[0]
+
+
+def run_tflm_many(model_bytes, runs):
+    """The outputs for each list of inputs in turn, on one interpreter that keeps its state."""
+    if importlib.util.find_spec("tflite_micro") is None:
+        pytest.skip("needs the tflite-micro wheel")
+    model = read_tflite(model_bytes)
+    tensors = [tensor for graph in model.subgraphs for tensor in graph.tensors]
+    # Kernels ask for scratch buffers of up to eight bytes for each element.
+    arena_bytes = (1 << 20) + 8 * sum(tensor.size_bytes + 64 for tensor in tensors)
+    try:
+        return _child().submit(_run, model_bytes, runs, len(model.outputs), arena_bytes).result()
+    except BrokenProcessPool:
+        _child.cache_clear()
+        raise ReferenceFailed("TFLite Micro aborted") from None
+    except (RuntimeError, ValueError) as error:
+        raise ReferenceFailed(str(error)) from None
+
+
+@cache
+def _child():
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    atexit.register(pool.shutdown)
+    return pool
+
+
+def _run(model_bytes, runs, output_count, arena_bytes):
+    from tflite_micro.python.tflite_micro import runtime
+
+    interpreter = runtime.Interpreter.from_bytes(model_bytes, arena_size=arena_bytes)
+    results = []
+    for inputs in runs:
+        for number, values in enumerate(inputs):
+            shape = interpreter.get_input_details(number)["shape"]
+            interpreter.set_input(np.ascontiguousarray(values).reshape(shape), number)
+        interpreter.invoke()
+        results.append([interpreter.get_output(number).copy() for number in range(output_count)])
+    return results
