@@ -25,6 +25,7 @@ _ESCAPE_OR_TEXT = re.compile(rb"\\x[0-9a-fA-F]+|\\[0-7]{1,3}|\\.|[^\\]{1,64}", r
 _DIRECTIVE = re.compile(rb"#[^\r\n]*")
 _ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
 _DECLARATION_BYTES = 1000
+_MOST_ARRAYS = 10_000
 _CHUNK_BYTES = 1 << 20
 _LITERAL_BYTES = 100
 _CAST = re.compile(rb"\([A-Za-z_][\w :]*\)|static_cast<[\w :]*>|std::byte|[()]")
@@ -73,7 +74,9 @@ def find_c_arrays(text: bytes) -> list[CArray]:
 
     joined = text.removeprefix(codecs.BOM_UTF8).replace(b"\\\r\n", b"").replace(b"\\\n", b"")
     code = _COMMENT_OR_LITERAL.sub(set_aside, joined)
-    matches = filter(None, map(_INITIALISER.search, code.split(b";")))
+    matches = list(filter(None, map(_INITIALISER.search, code.split(b";"))))
+    if len(matches) > _MOST_ARRAYS:
+        raise BadInput(f"defines more than {_MOST_ARRAYS:,} arrays; keep only those that are used")
     arrays = [_array(match.string, match.end() - 1, strings) for match in matches]
     return [array for array in arrays if array]
 

@@ -70,6 +70,11 @@ def test_what_cannot_be_read_is_named(text, message):
         values(text)
 
 
+def test_a_file_of_countless_arrays_is_refused():
+    with pytest.raises(BadInput, match="10,000 arrays"):
+        values("char m[] = {1};" * 10_001)
+
+
 @settings(max_examples=300)
 @given(damaged("\n".join(FORMS).encode()))
 def test_damage_is_only_ever_bad_input(data):

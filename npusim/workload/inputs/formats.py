@@ -69,7 +69,7 @@ def read_file(data: bytes, suffix: str, wanted: Wanted, limits: Limits) -> list[
     could_be_raw = has_raw_size or suffix in _RAW_SUFFIXES or re.search(rb"[\0-\x08]", data)
     if could_be_raw and suffix not in _TEXT_SUFFIXES + _C_SUFFIXES:
         return [fit_bytes(data, wanted.only())]
-    if suffix in _C_SUFFIXES or re.search(rb'\][^;=\n]{0,200}=\s*+[{"]', data):
+    if suffix in _C_SUFFIXES or re.search(rb'\][^\];=\n]{0,200}+=\s*+[{"]', data):
         return _read_c_source(data, wanted, limits)
     from npusim.workload.inputs.text import read_text
 

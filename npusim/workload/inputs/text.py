@@ -23,6 +23,7 @@ from npusim.workload.inputs.fit import (
 
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|\"'[]{}\ufeff\x1a", " ") | {"\u2212": "-"})
 _COMMENT = re.compile(r"(#(?![A-Z/0]+[!?]|N/A)|//).*")  # not a spreadsheet's error value
+_CHARACTERS_PER_NUMBER, _SPARE_CHARACTERS = 100, 1 << 20
 _WORDS = {"true": 1, "false": 0}
 _COMMA_NUMBER = r"[-+\u2212]?\d+,\d+(?:[eE][-+]?\d+)?"
 
@@ -30,6 +31,8 @@ _Line = tuple[int, str]
 
 
 def read_text(text: str, tensor: Tensor) -> Input:
+    if len(text) > _SPARE_CHARACTERS + _CHARACTERS_PER_NUMBER * prod(tensor.shape):
+        raise BadInput(f"got {len(text):,} characters, far too many where {describe(tensor)}")
     lines = [(n, _COMMENT.sub("", line)) for n, line in enumerate(text.splitlines(), start=1)]
     lines = [(number, line) for number, line in lines if _cells(line)]
     headings = next((i for i, (_, line) in enumerate(lines) if _is_data(line, lines[-1][1])), 0)

@@ -123,6 +123,11 @@ def test_an_expected_file_of_the_wrong_size_names_both_sizes(load):
         load("a.bin", bytes(5), loader=load_expected)
 
 
+def test_a_whole_data_set_in_text_is_refused_unread(load):
+    with pytest.raises(BadInput, match=r"far too many.*\[1, 2, 3\]"):
+        load("a.csv", "1,2,3,4,5,6\n" * 100_000)
+
+
 def test_too_few_sources_lists_the_tensors(load):
     with pytest.raises(BadInput, match=r"1 given.*2 inputs.*'state' int16 \[2\]"):
         load("a.bin", bytes(6), [X, Y])
