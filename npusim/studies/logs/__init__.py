@@ -1,0 +1,29 @@
+"""Read a board's log into one record per inference. `records.py` says what a record holds."""
+
+from npusim.studies.logs.reader import read_log
+from npusim.studies.logs.records import (
+    Fault,
+    FaultKind,
+    LoggedInference,
+    LoggedNpu,
+    LoggedOperator,
+    LoggedTensor,
+    Verdict,
+    VerdictKind,
+)
+from npusim.studies.logs.sources import read_file, read_serial, read_stdin
+
+__all__ = [
+    "Fault",
+    "FaultKind",
+    "LoggedInference",
+    "LoggedNpu",
+    "LoggedOperator",
+    "LoggedTensor",
+    "Verdict",
+    "VerdictKind",
+    "read_file",
+    "read_log",
+    "read_serial",
+    "read_stdin",
+]

@@ -1,0 +1,194 @@
+"""What a log says about one inference. None, or an empty field, means that it does not say."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from math import prod
+from typing import Self
+
+_ELEMENT_BYTES = (1, 2, 4, 8)
+_STOCK_PRINT_BYTES = 512  # the limit in Arm's bare-metal application
+
+
+@dataclass(frozen=True)
+class LoggedTensor:
+    """An input or output, as far as it was printed.
+
+    `data` is the tensor's first bytes, often not all of them. A row that the capture lost from a
+    partial dump cannot be seen here, so if `printed_crc32` matches a simulation and `data` does
+    not, the capture is at fault.
+
+    ExecuTorch prints elements and no size: `values[n]` is the element at the flat position
+    `indices[n]`. Indices rise, and skip where lines are missing. Floats have six decimals.
+    """
+
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None  # numpy's name; ExecuTorch's `int` is "int32"
+    address: int | None = None
+    size_bytes: int | None = None
+    printed_crc32: int | None = None
+    data: bytes = b""
+    indices: Sequence[int] = ()
+    values: Sequence[float] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether `data` is all of the tensor.
+
+        Blocks before 22.05 give a shape, but no type or size. Data that fills the shape with
+        elements of some width is then assumed whole, unless it stops at the usual print limit.
+        `LoggedInference.with_output_sizes` replaces that assumption with the model's sizes.
+        """
+        if self.size_bytes is not None:
+            return len(self.data) == self.size_bytes
+        if self.shape is None or not self.data or len(self.data) == _STOCK_PRINT_BYTES:
+            return False
+        return any(len(self.data) == prod(self.shape) * width for width in _ELEMENT_BYTES)
+
+    @property
+    def crc32(self) -> int | None:
+        """The CRC of the whole tensor: the one printed, or else that of a whole dump."""
+        if self.printed_crc32 is None and self.is_whole:
+            return zlib.crc32(self.data)
+        return self.printed_crc32
+
+    @property
+    def contradiction(self) -> str | None:
+        """How the data contradicts the tensor's own size or CRC."""
+        if self.size_bytes is not None and len(self.data) > self.size_bytes:
+            return f"{len(self.data)} bytes are printed of a tensor of {self.size_bytes}"
+        if self.is_whole and (computed := zlib.crc32(self.data)) != self.crc32:
+            return f"its data has CRC {computed:08x}, but the log says {self.crc32:08x}"
+        return None
+
+
+@dataclass(frozen=True)
+class LoggedNpu:
+    product: str | None = None  # such as "ethos-u55"
+    macs: int | None = None  # per cycle, such as 128; the driver prints its log2
+    architecture: tuple[int, ...] | None = None  # major, minor, patch
+
+
+@dataclass(frozen=True)
+class LoggedOperator:
+    name: str  # the NPU's is "ethos-u"
+    cpu_cycles: int
+
+
+class FaultKind(StrEnum):
+    """Each comment names the keys of `Fault.fields`. A key in brackets can be absent."""
+
+    # field (as the driver names it), npu, optimizer: one fault per field. Values are as printed,
+    # so product is 0, 1 or 2, and macs_per_cc and the port counts are log2.
+    CONFIG_MISMATCH = "config-mismatch"
+    ARCH_MISMATCH = "arch-mismatch"  # npu, optimizer: each a string such as "1.0.6"
+    NPU_ERROR = "npu-error"  # announces NPU_STATUS, which a log may then lack
+    NPU_STATUS = "npu-status"  # status (the register), qread (bytes), [cmd_end_reached]
+    TIMEOUT = "timeout"
+    BAD_PAYLOAD = "bad-payload"  # one of found (the first word), size_bytes, action
+    MISALIGNED = "misaligned"  # address, alignment_bytes, [region]; no region means the stream
+    FAST_MEMORY = "fast-memory"  # available_bytes, requested_bytes
+    DRIVER_INIT = "driver-init"  # the NPU could not be set up, reset or powered
+    ALLOCATION = "allocation"  # [requested_bytes, available_bytes]
+    MISSING_OPERATOR = "missing-operator"  # operator
+    INVALID_MODEL = "invalid-model"  # [status]
+    BUFFER_MISMATCH = "buffer-mismatch"  # the job's buffers do not fit: given, network, [index]
+    OPERATOR_FAILED = "operator-failed"  # operator, number, stage ("prepare" or "invoke"), status
+    INVOKE_FAILED = "invoke-failed"  # a consequence: the cause, if printed, is an earlier fault
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An error line of the driver, the interpreter or the application."""
+
+    kind: FaultKind
+    line: int
+    text: str  # the message without its prefix; it is the user's text, so escape it
+    fields: Mapping[str, int | str]
+
+
+class VerdictKind(StrEnum):
+    """Each comment names the keys of `Verdict.fields`."""
+
+    EXPECTED_DATA = "expected-data"  # index, offset, expected, network: the first bad byte
+    EXPECTED_SIZE = "expected-size"  # index, expected, network
+    EXPECTED_COUNT = "expected-count"  # expected, network
+    STATUS = "status"  # status: the job's, a number or a word
+    EXIT = "exit"  # status: the application's exit code
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The firmware's own opinion of the inference."""
+
+    kind: VerdictKind
+    passed: bool
+    line: int
+    text: str
+    fields: Mapping[str, int | str]
+
+
+@dataclass(frozen=True)
+class LoggedInference:
+    """One inference, or one report that averages several. Every count is per inference.
+
+    An inference can pass only if it is `complete`, has no `damage` and has not `failed`. A log
+    that is cut exactly between two reports, or two outputs, can look complete, so also compare
+    the number of outputs, and the last of a tensor's `indices`, with the model's.
+    """
+
+    dialect: str  # core, mlek, executorch, zephyr, nxp, tflm, or driver if only it spoke
+    line: int  # the first line that belongs to it, from 1
+    complete: bool  # every report that began also ended, if only in an error
+    job: str | None = None
+    inferences: int = 1  # how many the counts are the mean of
+
+    outputs: tuple[LoggedTensor, ...] = ()  # those whose CRC, data or values were printed
+    inputs: tuple[LoggedTensor, ...] = ()
+    # The evaluation kit lists the model's tensors when it starts: shape, type and size only.
+    model_outputs: tuple[LoggedTensor, ...] = ()
+    model_inputs: tuple[LoggedTensor, ...] = ()
+
+    npu_active_cycles: int | None = None
+    npu_idle_cycles: int | None = None
+    npu_total_cycles: int | None = None  # includes what the CPU did while the PMU was counting
+    pmu: Mapping[str, int] = field(default_factory=dict)  # by Arm's name, without ETHOSU_PMU_
+    pmu_events_assumed: bool = False  # the names are the runner's defaults; the log gives none
+    pmu_counters: Mapping[int, int] = field(default_factory=dict)  # by number, if so printed
+
+    cpu_cycles: int | None = None
+    operators: tuple[LoggedOperator, ...] = ()
+    cpu_cycles_are_ticks: bool = False  # of TFLite Micro's timer, which is often the CPU's clock
+    arena_bytes: int | None = None
+
+    npu: LoggedNpu = field(default_factory=LoggedNpu)  # what it ran on
+    compiled_for: LoggedNpu = field(default_factory=LoggedNpu)
+    stream_words: tuple[int, ...] = ()  # the different lengths of the command streams that ran
+
+    verdicts: tuple[Verdict, ...] = ()
+    faults: tuple[Fault, ...] = ()
+    flaws: tuple[str, ...] = ()  # lost or garbled lines; `damage` includes them
+
+    @property
+    def damage(self) -> tuple[str, ...]:
+        """Why the capture cannot be trusted, which says nothing against the board."""
+        return self.flaws + tuple(
+            f"{role} {index}: {contradiction}"
+            for role, tensors in (("input", self.inputs), ("output", self.outputs))
+            for index, tensor in enumerate(tensors)
+            if (contradiction := tensor.contradiction)
+        )
+
+    @property
+    def failed(self) -> bool:
+        """Whether the firmware itself reported a failure."""
+        return bool(self.faults) or not all(verdict.passed for verdict in self.verdicts)
+
+    def with_output_sizes(self, sizes_bytes: Sequence[int]) -> Self:
+        """Fill in the sizes that the log leaves out, so that `crc32` and `damage` assume none."""
+        outputs = tuple(
+            replace(tensor, size_bytes=size) if tensor.size_bytes is None else tensor
+            for tensor, size in zip(self.outputs, sizes_bytes, strict=False)
+        )
+        return replace(self, outputs=outputs + self.outputs[len(outputs) :])

@@ -1,0 +1,75 @@
+"""Where a log comes from: a file, standard input or a serial port."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from firmware_model.errors import BadInput
+from npusim.studies.logs.reader import Reader, read_log
+from npusim.studies.logs.records import LoggedInference
+
+_CHUNK_BYTES = 1 << 18
+_POLL_SECONDS = 0.05
+_SETTLE_SECONDS = 1.0  # the status lines that trail an inference come well within this
+
+
+def read_file(path: Path) -> Iterator[LoggedInference]:
+    try:
+        with path.open("rb", buffering=0) as file:
+            yield from read_log(iter(partial(file.read, _CHUNK_BYTES), b""))
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def read_stdin() -> Iterator[LoggedInference]:
+    stream = sys.stdin.buffer
+    # From a pipe, read1 returns what has come so far, where read would wait for a whole chunk.
+    read = getattr(stream, "read1", stream.read)
+    return read_log(iter(partial(read, _CHUNK_BYTES), b""))
+
+
+def read_serial(
+    port: str, *, baud: int = 115_200, inferences: int | None = None, idle_seconds: float = 10.0
+) -> Iterator[LoggedInference]:
+    """Listen until there are that many `inferences`, or the port is silent or unplugged.
+
+    `port` is a device, such as /dev/ttyACM0 or COM3. Nothing is written to it.
+    """
+    if baud <= 0 or not idle_seconds > 0 or (inferences is not None and inferences <= 0):
+        raise BadInput(f"{port}: the baud rate, idle time and inferences must be more than 0")
+    for number, inference in enumerate(_listen(port, baud, idle_seconds), 1):
+        yield inference
+        if number == inferences:
+            return
+
+
+def _listen(port: str, baud: int, idle_seconds: float) -> Iterator[LoggedInference]:
+    import serial
+
+    try:
+        device = serial.Serial(port, baud, timeout=_POLL_SECONDS)
+    except (OSError, ValueError, OverflowError) as error:
+        number = getattr(error, "errno", None)
+        reason = os.strerror(number) if number else error
+        raise BadInput(f"{port}: cannot be opened as a serial port: {reason}") from None
+    reader = Reader()
+    with device:
+        heard = understood = time.monotonic()
+        while True:
+            try:
+                chunk = device.read(device.in_waiting or 1)
+            except OSError:
+                break  # unplugged, which ends the log
+            now, lines = time.monotonic(), reader.lines_understood
+            heard = now if chunk else heard
+            yield from reader.feed(chunk)
+            if reader.lines_understood > lines:
+                understood = now
+            elif now - understood > _SETTLE_SECONDS:
+                yield from reader.settle()
+            if now - heard > idle_seconds:
+                break
+    yield from reader.finish()

@@ -1,0 +1,60 @@
+"""Turn a stream of bytes into passages of whole lines, in bounded memory."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+CUT = "\0"  # ends a line whose real end was not seen, so that no pattern takes "12" for "123"
+_PIECE_BYTES = 1 << 18
+_LINE_CHARACTERS = 1 << 22
+_OVERLAP_CHARACTERS = 256
+# Dropping NUL also reads UTF-16, as PowerShell writes it, because firmware prints ASCII.
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x1b"))
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,32}+[@-~]|\([0-B])")
+
+
+@dataclass(frozen=True)
+class Passage:
+    first_line: int
+    text: str  # lines joined by "\n"
+
+
+class Passages:
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._line = 1
+        self._unended: list[str] = []
+        self._unended_characters = 0
+        self._returns = ""  # CRs that may yet turn out to come before an LF
+
+    def feed(self, chunk: bytes) -> Iterator[Passage]:
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            piece = chunk[start : start + _PIECE_BYTES].translate(None, _CONTROLS)
+            text = self._returns + self._decoder.decode(piece)
+            self._returns = text[-2:][len(text[-2:].rstrip("\r")) :]
+            text = text.removesuffix(self._returns)
+            if "\r" in text:
+                text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+            lines, newline, rest = text.rpartition("\n")
+            if newline:
+                yield self._take(lines)
+                self._line += lines.count("\n") + 1
+            self._keep(rest)
+            if self._unended_characters > _LINE_CHARACTERS:
+                yield (passage := self._take(CUT))
+                self._keep(passage.text[-_OVERLAP_CHARACTERS:-1])
+
+    def finish(self) -> Iterator[Passage]:
+        if self._unended:
+            yield self._take("" if self._returns else CUT)
+
+    def _keep(self, text: str) -> None:
+        if text:
+            self._unended.append(text)
+            self._unended_characters += len(text)
+
+    def _take(self, ending: str) -> Passage:
+        text = "".join([*self._unended, ending])
+        self._unended, self._unended_characters = [], 0
+        return Passage(self._line, _TERMINAL_CODE.sub("", text) if "\x1b" in text else text)

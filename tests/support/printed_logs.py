@@ -1,0 +1,48 @@
+"""Logs in the formats that we print, of made-up inferences."""
+
+import numpy as np
+
+from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.job import Inference, InferenceJob
+from firmware_model.driver.pmu import PmuMonitor
+from firmware_model.tflm.interpreter import ProfilerEvent
+from firmware_model.tflm.memory import Slot
+from firmware_model.tflm.model import Tensor
+
+ACTIVE, IDLE, ARENA_BYTES, CPU_CYCLES = 123_456, 789, 4321, 130_500
+EVENTS = (ProfilerEvent("ethos-u", 125_000), ProfilerEvent("SOFTMAX", 5500))
+
+
+class ConfigRegister:
+    def __init__(self, product):
+        self.product = product
+
+    def read_register(self, offset):
+        return self.product << 28
+
+
+def noise(*shape, dtype=np.int8):
+    return np.random.default_rng(shape).integers(-128, 128, shape).astype(dtype)
+
+
+def inference_of(outputs, log_format="core-22.02", *, product=0, **job):
+    slots, address = [], 0x31000000
+    for array in outputs:
+        slots.append(Slot(Tensor("output", array.shape, array.dtype), address, array))
+        address += array.nbytes
+    monitor = None
+    if product is not None:
+        events = DIALECTS[log_format].pmu_events.get(product, ())
+        monitor = PmuMonitor(ConfigRegister(product), events)
+        known = {"NPU_ACTIVE": ACTIVE, "NPU_IDLE": IDLE}
+        monitor.counts.update({name: known.get(name, 1000 + n) for n, name in enumerate(events)})
+        monitor.cycles, monitor.invocations = ACTIVE + IDLE, 1
+    return Inference(InferenceJob("kws", **job), slots, ARENA_BYTES, EVENTS, CPU_CYCLES, monitor)
+
+
+def uart(text):
+    return text.replace("\n", "\r\n").encode()
+
+
+def printed(log_format, outputs, **settings):
+    return uart(DIALECTS[log_format].report(inference_of(outputs, log_format, **settings)))
