@@ -61,11 +61,12 @@ class Work:
     kind: Routine | str  # a string is an operator's name, such as CONV_2D
     name: str = ""  # the layer that the time belongs to
     macs: int = 0
-    elements: int = 0  # that are written; for a pool or a reduction, that are read
+    elements: int = 0  # that are written; for a reduction, that are read
     size_bytes: int = 0
     dtype: str = "int8"
-    window: int = 1  # the height times the width of a convolution's kernel
+    window: int = 1  # the height times the width of a convolution's or a pool's kernel
     channels: int = 1  # the length of the output's last axis
+    weight_bytes: int = 0  # of the constants of an operator that has MACs
     broadcasts: bool = False  # the inputs of an elementwise operator differ in shape
     note: str = ""  # why the operator is on the host, where that is known
 

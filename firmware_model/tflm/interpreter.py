@@ -94,8 +94,8 @@ class Interpreter:
             self._note("" if self._computes else GUESSED_PATHS.get(operator.name, ""))
             return self._control_flow.step(node, work, [self._callee(n) for n in called])
         with np.errstate(all="ignore"):
-            kernel = self._kernels.resolve(node, work)
-        self._note(self._kernels.caveat(node))
+            kernel, note = self._kernels.resolve(node, work)
+        self._note(note)
         return partial(_run_on_host, node, kernel if self._computes else None, work)
 
     def _callee(self, number: int) -> Callee:

@@ -13,6 +13,7 @@ from threading import Timer
 import numpy as np
 
 from firmware_model.tflm.kernels import litert_worker
+from firmware_model.tflm.kernels.rewrites import as_tflite_micro
 from firmware_model.tflm.model import Model, Subgraph
 from firmware_model.tflm.node import Kernel, Node
 from firmware_model.tflm.writer import write_tflite
@@ -100,7 +101,8 @@ def _alone(node: Node, fed: list[int], state: list[int]) -> Model:
     )
     tensors = tuple(node.subgraph.tensors[index] for index in used)
     operator = replace(operator, inputs=inputs, outputs=outputs, intermediates=intermediates)
-    return Model((Subgraph(tensors, (operator,), model_inputs, outputs + model_state),))
+    alone = Subgraph(tensors, (operator,), model_inputs, outputs + model_state)
+    return Model((as_tflite_micro(alone),))
 
 
 def _first_cause(error: str) -> str:

@@ -23,7 +23,8 @@ _GATE_SCALE, _UNIT_SCALE = 2.0**-12, 2.0**-15
 
 def is_plain(node: Node) -> bool:
     """TFLite Micro has no peepholes, projection, layer normalisation or coupled gates."""
-    return {at for at, index in enumerate(node.operator.inputs) if index >= 0} == _PLAIN_INPUTS
+    given = {at for at, index in enumerate(node.operator.inputs) if index >= 0}
+    return node.operator.name == "UNIDIRECTIONAL_SEQUENCE_LSTM" and given == _PLAIN_INPUTS
 
 
 def lstm(node: Node) -> Kernel:

@@ -3,10 +3,12 @@
 from math import prod
 
 from firmware_model.hal import Routine, Work
+from firmware_model.tflm.kernels import fixed_point
 from firmware_model.tflm.kernels.movement import COPY
+from firmware_model.tflm.model import Tensor
 from firmware_model.tflm.node import Node
 
-POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
+_POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
 # The input that holds the data, where that is not the first.
 _DATA_INPUT = {"TRANSPOSE_CONV": 2, "SPLIT": 1, "ASSIGN_VARIABLE": 1, "FILL": 1, "SELECT_V2": 1}
 _READS_ALL = frozenset({
@@ -26,27 +28,35 @@ def work_of(node: Node) -> Work:
     if name in _READS_ALL:
         read = max(node.inputs, key=lambda array: array.size)
         elements, size_bytes = read.size, read.nbytes
+    macs = _macs(node)
     return Work(
         Routine.COPY if name == COPY else name,
         node.output_tensor().name if node.outputs else name,
-        macs=_macs(node),
+        macs=macs,
+        weight_bytes=sum(t.size_bytes for t in _constants(node)) if macs else 0,
         elements=elements,
         size_bytes=size_bytes,
         dtype="int8" if data is None else data.dtype.name,
         window=_window(node),
         channels=(node.outputs[0].shape or (1,))[-1] if node.outputs else 1,
         broadcasts=name in _BROADCASTING and node.inputs[0].shape != node.inputs[1].shape,
+        note=fixed_point.REASONS.get(name, ""),
     )
+
+
+def _constants(node: Node) -> list[Tensor]:
+    tensors = (node.subgraph.tensors[index] for index in node.operator.inputs if index >= 0)
+    return [tensor for tensor in tensors if tensor.data]
 
 
 def _window(node: Node) -> int:
     name, options = node.operator.name, node.operator.options
-    if name in POOLS:
+    if name in _POOLS:
         _, height, width, _ = node.inputs[0].shape
         return int(
             max(min(options.filterHeight, height), 1) * max(min(options.filterWidth, width), 1)
         )
-    if name in ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):
+    if name in ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", fixed_point.CONVOLUTION):
         return prod(node.inputs[1].shape[1:3])
     return 1
 
@@ -67,8 +77,9 @@ def _macs(node: Node) -> int:
             return int(outputs[0].size * inputs[0].shape[-2 if transposed else -1])
         case "SVDF" | "RNN":
             return len(inputs[0]) * (inputs[1].size + inputs[2].size)
+        case name if name in fixed_point.KERNELS:
+            return fixed_point.macs(node)
         case name if "LSTM" in name or name.endswith("_RNN"):
-            tensors = [node.subgraph.tensors[i] for i in node.operator.inputs if i >= 0]
-            weights = sum(prod(t.shape) for t in tensors if t.data and len(t.shape) == 2)
+            weights = sum(prod(t.shape) for t in _constants(node) if len(t.shape) == 2)
             return prod(inputs[0].shape[:-1]) * weights
     return 0

@@ -1,0 +1,55 @@
+"""Restate one operator so that LiteRT accepts it and computes what TFLite Micro does."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from firmware_model.tflm.model import Quantization, Subgraph, Tensor
+
+# TFLite Micro moves the bytes of these without a look at their scales. So it also pads
+# SPACE_TO_BATCH_ND with 0, and not with the zero point.
+_IGNORE_SCALES = frozenset(
+    {"BATCH_TO_SPACE_ND", "FILL", "MIRROR_PAD", "PACK", "SPACE_TO_BATCH_ND", "UNPACK"}
+)
+_INT32 = 2  # TensorType in the TFLite schema
+
+
+def as_tflite_micro(alone: Subgraph) -> Subgraph:
+    (operator,) = alone.operators
+    dtype = alone.tensors[operator.outputs[0]].dtype
+    if operator.name in _IGNORE_SCALES and dtype in (np.int8, np.int16):
+        unit = Quantization((1.0,), (0,))
+        return replace(alone, tensors=tuple(replace(t, quantization=unit) for t in alone.tensors))
+    if operator.name in ("ADD", "SUB") and operator.options:
+        options = copy(operator.options)
+        options.potScaleInt16 = False  # a shortcut for powers of two, which rounds differently
+        return replace(alone, operators=(replace(operator, options=options),))
+    if operator.name in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+        return _with_bias(alone)
+    return alone
+
+
+def _with_bias(alone: Subgraph) -> Subgraph:
+    """LiteRT needs one, and for a depthwise convolution of int16 it must have 64 bits."""
+    (operator,) = alone.operators
+    source, weights, bias = (*operator.inputs, -1)[:3]
+    output, depthwise = alone.tensors[operator.outputs[0]], operator.name != "CONV_2D"
+    if bias < 0:
+        wide = output.dtype == np.int16 and operator.options.quantizedBiasType != _INT32
+        dtype = "float32" if output.dtype.kind == "f" else "int64" if wide else "int32"
+        values, quantization = np.zeros(output.shape[-1], dtype), None
+        if (given := alone.tensors[source].quantization) and (
+            stored := alone.tensors[weights].quantization
+        ):
+            quantization = Quantization((given.scale * stored.scale,), (0,))
+    elif (stated := alone.tensors[bias]).data:
+        values, quantization = np.frombuffer(stated.data, stated.dtype), stated.quantization
+        values = values[: stated.size_bytes // values.itemsize]
+    else:
+        return alone
+    if depthwise and output.dtype == np.int16:
+        values = values.astype(np.int64)
+    tensor = Tensor("bias", values.shape, values.dtype, quantization, values.tobytes())
+    operator = replace(operator, inputs=(source, weights, len(alone.tensors)))
+    return replace(alone, tensors=(*alone.tensors, tensor), operators=(operator,))
