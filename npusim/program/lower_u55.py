@@ -231,5 +231,6 @@ def _blocking(command: Command, registers: Registers, spec: NpuSpec) -> Blocking
         ),
         blockdep=bits(registers["BLOCKDEP"], 0, 2),
         wide_accumulators=bits(registers["ACC_FORMAT"], 0, 2) == 1,
+        folds_one_row=command.name == "OP_CONV" and registers["KERNEL_HEIGHT_M1"] == 0,
         buffer_layout=(registers["IFM_IB_END"], registers["AB_START"]),
     )

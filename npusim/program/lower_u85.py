@@ -204,7 +204,7 @@ def _convolution(
     else:
         traversal, order = Traversal.DEPTH_FIRST, WeightOrder(blocking.slice_depth, run_depth, 1)
     phased = traversal is not Traversal.DEPTH_FIRST
-    order = replace(order, splits_microblocks=True, serpentine=True, groups_stride_phases=phased)
+    order = replace(order, splits_microblocks=True, groups_stride_phases=phased)
     fast = bool(registers["WEIGHT_FORMAT"] & 1)
     names = ("WEIGHT", "WEIGHT1", "WEIGHT2", "WEIGHT3")[: 1 if fast else spec.decoders]
     streams = tuple(registers.span(name, "WEIGHT") for name in names)
@@ -271,4 +271,5 @@ def _blocking(command: Command, registers: Registers, spec: NpuSpec) -> Blocking
         slice_depth=slice_depth,
         blockdep=bits(registers["BLOCKDEP"], 0, 3),
         wide_accumulators=bits(registers["ACC_FORMAT"], 0, 2) == 1,
+        serpentine=True,
     )

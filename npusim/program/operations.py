@@ -119,7 +119,6 @@ class WeightOrder:
     tap_multiple: int  # a sub-kernel's taps are padded to a multiple of this
     idle_taps: int = 0  # empty taps after each such group
     splits_microblocks: bool = False  # streams share each microblock, or have their own
-    serpentine: bool = False  # input slices and rows of taps run back and forth
     groups_stride_phases: bool = False
 
 
@@ -230,6 +229,8 @@ class Blocking:
     slice_depth: int  # input channels in one job of a convolution or reduce-sum
     blockdep: int
     wide_accumulators: bool
+    serpentine: bool = False  # input slices, and rows of taps, run back and forth
+    folds_one_row: bool = False  # a 2x2 microblock acts as 1x4 on an output of one row
     buffer_layout: tuple[int, ...] = ()  # a change of layout drains the pipeline
 
 

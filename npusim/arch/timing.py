@@ -1,0 +1,196 @@
+"""Each NPU's timing rules, as data for the one timing engine.
+
+Every figure is marked with its origin: [Vela] its cost model or tables, [driver] Arm's
+configuration headers, [counters] derived from measured PMU counters, [fitted] fitted to the
+measurements of docs/accuracy.md, [guessed] assumed, with no measurement that tests it.
+"""
+
+from dataclasses import dataclass, replace
+from math import inf
+
+from npusim.arch.spec import U55, U85, NpuSpec
+
+
+@dataclass(frozen=True)
+class TimingRules:
+    # The command sequencer
+    command_buffer_bytes: int
+    parser_words_per_cycle: float
+    kernels_in_flight: int
+    dmas_in_flight: int
+    # The AXI ports; pairs are for the SRAM port and the external one
+    burst_bytes: int
+    max_reads: tuple[int, int]
+    max_writes: tuple[int, int]
+    added_latency_cycles: int  # the NPU's own share of a round trip
+    least_latency_cycles: int
+    dma_buffer_bytes: int
+    # The input unit
+    input_jobs_ahead: int
+    input_buffer_bytes: float
+    input_kept_slices: int  # stay in the buffer from one block of channels to the next
+    input_bursts_in_flight: float
+    input_window_bytes: float
+    input_bytes_per_cycle: float  # for each core
+    shares_subkernel_rows: bool  # rows that two sub-kernels need are read once
+    operand_buffer_bytes: int  # 0 if elementwise operands go through the input buffer
+    # The weight decoder
+    weight_buffer_bytes: int
+    weights_per_cycle: float  # for each decoder
+    decoder_bytes_per_cycle: float  # of the compressed stream, for each decoder
+    fast_weights_per_cycle: float  # of the fast format with 8 bits a weight
+    # The MAC array
+    step_cycles: int  # lost at each new set of weights
+    least_taps_share: float  # what a partial group of taps costs at least, of a whole one
+    depthwise_taps_per_cycle: int
+    least_pooling_cycles: int
+    accumulator_blocks: int
+    # The output unit
+    scale_buffer_bytes: int
+    output_cycles: tuple[tuple[str, float], ...]  # an element and core; the first trait that fits
+    output_floors: tuple[tuple[str, float], ...]  # at least this, for each trait that fits
+    output_granule: tuple[int, int]  # work is rounded up to this width and depth
+    output_steps: int  # it starts on a block once one such part of it has left the MACs
+    output_block_cycles: int
+    completion_cycles: int  # from a block's last write until a later job may read it
+
+
+def timing_rules(spec: NpuSpec) -> TimingRules:
+    return _u85(spec) if spec.family == U85 else _u55_u65(spec)
+
+
+_U55_TRAITS = (
+    "binary 32-bit",
+    "unary 32-bit",
+    "multiply to 32 bits",
+    "multiply or wide accumulators",
+    "add with wide scaling",
+    "add",
+    "max pool",
+    "any",
+)
+_U55_OUTPUT_CYCLES = {  # [Vela], by MACs a core
+    32: (3, 2, 3, 3, 6, 4, 1, 2),
+    64: (1.5, 1, 1.5, 1.5, 3, 2, 0.5, 1),
+    128: (1.25, 0.75, 0.75, 0.75, 1.5, 1, 0.25, 0.5),
+    256: (1.125, 0.625, 0.5, 0.375, 0.75, 0.5, 0.125, 0.25),
+}
+
+
+def _u55_u65(spec: NpuSpec) -> TimingRules:
+    rates = _U55_OUTPUT_CYCLES[spec.macs // spec.cores]
+    u55 = TimingRules(
+        command_buffer_bytes=128,  # [fitted]
+        parser_words_per_cycle=1,  # [guessed]
+        kernels_in_flight=2,  # [Vela]
+        dmas_in_flight=1,  # [Vela]
+        burst_bytes=64,  # [driver]
+        max_reads=(32, 32),  # [driver]
+        max_writes=(16, 16),  # [driver]
+        added_latency_cycles=0,
+        least_latency_cycles=4,  # [guessed]
+        dma_buffer_bytes=2048,  # [fitted]
+        input_jobs_ahead=3,  # [fitted]
+        input_buffer_bytes=inf,  # Vela sizes the blocks to fit
+        input_kept_slices=2,  # [counters]
+        input_bursts_in_flight=4,  # [fitted]
+        input_window_bytes=inf,
+        input_bytes_per_cycle=8,  # [fitted]
+        shares_subkernel_rows=False,  # [counters]
+        operand_buffer_bytes=0,
+        weight_buffer_bytes=2048 * spec.cores,  # [guessed]
+        weights_per_cycle=8,  # [Vela]
+        decoder_bytes_per_cycle=inf,
+        fast_weights_per_cycle=inf,  # there is no such format
+        step_cycles=1,  # [fitted]
+        least_taps_share=1,  # [Vela]
+        depthwise_taps_per_cycle=1,  # [Vela]
+        least_pooling_cycles=4,  # [Vela]
+        accumulator_blocks=2,  # [Vela]
+        scale_buffer_bytes=256 * spec.cores,  # [Vela]
+        output_cycles=tuple(zip(_U55_TRAITS, rates, strict=True)),
+        output_floors=(("table", 1),),  # [Vela]
+        output_granule=(1, 8),  # [fitted]
+        output_steps=1,  # [Vela]
+        output_block_cycles=0,
+        completion_cycles=96,  # [fitted]
+    )
+    if spec.family == U55:
+        return u55
+    return replace(
+        u55,
+        dmas_in_flight=2,  # [Vela]
+        burst_bytes=128,  # [fitted]
+        max_reads=(64, 64),  # [driver]
+        max_writes=(32, 32),  # [driver]
+        input_bursts_in_flight=inf,  # [fitted]
+    )
+
+
+_U85_TRAITS = (
+    "16-bit resize",
+    "resize",
+    "32-bit chain link",
+    "to 64 bits",
+    "binary 32-bit to 32 bits",
+    "binary 32-bit",
+    "to 32 bits",
+    "to 16 bits",
+    "any",
+)
+_U85_OUTPUTS_PER_CYCLE = {  # [Vela]
+    128: (1, 2, 1, 1, 1, 1, 2, 2, 2),
+    256: (2, 4, 2, 2, 2, 2, 4, 4, 4),
+    512: (4, 8, 4, 2, 4, 4, 4, 8, 8),
+    1024: (8, 16, 8, 2, 4, 8, 4, 8, 16),
+    2048: (16, 32, 16, 4, 8, 16, 8, 16, 32),
+}
+_U85_BUFFERS = {  # [Vela]: the input buffer in KiB; then DMA, operands, weights and IFM in beats
+    128: (8, 64, 64, 128, 104),
+    256: (16, 104, 104, 128, 128),
+    512: (16, 128, 128, 256, 128),
+    1024: (16, 256, 256, 416, 256),
+    2048: (32, 256, 256, 512, 256),
+}
+
+
+def _u85(spec: NpuSpec) -> TimingRules:
+    input_kib, dma, operands, weights, ifm = _U85_BUFFERS[spec.macs]
+    rates = [1 / outputs for outputs in _U85_OUTPUTS_PER_CYCLE[spec.macs]]
+    beat = spec.beat_bytes
+    return TimingRules(
+        command_buffer_bytes=1024,  # [fitted]
+        parser_words_per_cycle=2,  # [fitted]
+        kernels_in_flight=2,  # [Vela]
+        dmas_in_flight=4,  # [Vela]
+        burst_bytes=256,  # [driver]
+        max_reads=(12, 64 if spec.macs > 256 else 32),  # [driver]
+        max_writes=(16, 32),  # [driver]
+        added_latency_cycles=16,  # [fitted]
+        least_latency_cycles=0,
+        dma_buffer_bytes=dma * beat,
+        input_jobs_ahead=4,  # [counters]
+        input_buffer_bytes=input_kib * 1024,
+        input_kept_slices=4,  # [counters]
+        input_bursts_in_flight=inf,
+        input_window_bytes=ifm * beat,
+        input_bytes_per_cycle=inf,
+        shares_subkernel_rows=True,  # [counters]
+        operand_buffer_bytes=operands * beat,
+        weight_buffer_bytes=weights * beat,
+        weights_per_cycle=16,  # [counters]
+        decoder_bytes_per_cycle=8,  # [fitted]
+        fast_weights_per_cycle=32,  # [Vela]
+        step_cycles=0,
+        least_taps_share=0.4,  # [counters]
+        depthwise_taps_per_cycle=2,  # [fitted]
+        least_pooling_cycles=2,  # [guessed]
+        accumulator_blocks=2,  # [Vela]
+        scale_buffer_bytes=256,  # [Vela]
+        output_cycles=(("divide", 33), *zip(_U85_TRAITS, rates, strict=True)),
+        output_floors=(("swaps width", 2 * rates[-1]),),  # [Vela]
+        output_granule=(2, 16) if spec.macs >= 1024 else (1, 8),  # [counters]
+        output_steps=4,  # [fitted]
+        output_block_cycles=32,  # [fitted]
+        completion_cycles=80,  # [fitted]
+    )

@@ -1,0 +1,185 @@
+"""A board or reference system: its NPU, host CPU and memories."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from firmware_model.hal import Area
+from npusim.arch.spec import NPUS, NpuSpec
+from npusim.config.base import Settings, suggest
+
+NO_NPU = "none"
+SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM = MEMORY_MODES = "Shared_Sram", "Sram_Only", "Dedicated_Sram"
+CPUS = ("cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55", "cortex-m85")
+
+
+def one_of(*names: str) -> BeforeValidator:
+    """Accept a name in any letter case, and suggest the nearest for a wrong one."""
+    by_spelling = {name.lower(): name for name in names}
+
+    def spelled(value: Any) -> str:
+        if not isinstance(value, str) or value.lower() not in by_spelling:
+            raise ValueError(f"there is no '{value}'; {suggest(str(value), list(names))}")
+        return by_spelling[value.lower()]
+
+    return BeforeValidator(spelled, json_schema_input_type=Literal[names])
+
+
+NpuName = Annotated[str, one_of(*NPUS, NO_NPU)]
+MemoryMode = Annotated[str, one_of(*MEMORY_MODES)]
+Megahertz = Annotated[float, Field(ge=0.01, le=100_000)]
+Cycles = Annotated[float, Field(ge=0, le=10_000_000)]
+Count = Annotated[int, Field(ge=0, le=10_000_000)]
+
+
+class Memory(Settings):
+    """A memory as the NPU sees it. The limits and the pulse are those of Arm's timing adapter."""
+
+    kind: Annotated[str, one_of("sram", "flash", "dram")]
+    """The NPU cannot write to flash, which also stands for MRAM."""
+    port: Literal[0, 1]
+    """The NPU's port that leads here: 0 is AXI0 (SRAM on U85), 1 is AXI1 (EXT)."""
+    size_kib: Annotated[int, Field(gt=0, le=1 << 30)]
+    """What a model may use."""
+    base_address: Annotated[int, Field(ge=0, lt=1 << 40)] | None = None
+    """Where it starts, which shows in the firmware's log."""
+    clock_mhz: Megahertz | None = None
+    """The clock that its latencies and bytes a cycle count in. Without one, the NPU's."""
+    bytes_per_cycle: Annotated[float, Field(ge=0.001)] | None = None
+    """What it can deliver to each port. Without a value, a whole beat."""
+    read_latency_cycles: Cycles = 0
+    """From a request to its first data (RLATENCY)."""
+    write_latency_cycles: Cycles = 0
+    """From a write to its response (WLATENCY)."""
+    max_reads: Count = 0
+    """Reads in flight on each port (MAXR); 0 leaves only the NPU's own limit."""
+    max_writes: Count = 0
+    """Writes in flight on each port (MAXW); 0 leaves only the NPU's own limit."""
+    max_transfers: Count = 0
+    """Reads and writes together in flight on each port (MAXRW); 0 is no limit."""
+    pulse_on_cycles: Count = 0
+    """NPU cycles of each period in which new requests pass (PULSE_ON); 0 is always."""
+    pulse_off_cycles: Count = 0
+    """NPU cycles of each period in which they are held (PULSE_OFF)."""
+    bandwidth_cap_beats: Count = 0
+    """Beats that each port may move in a period (BWCAP); 0 is no limit."""
+    other_traffic_mb_s: Annotated[float, Field(ge=0)] = 0
+    """Bandwidth that another bus master, such as a camera, takes all the time."""
+
+    @model_validator(mode="after")
+    def _has_a_period(self) -> Self:
+        if (self.bandwidth_cap_beats or self.pulse_off_cycles) and not self.pulse_on_cycles:
+            raise ValueError("bandwidth_cap_beats and pulse_off_cycles need pulse_on_cycles")
+        return self
+
+
+class DriverCosts(Settings):
+    """The CPU cycles that one call of the NPU driver takes."""
+
+    setup_cycles: Cycles = 0
+    """Checking the payload and resetting the NPU, before the PMU starts to count."""
+    start_cycles: Cycles = 0
+    """Writing the registers, while the PMU counts the NPU as idle."""
+    interrupt_cycles: Cycles = 0
+    """From the NPU's interrupt until the PMU stops."""
+    cache_cycles: Cycles = 0
+    """Cleaning the data cache before the call, and again invalidating it after."""
+    cache_cycles_per_kib: Cycles = 0
+    """More for each of the two, for every KiB of scratch, where that is done by address."""
+
+
+class NpuTiming(Settings):
+    """Changes to the NPU itself. With any of them set, the hardware is hypothetical."""
+
+    weights_per_cycle: Annotated[float, Field(ge=0.01)] | None = None
+    """What each weight decoder delivers."""
+    weight_buffer_bytes: Annotated[int, Field(ge=64)] | None = None
+    """How far weights are fetched ahead."""
+    scale_buffer_bytes: Annotated[int, Field(ge=64)] | None = None
+    """How far biases and scales are fetched ahead."""
+    command_buffer_bytes: Annotated[int, Field(ge=64)] | None = None
+    """How far commands are fetched ahead."""
+    dma_buffer_bytes: Annotated[int, Field(ge=64)] | None = None
+    """The data that a DMA can have in flight."""
+    max_reads: Annotated[int, Field(ge=1)] | None = None
+    """The reads that the NPU can have in flight on each port."""
+    max_writes: Annotated[int, Field(ge=1)] | None = None
+    """The writes that the NPU can have in flight on each port."""
+
+
+class Platform(Settings):
+    """The system that a model runs on."""
+
+    name: str = "custom"
+    """What reports call it."""
+    description: str = ""
+    """One line for the list of presets."""
+    npu: NpuName
+    """The NPU, by Vela's name, or "none" to run everything on the CPU."""
+    npus: tuple[NpuName, ...] = ()
+    """The NPUs that the system comes with, if more than one. A compiled model picks its own."""
+    npu_mhz: Megahertz
+    """The NPU's clock."""
+    cpu: Annotated[str, one_of(*CPUS)] = "cortex-m55"
+    """The host CPU."""
+    cpu_mhz: Megahertz | None = None
+    """The CPU's clock. Without one, the NPU's."""
+    memory_mode: MemoryMode = SHARED_SRAM
+    """Vela's memory mode, which decides where weights, arena and fast scratch go."""
+    weights_in: str | None = None
+    """The memory that holds the model, if not the memory mode's usual one."""
+    arena_in: str | None = None
+    """The memory that holds the arena, if not the memory mode's usual one."""
+    sram_only_port: Literal[0, 1] = 0
+    """The port through which the NPU reads a model that is in SRAM."""
+    sram_budget_kib: Annotated[int, Field(gt=0, le=1 << 22)] | None = None
+    """The SRAM that Vela should plan for (its arena cache size)."""
+    optimise: Annotated[str, one_of("Performance", "Size")] = "Performance"
+    """Vela's strategy."""
+    enforce_sizes: bool = True
+    """Whether a model that overflows a memory fails, as on a board, or only gets a note."""
+    uart_baud: Annotated[int, Field(ge=1)] = 115_200
+    """The UART's speed, at ten bits a character."""
+    memories: dict[str, Memory]
+    """The memories that the NPU can reach, by name. The first of a kind is the usual one."""
+    driver: DriverCosts = Field(default_factory=DriverCosts)
+    """The host's time for each call of the NPU."""
+    npu_timing: NpuTiming = Field(default_factory=NpuTiming)
+    """Hypothetical changes to the NPU."""
+    origins: dict[str, str] = Field(default_factory=dict)
+    """Where values came from, by key: "measured: ...", "vendor: ..." or "assumed: ..."."""
+
+    @model_validator(mode="after")
+    def _can_place_everything(self) -> Self:
+        for key, name in (("weights_in", self.weights_in), ("arena_in", self.arena_in)):
+            if name is not None and name not in self.memories:
+                raise ValueError(f"{key}: no memory '{name}'; {suggest(name, list(self.memories))}")
+        if not self._first("sram"):
+            raise ValueError("memories: one must be of kind 'sram'")
+        return self
+
+    @property
+    def spec(self) -> NpuSpec | None:
+        return NPUS.get(self.npu)
+
+    @property
+    def host_mhz(self) -> float:
+        return self.cpu_mhz or self.npu_mhz
+
+    def memory_of(self, area: Area) -> str:
+        sram = self._first("sram")
+        if area is Area.CONSTANTS:
+            external = self._first("flash") or self._first("dram") or sram
+            return self.weights_in or (sram if self.memory_mode == SRAM_ONLY else external)
+        if area is Area.ARENA:
+            dedicated = self.memory_mode == DEDICATED_SRAM
+            return self.arena_in or (dedicated and self._first("dram")) or sram
+        return sram
+
+    def port_of(self, area: Area) -> int:
+        memory = self.memories[self.memory_of(area)]
+        in_sram = area is Area.CONSTANTS and memory.kind == "sram"
+        return max(memory.port, self.sram_only_port) if in_sram else memory.port
+
+    def _first(self, kind: str) -> str:
+        return next((name for name, memory in self.memories.items() if memory.kind == kind), "")

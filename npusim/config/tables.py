@@ -1,0 +1,73 @@
+"""Nested tables of settings: read them from TOML, merge them, and set one key."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from firmware_model.errors import BadInput
+from npusim.files import decode_text, read_bytes
+
+Table: TypeAlias = dict[str, Any]
+
+_LARGEST_TOML_BYTES = 16 << 20
+_DEEPEST_KEY = 32
+
+
+def read_toml(path: Path) -> Table:
+    text = decode_text(read_bytes(path, _LARGEST_TOML_BYTES), path)
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        hint = "; write a path with / or in single quotes" if "\\" in text else ""
+        raise BadInput(f"{path}: not valid TOML: {error}{hint}") from None
+    except RecursionError:
+        raise BadInput(f"{path}: nested too deeply") from None
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:
+    result = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both_tables else value
+    return result
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the text itself, so that names need no quotes."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return text.strip()
+
+
+def with_key(table: Mapping[str, Any], key: str, value: Any) -> Table:
+    """A copy with a dotted key set. In a list, a part is a position or a name; else all change."""
+    parts = key.strip().split(".")
+    if not all(parts) or len(parts) > _DEEPEST_KEY:
+        raise BadInput(f"'{key:.80}' is not a key such as platform.npu_mhz")
+    result: Table = _assigned(table, parts, value, key)
+    return result
+
+
+def _assigned(node: Any, parts: list[str], value: Any, key: str) -> Any:
+    if not parts:
+        return value
+    part, *rest = parts
+    if isinstance(node, list):
+        chosen = [
+            n
+            for n, item in enumerate(node)
+            if part == str(n) or (isinstance(item, Mapping) and item.get("name") == part)
+        ]
+        if not chosen and rest and part.isdigit():
+            raise BadInput(f"{key}: there is no entry {part}; they count from 0")
+        if not chosen:
+            return [_assigned(item, parts, value, key) for item in node]
+        return [
+            _assigned(item, rest, value, key) if n in chosen else item
+            for n, item in enumerate(node)
+        ]
+    if not isinstance(node, Mapping):
+        raise BadInput(f"{key}: '{part}' is under a value, not a table")
+    return {**node, part: _assigned(node.get(part, {}), rest, value, key)}

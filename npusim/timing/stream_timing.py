@@ -1,0 +1,159 @@
+"""Time a schedule on some memories, and sum up what happened."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from npusim.program.operations import Dma, Kernel
+from npusim.timing.pipeline import Pipeline
+from npusim.timing.port import PortTiming
+from npusim.timing.schedule import COMMAND_REGION, Demand, Schedule
+
+MACS, WEIGHT_DECODER, OUTPUT_UNIT, WAITING = "macs", "weight decoder", "output unit", "waiting"
+_WRITERS = ("output", "dma write")
+
+
+@dataclass(frozen=True)
+class StepTiming:
+    """A kernel or chain with the DMAs before it, or the DMAs after the last kernel."""
+
+    operations: tuple[Kernel | Dma, ...]
+    start: int  # where the step before it ended, so that the steps add up to the whole
+    end: int
+    busy_cycles: Mapping[str, float]  # of each unit and memory, were it never held up
+    memory_bytes: Mapping[str, float]
+
+
+class Traffic(NamedTuple):
+    beats: int
+    bursts: int
+
+
+class Activity(NamedTuple):
+    """A stretch of one unit's or port's work, for a timeline."""
+
+    track: str
+    name: str
+    start: float
+    end: float
+    offset: int | None = None  # of the command that it belongs to
+    size_bytes: float = 0
+
+
+@dataclass(frozen=True)
+class StreamTiming:
+    active_cycles: int
+    steps: tuple[StepTiming, ...]
+    traffic: Mapping[tuple[int, bool], Traffic]  # by AXI port, and whether it is written
+    unit_cycles: Mapping[str, int]
+    stall_cycles: Mapping[str, int]
+    memory_busy_cycles: Mapping[str, float]
+    pipeline: Pipeline = field(repr=False, compare=False)
+
+    def activities(self) -> Iterator[Activity]:
+        run, schedule = self.pipeline, self.pipeline.schedule
+        kernels = [d.operations[0] for d in schedule.demands if isinstance(d.operations[0], Kernel)]
+        for job, start, end in zip(schedule.jobs, run.mac_started, run.mac_left, strict=False):
+            kernel = kernels[job.kernel]
+            if job.uses_macs:
+                yield Activity("MAC array", kernel.name, start, end, kernel.offset)
+            if decoding := job.job.decode_cycles:
+                yield Activity(WEIGHT_DECODER, kernel.name, start, start + decoding, kernel.offset)
+        for block, start, end in zip(
+            schedule.blocks, run.output_started, run.output_left, strict=False
+        ):
+            kernel = kernels[schedule.jobs[block.last_job].kernel]
+            yield Activity(OUTPUT_UNIT, kernel.name, start, end, kernel.offset)
+        for unit, port, start, end, beats in run.transfers:
+            size_bytes = beats * schedule.spec.beat_bytes
+            yield Activity(f"{port.memory}: {unit}", unit, start, end, None, size_bytes)
+
+
+def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> StreamTiming:
+    pipeline = Pipeline(schedule, regions)
+    pipeline.run()
+    demands = schedule.demands
+    memory_busy: dict[str, float] = {}
+    for timing, port in pipeline.ports.items():
+        memory_busy[timing.memory] = max(memory_busy.get(timing.memory, 0), port.busy_cycles)
+    return StreamTiming(
+        round(pipeline.end),
+        tuple(_steps(pipeline, regions)),
+        _traffic(schedule, regions),
+        {
+            MACS: round(sum(demand.mac_cycles for demand in demands)),
+            WEIGHT_DECODER: round(sum(demand.decode_cycles for demand in demands)),
+            OUTPUT_UNIT: round(sum(demand.output_cycles for demand in demands)),
+        },
+        {cause: round(cycles) for cause, cycles in pipeline.stalls.items()},
+        memory_busy,
+        pipeline,
+    )
+
+
+def bound(busy_cycles: Mapping[str, float], cycles: float) -> str:
+    """The busiest unit or memory, unless even that is idle most of the time."""
+    busiest = max(busy_cycles, key=busy_cycles.__getitem__)
+    return busiest if 2 * busy_cycles[busiest] >= cycles else WAITING
+
+
+def _steps(pipeline: Pipeline, regions: Mapping[int, PortTiming]) -> Iterator[StepTiming]:
+    demands, ends = pipeline.schedule.demands, iter(pipeline.kernel_finished)
+    group: list[Demand] = []
+    start = 0
+    for demand in demands:
+        group.append(demand)
+        if demand is demands[-1]:
+            yield _step(pipeline, regions, group, start, round(pipeline.end))
+        elif isinstance(demand.operations[0], Kernel):
+            end = round(next(ends))
+            yield _step(pipeline, regions, group, start, end)
+            group, start = [], end
+
+
+def _step(
+    pipeline: Pipeline, regions: Mapping[int, PortTiming], group: list[Demand], start: int, end: int
+) -> StepTiming:
+    port_cycles: defaultdict[tuple[str, bool], float] = defaultdict(float)
+    memory_bytes: defaultdict[str, float] = defaultdict(float)
+    for demand in group:
+        for unit, transfers in demand.transfers.items():
+            for transfer, count in transfers.items():
+                if transfer.beats and transfer.region in regions:
+                    port, cycles = pipeline.unhindered_cycles(unit, transfer)
+                    port_cycles[port.memory, unit in _WRITERS] += count * cycles
+                    memory_bytes[port.memory] += (
+                        count * transfer.beats * pipeline.schedule.spec.beat_bytes
+                    )
+    last = group[-1]
+    busy = {
+        MACS: last.mac_cycles,
+        WEIGHT_DECODER: last.decode_cycles,
+        OUTPUT_UNIT: last.output_cycles,
+    }
+    for (memory, _), cycles in port_cycles.items():  # reads and writes go side by side
+        busy[memory] = max(busy.get(memory, 0), cycles)
+    operations = tuple(operation for demand in group for operation in demand.operations)
+    return StepTiming(operations, start, end, busy, dict(memory_bytes))
+
+
+def _traffic(
+    schedule: Schedule, regions: Mapping[int, PortTiming]
+) -> dict[tuple[int, bool], Traffic]:
+    beats: dict[tuple[int, bool], float] = Counter()
+    bursts: dict[tuple[int, bool], float] = Counter()
+    commands = regions[COMMAND_REGION].axi_port, False
+    beats[commands] += schedule.command_beats
+    bursts[commands] += (
+        schedule.command_beats * schedule.spec.beat_bytes / schedule.rules.burst_bytes
+    )
+    for demand in schedule.demands:
+        for unit, transfers in demand.transfers.items():
+            for transfer, count in transfers.items():
+                if transfer.region in regions:
+                    key = regions[transfer.region].axi_port, unit in _WRITERS
+                    beats[key] += count * transfer.beats
+                    bursts[key] += count * transfer.bursts
+    keys = [(port, writes) for port in (0, 1) for writes in (False, True)]
+    return {key: Traffic(round(beats[key]), round(bursts[key])) for key in keys}
