@@ -55,6 +55,7 @@ class Passages:
             self._unended_characters += len(text)
 
     def _take(self, ending: str) -> Passage:
-        text = "".join([*self._unended, ending])
+        # A log that was copied from a web page or a chat has no-break spaces.
+        text = "".join([*self._unended, ending]).replace("\N{NO-BREAK SPACE}", " ")
         self._unended, self._unended_characters = [], 0
         return Passage(self._line, _TERMINAL_CODE.sub("", text) if "\x1b" in text else text)

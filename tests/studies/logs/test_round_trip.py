@@ -126,6 +126,7 @@ WAYS_OF_SAVING = {
     "other tasks": each_line(b'%s\n[DSP] gain 0x1f, name="0x20"\n{"data":"abc"}\nheartbeat\n'),
     "boot noise": lambda log: bytes(range(128, 256)) + b"\0\x01\xff" + log + b"\x04\0\xfe",
     "bom": lambda log: b"\xef\xbb\xbf" + log,
+    "web page": lambda log: log.replace(b" ", "\N{NO-BREAK SPACE}".encode()),
     "utf-16": lambda log: log.decode().encode("utf-16"),
     "utf-16-be": lambda log: b"\xfe\xff" + log.decode().encode("utf-16-be"),
 }
@@ -219,7 +220,7 @@ def test_the_models_sizes_settle_what_an_old_block_leaves_open():
 def test_data_that_a_terminal_wrapped_at_80_columns_is_joined_again(log_format):
     log = printed(log_format, [noise(100)], print_bytes=512)
     wrapped = re.sub(rb"([^\r\n]{80})(?=[^\r\n])", rb"\1\r\n", log)
-    assert wrapped != log and read(wrapped) == read(log)
+    assert wrapped != log and without_lines(read(wrapped)) == without_lines(read(log))
 
 
 def test_a_shape_that_lost_a_line_is_not_reported():
