@@ -53,6 +53,9 @@ class TimingRules:
     output_steps: int  # it starts on a block once one such part of it has left the MACs
     output_block_cycles: int
     completion_cycles: int  # from a block's last write until a later job may read it
+    # The error to expect on a network that was left out of the fit: median and largest
+    typical_error_percent: float
+    worst_error_percent: float
 
 
 def timing_rules(spec: NpuSpec) -> TimingRules:
@@ -114,6 +117,8 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         output_steps=1,  # [Vela]
         output_block_cycles=0,
         completion_cycles=96,  # [fitted]
+        typical_error_percent=1.2,
+        worst_error_percent=5,
     )
     if spec.family == U55:
         return u55
@@ -124,6 +129,8 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         max_reads=(64, 64),  # [driver]
         max_writes=(32, 32),  # [driver]
         input_bursts_in_flight=inf,  # [fitted]
+        typical_error_percent=3,
+        worst_error_percent=11,
     )
 
 
@@ -193,4 +200,6 @@ def _u85(spec: NpuSpec) -> TimingRules:
         output_steps=4,  # [fitted]
         output_block_cycles=32,  # [fitted]
         completion_cycles=80,  # [fitted]
+        typical_error_percent=6,
+        worst_error_percent=15,
     )
