@@ -1,6 +1,7 @@
 """A network described as layers. Shapes leave out the batch, which is always 1."""
 
 from collections.abc import Mapping
+from numbers import Number
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -14,11 +15,11 @@ BLOCK_INPUT = "block_input"
 
 
 def _pair(value: Any) -> Any:
-    return (value, value) if isinstance(value, int | float | str) else value
+    return (value, value) if isinstance(value, Number | str) else value
 
 
 def _several(value: Any) -> Any:
-    return (value,) if isinstance(value, int | float | str) else value
+    return (value,) if isinstance(value, Number | str) else value
 
 
 def _word(value: Any) -> Any:
@@ -301,7 +302,7 @@ class FixedLrn(FixedPoint):
 
 class Repeat(_Layer):
     type: Literal["repeat"]
-    times: Annotated[int, Field(gt=0)] = 1
+    times: Annotated[int, Field(gt=0, lt=1 << 63)] = 1
     """How often the layers run in a row, each time with weights of their own."""
     layers: "Layers"
     """The block."""

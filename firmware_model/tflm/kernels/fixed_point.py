@@ -5,7 +5,6 @@ An operator's settings travel as JSON in its custom options.
 """
 
 import json
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from math import prod
 from typing import Any, TypeVar
@@ -14,8 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from firmware_model.errors import BadInput
-from firmware_model.tflm.node import Node
+from firmware_model.tflm.node import Kernel, Node, Resolver, require
 
 CONVOLUTION = "FIXED_CONV"
 NORMALISATION = "FIXED_LRN"
@@ -29,6 +27,7 @@ REASONS = {
 _EXACT_TERMS = 1 << 23
 _MAX_EXTENT = 4096
 _MAX_SHIFT = 31
+_MISFIT = "its tensors have the wrong types or shapes"
 
 
 @dataclass(frozen=True)
@@ -101,13 +100,13 @@ def normalise(values: NDArray[np.int16], settings: Normalisation) -> NDArray[np.
     return _saturate(np.floor(steps + 0.5))
 
 
-def _prepare_convolution(node: Node) -> Callable[[], None]:
+def _prepare_convolution(node: Node) -> Kernel:
     settings = _settings(Convolution, node)
     image, weights, bias = _operands(node)
     sizes = _convolved_size(image.shape, weights.shape, settings)
     moves = zip(sizes, settings.pool, settings.pool_stride, strict=True)
     shape = (len(image), *((n - pool) // step + 1 for n, pool, step in moves), len(weights))
-    _require(node, [output.shape for output in node.outputs] == [shape] and prod(shape) > 0)
+    require([output.shape for output in node.outputs] == [shape] and prod(shape) > 0, _MISFIT)
 
     def run() -> None:
         node.outputs[0][...] = convolve(image, weights, bias, settings)
@@ -115,10 +114,10 @@ def _prepare_convolution(node: Node) -> Callable[[], None]:
     return run
 
 
-def _prepare_normalisation(node: Node) -> Callable[[], None]:
+def _prepare_normalisation(node: Node) -> Kernel:
     settings = _settings(Normalisation, node)
     (values,) = _operands(node)
-    _require(node, [output.shape for output in node.outputs] == [values.shape])
+    require([output.shape for output in node.outputs] == [values.shape], _MISFIT)
 
     def run() -> None:
         node.outputs[0][...] = normalise(values, settings)
@@ -126,7 +125,7 @@ def _prepare_normalisation(node: Node) -> Callable[[], None]:
     return run
 
 
-KERNELS: dict[str, Callable[[Node], Callable[[], None]]] = {
+KERNELS: dict[str, Resolver] = {
     CONVOLUTION: _prepare_convolution,
     NORMALISATION: _prepare_normalisation,
 }
@@ -142,7 +141,8 @@ def _saturate(values: NDArray[Any]) -> NDArray[np.int16]:
 
 def _windows(image: NDArray[Any], size: tuple[int, ...], stride: tuple[int, int]) -> NDArray[Any]:
     """[batch, y, x, channel, window row, window column]"""
-    return sliding_window_view(image, size, (1, 2))[:, :: stride[0], :: stride[1]]
+    rows = sliding_window_view(image, size[0], 1)[:, :: stride[0]]
+    return sliding_window_view(rows, size[1], 2)[:, :, :: stride[1]]
 
 
 def _convolved_size(
@@ -153,14 +153,14 @@ def _convolved_size(
 
 
 def _operands(node: Node) -> list[NDArray[Any]]:
-    arrays = [array for array in node.inputs if array is not None and array.size]
+    arrays = [array for array in node.inputs if array.size]
     kinds = [(array.dtype.name, array.ndim) for array in arrays]
     if node.operator.name == CONVOLUTION:
-        _require(node, kinds == [("int16", 4), ("int16", 4), ("int32", 1)])
+        require(kinds == [("int16", 4), ("int16", 4), ("int32", 1)], _MISFIT)
         image, weights, bias = arrays
-        _require(node, (weights.shape[3], len(weights)) == (image.shape[3], len(bias)))
+        require((weights.shape[3], len(weights)) == (image.shape[3], len(bias)), _MISFIT)
     else:
-        _require(node, len(kinds) == 1 and kinds[0][0] == "int16" and kinds[0][1] > 0)
+        require(len(kinds) == 1 and kinds[0][0] == "int16" and kinds[0][1] > 0, _MISFIT)
     return arrays
 
 
@@ -170,7 +170,7 @@ def _settings(kind: type[Settings], node: Node) -> Settings:
         valid = _in_range(settings)
     except (ValueError, TypeError, RecursionError):
         valid = False
-    _require(node, valid)
+    require(valid, "its options are damaged")
     return settings
 
 
@@ -193,8 +193,3 @@ def _in_range(settings: Convolution | Normalisation) -> bool:
         and whole(settings.size, (), 1, _MAX_EXTENT)
         and min(settings.alpha, settings.beta) >= 0 < settings.k
     )
-
-
-def _require(node: Node, condition: bool) -> None:
-    if not condition:
-        raise BadInput(f"a {node.operator.name} operator is damaged; build the model again")

@@ -106,7 +106,7 @@ def _parameters(
         given = source.shaped(layer.bias, "bias", shape[:1])
         bias = whole_steps(given, 2.0**-layer.accumulator_fraction, "bias", INT32_PEAK)
     elif layer.bias and layer.weights is None:
-        bias = np.clip(source.seeded_bias(name, sums), -INT32_PEAK, INT32_PEAK)
+        bias = np.clip(source.seeded_bias(name, sums, layer.activation), -INT32_PEAK, INT32_PEAK)
     else:
         bias = np.zeros(layer.filters)
     return weights, bias, sums

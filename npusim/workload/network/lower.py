@@ -67,7 +67,7 @@ class _Lowering:
         quantization = self._given(given) or next(formats, per_tensor(-1 / low))
         shape = given.shape[-3:]
         index = self.graph.tensor(Tensor(given.name, (1, *shape), self.graph.dtype, quantization))
-        noise = probes.noise(self.source.random(given.name), shape, low, high)
+        noise = probes.inputs(self.source.random(given.name), shape, low, high)
         return Value(index, shape, quantization, noise - quantization.zero_point)
 
     def _edge(self, name: str, value: Value, is_input: bool) -> int:
@@ -194,13 +194,7 @@ class _Lowering:
     def _elementwise(self, step: Step, layer: layers.Elementwise, inputs: list[Value]) -> Value:
         if layer.constant is not None:
             inputs = [inputs[0], self._constant(step, self.source.read(layer.constant, "constant"))]
-        first, second = (
-            # The samples stay first, and the other axes line up from the last.
-            value.real.reshape(
-                -1, *[1] * (len(step.shape) - len(value.shape)), *value.steps.shape[1:]
-            )
-            for value in inputs
-        )
+        first, second = (probes.with_rank(value.real, len(step.shape)) for value in inputs)
         real = {"add": np.add, "sub": np.subtract, "mul": np.multiply}[layer.type](first, second)
         settings = options(f"{layer.type.title()}Options")
         if layer.type != "mul":
@@ -244,12 +238,9 @@ class _Lowering:
 
     def _mean(self, step: Step, layer: layers.Mean, value: Value) -> Value:
         axes = tuple(axis + 1 for axis in shapes.mean_axes(layer, value.shape))
-        keep_dims = len(step.shape) == len(value.shape)
-        if not keep_dims and len(axes) == len(value.shape):
-            raise BadInput("a mean over every axis needs keep_dims = true")
         inputs = [value.index, self.graph.integers(f"{step.name}/axes", axes)]
-        call = Call("MEAN", inputs, options("ReducerOptions", keepDims=keep_dims))
-        real = value.real.mean(axes, keepdims=keep_dims)
+        call = Call("MEAN", inputs, options("ReducerOptions", keepDims=layer.keep_dims))
+        real = value.real.mean(axes, keepdims=layer.keep_dims)
         # Dropping the last axis makes channels of one that the probe holds only a corner of.
         real = real.take(np.arange(probes.corner(step.shape)[-1]), -1, mode="wrap")
         return self.graph.emit(step.name, call, step.shape, real, self._given(layer))

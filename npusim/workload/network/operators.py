@@ -32,7 +32,8 @@ def pad_window(graph: Graph, name: str, value: Value, window: Sequence[Slide]) -
 
 def padded_for(graph: Graph, name: str, value: Value, window: Sequence[Slide]) -> tuple[Value, int]:
     """A convolution's input and padding mode. What TFLite cannot express becomes a PAD."""
-    if all(a == shapes.slide(a.size, a.kernel, a.stride, a.dilation, "same") for a in window):
+    is_same = all(a == shapes.slide(a.size, a.kernel, a.stride, a.dilation, "same") for a in window)
+    if is_same and any(axis.after for axis in window):
         return value, SAME
     return pad_window(graph, name, value, window), VALID
 
@@ -127,18 +128,18 @@ def _unit_range(graph: Graph, signed: bool) -> Quantization:
 def _apply(function: str, x: Probe, alpha: float = 0.0) -> Probe:
     match function:
         case "relu":
-            return np.maximum(x, 0)
+            x = np.maximum(x, 0)
         case "relu6":
-            return np.clip(x, 0, 6)
+            x = np.clip(x, 0, 6)
         case "leaky_relu":
-            return np.maximum(x, alpha * x)
+            x = np.maximum(x, alpha * x)
         case "sigmoid":
-            return (np.tanh(x / 2) + 1) / 2
+            x = (np.tanh(x / 2) + 1) / 2
         case "tanh":
-            return np.tanh(x)
+            x = np.tanh(x)
         case "hard_swish":
-            return x * np.clip(x + 3, 0, 6) / 6
+            x = x * np.clip(x + 3, 0, 6) / 6
         case "softmax":
-            powers: Probe = np.exp(x - x.max(-1, keepdims=True))
-            return powers / powers.sum(-1, keepdims=True)
+            powers = np.exp(x - x.max(-1, keepdims=True))
+            x = powers / powers.sum(-1, keepdims=True)
     return x

@@ -11,10 +11,8 @@ from firmware_model.errors import BadInput
 from npusim.config import layers
 from npusim.config.layers import BLOCK_INPUT, PREVIOUS, Network
 from npusim.config.limits import Limits
+from npusim.workload.network import probes
 from npusim.workload.network.shapes import Shape, result_shape, weight_shape
-
-# A layer's weights are drawn and measured as float64.
-_WORKING_BYTES_PER_WEIGHT = 8
 
 Scope = ChainMap[str, str]  # from the name that a user writes to the full one
 
@@ -116,15 +114,18 @@ class _Planner:
         shapes = [self.shapes[source] for source in inputs]
         shape = result_shape(layer, shapes)
         self.declare(name, full_name, shape, scope)
-        weights = prod(weight_shape(layer, shapes[0]) or (0,))
-        if (working_bytes := weights * _WORKING_BYTES_PER_WEIGHT) > self.limits.memory_bytes:
-            what = f"{weights:,} weights take {working_bytes >> 20:,} MiB to build"
+        if weights := weight_shape(layer, shapes[0]):
+            self._count_weights(weights, getattr(layer, "weight_bits", 8), shape)
+        self.steps.append(Step(full_name, layer, inputs, shape))
+
+    def _count_weights(self, weights: Shape, bits: int, result: Shape) -> None:
+        if (working_bytes := probes.working_bytes(result, weights)) > self.limits.memory_bytes:
+            what = f"weights of {list(weights)} take {working_bytes >> 20:,} MiB to build"
             raise self.limits.exceeded("memory_mib", what)
-        self.weight_bytes += weights * getattr(layer, "weight_bits", 8) // 8
+        self.weight_bytes += prod(weights) * bits // 8
         if self.weight_bytes > self.limits.file_bytes:
             what = f"the weights up to here are {self.weight_bytes >> 20:,} MiB"
             raise self.limits.exceeded("file_mib", what)
-        self.steps.append(Step(full_name, layer, inputs, shape))
 
 
 def _count(block: list[layers.Layer]) -> int:

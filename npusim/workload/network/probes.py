@@ -17,6 +17,10 @@ Probe = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 SAMPLES = 16
+# Most samples are uniform noise. The rest lie near one level in each channel, as pictures can.
+NOISE, FLAT = slice(0, 12), slice(12, None)
+# Biases are fitted to some of the noise, so that the rest shows how far an unseen input reaches.
+FITTED = slice(0, 8)
 # Primes, so that a stride does not meet the same few values again and again.
 _KEPT_POSITIONS, _KEPT_CHANNELS = 11, 4099
 
@@ -25,16 +29,27 @@ def corner(shape: Shape) -> Shape:
     return (*(min(n, _KEPT_POSITIONS) for n in shape[:-1]), min(shape[-1], _KEPT_CHANNELS))
 
 
+def working_bytes(result: Shape, weights: Shape) -> int:
+    """The size of the largest array that building a layer needs."""
+    row_of_taps = prod(weights[2:])
+    probe = SAMPLES * prod(corner(result)[:-1]) * max(result[-1], row_of_taps)
+    return max(probe, prod(weights)) * np.dtype(np.float64).itemsize
+
+
 def cropped(probe: Probe) -> Probe:
     return probe[:, *(slice(n) for n in corner(probe.shape[1:]))]
 
 
-def noise(random: np.random.RandomState, shape: Shape, low: int, high: int) -> Probe:
-    """Uniform noise. The last samples lie near a level for each channel, as parts of pictures do."""
+def with_rank(probe: Probe, rank: int) -> Probe:
+    """Axes of length 1 are added after the samples, so that probes broadcast as tensors do."""
+    return np.expand_dims(probe, tuple(range(1, rank + 2 - probe.ndim)))
+
+
+def inputs(random: np.random.RandomState, shape: Shape, low: int, high: int) -> Probe:
     probe = random.uniform(low, high, (SAMPLES, *corner(shape)))
-    quiet = probe[-SAMPLES // 4 :]
-    levels = random.uniform(low, high, (len(quiet), *[1] * (len(shape) - 1), quiet.shape[-1]))
-    quiet += 0.75 * (levels - quiet)
+    flat = probe[FLAT]
+    levels = random.uniform(low, high, (len(flat), *[1] * (len(shape) - 1), flat.shape[-1]))
+    flat += 0.75 * (levels - flat)
     return np.rint(probe)
 
 
@@ -113,7 +128,8 @@ def concatenate(parts: Sequence[Probe], axis: int, joined: Shape) -> Probe:
     """Where the corner cannot hold every part, it takes evenly from all of them."""
     probe = np.concatenate(parts, axis + 1)
     kept = corner(joined)[axis]
-    return probe.take(np.arange(kept) * probe.shape[axis + 1] // kept, axis + 1)
+    indices: Indices = np.arange(kept) * probe.shape[axis + 1] // kept
+    return probe.take(indices, axis + 1)
 
 
 def _taps(axis: Slide) -> Indices:
@@ -121,7 +137,8 @@ def _taps(axis: Slide) -> Indices:
     starts = np.arange(min(axis.positions, _KEPT_POSITIONS)) * axis.stride - axis.before
     # As in `pad`: padding wider than the kernel must not hide the input.
     starts += max(0, axis.before - axis.span + 1)
-    return starts[:, None] + np.arange(axis.kernel) * axis.dilation
+    taps: Indices = starts[:, None] + np.arange(axis.kernel) * axis.dilation
+    return taps
 
 
 def _accumulate(

@@ -106,9 +106,11 @@ def result_shape(layer: layers.Primitive, inputs: list[Shape]) -> Shape:
             return tuple(n + sum(m) for n, m in zip(_feature_map(shape), margins, strict=True))
         case layers.Mean():
             axes = mean_axes(layer, shape)
-            if layer.keep_dims or len(axes) == len(shape) == 1:
+            if layer.keep_dims:
                 return tuple(1 if axis in axes else n for axis, n in enumerate(shape))
-            return tuple(n for axis, n in enumerate(shape) if axis not in axes) or (1,)
+            if len(axes) == len(shape):
+                raise BadInput("a mean over every axis needs keep_dims = true")
+            return tuple(n for axis, n in enumerate(shape) if axis not in axes)
         case layers.Resize():
             height, width, channels = _feature_map(shape)
             down, across = layer.factor or (1, 1)

@@ -1,6 +1,5 @@
 """Weights and biases: read from a user's values, or drawn from a seed."""
 
-import io
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,12 +14,19 @@ from firmware_model.errors import BadInput
 from npusim import files
 from npusim.config import layers
 from npusim.config.limits import Limits
-from npusim.workload.network.probes import SAMPLES, Probe
+from npusim.workload.containers.numpy_files import read_npy
+from npusim.workload.network.plan import blaming
+from npusim.workload.network.probes import FITTED, NOISE, Probe
 from npusim.workload.network.shapes import Shape
 
 INT8_PEAK = 127  # TFLite's weights are symmetric
 INT32_PEAK = (1 << 31) - 1
 NPU_BIAS_PEAK = (1 << 39) - 1  # with int16 activations
+
+# A rectifier that cuts at the mean amplifies large inputs more than small ones, so in a deep
+# network some explode and the rest fade. Cutting this many deviations lower evens them out.
+_RECTIFIER_LIFT = 0.5
+_RECTIFIERS = ("relu", "relu6", "leaky_relu", "hard_swish")
 
 
 @dataclass(frozen=True)
@@ -38,18 +44,19 @@ class Source:
 
     def read(self, values: float | str | list[Any], key: str) -> NDArray[Any]:
         """Finite numbers, from a `.npy` file or written in place."""
-        try:
-            if isinstance(values, str):
-                path = self.base_dir / values.replace("\\", "/")
-                key = f"{key} {path}"
-                data = files.read_bytes(path, self.limits.file_bytes)
-                array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-            else:
+        if isinstance(values, str):
+            path = self.base_dir / values.replace("\\", "/")
+            data = files.read_bytes(path, self.limits.file_bytes)
+            key = f"{key} in {path}"
+            if not data.startswith(np.lib.format.MAGIC_PREFIX):
+                raise BadInput(f"{key}: not a .npy file; write one array with numpy.save")
+            with blaming(key):
+                array = read_npy(data)
+        else:
+            try:
                 array = np.array(values)
-        except Exception as error:  # numpy parses the header as Python, which fails in many ways
-            if isinstance(error, BadInput):
-                raise
-            raise BadInput(f"{key}: not an array of numbers, as numpy.save writes") from None
+            except ValueError:
+                raise BadInput(f"{key}: the rows differ in length") from None
         if array.dtype.kind not in "iuf" or not array.size or not np.isfinite(array).all():
             raise BadInput(f"{key}: must hold real, finite numbers")
         return array
@@ -68,24 +75,27 @@ class Source:
     def draw(
         self, name: str, shape: Shape, sparsity: float | None, spread: float, peak: int
     ) -> Probe:
-        """Whole numbers with the logistic distribution's long tails, and an exact share of zeros."""
+        """Whole numbers from the long-tailed logistic distribution, with exactly so many zeros."""
         random = self.random(name)
         drawn = random.logistic(0, spread * sqrt(3) / pi, prod(shape))
         weights = np.copysign(np.clip(np.rint(np.abs(drawn)), 1, peak), drawn)
         share = self.network.sparsity if sparsity is None else sparsity
-        if zeros := round(share * weights.size):
+        # Rounding must not empty a very small layer.
+        if zeros := min(round(share * weights.size), weights.size - (share < 1)):
             weights[random.permutation(weights.size)[:zeros]] = 0
         return weights.reshape(shape)
 
-    def seeded_bias(self, name: str, sums: Probe) -> Probe:
+    def seeded_bias(self, name: str, sums: Probe, activation: str) -> Probe:
         """Centres each channel, as a folded batch normalisation does.
 
-        Without that, a deep random network gives the same output for every input. Only half of
-        the samples are used, so that the rest show how far an unseen input reaches.
+        Without that, a deep random network gives the same output for every input.
         """
-        mean = sums[: SAMPLES // 2].reshape(-1, sums.shape[-1]).mean(0)
-        jitter = self.random(f"{name}/bias").uniform(-0.5, 0.5, mean.shape)
-        return np.rint(jitter * (sums - mean).std() - mean)
+        mean = sums[FITTED].reshape(-1, sums.shape[-1]).mean(0)
+        offsets = self.random(f"{name}/bias").uniform(-0.25, 0.25, mean.shape)
+        if activation in _RECTIFIERS:
+            offsets += _RECTIFIER_LIFT
+        bias: Probe = np.rint(offsets * (sums[NOISE] - mean).std() - mean)
+        return bias
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,7 @@ def train(
         spread = layer.spread or source.network.spread
         weights = source.draw(name, shape, layer.sparsity, spread, INT8_PEAK)
         sums = accumulate(weights)
-        seeded = source.seeded_bias(name, sums) if layer.bias is True else np.zeros(shape[axis])
+        seeded = source.seeded_bias(name, sums, layer.activation) * (layer.bias is True)
         norms = np.sqrt(np.square(weights).sum(others)) if per_channel else np.ones(1)
         gains = 1 / np.maximum(norms, 1)
         result = (sums + seeded) * gains
