@@ -96,7 +96,7 @@ def _lifetimes(model: Model) -> dict[_Key, tuple[int, int]]:
             step = next(steps)
             use(number, operator.inputs + operator.outputs, step)
             for callee in callees(operator):
-                step = walk(callee, step)
+                step = walk(callee, next(steps))
                 use(number, operator.inputs + operator.outputs, step)
         use(number, subgraph.outputs, step)
         return step

@@ -30,8 +30,12 @@ class ControlFlow:
         self.called_once: set[int] = set()
 
     def step(self, node: Node, work: Work, callees: Sequence[Callee]) -> Step:
-        prepare = {"CALL_ONCE": self._call_once, "IF": self._if, "WHILE": self._while}
-        return prepare[node.operator.name](node, work, *callees)
+        match node.operator.name:
+            case "CALL_ONCE":
+                return self._call_once(node, work, *callees)
+            case "IF":
+                return self._if(node, work, *callees)
+        return self._while(node, work, *callees)
 
     def _call_once(self, node: Node, work: Work, initialiser: Callee) -> Step:
         called, subgraph = self.called_once, node.operator.options.initSubgraphIndex

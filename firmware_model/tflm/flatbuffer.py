@@ -101,7 +101,7 @@ def _tensor(source: Any, buffers: list[bytes], arena_offset: int) -> Tensor:
 
 def _widen_int4(data: bytes) -> bytes:
     pairs = np.frombuffer(data, np.int8)
-    return np.stack([pairs << 4 >> 4, pairs >> 4], axis=1).tobytes()
+    return bytes(np.stack([pairs << 4 >> 4, pairs >> 4], axis=1))
 
 
 def _quantization(source: Any, rank: int) -> Quantization | None:

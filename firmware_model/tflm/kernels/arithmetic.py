@@ -42,10 +42,10 @@ def doubling_high_mul(a: Any, b: Any) -> Any:
     return (a * b + (1 << 30)) >> 31
 
 
-def rounding_shift(values: Any, shift: Any) -> Any:
+def rounding_shift(values: Array, shift: Any) -> Array:
     """values / 2 ** shift, with halves rounded away from zero."""
     half = (1 << shift) >> 1
-    return (values + half - ((values < 0) & (half > 0))) >> shift
+    return np.asarray((values + half - ((values < 0) & (half > 0))) >> shift)
 
 
 def round_half_away(values: Any) -> Any:

@@ -69,14 +69,14 @@ def _int16(values: Array) -> Array:
 
 def _sigmoid(values: Array) -> Array:
     level = _interpolate(np.abs(3 * values), 9, 0x7FFF << 10)
-    return np.where(values >= 0, level + 512, (1 << 25) - level + 511) >> 10
+    return np.where(values >= 0, (level + 512) >> 10, ((1 << 25) - level + 511) >> 10)
 
 
 def _tanh(values: Array, shift: int) -> Array:
     """tanh(x) = 2 * sigmoid(2 * x) - 1, of values that a left shift brings to Q3.12."""
     steps = 3 * values << shift if shift >= 0 else (3 * values + (1 << -shift - 1)) >> -shift
     level = _interpolate(np.abs(steps), 8, 0xFFFF << 8) - (1 << 23)
-    return np.where(steps >= 0, level + 128, 127 - level) >> 8
+    return np.where(steps >= 0, (level + 128) >> 8, (127 - level) >> 8)
 
 
 def _interpolate(position: Array, fraction_bits: int, beyond: int) -> Array:

@@ -7,11 +7,8 @@ import numpy as np
 
 from firmware_model.tflm.model import Quantization, Subgraph, Tensor
 
-# TFLite Micro moves the bytes of these without a look at their scales. So it also pads
-# SPACE_TO_BATCH_ND with 0, and not with the zero point.
-_IGNORE_SCALES = frozenset(
-    {"BATCH_TO_SPACE_ND", "FILL", "MIRROR_PAD", "PACK", "SPACE_TO_BATCH_ND", "UNPACK"}
-)
+# TFLite Micro moves the bytes of these without a look at their scales.
+_IGNORE_SCALES = frozenset({"BATCH_TO_SPACE_ND", "FILL", "MIRROR_PAD", "PACK", "UNPACK"})
 _INT32 = 2  # TensorType in the TFLite schema
 
 

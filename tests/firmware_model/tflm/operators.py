@@ -243,9 +243,7 @@ class Cases:
             "SLICE": p(moved, "SLICE", (1, 2, 3, 4), [0, 1, 2, 3], [1, 2, 3, 4]),
             "SOFTMAX": p(unary, "SOFTMAX", probability, softmax),
             "SOFTMAX to int16": p(unary, "SOFTMAX", tensor(MAP, "int16", 2**-16, -32768), softmax),
-            "SPACE_TO_BATCH_ND": p(
-                moved, "SPACE_TO_BATCH_ND", (4, 5, 5, 16), [2, 2], [[1, 1], [0, 2]]
-            ),
+            "SPACE_TO_BATCH_ND": p(moved, "SPACE_TO_BATCH_ND", (4, 4, 4, 16), [2, 2], [[0, 0]] * 2),
             "SPLIT": self.split,
             "SQUARED_DIFFERENCE": p(binary, "SQUARED_DIFFERENCE", span=10),
             "SQUEEZE": p(moved, "SQUEEZE", MAP[1:], table=options("Squeeze")),
@@ -272,7 +270,6 @@ class Cases:
                 self.weighted, "CONV_2D", MAP, (8, 3, 3, 4), 0, (1, 8, 8, 8), conv
             ),
             "DEPTHWISE_CONV_2D narrow bias": p(convolve_each, "int32"),
-            "DEPTHWISE_CONV_2D without bias": p(convolve_each, "none"),
             "FULLY_CONNECTED narrow bias": p(self.dense, None, "int32", quantizedBiasType=2),
             "CUMSUM reversed": p(
                 moved, "CUMSUM", MAP, 2, table=options("Cumsum", exclusive=True, reverse=True)

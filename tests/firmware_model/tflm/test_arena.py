@@ -1,0 +1,68 @@
+import re
+import subprocess
+import sys
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from firmware_model.tflm.arena import plan_arena
+from firmware_model.tflm.flatbuffer import read_tflite
+from firmware_model.tflm.model import Model, Operator, Subgraph
+from firmware_model.tflm.writer import write_tflite
+from tests.firmware_model.tflm.graphs import counting_loop, options, tensor
+
+PRINT_ALLOCATIONS = """
+import sys
+from tflite_micro.python.tflite_micro.runtime import Interpreter
+Interpreter.from_bytes(sys.stdin.buffer.read(), arena_size=1 << 24).print_allocations()
+"""
+
+
+def planned_by_tflite_micro(model_bytes):
+    pytest.importorskip("tflite_micro")
+    command = [sys.executable, "-c", PRINT_ALLOCATIONS]
+    child = subprocess.run(command, input=model_bytes, capture_output=True, check=True)
+    return int(re.search(rb"allocation head (\d+)", child.stderr)[1])
+
+
+def chain(*tensors):
+    operators = tuple(Operator("COPY", (at,), (at + 1,)) for at in range(len(tensors) - 1))
+    return Model((Subgraph(tensors, operators, (0,), (len(tensors) - 1,)),))
+
+
+def tangle(seed):
+    """Concatenations of earlier tensors, so that sizes and lifetimes vary."""
+    rng = np.random.default_rng(seed)
+    tensors, operators = [tensor((size,), "float32") for size in (3, 50, 17)], []
+    for output in range(3, 25):
+        inputs = tuple(rng.integers(output, size=2).tolist())
+        tensors.append(tensor((sum(tensors[index].shape[0] for index in inputs),), "float32"))
+        operators.append(Operator("CONCATENATION", inputs, (output,), options("Concatenation")))
+    unread = set(range(25)) - {index for operator in operators for index in operator.inputs}
+    return Model((Subgraph(tuple(tensors), tuple(operators), (0, 1, 2), tuple(sorted(unread))),))
+
+
+@pytest.mark.parametrize("model", [*map(tangle, range(5)), counting_loop()])
+def test_tensors_that_live_together_never_overlap(model):
+    placements = [each for plan in plan_arena(model).subgraphs for each in plan.values()]
+    for one, other in combinations(placements, 2):
+        if one.first <= other.last and other.first <= one.last:
+            assert one.end <= other.offset or other.end <= one.offset
+
+
+@pytest.mark.parametrize("model", [tangle(0), tangle(1), counting_loop()])
+def test_the_arena_is_as_large_as_tflite_micro_plans_it(model):
+    assert plan_arena(model).size_bytes == planned_by_tflite_micro(write_tflite(model))
+
+
+@pytest.mark.parametrize("case", ["mlperf_vww", "mlperf_resnet8", "emza_yolo_fastest_face"])
+def test_a_real_models_arena_is_as_large_as_tflite_micro_plans_it(case, corpus):
+    data = (corpus / "source" / case / "model.tflite").read_bytes()
+    assert plan_arena(read_tflite(data)).size_bytes == planned_by_tflite_micro(data)
+
+
+def test_a_tensor_without_an_offline_place_fills_a_gap_in_the_offline_plan():
+    planned = [tensor((64,), "int8", arena_offset=offset) for offset in (0, 64)]
+    plan = plan_arena(chain(*planned, tensor((64,), "int8")))
+    assert (plan.subgraphs[0][2].offset, plan.size_bytes) == (0, 128)
