@@ -2,7 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from math import log
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from npusim.workload.network.weights import Source, train
 _UINT8_OFFSET = 128
 # Seeded weights take the largest probe to this share of a range that the user gave.
 _GIVEN_RANGE_SHARE = 0.8
+# Seeded logits spread with the log of the classes, or no class would get one step of probability.
+_LOGIT_GAIN = 0.6
 
 
 def lower(plan: Plan, base_dir: Path, limits: Limits) -> Subgraph:
@@ -56,6 +59,17 @@ class _Lowering:
         outputs = [self._edge(name, values[name], is_input=False) for name in self.plan.outputs]
         graph = self.graph
         return Subgraph(tuple(graph.tensors), tuple(graph.operators), (*inputs,), (*outputs,))
+
+    @cached_property
+    def _logits(self) -> set[str]:
+        """The layers that reach a softmax, directly or through reshapes."""
+        names: set[str] = set()
+        for step in reversed(self.plan.steps):
+            if step.layer.type == "softmax" or (
+                step.layer.type == "reshape" and step.name in names
+            ):
+                names.update(step.inputs)
+        return names
 
     def _input(self, given: layers.Input) -> Value:
         low, high = self.graph.limits
@@ -172,7 +186,8 @@ class _Lowering:
             peak = _GIVEN_RANGE_SHARE * (min(-least, most) if layer.activation == "none" else most)
         shape = shapes.weight_shape(layer, value.shape) or ()
         input_scale = value.quantization.scale
-        trained = train(self.source, name, layer, shape, input_scale, accumulate, peak)
+        rms = max(1, _LOGIT_GAIN * log(step.shape[-1])) if name in self._logits else 1
+        trained = train(self.source, name, layer, shape, input_scale, accumulate, peak, rms)
         scales = trained.weight_scales
         zeros = (0,) * len(scales)
         axis = 3 if isinstance(layer, layers.Depthwise) else 0

@@ -116,8 +116,9 @@ def train(
     input_scale: float,
     accumulate: Callable[[Probe], Probe],
     peak: float | None,
+    rms: float,
 ) -> Trained:
-    """Seeded weights are scaled so that the result reaches `peak`, or else has unit variance."""
+    """Seeded weights are scaled so that the result reaches `peak`, or else has that `rms`."""
     axis = 3 if isinstance(layer, layers.Depthwise) else 0
     others = tuple(n for n in range(len(shape)) if n != axis)
     per_channel = not isinstance(layer, layers.FullyConnected)
@@ -129,7 +130,7 @@ def train(
         norms = np.sqrt(np.square(weights).sum(others)) if per_channel else np.ones(1)
         gains = 1 / np.maximum(norms, 1)
         result = (sums + seeded) * gains
-        size = np.abs(result).max() / peak if peak else np.sqrt(np.square(result).mean())
+        size = np.abs(result).max() / peak if peak else np.sqrt(np.square(result).mean()) / rms
         scales = gains / ((size or 1) * input_scale)
     else:
         given = source.shaped(layer.weights, "weights", shape)

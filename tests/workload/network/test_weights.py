@@ -57,6 +57,14 @@ def test_activations_neither_saturate_nor_vanish_in_a_deep_network(shape, block,
         assert (one.astype(int) - other).std() > top / 25
 
 
+def test_a_thousand_seeded_classes_have_a_visible_winner():
+    layers = [CONV, {"type": "mean"}, {**DENSE, "units": 1000, "activation": "none"}]
+    data = build({"input": [32, 32, 3], "layers": [*layers, {"type": "softmax"}]})
+    runs = run_tflm_many(data, [random_inputs(data, seed) for seed in range(4)])
+    assert min(outputs[0].max() for outputs in runs) > -128
+    assert len({outputs[0].argmax() for outputs in runs}) > 1
+
+
 def test_seeded_weights_fill_a_given_range():
     layer = {**CONV, "scale": 123.0, "zero_point": -128}
     data = build({"input": [12, 12, 3], "layers": [layer]})
