@@ -61,21 +61,25 @@ class ControlFlow:
         return run
 
     def _while(self, node: Node, work: Work, condition: Callee, body: Callee) -> Step:
-        (verdict,), state = condition.outputs, node.outputs
+        (verdict,) = condition.outputs
+        # Not in the outputs, since Vela's plan can lay the subgraphs' tensors over those.
+        state = [output.copy() for output in node.outputs]
         require(verdict.size == 1, "its condition is not one value")
         start = _copy(node.inputs, state, work.name)
+        finish = _copy(state, node.outputs, work.name)
         ask = _copy(state, condition.inputs, work.name)
         iterate = _call(body, state, state, work.name)
 
         def run() -> Task[bool]:
             yield work
-            yield start()
+            start()  # firmware pays for one copy into the outputs, which `finish` counts
             iterated = False
             while True:
                 yield ask()
                 if not (yield from condition.run()):
                     return False
                 if not (verdict.item() if self._computes else not iterated):
+                    yield finish()
                     return True
                 self._count_iteration()
                 iterated = True
