@@ -11,12 +11,13 @@ from typing import TypeAlias
 import numpy as np
 
 from firmware_model.hal import Array
-from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Model, Subgraph
+from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Model, Subgraph, Tensor
 from firmware_model.tflm.validation import callees
 
 ALIGNMENT_BYTES = 16
 
 _Key: TypeAlias = tuple[int, int]  # the numbers of a subgraph and of a tensor in it
+_Lifetimes: TypeAlias = dict[_Key, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,15 @@ class ArenaPlan:
     subgraphs: tuple[dict[int, Placement], ...]  # by tensor number
     size_bytes: int
     fast_scratch_bytes: int
+    repaired: bool = False  # a subgraph was moved off the live tensors of its caller
+
+
+@dataclass(frozen=True)
+class _Call:
+    callee: int
+    results: frozenset[_Key]
+    first: int
+    last: int
 
 
 def align(size_bytes: int) -> int:
@@ -45,20 +55,20 @@ def align(size_bytes: int) -> int:
 
 
 def plan_arena(model: Model) -> ArenaPlan:
-    lifetimes = _lifetimes(model)
+    lifetimes, calls = _lifetimes(model)
     tensors = {key: model.subgraphs[key[0]].tensors[key[1]] for key in lifetimes}
+    offsets, repaired = _offline_offsets(tensors, lifetimes, calls)
 
     def turn(key: _Key) -> tuple[bool, bool, int, _Key]:
         # State goes last, so that it takes no low address from the tensors that come and go.
         tensor = tensors[key]
-        offline = tensor.arena_offset is not None
-        return offline, not tensor.is_variable, align(tensor.size_bytes), key
+        return key in offsets, not tensor.is_variable, align(tensor.size_bytes), key
 
     plans: tuple[dict[int, Placement], ...] = tuple({} for _ in model.subgraphs)
     starts, ends, firsts, lasts = taken = np.zeros((4, len(tensors)), np.int64)
     for placed, key in enumerate(sorted(tensors, key=turn, reverse=True)):
         tensor, (first, last) = tensors[key], lifetimes[key]
-        offset = tensor.arena_offset
+        offset = offsets.get(key)
         if offset is None:
             alive = np.flatnonzero((firsts[:placed] <= last) & (first <= lasts[:placed]))
             offset = _first_gap(starts[alive], ends[alive], tensor.size_bytes)
@@ -69,7 +79,7 @@ def plan_arena(model: Model) -> ArenaPlan:
         for subgraph in model.subgraphs
         for index in fast_scratch_tensors(subgraph)
     )
-    return ArenaPlan(plans, int(ends.max(initial=0)), max(fast_sizes, default=0))
+    return ArenaPlan(plans, int(ends.max(initial=0)), max(fast_sizes, default=0), repaired)
 
 
 def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
@@ -81,8 +91,28 @@ def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
     }
 
 
-def _lifetimes(model: Model) -> dict[_Key, tuple[int, int]]:
-    lifetimes: dict[_Key, tuple[int, int]] = {}
+def _offline_offsets(
+    tensors: dict[_Key, Tensor], lifetimes: _Lifetimes, calls: list[_Call]
+) -> tuple[dict[_Key, int], bool]:
+    """Vela plans each subgraph from address 0, even over what its caller still needs."""
+    offsets = {key: t.arena_offset for key, t in tensors.items() if t.arena_offset is not None}
+    moved: set[int] = set()
+    planned = {number for number, _ in offsets}
+    for call in (call for call in calls if call.callee in planned - moved):
+        ends = {key: offset + tensors[key].size_bytes for key, offset in offsets.items()}
+        inside = {key for key in offsets if key[0] == call.callee}
+        top = max(ends[key] for key in inside)
+        under = (k for k in ends.keys() - inside - call.results if offsets[k] < min(top, ends[k]))
+        if any(lifetimes[k][0] <= call.first and call.last < lifetimes[k][1] for k in under):
+            base = align(max(ends.values()))
+            offsets |= {key: offsets[key] + base for key in inside}
+            moved.add(call.callee)
+    return offsets, bool(moved)
+
+
+def _lifetimes(model: Model) -> tuple[_Lifetimes, list[_Call]]:
+    lifetimes: _Lifetimes = {}
+    calls: list[_Call] = []
     steps = count()
 
     def use(number: int, indices: tuple[int, ...], step: int) -> None:
@@ -93,11 +123,15 @@ def _lifetimes(model: Model) -> dict[_Key, tuple[int, int]]:
         subgraph = model.subgraphs[number]
         use(number, subgraph.inputs, step)
         for operator in subgraph.operators:
-            step = next(steps)
+            first = step = next(steps)
             use(number, operator.inputs + operator.outputs, step)
             for callee in callees(operator):
                 step = walk(callee, next(steps))
                 use(number, operator.inputs + operator.outputs, step)
+            for callee in callees(operator):
+                results = frozenset((number, index) for index in operator.outputs)
+                calls.append(_Call(callee, results, first, step))
+        step = next(steps)
         use(number, subgraph.outputs, step)
         return step
 
@@ -109,7 +143,7 @@ def _lifetimes(model: Model) -> dict[_Key, tuple[int, int]]:
                 lifetimes[number, index] = 0, end
             elif tensor.data is not None or index in elsewhere:
                 lifetimes.pop((number, index), None)
-    return lifetimes
+    return lifetimes, sorted(calls, key=lambda call: call.first)
 
 
 def _first_gap(starts: Array, ends: Array, size_bytes: int) -> int:

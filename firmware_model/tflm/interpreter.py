@@ -19,6 +19,11 @@ from firmware_model.tflm.model import CONSTANTS, ETHOS_U, PAYLOAD, SCRATCH, Mode
 from firmware_model.tflm.node import Kernel, Node
 from firmware_model.tflm.validation import FAULTS, callees, check_model, inconsistent
 
+_REPAIRED_PLAN = (
+    "The compiler planned a subgraph over tensors that its caller still needs. "
+    "It was moved here, but a board may give wrong outputs."
+)
+
 
 @dataclass(frozen=True)
 class ProfilerEvent:
@@ -44,6 +49,7 @@ class Interpreter:
         self.outputs = [slots[index] for index in main.outputs]
         self.events: list[ProfilerEvent] = []  # of the main subgraph, in the last invocation
         self.notes: list[str] = []  # what a reader of the timing should know
+        self._note(_REPAIRED_PLAN if self.plan.repaired else "")
         self._kernels = HostKernels()
         self._control_flow = ControlFlow(computes, loop_limit)
         self._callees: dict[int, Callee] = {}

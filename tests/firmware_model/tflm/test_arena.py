@@ -11,6 +11,7 @@ from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.model import Model, Operator, Subgraph
 from firmware_model.tflm.writer import write_tflite
 from tests.firmware_model.tflm.graphs import counting_loop, options, tensor
+from tests.support.hal import host_interpreter, infer
 
 PRINT_ALLOCATIONS = """
 import sys
@@ -66,3 +67,15 @@ def test_a_tensor_without_an_offline_place_fills_a_gap_in_the_offline_plan():
     planned = [tensor((64,), "int8", arena_offset=offset) for offset in (0, 64)]
     plan = plan_arena(chain(*planned, tensor((64,), "int8")))
     assert (plan.subgraphs[0][2].offset, plan.size_bytes) == (0, 128)
+
+
+@pytest.mark.parametrize(("kept_at", "moved"), [(0, True), (48, False)])
+def test_a_subgraph_is_moved_only_if_it_would_overwrite_what_its_caller_needs(kept_at, moved):
+    def at(offset):
+        return tensor((1,), "int8", arena_offset=offset)
+
+    choose = Operator("IF", (0, 1), (2,), options("If", thenSubgraphIndex=1, elseSubgraphIndex=1))
+    main = Subgraph((at(32), at(16), at(16), at(kept_at)), (choose,), (0, 1, 3), (2, 3))
+    interpreter = host_interpreter(Model((main, *chain(at(0), at(16)).subgraphs)))
+    assert infer(interpreter, [1, 5, 9]) == [5, 9]
+    assert (interpreter.plan.size_bytes, len(interpreter.notes)) == ((80, 1) if moved else (64, 0))
