@@ -11,3 +11,7 @@ class BadInput(NpusimError):
 
 class Unsupported(NpusimError):
     """The input is valid, but needs something that is not modelled."""
+
+
+class FirmwareFailure(NpusimError):
+    """The simulated firmware failed, as it would on a board."""

@@ -43,6 +43,8 @@ class Hal(Protocol):
     def cpu_cycles(self) -> int:
         """The CPU's free-running cycle counter."""
 
+    def time_ps(self) -> int: ...
+
 
 class Routine(Enum):
     """Host work that is not a model's operator."""

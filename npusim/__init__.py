@@ -1,3 +1,38 @@
 """Simulate a Cortex-M host and an Arm Ethos-U NPU."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from firmware_model.errors import BadInput, FirmwareFailure, NpusimError, Unsupported
+
+if TYPE_CHECKING:
+    from npusim.config.layers import Network
+    from npusim.result.records import Result
+    from npusim.simulator.simulator import Simulator
+    from npusim.workload.network import save_tflite
+
 __version__ = "0.1.0"
+__all__ = [
+    "BadInput",
+    "FirmwareFailure",
+    "Network",
+    "NpusimError",
+    "Result",
+    "Simulator",
+    "Unsupported",
+    "save_tflite",
+]
+
+# Imported on first use, so that `npusim --help` does not wait for numpy.
+_HOMES = {
+    "Network": "npusim.config.layers",
+    "Result": "npusim.result.records",
+    "Simulator": "npusim.simulator.simulator",
+    "save_tflite": "npusim.workload.network",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'npusim' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

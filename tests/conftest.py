@@ -1,7 +1,10 @@
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.cli import run_cli
 
 settings.register_profile(
     "seeded",
@@ -23,3 +26,17 @@ def corpus(request):
     if path is None:
         pytest.skip("needs --corpus")
     return path.resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Leave the user's cache alone, where the system lets its place be chosen."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd):
+    """`cli("run", path)` gives the exit status, standard output and standard error."""
+    return partial(run_cli, monkeypatch, capfd)

@@ -1,7 +1,7 @@
 """One inference as every application runs it. What differs between them is what they print."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firmware_model.driver.ethosu import Driver
 from firmware_model.driver.pmu import PmuMonitor
@@ -38,6 +38,9 @@ class Dialect:
     allocation_failed: Callable[[InferenceJob], str]
     invoke_failed: Callable[[InferenceJob], str]
     report: Callable[[Inference], str]
+
+    def without_report(self) -> "Dialect":
+        return replace(self, report=lambda inference: "")
 
 
 def run_inference(

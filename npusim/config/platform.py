@@ -146,6 +146,8 @@ class Platform(Settings):
     """The host's time for each call of the NPU."""
     npu_timing: NpuTiming = Field(default_factory=NpuTiming)
     """Hypothetical changes to the NPU."""
+    measured_error_percent: tuple[float, float] | None = None
+    """The typical and the worst error of the latency, if it has been held against this board."""
     origins: dict[str, str] = Field(default_factory=dict)
     """Where values came from, by key: "measured: ...", "vendor: ..." or "assumed: ..."."""
 

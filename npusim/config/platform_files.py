@@ -41,6 +41,7 @@ def resolve_platform(
     usual = "corstone-320" if (npu or compiled_for or "").startswith(U85) else "corstone-300"
     table = _inherited(str(settings.pop("preset", usual)), Path(), _DEEPEST_INHERITANCE)
     variants = table.pop("when", {})
+    table.setdefault("npus", [table["npu"]] if "npu" in table else [])
     if npu is None:
         offered = table.get("npus")
         npu = (
@@ -59,6 +60,11 @@ def resolve_platform(
     elif uses_fast_scratch is False and table.get("memory_mode") == DEDICATED_SRAM:
         table["memory_mode"] = SHARED_SRAM
     return validate(Platform, merged(table, settings), source)
+
+
+def as_designed(settings: Mapping[str, Any], npu: str) -> Platform:
+    """The preset or file that `settings` start from, without their changes."""
+    return resolve_platform({"npu": npu} | {k: v for k, v in settings.items() if k == "preset"})
 
 
 def _inherited(name: str, base_dir: Path, depth_left: int) -> Table:

@@ -1,6 +1,7 @@
 """Read an operation out of the registers of an Ethos-U55 or U65."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,11 @@ from npusim.program.registers import (
 )
 
 _ROUNDINGS = (Rounding.DOUBLE_SYMMETRIC, Rounding.TOWARD_ZERO, Rounding.NATURAL)
-_FORCED_RANGES = {2: np.dtype(np.uint8), 3: np.dtype(np.int8), 5: np.dtype(np.int16)}
+_FORCED_RANGES: dict[int, np.dtype[Any]] = {
+    2: np.dtype("u1"),
+    3: np.dtype("i1"),
+    5: np.dtype("<i2"),
+}
 _BUILT_IN_TABLES = {3: TableKind.TANH, 4: TableKind.SIGMOID}
 _FIRST_TABLE, _TABLE_SLOT_BYTES = 16, 256
 _MICROBLOCKS = {32: (1, 1, 4), 64: (1, 1, 8), 128: (1, 2, 8), 256: (2, 2, 8)}  # by MACs a core

@@ -1,6 +1,7 @@
 """Read an operation out of the registers of an Ethos-U85."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ _TRANSPOSES = {0: (0, 1, 2), 1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0,
 _TILED, _THREE_TILES, _CHAINED, _NOT_STORED = range(4)
 _SCALAR = 8
 # By ACTIVATION's function: the kind, the bytes of the whole table, and the type of its input.
-_TABLES = {
+_TABLES: dict[int, tuple[TableKind, int, np.dtype[Any]]] = {
     1: (TableKind.DIRECT, 256, np.dtype(np.uint8)),
     4: (TableKind.DIRECT, 256, np.dtype(np.int8)),
     5: (TableKind.DIRECT, 512, np.dtype(np.int8)),

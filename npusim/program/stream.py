@@ -7,6 +7,7 @@ lowered in segments that end at a branch, each once for every state that it is e
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 from firmware_model.driver.payload import CommandStream, PayloadError, actions
@@ -71,6 +72,7 @@ class Program:
         by_offset = {op.offset: op for segment in self.reachable() for op in segment.operations}
         return [by_offset[offset] for offset in sorted(by_offset)]
 
+    @cached_property
     def region_sizes(self) -> dict[int, int]:
         """How many bytes the stream reaches in each region that it uses."""
         sizes: dict[int, int] = {}
@@ -145,6 +147,15 @@ class Program:
         return operation
 
 
+class Programs(dict[tuple[bytes, NpuSpec, Limits], Program]):
+    """Each stream is lowered once, wherever it is met again."""
+
+    def of(self, stream: bytes, spec: NpuSpec, limits: Limits) -> Program:
+        if (stream, spec, limits) not in self:
+            self[stream, spec, limits] = Program(stream, spec, limits)
+        return self[stream, spec, limits]
+
+
 def read_payload(payload: bytes) -> tuple[NpuSpec | None, bytes]:
     """The NPU that a payload was compiled for, and its commands, as far as they can be read."""
     spec, stream = None, b""
@@ -161,4 +172,4 @@ def read_payload(payload: bytes) -> tuple[NpuSpec | None, bytes]:
 
 def regions_used(payload: bytes) -> set[int]:
     spec, stream = read_payload(payload)
-    return set(Program(stream, spec, Limits()).region_sizes()) if spec else set()
+    return set(Program(stream, spec, Limits()).region_sizes) if spec else set()

@@ -1,0 +1,41 @@
+"""The commands, in the order that `--help` lists them."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from npusim import __version__
+
+_COMMANDS = (
+    "run",
+    "inspect",
+    "platforms",
+    "check",
+    "verify",
+    "crosscheck",
+    "eval",
+    "sweep",
+    "calibrate",
+)
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for name in _COMMANDS:
+    if find_spec(f"npusim.cli.{name}"):
+        app.command(name)(import_module(f"npusim.cli.{name}").command)
+
+
+@app.callback(invoke_without_command=True)
+def _main(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Simulate a Cortex-M host and an Arm Ethos-U NPU: outputs, cycles and the firmware's log."""
+    if version or context.invoked_subcommand is None:
+        typer.echo(f"npusim {__version__}" if version else context.get_help())
+        raise typer.Exit

@@ -1,0 +1,50 @@
+"""`npusim inspect`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from npusim.cli import options
+
+
+def command(
+    target: options.TargetArgument,
+    disassemble: Annotated[
+        bool, Option("--disassemble", help="List every command, compiling first if need be.")
+    ] = False,
+    platform: options.PlatformOption = None,
+    npu: options.NpuOption = None,
+    memory_mode: options.MemoryModeOption = None,
+    assignments: options.SetOption = None,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the model that is shown, as a binary.")
+    ] = None,
+    json_path: options.JsonOption = None,
+) -> None:
+    """Show what a model holds and needs. With an NPU or platform, as compiled for it."""
+    from dataclasses import replace
+
+    from npusim.report.console import terminal
+    from npusim.report.inspection import print_inspection
+    from npusim.studies.inspection import inspect
+    from npusim.workload.loader import Loader
+    from npusim.workload.target import Target
+
+    chosen = Target.of(target).with_settings(
+        options.settings_of(platform, npu, memory_mode, assignments)
+    )
+    scenario, loader = chosen.scenario(), Loader()
+    chosen.check_paths(scenario)
+    if disassemble or platform or npu or memory_mode:
+        _, workloads = loader.load(chosen, scenario)
+    else:
+        files = [(job, loader.read(job, chosen, scenario.limits)) for job in scenario.jobs]
+        workloads = [replace(file, name=job.name or file.name) for job, file in files]
+    findings = [inspect(workload, with_commands=disassemble) for workload in workloads]
+    if save:
+        options.write_output(save, workloads[0].binary)
+    options.write_json(json_path, findings[0] | ({"jobs": findings} if len(findings) > 1 else {}))
+    if options.STANDARD_STREAM not in (json_path, save):
+        for found in findings:
+            print_inspection(terminal(), found)

@@ -1,0 +1,36 @@
+"""`npusim platforms`"""
+
+from typing import Annotated
+
+import typer
+
+from npusim.cli import options
+
+
+def command(
+    name: Annotated[str | None, typer.Argument(help="A preset to print as TOML.")] = None,
+    json_path: options.JsonOption = None,
+) -> None:
+    """List the presets, or print one as TOML to edit."""
+    from npusim.config.platform_files import platform_path, preset_names, resolve_platform
+    from npusim.report.console import show, table, terminal
+
+    platforms = [
+        resolve_platform({"preset": each}) for each in ([name] if name else preset_names())
+    ]
+    options.write_json(
+        json_path, {"platforms": [each.model_dump(mode="json") for each in platforms]}
+    )
+    if json_path == options.STANDARD_STREAM:
+        return
+    if name:
+        options.write_output(options.STANDARD_STREAM, platform_path(name).read_bytes())
+        return
+    rows = (
+        (each.name, each.npu, f"{each.npu_mhz:g}", each.cpu, f"{each.host_mhz:g}", each.description)
+        for each in platforms
+    )
+    listing = table("Presets", ("name", "usual NPU", "MHz>", "CPU", "MHz>", "description"), rows)
+    for column in listing.columns[:-1]:
+        column.no_wrap = True
+    show(terminal(), listing)

@@ -1,0 +1,88 @@
+"""What to run: a platform and its jobs."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from npusim.config.base import Settings
+from npusim.config.limits import Limits
+from npusim.config.platform import one_of
+
+LOG_FORMATS = ("core-22.02", "core-22.05", "core-22.11", "mlek", "executorch")
+
+Duration = Annotated[float, Field(ge=0, le=1e9)]
+Interval = Annotated[float, Field(ge=1e-6, le=1e9)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value,
+        json_schema_input_type=str | list[str],
+    ),
+]
+
+
+class Job(Settings):
+    """One model, and when it runs."""
+
+    name: str = ""
+    """What logs and reports call it. Without one, the model's file name."""
+    model: str | None = None
+    """The model's file, relative to the scenario."""
+    network: Any = None
+    """A network described as layers, in place of a model."""
+    input: Names = ()
+    """For each input tensor, a file or a generator such as "random:1"."""
+    expected: Names = ()
+    """For each output tensor, a file to compare it with."""
+    period_ms: Interval | None = None
+    """The time between releases. Without one, the job is released once."""
+    deadline_ms: Interval | None = None
+    """The longest response that is not a miss. Without one, the period."""
+    priority: int = 0
+    """Higher runs first."""
+    offset_ms: Duration = 0
+    """When the first release is."""
+    preprocess_ms: Duration = 0
+    """CPU time before each inference of a scheduled job."""
+    postprocess_ms: Duration = 0
+    """CPU time after it."""
+    prints: bool = False
+    """Whether a scheduled job prints its log each time, which holds the CPU."""
+
+    @model_validator(mode="after")
+    def _has_one_model(self) -> Self:
+        if (self.model is None) == (self.network is None):
+            raise ValueError("give either a model or a network")
+        return self
+
+
+class Scenario(Settings):
+    """A scenario file."""
+
+    platform: Mapping[str, Any] = Field(default_factory=dict)
+    """A `preset` (a name or a file), and any of the platform's keys to change."""
+    jobs: Annotated[tuple[Job, ...], Field(min_length=1, max_length=256)]
+    """What runs on it."""
+    duration_ms: Interval | None = None
+    """How long periodic jobs are released for. Without one, ten of the longest period."""
+    arenas: Annotated[str, one_of("separate", "shared")] = "separate"
+    """Jobs that share an arena need less memory, and cannot overlap."""
+    log_format: Annotated[str, one_of(*LOG_FORMATS)] = LOG_FORMATS[0]
+    """The firmware whose log is printed."""
+    print_bytes: Annotated[int, Field(ge=0)] = 512
+    """How much of each output the log holds; 0 leaves the CRC alone."""
+    max_rmse: Annotated[float, Field(ge=0)] | None = None
+    """The byte-level RMSE by which an output may differ from what is expected."""
+    threshold_ms: Interval | None = None
+    """The latency above which a run fails."""
+    sweep: Mapping[str, Any] = Field(default_factory=dict)
+    """For `npusim sweep`: keys, each with the list of values to try."""
+    limits: Limits = Field(default_factory=Limits)
+    """Bounds on size and work."""
+
+    @property
+    def is_scheduled(self) -> bool:
+        first = self.jobs[0]
+        timed = first.period_ms or first.deadline_ms or first.preprocess_ms or first.postprocess_ms
+        return len(self.jobs) > 1 or bool(timed)

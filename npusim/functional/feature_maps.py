@@ -1,0 +1,121 @@
+"""Move feature maps between their tiles and bricks in memory and plain arrays."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from firmware_model.hal import Array
+from npusim.functional.recipe import Recipe, Workspace
+from npusim.program.operands import (
+    BRICK_DEPTH,
+    ChainBuffer,
+    FeatureMap,
+    Operand,
+    Scalar,
+    Storage,
+    Tile,
+)
+from npusim.program.operations import Upscale, Window
+from npusim.program.registers import value_range
+
+
+def direct_view(workspace: Workspace, storage: Storage) -> Array | None:
+    """The storage itself as an array of height, width and depth, where strides can express it."""
+    if isinstance(storage, ChainBuffer):
+        return workspace.kept(storage.number, storage.shape, storage.dtype)
+    if not storage.tiles:
+        return np.empty(storage.shape, storage.dtype)
+    if len(storage.tiles) > 1 or (
+        storage.stride_brick is not None and storage.shape[2] > BRICK_DEPTH
+    ):
+        return None
+    strides = storage.stride_y, storage.stride_x, storage.dtype.itemsize
+    memory = workspace.regions[storage.region]
+    return np.ndarray(storage.shape, storage.dtype, memory.data, storage.tiles[0].base, strides)
+
+
+def load(recipe: Recipe, operand: Operand, pool: str) -> Array:
+    if isinstance(operand, Scalar):
+        return np.full(operand.shape, operand.value, np.int64)
+    array = direct_view(recipe.workspace, operand)
+    if array is None:
+        array = recipe.scratch(pool, operand.shape, operand.dtype)
+        gather(recipe, operand, array)
+    return array
+
+
+def gather(recipe: Recipe, storage: Storage, array: Array) -> None:
+    for stored, plain in _pieces(recipe.workspace, storage, array):
+        recipe.copy(plain, stored)
+
+
+def scatter(recipe: Recipe, storage: Storage, array: Array) -> None:
+    for stored, plain in _pieces(recipe.workspace, storage, array):
+        recipe.copy(stored, plain)
+
+
+def load_windows(
+    recipe: Recipe, ifm: Operand, window: Window, outputs: tuple[int, int], padding: int
+) -> Array:
+    """What a kernel covers at each output, by row, column, kernel row, kernel column and depth."""
+    y, x = window.y, window.x
+    if window.is_padded or window.upscale is not Upscale.NONE:
+        source = _padded(recipe, ifm, window, outputs, padding)
+    else:
+        source = load(recipe, ifm, "ifm")
+    down, across, deep = source.strides
+    shape = (*outputs, y.taps, x.taps, source.shape[2])
+    strides = down * y.stride, across * x.stride, down * y.dilation, across * x.dilation, deep
+    return as_strided(source, shape, strides)
+
+
+def _padded(
+    recipe: Recipe, ifm: Operand, window: Window, outputs: tuple[int, int], padding: int
+) -> Array:
+    y, x = window.y, window.x
+    lowest, highest = value_range(ifm.dtype)
+    dtype = ifm.dtype if lowest <= padding <= highest else np.dtype(np.int64)
+    shape = y.padded_size(outputs[0]), x.padded_size(outputs[1]), ifm.shape[2]
+    padded = recipe.scratch("padded", shape, dtype)
+    recipe.call(padded.fill, padding)
+    inside = padded[y.pad_before :, x.pad_before :][
+        : y.input_size(outputs[0]), : x.input_size(outputs[1])
+    ]
+    if window.upscale is Upscale.NONE and dtype == ifm.dtype and not isinstance(ifm, Scalar):
+        gather(recipe, ifm, inside)
+        return padded
+    source = load(recipe, ifm, "ifm")
+    step = 1 if window.upscale is Upscale.NONE else 2
+    phases = range(step if window.upscale is Upscale.NEAREST else 1)
+    for part in (inside[down::step, across::step] for down in phases for across in phases):
+        recipe.copy(part, source[: part.shape[0], : part.shape[1]])
+    return padded
+
+
+def _pieces(workspace: Workspace, storage: Storage, array: Array) -> Iterator[tuple[Array, Array]]:
+    """Matching views of memory and of `array`, whose channels must lie together."""
+    if isinstance(storage, ChainBuffer):
+        yield workspace.kept(storage.number, storage.shape, storage.dtype), array
+        return
+    depth = storage.shape[2]
+    in_bricks = depth // BRICK_DEPTH * BRICK_DEPTH if storage.stride_brick is not None else 0
+    for tile in storage.tiles:
+        area = array[tile.y : tile.y + tile.height, tile.x : tile.x + tile.width]
+        if in_bricks:
+            yield _runs(workspace, storage, tile, 0, area[..., :in_bricks], BRICK_DEPTH)
+        if in_bricks < depth:
+            yield _runs(
+                workspace, storage, tile, in_bricks, area[..., in_bricks:], depth - in_bricks
+            )
+
+
+def _runs(
+    workspace: Workspace, fm: FeatureMap, tile: Tile, first: int, area: Array, run_depth: int
+) -> tuple[Array, Array]:
+    """A run of channels moves as one opaque item, which numpy copies far faster."""
+    run = np.dtype((np.void, run_depth * fm.dtype.itemsize))
+    plain, stride_brick = area.view(run), fm.stride_brick or 0
+    base = tile.base + first // BRICK_DEPTH * stride_brick
+    strides = fm.stride_y, fm.stride_x, stride_brick
+    return np.ndarray(plain.shape, run, workspace.regions[fm.region].data, base, strides), plain

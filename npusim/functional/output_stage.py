@@ -1,0 +1,120 @@
+"""From accumulators to the OFM: bias, scale, zero point, clamp, table, reorder, store."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from firmware_model.hal import Array
+from npusim.functional.feature_maps import direct_view, load, scatter
+from npusim.functional.recipe import Recipe
+from npusim.functional.scaling import apply_factors, factors_of, simplified
+from npusim.functional.tables import Lookup
+from npusim.program.operations import Accumulators, Kernel, PoolingMode
+from npusim.program.weights import ChannelScales
+
+_BAND_ELEMENTS = 1 << 15  # so that a band's 64-bit values stay in the processor's cache
+_SHORT_ROW = 512  # numpy is slow along fewer elements than this
+_clip = np._core.umath.clip  # type: ignore[attr-defined]  # np.clip takes microseconds to get here
+
+
+class OutputWriter:
+    """Takes an operation's values band by band, and then stores them."""
+
+    def __init__(
+        self, recipe: Recipe, kernel: Kernel, channels: ChannelScales | None, lookup: Lookup | None
+    ) -> None:
+        self._recipe, self._kernel, self._lookup = recipe, kernel, lookup
+        self._factors = factors_of(kernel.output.scale, channels)
+        self._initial = self._initial_accumulators()
+        self._bias_now = np.zeros(1, np.int64)
+        self._result, self._is_stored = self._destination()
+        output = kernel.output
+        if output.clamp and output.clamp[0] >= output.zero_point:
+            # Negative values end at the clamp, however they are rounded.
+            self._factors = self._factors._replace(negative_change=np.zeros(1, np.int64))
+
+    def add_bias(self, bias: Array) -> None:
+        """Add to every accumulator of each channel."""
+        if self._kernel.ofm:
+            self._factors = self._factors._replace(bias=self._factors.bias + bias)
+        else:
+            self._bias_now = bias
+
+    def bands(self, elements_per_output: float = 1) -> Iterator[tuple[slice, Array]]:
+        """Rows of the result, with an array for their accumulators that is then passed on."""
+        height, width, depth = self._kernel.shape
+        step = max(1, int(_BAND_ELEMENTS / (width * depth * max(1, elements_per_output))))
+        repeats = width if depth < _SHORT_ROW else 1
+        factors = simplified(self._factors, repeats)
+        for top in range(0, height, step):
+            rows = slice(top, min(top + step, height))
+            values = self._recipe.scratch("values", (rows.stop - top, width, depth), np.int64)
+            yield rows, values
+            self._accumulate(rows, values)
+            if self._kernel.ofm:
+                apply_factors(self._recipe, values.reshape(-1, repeats * depth), factors)
+                self._narrow(values, self._result[rows])
+            else:
+                self._recipe.copy(self._result[rows], values)
+        self._store()
+
+    def _initial_accumulators(self) -> Array | None:
+        kernel = self._kernel
+        if kernel.accumulators is Accumulators.KEPT:
+            return self._recipe.workspace.kept("accumulators", kernel.shape, np.int64)
+        if kernel.accumulators is Accumulators.IFM2 and kernel.ifm2:
+            return load(self._recipe, kernel.ifm2, "ifm2")
+        return None
+
+    def _accumulate(self, rows: slice, values: Array) -> None:
+        if self._bias_now.any():
+            self._recipe.update(values, np.add, self._bias_now)
+        if self._initial is not None:
+            extremes = {PoolingMode.MAX: np.maximum, PoolingMode.MIN: np.minimum}
+            combine = extremes.get(getattr(self._kernel.compute, "mode", PoolingMode.SUM), np.add)
+            self._recipe.call(combine, values, self._initial[rows], out=values)
+
+    def _destination(self) -> tuple[Array, bool]:
+        """Where the bands go, and whether that is the end of their way."""
+        kernel, workspace = self._kernel, self._recipe.workspace
+        if kernel.ofm is None:
+            return workspace.kept("accumulators", kernel.shape, np.int64), True
+        view = direct_view(workspace, kernel.ofm)
+        is_one_band = np.prod(kernel.shape) <= _BAND_ELEMENTS
+        # Otherwise a band could overwrite input that a later one needs.
+        if view is not None and view.flags.c_contiguous and is_one_band and not self._is_reordered:
+            return view, True
+        return self._recipe.scratch("result", kernel.shape, kernel.ofm.dtype), False
+
+    @property
+    def _is_reordered(self) -> bool:
+        return self._kernel.output.reversed_axis is not None or self._kernel.output.axes != (
+            0,
+            1,
+            2,
+        )
+
+    def _narrow(self, values: Array, result: Array) -> None:
+        recipe, output = self._recipe, self._kernel.output
+        if output.clamp:
+            low, high = (np.array(end - output.zero_point) for end in output.clamp)
+            recipe.call(_clip, values, low, high, values)
+        if self._lookup:
+            recipe.update(values, np.add, output.zero_point - self._lookup.first_input)
+            recipe.call(self._lookup.results.take, values, None, result, "clip")
+            return
+        recipe.copy(result, values)
+        if output.zero_point:  # last, where it is cheapest; the low bits come out the same
+            recipe.update(result, np.add, np.array(output.zero_point).astype(result.dtype))
+
+    def _store(self) -> None:
+        ofm, output, result = self._kernel.ofm, self._kernel.output, self._result
+        if self._is_stored or ofm is None:
+            return
+        if self._is_reordered:
+            flipped = (
+                result if output.reversed_axis is None else np.flip(result, output.reversed_axis)
+            )
+            result = self._recipe.scratch("reordered", ofm.shape, ofm.dtype)
+            self._recipe.copy(result, flipped.transpose(output.axes))
+        scatter(self._recipe, ofm, result)

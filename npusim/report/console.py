@@ -1,0 +1,95 @@
+"""The terminal, and the one style of table. Nothing that is printed is read as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from npusim.result.records import Check
+
+_WIDEST = 100
+
+
+def terminal() -> Console:
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDEST
+    return console
+
+
+def plain(value: object) -> str:
+    """Without the control characters by which a file's text could command a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+
+
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """A header that ends in ">" makes a column of figures. With no headers, a list of facts."""
+    result = Table(
+        title=Text(plain(title), style="bold") if title else None,
+        title_justify="left",
+        box=box.SIMPLE_HEAD if headers else None,
+        show_header=bool(headers),
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 0, 0, 1) if headers else (0, 1),
+        min_width=len(title),
+    )
+    for header in headers:
+        is_figure = header.endswith(">")
+        justify = "right" if is_figure else "left"
+        result.add_column(
+            Text(plain(header.removesuffix(">"))),
+            justify=justify,
+            no_wrap=is_figure,
+            overflow="fold",
+        )  # type: ignore[arg-type]
+    if not headers:
+        result.add_column(style="bold", no_wrap=True)
+        result.add_column(overflow="fold")
+    for row in rows:
+        result.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
+    return result
+
+
+def show(console: Console, *tables: Table) -> None:
+    for each in tables:
+        if each.row_count:
+            console.print(each)
+            console.print()
+
+
+def checks_table(checks: Iterable[Check]) -> Table:
+    verdicts = {True: Text("pass", style="green"), False: Text("FAIL", style="bold red")}
+    rows = ((check.name, verdicts[check.passed], check.detail) for check in checks)
+    result = table("Checks", ("check", "result", "detail"), rows)
+    result.columns[1].no_wrap = True
+    return result
+
+
+def shortened(name: str, width: int) -> str:
+    """Converters join the names of fused operators with ";", and put what differs last."""
+    name = name.split(";")[0]
+    return name if len(name) <= width else f"...{name[3 - width :]}"
+
+
+def size_text(size_bytes: int) -> str:
+    if size_bytes < 1024:
+        return f"{size_bytes} B"
+    return (
+        f"{size_bytes / 1024:,.1f} KiB"
+        if size_bytes < 10 << 20
+        else f"{size_bytes / (1 << 20):,.1f} MiB"
+    )
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{100 * share:.0f}%"
+
+
+def milliseconds(time_ms: float) -> str:
+    return f"{time_ms:,.3f}" if time_ms >= 0.1 or not time_ms else f"{time_ms:.4f}"

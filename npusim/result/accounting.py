@@ -1,0 +1,119 @@
+"""Sum one inference's timeline up by layer and by unit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from firmware_model.driver.pmu import event_numbers
+from firmware_model.driver.registers import config_field
+from firmware_model.hal import Routine, Work
+from npusim.config.platform import NO_NPU, Platform
+from npusim.program.operations import Kernel
+from npusim.result.records import HostTotals, Layer, NpuTotals
+from npusim.soc.chip import NpuSpan, Timeline
+from npusim.soc.cpu import work_cost
+from npusim.soc.pmu import events_of
+from npusim.timing.stream_timing import MACS, StepTiming, bound
+from npusim.workload.loader import Workload
+
+
+class LayerName(NamedTuple):
+    key: object  # the steps that share it are one layer
+    name: str
+    operator: str
+
+
+def npu_totals(timeline: Timeline, platform: Platform, total_cycles: int) -> NpuTotals:
+    if platform.spec is None:
+        return NpuTotals(NO_NPU)
+    product = config_field(platform.spec.config, "product")
+    events: Counter[str] = Counter(NPU_ACTIVE=0)
+    for span in timeline.npu:
+        events.update(events_of(span.timing, product))
+    active = events["NPU_ACTIVE"]
+    total_cycles = max(total_cycles, active)
+    events.update(CYCLE=total_cycles, NPU_IDLE=total_cycles - active)
+    unknown = [name for name in event_numbers(product) if name not in (*events, "NO_EVENT")]
+    return NpuTotals(platform.npu, active, total_cycles, dict(events), unknown)
+
+
+def host_totals(timeline: Timeline, platform: Platform) -> HostTotals:
+    works = [span.request for span in timeline.cpu if isinstance(span.request, Work)]
+    costs = [work_cost(work, platform) for work in works]
+    driver = sum(cost.cycles for work, cost in zip(works, costs, strict=True) if is_driver(work))
+    rough = any(cost.rough for cost in costs)
+    return HostTotals(platform.cpu, sum(cost.cycles for cost in costs), driver, rough)
+
+
+def is_driver(work: Work) -> bool:
+    return isinstance(work.kind, Routine) and work.kind is not Routine.COPY
+
+
+def layers(timeline: Timeline, workload: Workload, platform: Platform) -> list[Layer]:
+    """In the order they first run. One that runs in stripes or in a loop is summed."""
+    starts: dict[object, tuple[int, int]] = {}
+    found: dict[object, Layer] = {}
+    steps: defaultdict[LayerName, list[StepTiming]] = defaultdict(list)
+    for span in timeline.npu:
+        for step, name in named_steps(span, workload):
+            starts.setdefault(name, (span.start_ps, step.start))
+            steps[name].append(step)
+    found.update({name: _npu_layer(name, its, platform) for name, its in steps.items()})
+    runs: Counter[int] = Counter()  # equal operators are told apart by identity
+    for _, work, start_ps, _ in timeline.cpu:
+        if isinstance(work, Work) and not is_driver(work):
+            starts.setdefault(id(work), (start_ps, 0))
+            runs[id(work)] += 1
+            found[id(work)] = _host_layer(work, runs[id(work)], platform)
+    return [found[key] for key in sorted(found, key=starts.__getitem__)]
+
+
+def named_steps(span: NpuSpan, workload: Workload) -> Iterator[tuple[StepTiming, LayerName]]:
+    program = span.execution.program
+    several = len(workload.programs) > 1 and program in workload.programs
+    stream = f"{workload.programs.index(program)}:" if several else ""
+    for step in span.timing.steps:
+        kernels = [operation for operation in step.operations if isinstance(operation, Kernel)]
+        sources = [workload.layers.get((program.stream, kernel.offset)) for kernel in kernels]
+        offset = (kernels or step.operations)[0].offset
+        if sources and sources[0]:
+            # The links of a chain run as one, so they are counted with its first.
+            yield step, LayerName(sources[0].number, sources[0].name, sources[0].operator)
+        elif kernels:
+            shape, operator = (
+                "x".join(map(str, kernels[0].shape)),
+                "+".join(k.name for k in kernels),
+            )
+            yield step, LayerName((stream, offset), f"{shape} at {stream}{offset}", operator)
+        else:
+            yield step, LayerName((stream, offset), f"copy at {stream}{offset}", "DMA")
+
+
+def _npu_layer(name: LayerName, steps: list[StepTiming], platform: Platform) -> Layer:
+    assert platform.spec
+    cycles = sum(step.end - step.start for step in steps)
+    busy: defaultdict[str, float] = defaultdict(float)
+    moved: Counter[str] = Counter()
+    for step in steps:
+        moved.update({memory: round(size) for memory, size in step.memory_bytes.items()})
+        for unit, unit_cycles in step.busy_cycles.items():
+            busy[unit] += unit_cycles
+    macs = sum(op.macs for step in steps for op in step.operations if isinstance(op, Kernel))
+    time_ms = cycles / platform.npu_mhz / 1e3
+    layer = Layer(name.name, name.operator, "npu", cycles, time_ms, bound(busy, cycles), macs)
+    layer = replace(layer, memory_bytes=dict(moved))
+    if not macs or not cycles:
+        return layer
+    at_peak = macs / platform.spec.macs
+    waste = max(0.0, 1 - at_peak / busy[MACS])
+    return replace(layer, mac_utilisation=round(at_peak / cycles, 4), padding_waste=round(waste, 4))
+
+
+def _host_layer(work: Work, runs: int, platform: Platform) -> Layer:
+    cost = work_cost(work, platform)
+    operator = work.kind.name if isinstance(work.kind, Routine) else work.kind
+    cycles, name = runs * cost.cycles, work.name or operator.lower()
+    time_ms = cycles / platform.host_mhz / 1e3
+    layer = Layer(name, operator, "cpu", cycles, time_ms, "cpu", runs * work.macs)
+    return replace(layer, rough=cost.rough, note=work.note)

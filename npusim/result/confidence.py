@@ -1,0 +1,83 @@
+"""How far to trust an estimate. docs/accuracy.md has the measurements behind the figures."""
+
+from collections.abc import Iterator, Sequence
+
+from npusim.arch.timing import timing_rules
+from npusim.config.platform import Platform
+from npusim.program.operations import (
+    Convolution,
+    Dma,
+    Kernel,
+    Pooling,
+    Resize,
+    Upscale,
+)
+from npusim.result.records import Confidence, Inference
+
+_NOTICEABLE_SHARE = 0.02  # of the NPU's time
+
+
+def confidence_in(
+    inferences: Sequence[Inference], platform: Platform, preset: Platform
+) -> Confidence:
+    """`preset` is the platform without the user's changes."""
+    caveats = list(_host_caveats(inferences))
+    if platform.spec is None:
+        return Confidence(None, None, "", caveats)
+    caveats += _platform_caveats(platform, preset)
+    if features := _unmeasured_features(inferences):
+        caveats.append(f"no measurement covers the timing of {', '.join(features)}")
+    if measured := platform.measured_error_percent:
+        return Confidence(*measured, "this board", caveats)
+    rules = timing_rules(platform.spec)
+    errors = rules.typical_error_percent, rules.worst_error_percent
+    return Confidence(*errors, "Arm's model of this NPU", caveats)
+
+
+def _host_caveats(inferences: Sequence[Inference]) -> Iterator[str]:
+    layers = (layer for inference in inferences for layer in inference.layers)
+    if rough := list(dict.fromkeys(layer.operator for layer in layers if layer.rough)):
+        yield f"the host's time is rough for {', '.join(rough)}"
+
+
+def _platform_caveats(platform: Platform, preset: Platform) -> Iterator[str]:
+    if platform.npu_timing.model_dump(exclude_none=True):
+        yield "hypothetical hardware: npu_timing changes the NPU itself"
+    if platform.npus and platform.npu not in platform.npus:
+        yield f"hypothetical hardware: {platform.name} does not come with {platform.npu}"
+    if platform.enforce_sizes and not platform.measured_error_percent:
+        yield f"no measurement of {platform.name} stands behind its memories; see npusim calibrate"
+    elif platform.measured_error_percent and platform.memories != preset.memories:
+        yield f"the memories differ from those of {platform.name} as it was measured"
+
+
+def _unmeasured_features(inferences: Sequence[Inference]) -> list[str]:
+    cycles: dict[str, int] = {}
+    timings = [span.timing for inference in inferences for span in inference.timeline.npu]
+    for step in (step for timing in timings for step in timing.steps):
+        for feature in {each for operation in step.operations for each in _features(operation)}:
+            cycles[feature] = cycles.get(feature, 0) + step.end - step.start
+    least = _NOTICEABLE_SHARE * sum(timing.active_cycles for timing in timings)
+    return sorted(feature for feature, spent in cycles.items() if spent > least)
+
+
+def _features(operation: Kernel | Dma) -> Iterator[str]:
+    if isinstance(operation, Dma):
+        if operation.index or operation.source.shape[:2] != (1, 1):
+            yield "strided DMA"
+        return
+    compute = operation.compute
+    if isinstance(compute, Convolution | Pooling):
+        window = compute.window
+        if operation.ifm and operation.ifm.dtype.itemsize == 2:
+            yield "16-bit data"
+        if max(window.y.dilation, window.x.dilation) > 1:
+            yield "dilation"
+        if isinstance(compute, Convolution) and window.upscale is Upscale.ZEROS:
+            yield "transposed convolution"
+    if isinstance(compute, Convolution) and compute.weights is None:
+        yield "matmul"
+    if isinstance(compute, Resize) and compute.bilinear:
+        yield "bilinear resize"
+    if operation.output.axes != (0, 1, 2) or operation.output.reversed_axis is not None:
+        yield "transposes"

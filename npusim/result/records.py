@@ -1,0 +1,161 @@
+"""What a run returns."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from firmware_model.hal import Array
+from firmware_model.tflm.model import Tensor
+from npusim.config.platform import Platform
+from npusim.soc.chip import Timeline
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    operator: str
+    unit: str  # "npu" or "cpu"
+    cycles: int  # of that unit's clock
+    time_ms: float
+    bound: str  # macs, weight decoder, output unit, a memory's name, waiting, or cpu
+    macs: int = 0
+    mac_utilisation: float | None = None  # of the MAC array's peak, over the layer's whole time
+    padding_waste: float | None = None  # the share of the array that idles while it is in use
+    memory_bytes: Mapping[str, int] = field(default_factory=dict)  # moved by the NPU, by memory
+    rough: bool = False  # no measurement stands behind the figure
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class NpuTotals:
+    config: str
+    active_cycles: int = 0
+    total_cycles: int = 0  # as the PMU counts them, between the driver's hooks
+    pmu: Mapping[str, int] = field(default_factory=dict)
+    pmu_not_modelled: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class HostTotals:
+    cpu: str
+    cycles: int = 0  # operators and driver; waiting for the NPU is not counted
+    driver_cycles: int = 0
+    rough: bool = False
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    area: str
+    memory: str
+    used_bytes: int
+    size_bytes: int  # of the whole memory
+    fits: bool  # together with whatever else is in that memory
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """The error to expect in the NPU's time, and the reasons to expect more."""
+
+    typical_error_percent: float | None
+    worst_error_percent: float | None
+    against: str
+    caveats: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Inference:
+    """One job, run once with the chip to itself."""
+
+    name: str
+    input_notes: Sequence[str]
+    output_tensors: Sequence[Tensor]
+    outputs: list[Array]  # empty if only timed, or if the firmware failed
+    latency_ms: float | None  # of the interpreter's Invoke; None if the firmware failed
+    npu: NpuTotals
+    host: HostTotals
+    layers: Sequence[Layer]
+    uart: str
+    timeline: Timeline = field(repr=False)
+
+    @property
+    def dequantised(self) -> list[Array]:
+        return list(map(dequantise, self.outputs, self.output_tensors))
+
+    @property
+    def crc32(self) -> list[str]:
+        return [f"{zlib.crc32(output.tobytes()):08x}" for output in self.outputs]
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """One job's releases among the others."""
+
+    name: str
+    priority: int
+    period_ms: float | None
+    deadline_ms: float | None
+    released: int
+    missed: int
+    median_response_ms: float
+    p99_response_ms: float
+    worst_response_ms: float
+    alone: Inference
+
+
+@dataclass(frozen=True)
+class Result(Inference):
+    """The fields of `Inference` are those of the first job; `uart` and `timeline` are of all."""
+
+    platform: Platform
+    memory: Sequence[MemoryUse]
+    confidence: Confidence
+    checks: Sequence[Check]
+    notes: Sequence[str]
+    jobs: Sequence[JobResult] = ()
+    load: Mapping[str, float] = field(default_factory=dict)  # of the cpu, the npu and each memory
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def to_json(self) -> dict[str, Any]:
+        from npusim.result.serialise import result_json
+
+        return result_json(self)
+
+
+def dequantise(array: Array, tensor: Tensor) -> Array:
+    quantization = tensor.quantization
+    if quantization is None or array.dtype.kind not in "iu" or not any(quantization.scales):
+        return array
+    scales, zero_points = quantization.scales, quantization.zero_points
+    along = [size if axis == quantization.axis else 1 for axis, size in enumerate(array.shape)]
+    if len(scales) == len(zero_points) == prod(along):
+        real = (array - np.reshape(zero_points, along).astype(float)) * np.reshape(scales, along)
+    else:
+        real = (array.astype(float) - quantization.zero_point) * quantization.scale
+    return np.asarray(real, np.float32)
+
+
+def top_classes(array: Array, tensor: Tensor, count: int = 5) -> list[tuple[int, float]]:
+    """The highest scores, if the output is one row of them."""
+    if array.size < 2 or array.size != max(array.shape) or array.dtype.kind == "b":
+        return []
+    if array.dtype.kind != "f" and (tensor.quantization is None or array.dtype.itemsize > 2):
+        return []  # indices or counts, not scores
+    scores = dequantise(array, tensor).ravel().astype(float)
+    best = np.argsort(-scores, kind="stable")[:count]
+    return [(int(index), float(scores[index])) for index in best if np.isfinite(scores[index])]

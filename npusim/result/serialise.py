@@ -1,0 +1,50 @@
+"""A result as JSON. Scripts rely on these keys: add to them, and change none."""
+
+from dataclasses import asdict
+from typing import Any
+
+from npusim.result.records import SCHEMA, Inference, JobResult, Result, top_classes
+
+
+def result_json(result: Result) -> dict[str, Any]:
+    document = {
+        "schema": SCHEMA,
+        **_inference(result),
+        "memory": [asdict(use) for use in result.memory],
+        "confidence": asdict(result.confidence) | {"caveats": list(result.confidence.caveats)},
+        "platform": result.platform.model_dump(mode="json", exclude={"origins", "description"}),
+        "notes": list(result.notes),
+        "checks": [asdict(check) for check in result.checks],
+    }
+    if result.jobs:
+        document |= {"jobs": [_job(job) for job in result.jobs], "load": dict(result.load)}
+    return document
+
+
+def _inference(inference: Inference) -> dict[str, Any]:
+    return {
+        "name": inference.name,
+        "inputs": list(inference.input_notes),
+        "outputs": [_output(inference, index) for index in range(len(inference.output_tensors))],
+        "latency_ms": inference.latency_ms,
+        "npu": asdict(inference.npu) | {"pmu_not_modelled": list(inference.npu.pmu_not_modelled)},
+        "host": asdict(inference.host),
+        "layers": [asdict(layer) for layer in inference.layers],
+    }
+
+
+def _output(inference: Inference, index: int) -> dict[str, Any]:
+    tensor = inference.output_tensors[index]
+    top = top_classes(inference.outputs[index], tensor) if inference.outputs else []
+    return {
+        "name": tensor.name,
+        "shape": list(tensor.shape),
+        "dtype": tensor.dtype.name,
+        "crc32": inference.crc32[index] if inference.outputs else None,
+        "top_classes": [{"index": number, "score": score} for number, score in top],
+    }
+
+
+def _job(job: JobResult) -> dict[str, Any]:
+    figures = {key: value for key, value in vars(job).items() if key != "alone"}
+    return figures | {"alone": _inference(job.alone)}

@@ -1,0 +1,1 @@
+"""The one place that wires models, firmware and the chip together."""

@@ -1,0 +1,237 @@
+"""The library's front door."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.job import InferenceJob
+from firmware_model.errors import BadInput
+from firmware_model.hal import Area, Array
+from firmware_model.tflm.model import Tensor
+from npusim.config.base import Settings
+from npusim.config.platform_files import as_designed
+from npusim.result import checks
+from npusim.result.confidence import confidence_in
+from npusim.result.records import Check, Result
+from npusim.simulator.board import Board, Outcome
+from npusim.soc.npu import Prepared
+from npusim.workload import weight_cache
+from npusim.workload.inputs import Source, fit_array, load_expected, load_inputs
+from npusim.workload.loader import Loader
+from npusim.workload.target import Target
+
+
+class Simulator:
+    """A model, a described `Network` or a scenario, on a platform.
+
+    `settings` overrides scenario keys, as in `{"platform.npu_mhz": 400}`. State such as an
+    LSTM's is kept from one inference to the next, until `reset`.
+    """
+
+    def __init__(
+        self,
+        target: "str | PathLike[str] | Settings | Target",
+        platform: "str | PathLike[str] | None" = None,
+        npu: str | None = None,
+        memory_mode: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        options = {
+            "platform.preset": platform,
+            "platform.npu": npu,
+            "platform.memory_mode": memory_mode,
+        }
+        target = Target.of(target).with_settings(options | dict(settings or {}))
+        loader = Loader()
+        self._load(target, loader, Prepared(loader.programs))
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Simulator":
+        """Another simulator that reuses what this one has compiled and decoded."""
+        other = Simulator.__new__(Simulator)
+        other._load(self.target.with_settings(settings), self._loader, self._prepared)
+        return other
+
+    def _load(self, target: Target, loader: Loader, prepared: Prepared) -> None:
+        self.target, self.scenario = target, target.scenario()
+        target.check_paths(self.scenario)
+        self._loader, self._prepared = loader, prepared
+        self.platform, self.workloads = loader.load(target, self.scenario)
+        self.inputs: list[Tensor] = self.workloads[0].model.inputs
+        self.outputs: list[Tensor] = self.workloads[0].model.outputs
+
+    def infer(self, inputs: Sequence[Any], out: Sequence[Array] | None = None) -> list[Array]:
+        """The outputs alone, with no timing: the fast path. They go into `out` if it is given."""
+        if len(inputs := _listed(inputs)) != len(self.inputs):
+            raise BadInput(f"the model has {len(self.inputs)} inputs, and got {len(inputs)}")
+        _check_out(out, self.outputs)
+        outputs = self.board.infer(list(map(fit_array, inputs, self.inputs)))
+        self._weights.save()
+        return _deliver(outputs, out)
+
+    def run(
+        self,
+        inputs: Sequence[Source] | None = None,
+        expected: Sequence[Source] | None = None,
+        out: Sequence[Array] | None = None,
+    ) -> Result:
+        """Outputs, timing and the UART's text. What is given replaces the first job's own."""
+        _check_out(out, self.outputs)
+        jobs = [self._job(n, *((inputs, expected) if n == 0 else ())) for n in self._job_numbers]
+        outcomes, verdicts = [], []
+        for number, (job, notes, wanted) in enumerate(jobs):
+            outcome = self.board.run_alone(number, job, DIALECTS[self.scenario.log_format])
+            outcomes.append(
+                outcome._replace(inference=replace(outcome.inference, input_notes=notes))
+            )
+            for index, pair in enumerate(zip(outcome.inference.outputs, wanted, strict=False)):
+                name = self._check_name(number, f"expected output {index}")
+                verdicts.append(checks.expected_check(name, *pair, self.scenario.max_rmse))
+        self._weights.save()
+        result = self._result(self.board, outcomes, verdicts)
+        return (
+            replace(result, outputs=_deliver(result.outputs, out))
+            if out and result.outputs
+            else result
+        )
+
+    def estimate(self) -> Result:
+        """Timing alone: no tensor is computed."""
+        board, dialect = self._new_board(computes=False), DIALECTS[self.scenario.log_format]
+        outcomes = [
+            board.run_alone(number, InferenceJob(self.workloads[number].name), dialect)
+            for number in self._job_numbers
+        ]
+        return self._result(board, outcomes, [])
+
+    def reset(self) -> None:
+        """Put the state that is kept between inferences back to its start."""
+        self.board.reset()
+
+    @cached_property
+    def board(self) -> Board:
+        self._weights.load()
+        return self._new_board(computes=True)
+
+    @cached_property
+    def _weights(self) -> weight_cache.WeightCache:
+        return weight_cache.WeightCache(self.workloads, self._prepared.weights)
+
+    @property
+    def _job_numbers(self) -> range:
+        return range(len(self.workloads))
+
+    def _new_board(self, *, computes: bool) -> Board:
+        shared = [Area.ARENA] if self.scenario.arenas == "shared" else []
+        parts = self.platform, self.workloads, self._prepared, self.scenario.limits
+        return Board(*parts, computes=computes, shared=shared)
+
+    def _job(
+        self,
+        number: int,
+        inputs: Sequence[Source] | None = None,
+        expected: Sequence[Source] | None = None,
+    ) -> tuple[InferenceJob, list[str], list[Array]]:
+        job, workload, limits = (
+            self.scenario.jobs[number],
+            self.workloads[number],
+            self.scenario.limits,
+        )
+        sources, folder = self.target.sources(job.input, inputs)
+        loaded = load_inputs(sources, workload.model.inputs, folder, limits)
+        sources, folder = self.target.sources(job.expected, expected)
+        wanted = load_expected(sources, workload.model.outputs, folder, limits)
+        arrays, in_firmware = [each.array for each in loaded], [each.tobytes() for each in wanted]
+        request = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
+        return request, [each.note for each in loaded], wanted
+
+    def _result(self, board: Board, outcomes: list[Outcome], verdicts: list[Check]) -> Result:
+        alone, memory = [outcome.inference for outcome in outcomes], board.memory_use()
+        notes = [note for outcome in outcomes for note in outcome.notes]
+        if not self.platform.enforce_sizes:
+            full = dict.fromkeys(use.memory for use in memory if not use.fits)
+            notes += [f"this needs more {name} than {self.platform.name} has" for name in full]
+        preset = as_designed(self.scenario.platform, self.platform.npu)
+        result = Result(
+            **vars(alone[0]),
+            platform=self.platform,
+            memory=memory,
+            confidence=confidence_in(alone, self.platform, preset),
+            checks=[*self._checks(outcomes), *verdicts],
+            notes=list(dict.fromkeys(notes)),
+        )
+        result = replace(result, uart="".join(inference.uart for inference in alone))
+        if not self.scenario.is_scheduled or any(outcome.failure for outcome in outcomes):
+            return result
+        return self._scheduled(result, outcomes)
+
+    def _scheduled(self, result: Result, outcomes: list[Outcome]) -> Result:
+        from npusim.simulator.scheduling import run_schedule
+
+        board, dialect = self._new_board(computes=False), DIALECTS[self.scenario.log_format]
+        alone = [outcome.inference for outcome in outcomes]
+        jobs, load, timeline = run_schedule(board, self.scenario, dialect, alone)
+        deadlines = [checks.deadline_check(job, job.deadline_ms) for job in jobs if job.deadline_ms]
+        notes = [
+            *result.notes,
+            *(note for n in self._job_numbers for note in board.interpreter(n).notes),
+        ]
+        if any(span.execution.guessed for span in timeline.npu):
+            notes.append("releases are only timed, so no branch that depends on data was taken")
+        return replace(
+            result,
+            jobs=jobs,
+            load=load,
+            timeline=timeline,
+            uart=timeline.uart or result.uart,
+            checks=[*result.checks, *deadlines],
+            notes=list(dict.fromkeys(notes)),
+        )
+
+    def _checks(self, outcomes: list[Outcome]) -> Iterator[Check]:
+        threshold_ms = self.scenario.threshold_ms
+        for number, (inference, failure, _) in enumerate(outcomes):
+            yield Check(
+                self._check_name(number, "firmware"), not failure, failure or "Invoke succeeded"
+            )
+            if threshold_ms and inference.latency_ms is not None:
+                name = self._check_name(number, "threshold")
+                yield checks.threshold_check(name, inference.latency_ms, threshold_ms)
+
+    def _check_name(self, number: int, name: str) -> str:
+        return f"{self.workloads[number].name}: {name}" if len(self.workloads) > 1 else name
+
+
+def _listed(inputs: Sequence[Any]) -> Sequence[Any]:
+    """A bare array is one input, not a list of its rows."""
+    return [inputs] if isinstance(inputs, np.ndarray) else inputs
+
+
+def _check_out(out: Sequence[Array] | None, tensors: Sequence[Tensor]) -> None:
+    if out is None:
+        return
+    if len(out := _listed(out)) != len(tensors):
+        raise BadInput(f"the model has {len(tensors)} outputs, and out has {len(out)}")
+    for index, (array, tensor) in enumerate(zip(out, tensors, strict=True)):
+        if not isinstance(array, np.ndarray) or not array.flags.writeable:
+            raise BadInput(f"out[{index}] must be a writeable numpy array")
+        axes = [[size for size in shape if size != 1] for shape in (array.shape, tensor.shape)]
+        is_flat = array.shape == (tensor.size_bytes // tensor.dtype.itemsize,)
+        if array.dtype != tensor.dtype or not (axes[0] == axes[1] or is_flat):
+            given, needed = (
+                f"{array.dtype} {list(array.shape)}",
+                f"{tensor.dtype} {list(tensor.shape)}",
+            )
+            raise BadInput(f"out[{index}] is {given}, but output '{tensor.name}' is {needed}")
+
+
+def _deliver(outputs: list[Array], out: Sequence[Array] | None) -> list[Array]:
+    if out is None:
+        return [output.copy() for output in outputs]
+    for array, output in zip(out := _listed(out), outputs, strict=True):
+        array[...] = output.reshape(array.shape)
+    return list(out)

@@ -1,0 +1,93 @@
+"""What a model file holds and needs, read without compiling or running it."""
+
+from collections import Counter
+from typing import Any
+
+from firmware_model.driver.payload import OptimizerConfig, PayloadError, actions
+from firmware_model.driver.registers import architecture_version
+from firmware_model.tflm.arena import plan_arena
+from firmware_model.tflm.model import ETHOS_U, PAYLOAD, Tensor
+from npusim.program.disassembly import disassemble
+from npusim.program.operations import Dma, Fault, Kernel
+from npusim.program.stream import Program
+from npusim.workload.loader import Workload
+
+REGION_NAMES = {0: "constants", 1: "scratch", 2: "fast scratch", 3: "inputs", 4: "outputs"}
+
+
+def inspect(workload: Workload, *, with_commands: bool) -> dict[str, Any]:
+    """The findings, as they go into JSON."""
+    file, model = workload.file, workload.model
+    found: dict[str, Any] = {
+        "name": workload.name,
+        "kind": file.kind,
+        "from_c_array": file.from_c_array,
+        "size_bytes": len(workload.binary),
+        "compiled_for": workload.compiled_for,
+    }
+    if not model.subgraphs:
+        return found
+    plan = plan_arena(model)
+    payloads = [graph.tensors[op.inputs[PAYLOAD]].data or b"" for graph, op in model.npu_operators]
+    return found | {
+        "inputs": [_tensor(tensor) for tensor in model.inputs],
+        "outputs": [_tensor(tensor) for tensor in model.outputs],
+        "arena_bytes": plan.size_bytes,
+        "fast_scratch_bytes": plan.fast_scratch_bytes if workload.uses_fast_scratch else 0,
+        "operators": [
+            {
+                "operator": operator.name,
+                "name": graph.tensors[operator.outputs[0]].name if operator.outputs else "",
+                "shapes": [list(graph.tensors[index].shape) for index in operator.outputs],
+                "subgraph": number,
+                "unit": "npu" if operator.name == ETHOS_U else "cpu" if workload.programs else None,
+            }
+            for number, graph in enumerate(model.subgraphs)
+            for operator in graph.operators
+        ],
+        "streams": [
+            _stream(program, payload, with_commands) if program else {"fault": "unreadable payload"}
+            for program, payload in zip(workload.programs, payloads, strict=True)
+        ],
+    }
+
+
+def _tensor(tensor: Tensor) -> dict[str, Any]:
+    quantization = tensor.quantization
+    is_usable = quantization is not None and 0 < quantization.scale < float("inf")
+    return {
+        "name": tensor.name,
+        "shape": list(tensor.shape),
+        "dtype": tensor.dtype.name,
+        "scale": quantization.scale if quantization and is_usable else None,
+        "zero_point": quantization.zero_point if quantization and is_usable else None,
+    }
+
+
+def _stream(program: Program, payload: bytes, with_commands: bool) -> dict[str, Any]:
+    operations = program.operations()
+    work = [each for each in operations if isinstance(each, Kernel | Dma)]
+    faults = (f"offset {f.offset}: {f.reason}" for f in operations if isinstance(f, Fault))
+    found = {
+        "npu": program.spec.name,
+        "architecture": _architecture(payload),
+        "size_bytes": len(program.stream),
+        "operations": Counter(each.name if isinstance(each, Kernel) else "DMA" for each in work),
+        "macs": sum(each.macs for each in work if isinstance(each, Kernel)),
+        "regions": [
+            {"region": region, "holds": REGION_NAMES.get(region, "other"), "size_bytes": size_bytes}
+            for region, size_bytes in sorted(program.region_sizes.items())
+        ],
+        "fault": next(faults, None),
+    }
+    if with_commands:
+        found["commands"] = [line._asdict() for line in disassemble(program)]
+    return found
+
+
+def _architecture(payload: bytes) -> str | None:
+    try:
+        config = next(each for each in actions(payload) if isinstance(each, OptimizerConfig))
+    except (PayloadError, StopIteration):
+        return None
+    return "{}.{}.{}".format(*architecture_version(config.id))

@@ -1,0 +1,97 @@
+"""Compile a model with Vela, once for each content and set of options.
+
+Vela runs in a process of its own, because it can crash on a damaged model.
+"""
+
+import json
+import sys
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from firmware_model.errors import BadInput
+from npusim.config.limits import Limits
+from npusim.workload.disk_cache import cache_key, read_entry, write_entry
+from npusim.workload.vela_config import VelaOptions
+
+# For each command stream, by the offset of each kernel command: the source operator's number
+# and Vela's name for its type.
+Origins = list[dict[int, tuple[int, str]]]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    tflite: bytes
+    origins: Origins
+
+
+def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
+    key = cache_key("vela", version("ethos-u-vela"), source, options.ini, *options.arguments)
+    entry = read_entry(key)
+    if entry is None:
+        compiled = _run_vela(source, suffix, options, limits)
+        rows = [[[offset, *origin] for offset, origin in each.items()] for each in compiled.origins]
+        write_entry(key, [compiled.tflite, json.dumps(rows).encode()])
+        return compiled
+    streams = json.loads(entry[1])
+    return Compiled(entry[0], [{row[0]: (row[1], row[2]) for row in rows} for rows in streams])
+
+
+def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
+    import subprocess
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="npusim-") as name:
+            folder = Path(name)
+            (folder / f"model.{suffix}").write_bytes(source)
+            (folder / "system.ini").write_text(options.ini)
+            command = [
+                *(sys.executable, "-m", "ethosu.vela", f"model.{suffix}", *options.arguments),
+                *("--config", str(folder / "system.ini"), "--output-dir", ".", "--enable-debug-db"),
+            ]
+            vela = subprocess.run(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=limits.compile_seconds,
+            )
+            output = folder / "model_vela.tflite"
+            if vela.returncode or not output.exists():
+                raise BadInput(_complaint(vela.returncode, vela.stdout + vela.stderr))
+            return Compiled(output.read_bytes(), _read_origins(folder / "model_debug.xml"))
+    except subprocess.TimeoutExpired:
+        raise limits.exceeded("compile_seconds", "the seconds that Vela took") from None
+    except OSError as error:
+        raise BadInput(f"Vela could not be run in a temporary folder: {error.strerror}") from None
+
+
+def _complaint(status: int, output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if "error" in line.lower()]
+    if not 0 <= status < 128 and not errors:
+        return "Vela crashed on this model, which is probably damaged"
+    return f"Vela could not compile it: {(errors or lines or ['it gave no reason'])[-1]:.300}"
+
+
+def _read_origins(path: Path) -> Origins:
+    """From Vela's debug database: CSV tables in XML, where tensor names are not escaped."""
+    import csv
+    import re
+
+    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+    def table(name: str) -> list[dict[str, str]]:
+        found = re.search(rf'<table name="{name}">\s*<!\[CDATA\[\s*(.*?)\]\]>', text, re.DOTALL)
+        return list(csv.DictReader(found[1].splitlines())) if found else []
+
+    sources = {row["id"]: (int(row["ext_key"]), row["operator"]) for row in table("source")}
+    optimised = {row["id"]: sources.get(row["source_id"]) for row in table("optimised")}
+    streams: dict[int, dict[int, tuple[int, str]]] = {}
+    for row in table("queue"):
+        if origin := optimised.get(row["optimised_id"]):
+            streams.setdefault(int(row["cmdstream_id"]), {})[int(row["offset"])] = origin
+    return [streams[number] for number in sorted(streams)]

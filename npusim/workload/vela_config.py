@@ -1,0 +1,82 @@
+"""Describe a platform to Vela: its command line and its configuration file."""
+
+from dataclasses import dataclass
+
+from firmware_model.hal import Area
+from npusim.arch.spec import U55, U85, NpuSpec
+from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Memory, Platform
+
+_USUAL_FAST_SCRATCH_KIB = 384  # as in Arm's own configurations
+_AREAS = {  # of constants, arena and cache
+    SRAM_ONLY: ("Axi0", "Axi0", "Axi0"),
+    SHARED_SRAM: ("Axi1", "Axi0", "Axi0"),
+    DEDICATED_SRAM: ("Axi1", "Axi1", "Axi0"),
+}
+
+
+@dataclass(frozen=True)
+class VelaOptions:
+    arguments: tuple[str, ...]
+    ini: str
+
+
+def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> VelaOptions:
+    """Clocks and memory speeds come from `as_designed`, so that changing them only re-times."""
+    # Vela 5 takes the width of the bus from how this name starts.
+    system = f"{spec.family.title().replace('-', '_')}_npusim"
+    mode = platform.memory_mode
+    external_area = Area.ARENA if mode == DEDICATED_SRAM else Area.CONSTANTS
+    names = platform.memory_of(Area.FAST_SCRATCH), platform.memory_of(external_area)
+    sram, external = (as_designed.memories.get(name, platform.memories[name]) for name in names)
+    is_dram = mode == DEDICATED_SRAM or (external.kind == "dram" and spec.family != U55)
+    external_name = "Dram" if is_dram else "OffChipFlash"
+    constants, arena, cache = _AREAS[mode]
+    lines = [
+        f"[System_Config.{system}]",
+        f"core_clock={as_designed.npu_mhz * 1e6:g}",
+        "axi0_port=Sram",
+        f"axi1_port={external_name}",
+        *_memory_lines("Sram", sram, 0, spec, as_designed.npu_mhz),
+        *_memory_lines(external_name, external, 1, spec, as_designed.npu_mhz),
+        f"[Memory_Mode.{mode}]",
+        f"const_mem_area={constants}",
+        f"arena_mem_area={arena}",
+        f"cache_mem_area={cache}",
+    ]
+    if budget_kib := sram_budget_kib(platform):
+        lines.append(f"arena_cache_size={budget_kib * 1024}")
+    arguments = (
+        *("--accelerator-config", spec.name, "--optimise", platform.optimise),
+        *("--system-config", system, "--memory-mode", mode),
+    )
+    return VelaOptions(arguments, "\n".join(lines) + "\n")
+
+
+def sram_budget_kib(platform: Platform) -> int | None:
+    if platform.sram_budget_kib:
+        return platform.sram_budget_kib
+    size_kib = platform.memories[platform.memory_of(Area.FAST_SCRATCH)].size_kib
+    if platform.memory_mode == DEDICATED_SRAM:
+        return min(size_kib, _USUAL_FAST_SCRATCH_KIB)
+    return size_kib if platform.enforce_sizes else None
+
+
+def _memory_lines(name: str, memory: Memory, port: int, spec: NpuSpec, npu_mhz: float) -> list[str]:
+    slowdown = npu_mhz / (memory.clock_mhz or npu_mhz)
+    beats_per_cycle = min(
+        1, (memory.bytes_per_cycle or spec.beat_bytes) / spec.beat_bytes / slowdown
+    )
+    if memory.bandwidth_cap_beats:
+        period = memory.pulse_on_cycles + memory.pulse_off_cycles
+        beats_per_cycle = min(beats_per_cycle, memory.bandwidth_cap_beats / period)
+    settings: dict[str, float] = {
+        "clock_scale": beats_per_cycle,
+        "burst_length": 128 if port else 64 if spec.family == U85 else 32,  # as in Arm's own
+        "read_latency": round(memory.read_latency_cycles * slowdown),
+        "write_latency": round(memory.write_latency_cycles * slowdown),
+    }
+    if spec.family == U85:
+        settings["ports_used"] = spec.ports[port]
+        limits = {"max_reads": memory.max_reads, "max_writes": memory.max_writes}
+        settings |= {key: limit for key, limit in limits.items() if limit}
+    return [f"{name}_{key}={value}" for key, value in settings.items()]
