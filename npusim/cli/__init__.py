@@ -43,7 +43,7 @@ def _run() -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer does not export its usage errors' base
             raise
-        return _complain(f"{error.format_message()} See --help.", _COULD_NOT_RUN)
+        return _complain(f"{error.format_message()} (see --help)", _COULD_NOT_RUN)
 
 
 def _complain(problem: object, status: int) -> int:

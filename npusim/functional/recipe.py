@@ -61,4 +61,4 @@ class Recipe:
 
     def compute(self, destination: Array, formula: Callable[[], Array]) -> None:
         """For what is rare, where clarity is worth some temporary arrays."""
-        self.call(lambda: operator.setitem(destination, ..., formula()))
+        self.call(lambda: np.copyto(destination, formula(), "unsafe"))

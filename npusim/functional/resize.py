@@ -33,5 +33,6 @@ def _taps(axis: ResizeAxis, outputs: int, inputs: int, bilinear: bool) -> Taps:
 
 
 def _blend(source: Array, zero_point: int, down: Taps, across: Taps) -> Array:
-    rows = sum((source[y] - np.int64(zero_point)) * weights[:, None, None] for y, weights in down)
-    return np.asarray(sum(rows[:, x] * weights[:, None] for x, weights in across))
+    rows = np.sum([(source[y] - np.int64(zero_point)) * w[:, None, None] for y, w in down], axis=0)
+    blended: Array = np.sum([rows[:, x] * w[:, None] for x, w in across], axis=0)
+    return blended

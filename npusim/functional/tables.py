@@ -55,9 +55,9 @@ def _built_in(kind: TableKind, x: Array) -> Array:
     upper = (points[segment] << bits) + fraction * (points[segment + 1] - points[segment])
     if kind is TableKind.TANH:
         upper = np.where(abs(x) >> bits < 255, upper, 65535 << 8)
-        return np.where(x >= 0, upper - (1 << 23) + 128, (1 << 23) - upper + 127) >> 8
+        return np.where(x >= 0, upper - (1 << 23) + 128 >> 8, (1 << 23) - upper + 127 >> 8)
     upper = np.where(abs(x) >> bits < 255, upper, 32767 << 10)
-    return np.where(x >= 0, upper + 512, (1 << 25) - upper + 511) >> 10
+    return np.where(x >= 0, upper + 512 >> 10, (1 << 25) - upper + 511 >> 10)
 
 
 @cache

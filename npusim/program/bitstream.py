@@ -28,7 +28,7 @@ class _Bits:
     def __init__(self, data: bytes) -> None:
         # Every byte with the seven after it, so that any field is one lookup and a shift.
         self.windows: Array = np.ndarray(len(data) + 1, "<i8", data + bytes(8), strides=(1,)).copy()
-        self.words = memoryview(self.windows).cast("B").cast("q")
+        self.words = self.windows.data.cast("B").cast("q")
         self.position, self.size = 0, 8 * len(data)
 
     def read(self, count: int) -> int:

@@ -69,7 +69,8 @@ def reorder(streams: Sequence[Array], layout: WeightLayout) -> Array:
             raise CorruptWeights(f"the stream holds {len(stream)} weights, not {len(place)}")
         padded.ravel()[place] = stream[: len(place)]
     shape = layout.outputs, layout.y.taps, layout.x.taps, layout.inputs
-    return padded[: layout.outputs, :taps, : layout.inputs].reshape(shape)
+    weights: Array = padded[: layout.outputs, :taps, : layout.inputs].reshape(shape)
+    return weights
 
 
 def _interleaved(places: list[Array], layout: WeightLayout) -> Array:

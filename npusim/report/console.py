@@ -37,13 +37,10 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) 
     )
     for header in headers:
         is_figure = header.endswith(">")
-        justify = "right" if is_figure else "left"
+        name = Text(plain(header.removesuffix(">")))
         result.add_column(
-            Text(plain(header.removesuffix(">"))),
-            justify=justify,
-            no_wrap=is_figure,
-            overflow="fold",
-        )  # type: ignore[arg-type]
+            name, justify="right" if is_figure else "left", no_wrap=is_figure, overflow="fold"
+        )
     if not headers:
         result.add_column(style="bold", no_wrap=True)
         result.add_column(overflow="fold")
