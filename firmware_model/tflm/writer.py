@@ -1,5 +1,6 @@
 """Write a `Model` as a `.tflite` file, without an offline plan."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from firmware_model.tflm.flatbuffer import DTYPES, IDENTIFIER
 from firmware_model.tflm.model import Model, Operator, Tensor
 
 _SCHEMA_VERSION = 3
+_BUFFER_ALIGNMENT_BYTES = 16
 _LAST_SHORT_CODE = 127  # builtins from here on do not fit the schema's original 8-bit field
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}  # every other builtin starts at 1
 
@@ -34,6 +36,17 @@ def write_tflite(model: Model) -> bytes:
     return bytes(builder.Output())
 
 
+@dataclass(frozen=True)
+class _AlignedBuffer:
+    """Kernels read constants in place, and the schema's own class does not align them."""
+
+    table: Any
+
+    def Pack(self, builder: Any) -> Any:
+        builder.Prep(_BUFFER_ALIGNMENT_BYTES, self.table.data.size)
+        return self.table.Pack(builder)
+
+
 def _tensor(tensor: Tensor, buffers: list[Any], schema: Any) -> Any:
     table = schema.TensorT(
         name=tensor.name,
@@ -49,7 +62,8 @@ def _tensor(tensor: Tensor, buffers: list[Any], schema: Any) -> Any:
         )
     if tensor.data is not None:
         table.buffer = len(buffers)
-        buffers.append(schema.BufferT(data=np.frombuffer(tensor.data, np.uint8, tensor.size_bytes)))
+        array = np.frombuffer(tensor.data, np.uint8, tensor.size_bytes)
+        buffers.append(_AlignedBuffer(schema.BufferT(data=array)))
     return table
 
 
