@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
+from firmware_model.tflm.model import Model
+from firmware_model.tflm.writer import write_tflite
 from npusim import files
 from npusim.config.layers import Network
 from npusim.config.limits import Limits
 from npusim.workload.network.lower import lower
 from npusim.workload.network.plan import plan_network
-from npusim.workload.network.writer import write_tflite
 
 
 def build_tflite(network: Network, base_dir: Path, limits: Limits) -> bytes:
     """The same network always gives the same bytes. Its files are relative to `base_dir`."""
-    return write_tflite(lower(plan_network(network, limits), base_dir, limits))
+    return write_tflite(Model((lower(plan_network(network, limits), base_dir, limits),)))
 
 
 def save_tflite(network: Network, path: str | Path) -> None:
