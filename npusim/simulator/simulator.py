@@ -14,7 +14,6 @@ from firmware_model.errors import BadInput
 from firmware_model.hal import Area, Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.base import Settings
-from npusim.config.platform_files import as_designed
 from npusim.result import checks
 from npusim.result.confidence import confidence_in
 from npusim.result.records import Check, Result
@@ -22,7 +21,7 @@ from npusim.simulator.board import Board, Outcome
 from npusim.soc.npu import Prepared
 from npusim.workload import weight_cache
 from npusim.workload.inputs import Source, fit_array, load_expected, load_inputs
-from npusim.workload.loader import Loader
+from npusim.workload.loader import Loader, Setup
 from npusim.workload.target import Target
 
 
@@ -56,11 +55,22 @@ class Simulator:
         other._load(self.target.with_settings(settings), self._loader, self._prepared)
         return other
 
+    @classmethod
+    def _of(cls, setup: Setup, loader: Loader, prepared: Prepared) -> "Simulator":
+        """For a worker, which has no files: it can `infer` and `estimate`."""
+        simulator = cls.__new__(cls)
+        simulator._adopt(setup, loader, prepared)
+        return simulator
+
     def _load(self, target: Target, loader: Loader, prepared: Prepared) -> None:
-        self.target, self.scenario = target, target.scenario()
-        target.check_paths(self.scenario)
-        self._loader, self._prepared = loader, prepared
-        self.platform, self.workloads = loader.load(target, self.scenario)
+        self.target, scenario = target, target.scenario()
+        target.check_paths(scenario)
+        self._adopt(loader.settle(target, scenario), loader, prepared)
+
+    def _adopt(self, setup: Setup, loader: Loader, prepared: Prepared) -> None:
+        self.scenario, self.platform = setup.scenario, setup.platform
+        self._designed, self._loader, self._prepared = setup.designed, loader, prepared
+        self.workloads = loader.workloads(setup)
         self.inputs: list[Tensor] = self.workloads[0].model.inputs
         self.outputs: list[Tensor] = self.workloads[0].model.outputs
 
@@ -155,12 +165,11 @@ class Simulator:
         if not self.platform.enforce_sizes:
             full = dict.fromkeys(use.memory for use in memory if not use.fits)
             notes += [f"this needs more {name} than {self.platform.name} has" for name in full]
-        preset = as_designed(self.scenario.platform, self.platform.npu)
         result = Result(
             **vars(alone[0]),
             platform=self.platform,
             memory=memory,
-            confidence=confidence_in(alone, self.platform, preset),
+            confidence=confidence_in(alone, self.platform, self._designed),
             checks=[*self._checks(outcomes), *verdicts],
             notes=list(dict.fromkeys(notes)),
         )

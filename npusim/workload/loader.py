@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from firmware_model.errors import BadInput, NpusimError, Unsupported
 from firmware_model.tflm.model import FAST_SCRATCH, PAYLOAD, Model
@@ -12,14 +12,15 @@ from firmware_model.tflm.validation import check_model
 from npusim.config.base import validate
 from npusim.config.limits import Limits
 from npusim.config.platform import SRAM_ONLY, Platform
-from npusim.config.platform_files import as_designed, resolve_platform
+from npusim.config.platform_files import resolve_platform
 from npusim.config.scenario import Job, Scenario
+from npusim.config.tables import Table, merged
 from npusim.files import read_bytes
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program, Programs, read_payload
 from npusim.workload.containers import Container, read_container
 from npusim.workload.target import Target
-from npusim.workload.vela import Origins, compile_model
+from npusim.workload.vela import Compiled, Origins, compile_model
 from npusim.workload.vela_config import VelaOptions, vela_options
 
 _FAST_REGION = 2
@@ -51,37 +52,93 @@ class Workload:
         return any(_FAST_REGION in program.region_sizes for program in self.programs if program)
 
 
+class Build(NamedTuple):
+    """The arguments of one compile."""
+
+    source: bytes
+    suffix: str
+    options: VelaOptions
+    limits: Limits
+
+
+class ModelFile(NamedTuple):
+    name: str
+    source: str
+    data: bytes
+    build: Build | None  # None if it runs as it is
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A scenario with its platform and models read, so that it can be sent to another computer."""
+
+    scenario: Scenario
+    platform: Platform
+    designed: Platform  # the preset or file, without the scenario's changes
+    files: tuple[ModelFile, ...]  # for each job
+
+
 class Loader:
     """Remembers what it has read and compiled, so that a sweep does each only once."""
 
     def __init__(self) -> None:
         self.programs = Programs()
         self._files: dict[tuple[str, Path, Limits], Workload] = {}
-        self._compiled: dict[tuple[bytes, VelaOptions, Limits], Workload] = {}
+        self._parsed: dict[tuple[bytes, Limits], Workload] = {}
+        self._compiled: dict[Build, Workload] = {}
+        self._presets: dict[str, tuple[Platform, Table]] = {}
 
     def load(self, target: Target, scenario: Scenario) -> tuple[Platform, list[Workload]]:
+        setup = self.settle(target, scenario)
+        return setup.platform, self.workloads(setup)
+
+    def settle(self, target: Target, scenario: Scenario) -> Setup:
+        """Read every file, and compile nothing."""
         files = [self.read(job, target, scenario.limits) for job in scenario.jobs]
         platform = self.platform(target, scenario, files)
+        designed, _ = self._preset({**scenario.platform, "npu": platform.npu})
+        models = tuple(_model_file(file, platform, designed, scenario.limits) for file in files)
+        return Setup(scenario, platform, designed, models)
+
+    def workloads(self, setup: Setup, built: Mapping[Build, Compiled] = {}) -> list[Workload]:
+        """What is not `built` already is compiled here."""
         workloads: list[Workload] = []
-        for job, file in zip(scenario.jobs, files, strict=True):
-            with blaming(file.source):
-                runnable = self._runnable(file, platform, scenario)
+        for job, file in zip(setup.scenario.jobs, setup.files, strict=True):
+            runnable = self._parse(file.name, file.source, file.data, setup.scenario.limits)
+            if file.build:
+                with blaming(file.source):
+                    runnable = self._runnable(runnable, file.build, built.get(file.build))
             name = job.name or file.name
             if any(name == other.name for other in workloads):
                 name = f"{name} {len(workloads)}"
             workloads.append(replace(runnable, name=name, source=file.source))
-        return platform, workloads
+        return workloads
 
     def platform(self, target: Target, scenario: Scenario, files: list[Workload]) -> Platform:
         compiled = [file for file in files if file.compiled_for]
         source = f"{target.name}: platform" if target.name.lower().endswith(".toml") else "platform"
         if not compiled:
-            return resolve_platform(scenario.platform, source)
+            return self._resolve(scenario.platform, source)
         settings = dict(scenario.platform)
         if compiled[0].file.memory_mode == SRAM_ONLY:  # the other two show in the stream
             settings.setdefault("memory_mode", SRAM_ONLY)
         fast = any(file.uses_fast_scratch for file in compiled)
-        return resolve_platform(settings, source, compiled[0].compiled_for, fast)
+        return self._resolve(settings, source, compiled[0].compiled_for, fast)
+
+    def _resolve(self, settings: Mapping[str, Any], source: str, *model: Any) -> Platform:
+        _, table = self._preset(settings, source, *model)
+        changes = {key: value for key, value in settings.items() if key != "preset"}
+        return validate(Platform, merged(table, changes), source)
+
+    def _preset(
+        self, settings: Mapping[str, Any], source: str = "platform", *model: Any
+    ) -> tuple[Platform, Table]:
+        """The platform that `settings` start from. Reading it costs more than some estimates."""
+        start = {key: settings[key] for key in ("preset", "npu") if key in settings}
+        if (key := repr((start, model))) not in self._presets:
+            platform = resolve_platform(start, source, *model)
+            self._presets[key] = platform, platform.model_dump(exclude_unset=True)
+        return self._presets[key]
 
     def read(self, job: Job, target: Target, limits: Limits) -> Workload:
         """A job's model as it is, compiled or not."""
@@ -93,27 +150,26 @@ class Loader:
                 name, source, data = path.stem, str(path), read_bytes(path, limits.file_bytes)
             else:
                 name, source, data = "network", target.name, _build(job, target, limits)
-            container = read_container(data, source, limits)
-            with blaming(source):
-                self._files[key] = self._workload(
-                    Workload(name, source, container, Model(()), data, ()), container, limits
-                )
+            self._files[key] = self._parse(name, source, data, limits)
         return self._files[key]
 
-    def _runnable(self, file: Workload, platform: Platform, scenario: Scenario) -> Workload:
-        spec, limits, container = platform.spec, scenario.limits, file.file
-        if spec is None and container.model is None:
-            raise Unsupported("a TOSA graph runs only on an NPU; choose one with --npu")
-        if spec is None or file.programs or container.kind not in ("tflite", "tosa"):
-            return file
-        options = vela_options(platform, spec, as_designed(scenario.platform, platform.npu))
-        if (container.data, options, limits) not in self._compiled:
-            compiled = compile_model(container.data, container.kind, options, limits)
-            output = read_container(compiled.tflite, "Vela's output", limits)
-            workload = self._workload(file, output, limits)
-            layers = dict(_source_layers(workload.programs, compiled.origins, container.model))
-            self._compiled[container.data, options, limits] = replace(workload, layers=layers)
-        return self._compiled[container.data, options, limits]
+    def _parse(self, name: str, source: str, data: bytes, limits: Limits) -> Workload:
+        if (data, limits) not in self._parsed:
+            container = read_container(data, source, limits)
+            with blaming(source):
+                file = Workload(name, source, container, Model(()), data, ())
+                file = self._workload(file, container, limits)
+            self._parsed[data, limits] = self._parsed[container.data, limits] = file
+        return replace(self._parsed[data, limits], name=name, source=source)
+
+    def _runnable(self, file: Workload, build: Build, compiled: Compiled | None) -> Workload:
+        if build not in self._compiled:
+            compiled = compiled or compile_model(*build)
+            output = read_container(compiled.tflite, "Vela's output", build.limits)
+            workload = self._workload(file, output, build.limits)
+            layers = dict(_source_layers(workload.programs, compiled.origins, file.file.model))
+            self._compiled[build] = replace(workload, layers=layers)
+        return self._compiled[build]
 
     def _workload(self, file: Workload, runs: Container, limits: Limits) -> Workload:
         if runs.model is None:
@@ -134,6 +190,18 @@ def blaming(source: object) -> Iterator[None]:
         yield
     except NpusimError as error:
         raise type(error)(f"{source}: {error}") from None
+
+
+def _model_file(
+    file: Workload, platform: Platform, designed: Platform, limits: Limits
+) -> ModelFile:
+    spec, container, build = platform.spec, file.file, None
+    if spec is None and container.model is None:
+        raise Unsupported(f"{file.source}: a TOSA graph runs only on an NPU; choose one with --npu")
+    if spec and not file.programs and container.kind in ("tflite", "tosa"):
+        options = vela_options(platform, spec, designed)
+        build = Build(container.data, container.kind, options, limits)
+    return ModelFile(file.name, file.source, container.data, build)
 
 
 def _build(job: Job, target: Target, limits: Limits) -> bytes:
