@@ -1,3 +1,4 @@
+import os
 from functools import partial
 from pathlib import Path
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.cli import run_cli
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests already run side by side
 settings.register_profile(
     "seeded",
     derandomize=True,

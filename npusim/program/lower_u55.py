@@ -63,11 +63,17 @@ def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kerne
                 ifm, ifm2 = ifm2, ifm
     else:
         if command.name == "OP_POOL":
-            compute, scale = _pooling(command, registers)
+            compute = _pooling(command, registers)
             sums_depth = compute.mode is PoolingMode.REDUCE_SUM
+            is_scaled = sums_depth or compute.mode is PoolingMode.SUM
         else:
-            compute, records = _convolution(command, registers, spec)
-            scale, sums_depth = _output_scale(registers), command.name == "OP_CONV"
+            compute = _convolution(command, registers, spec)
+            sums_depth, is_scaled = command.name == "OP_CONV", True
+        scale = _output_scale(registers) if is_scaled else Scale()
+        if is_scaled and (isinstance(compute, Convolution) or not registers.global_scale):
+            records = ScaleRecords(
+                _streams(registers, spec, "SCALE"), bias_bytes=5, multiplier_bytes=4
+            )
         depth = registers["IFM_DEPTH_M1"] + 1 if sums_depth else shape[2]
         ifm = registers.feature_map("IFM", windowed_shape(compute.window, shape, depth))
     return Kernel(
@@ -101,13 +107,13 @@ def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
     return Dma(command.offset, end("SRC", modes[0]), end("DST", modes[1]))
 
 
-def _cores(registers: Registers, spec: NpuSpec) -> int:
-    return spec.cores if registers["PARALLEL_MODE"] & 1 else 1
+def _streams(registers: Registers, spec: NpuSpec, name: str) -> tuple[Span, ...]:
+    """Of WEIGHT or SCALE: one for each core in use."""
+    cores = ("", "1")[: spec.cores if registers["PARALLEL_MODE"] & 1 else 1]
+    return tuple(registers.span(f"{name}{core}", name) for core in cores)
 
 
-def _convolution(
-    command: Command, registers: Registers, spec: NpuSpec
-) -> tuple[Convolution, ScaleRecords]:
+def _convolution(command: Command, registers: Registers, spec: NpuSpec) -> Convolution:
     if command.name == "OP_DEPTHWISE":
         traversal, order = Traversal.DEPTHWISE, WeightOrder(1, 1, tap_multiple=4)
     elif registers.part_kernel_first:
@@ -115,23 +121,18 @@ def _convolution(
         traversal, order = Traversal.PART_KERNEL, WeightOrder(8, 8, taps_a_step)
     else:
         traversal, order = Traversal.DEPTH_FIRST, WeightOrder(_slice_depth(registers), 8, 1)
-    cores = ("", "1")[: _cores(registers, spec)]
-    streams = tuple(registers.span(f"WEIGHT{core}", "WEIGHT") for core in cores)
-    scales = tuple(registers.span(f"SCALE{core}", "SCALE") for core in cores)
-    convolution = Convolution(registers.window(), traversal, Weights(streams, len(cores), order))
-    return convolution, ScaleRecords(scales, bias_bytes=5, multiplier_bytes=4)
+    streams = _streams(registers, spec, "WEIGHT")
+    return Convolution(registers.window(), traversal, Weights(streams, len(streams), order))
 
 
-def _pooling(command: Command, registers: Registers) -> tuple[Pooling, Scale]:
-    mode = choice(PoolingMode, bits(command.parameter, 0, 3), "pooling mode")
+def _pooling(command: Command, registers: Registers) -> Pooling:
+    mode = PoolingMode(bits(command.parameter, 0, 3))
     window = registers.window()
     if mode.value > PoolingMode.REDUCE_SUM.value:
         raise IllegalCommand(f"pooling mode {mode.value} does not exist")
-    # Without padding, OFM_SCALE holds the reciprocal of the area. With it, the hardware divides.
-    if mode is PoolingMode.AVERAGE and registers.global_scale and not window.is_padded:
-        mode = PoolingMode.SUM
-    is_scaled = mode in (PoolingMode.SUM, PoolingMode.REDUCE_SUM) and registers.global_scale
-    return Pooling(window, mode), _output_scale(registers) if is_scaled else Scale()
+    # Without padding, the scale holds the reciprocal of the area. With it, the hardware divides.
+    is_sum = mode is PoolingMode.AVERAGE and not window.is_padded
+    return Pooling(window, PoolingMode.SUM if is_sum else mode)
 
 
 def _elementwise(command: Command, registers: Registers) -> tuple[Elementwise, Scale]:

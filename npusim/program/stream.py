@@ -99,7 +99,7 @@ class Program:
                 yield operation
                 if isinstance(operation, Branch | Stop | Fault):
                     return
-        yield Stop(max(0, len(self.stream) - 4))
+        yield Stop(len(self.stream))
 
     def _lower(self, command: Command, registers: Registers) -> Operation:
         lowering, offset = _LOWERINGS[self.spec.family], command.offset

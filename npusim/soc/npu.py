@@ -129,7 +129,10 @@ class Npu:
             self._pmu.count(events_of(timing, self.product))
         self._pmu.advance(now_cycles, is_active=False)
         end = self.fault or (self.execution.end if self.execution else Stop(0))
-        status, qread = _IRQ_RAISED, end.offset + 4 if self.execution else 0
+        status, qread = (
+            _IRQ_RAISED,
+            min(end.offset + 4, self._registers[reg.QSIZE]) if self.execution else 0,
+        )
         if isinstance(end, Fault):
             status |= self._fault_bits(end)
         else:
