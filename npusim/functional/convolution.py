@@ -7,6 +7,7 @@ those up to 2^24 and a float64 up to 2^53, in whatever order BLAS adds them.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from firmware_model.hal import Array
 from npusim.functional.feature_maps import load, load_windows
@@ -43,12 +44,10 @@ def convolve(
         _depthwise(recipe, convolution, windows, filters.matrix, writer)
         return
     taps, outputs = filters.matrix.shape
-    for rows, values in writer.bands(taps / outputs / 8):
-        patches = recipe.scratch("patches", windows[rows].shape, filters.matrix.dtype)
-        sums = recipe.scratch("sums", values.shape, patches.dtype)
+    for rows, sums in writer.bands(filters.matrix.dtype, taps / outputs / 8):
+        patches = recipe.scratch("patches", windows[rows].shape, sums.dtype)
         _copy_patches(recipe, patches, windows[rows])
         recipe.call(np.dot, patches.reshape(-1, taps), filters.matrix, sums.reshape(-1, outputs))
-        recipe.copy(values, sums)
 
 
 def _copy_patches(recipe: Recipe, patches: Array, windows: Array) -> None:
@@ -71,23 +70,19 @@ def _depthwise(
     _, width, height_taps, width_taps, depth = windows.shape
     filters = np.tile(matrix, width).reshape(height_taps, width_taps, width * depth)
     input_row = windows.strides[2] // y.dilation
-    for rows, values in writer.bands():
-        height = len(values)
+    for rows, sums in writer.bands(matrix.dtype):
+        height = len(sums)
         shape = width_taps, y.padded_size(height), width, depth
         strides = windows.strides[3], input_row, windows.strides[1], windows.strides[4]
         columns = recipe.scratch("patches", shape, matrix.dtype)
-        _copy_patches(
-            recipe, columns, np.lib.stride_tricks.as_strided(windows[rows], shape, strides)
-        )
+        _copy_patches(recipe, columns, as_strided(windows[rows], shape, strides))
         column, row, _, element = columns.strides
-        taps = np.lib.stride_tricks.as_strided(
+        taps = as_strided(
             columns,
             (height_taps, width_taps, height, width * depth),
             (row * y.dilation, column, row * y.stride, element),
         )
-        sums = recipe.scratch("sums", (height, width * depth), matrix.dtype)
-        recipe.call(_einsum, "yxhn,yxn->hn", taps, filters, out=sums)
-        recipe.copy(values, sums.reshape(values.shape))
+        recipe.call(_einsum, "yxhn,yxn->hn", taps, filters, out=sums.reshape(height, -1))
 
 
 def multiply_matrices(

@@ -1,20 +1,27 @@
 """From accumulators to the OFM: bias, scale, zero point, clamp, table, reorder, store."""
 
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from firmware_model.hal import Array
 from npusim.functional.feature_maps import direct_view, load, scatter
-from npusim.functional.recipe import Recipe
+from npusim.functional.float_scaling import (
+    FloatFactors,
+    apply_float_factors,
+    float_factors,
+    in_rows,
+)
+from npusim.functional.recipe import Recipe, clip
 from npusim.functional.scaling import apply_factors, factors_of, simplified
 from npusim.functional.tables import Lookup
 from npusim.program.operations import Accumulators, Kernel, PoolingMode
 from npusim.program.weights import ChannelScales
 
-_BAND_ELEMENTS = 1 << 15  # so that a band's 64-bit values stay in the processor's cache
+_BAND_ELEMENTS = 1 << 16  # so that a band's 64-bit values stay in the processor's cache
 _SHORT_ROW = 512  # numpy is slow along fewer elements than this
-_clip = np._core.umath.clip  # type: ignore[attr-defined]  # np.clip takes microseconds to get here
 
 
 class OutputWriter:
@@ -40,23 +47,55 @@ class OutputWriter:
         else:
             self._bias_now = bias
 
-    def bands(self, elements_per_output: float = 1) -> Iterator[tuple[slice, Array]]:
+    def bands(
+        self, dtype: DTypeLike = np.int64, elements_per_output: float = 1
+    ) -> Iterator[tuple[slice, Array]]:
         """Rows of the result, with an array for their accumulators that is then passed on."""
-        height, width, depth = self._kernel.shape
+        recipe, (height, width, depth) = self._recipe, self._kernel.shape
         step = max(1, int(_BAND_ELEMENTS / (width * depth * max(1, elements_per_output))))
         repeats = width if depth < _SHORT_ROW else 1
-        factors = simplified(self._factors, repeats)
+        fast = self._float_factors(repeats) if dtype == np.float32 else None
+        factors = self._factors if fast else simplified(self._factors, repeats)
         for top in range(0, height, step):
             rows = slice(top, min(top + step, height))
-            values = self._recipe.scratch("values", (rows.stop - top, width, depth), np.int64)
-            yield rows, values
+            shape, result = (rows.stop - top, width, depth), self._result[rows]
+            values = recipe.scratch("values", shape, np.int64)
+            sums = values if dtype == np.int64 else recipe.scratch("sums", shape, dtype)
+            yield rows, sums
+            if fast:
+                self._narrow_floats(sums.reshape(-1, repeats * depth), fast, result)
+                continue
+            if sums is not values:
+                recipe.copy(values, sums)
             self._accumulate(rows, values)
             if self._kernel.ofm:
-                apply_factors(self._recipe, values.reshape(-1, repeats * depth), factors)
-                self._narrow(values, self._result[rows])
+                apply_factors(recipe, values.reshape(-1, repeats * depth), factors)
+                self._narrow(values, result)
             else:
-                self._recipe.copy(self._result[rows], values)
+                recipe.copy(result, values)
         self._store()
+
+    def _float_factors(self, repeats: int) -> FloatFactors | None:
+        output, ofm = self._kernel.output, self._kernel.ofm
+        if not (ofm and output.clamp) or ofm.dtype.itemsize > 1 or self._initial is not None:
+            return None
+        if self._lookup and self._lookup.first_input > output.clamp[0]:
+            return None
+        low, high = (end - output.zero_point for end in output.clamp)
+        factors = float_factors(self._factors, low, high)
+        return in_rows(factors, repeats) if factors else None
+
+    def _narrow_floats(self, sums: Array, factors: FloatFactors, result: Array) -> None:
+        recipe, clamp = self._recipe, self._kernel.output.clamp
+        assert clamp
+        if self._lookup:
+            steps = recipe.scratch("steps", result.shape, np.intp)
+            apply_float_factors(recipe, sums, factors, steps)
+            first = min(clamp[0] - self._lookup.first_input, len(self._lookup.results) - 1)
+            recipe.call(self._lookup.results[first:].take, steps, None, result, "clip")
+        else:
+            apply_float_factors(recipe, sums, factors, result.view(np.uint8))
+            recipe.update(result.view(np.uint8), np.add, clamp[0] % 256)
 
     def _initial_accumulators(self) -> Array | None:
         kernel = self._kernel
@@ -80,7 +119,7 @@ class OutputWriter:
         if kernel.ofm is None:
             return workspace.kept("accumulators", kernel.shape, np.int64), True
         view = direct_view(workspace, kernel.ofm)
-        is_one_band = np.prod(kernel.shape) <= _BAND_ELEMENTS
+        is_one_band = prod(kernel.shape) <= _BAND_ELEMENTS
         # Otherwise a band could overwrite input that a later one needs.
         if view is not None and view.flags.c_contiguous and is_one_band and not self._is_reordered:
             return view, True
@@ -98,7 +137,7 @@ class OutputWriter:
         recipe, output = self._recipe, self._kernel.output
         if output.clamp:
             low, high = (np.array(end - output.zero_point) for end in output.clamp)
-            recipe.call(_clip, values, low, high, values)
+            recipe.call(clip, values, low, high, values)
         if self._lookup:
             recipe.update(values, np.add, output.zero_point - self._lookup.first_input)
             recipe.call(self._lookup.results.take, values, None, result, "clip")

@@ -15,6 +15,9 @@ from numpy.typing import DTypeLike
 from firmware_model.hal import Array
 from npusim.program.operands import Span
 
+# np.clip takes microseconds to get here.
+clip: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
+
 
 class Workspace:
     """The memory that an NPU's recipes work in."""

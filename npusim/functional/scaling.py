@@ -81,7 +81,11 @@ def apply_scale(recipe: Recipe, values: Array, scale: Scale) -> None:
 
 
 def simplified(factors: Factors, repeats: int = 1) -> Factors:
+    return Factors(*(as_row(each, repeats) for each in factors))
+
+
+def as_row(values: Array, repeats: int) -> Array:
     """In the shapes that numpy is quickest with: a scalar, or else one long row."""
-    return Factors(
-        *(each[0, ...] if (each == each[0]).all() else np.tile(each, repeats) for each in factors)
-    )
+    if len(values) == 1 or (values == values[0]).all():
+        return values[0, ...]
+    return values[None].repeat(repeats, axis=0).ravel()

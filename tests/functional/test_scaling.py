@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from npusim.functional.float_scaling import LARGEST_SUM, apply_float_factors, float_factors
 from npusim.functional.recipe import Recipe, Workspace
-from npusim.functional.scaling import apply_scale
+from npusim.functional.scaling import Factors, apply_factors, apply_scale, factors_of
 from npusim.program.operations import Rounding, Scale
+from npusim.program.weights import ChannelScales
 
 EDGES = sorted(
     {sign * (1 << n) + step for n in range(31) for sign in (1, -1) for step in (-1, 0, 1)}
@@ -65,3 +67,38 @@ def test_single_roundings_equal_plain_integers(rounding):
         for shift in (0, 1, 4, 31, 45):
             expected = [in_python(x, multiplier, shift, rounding) for x in EDGES]
             assert scaled(EDGES, Scale(multiplier, shift, rounding)) == expected
+
+
+@pytest.mark.parametrize("low", [0, -128, -37])
+@pytest.mark.parametrize("shifts", [(20, 36), (36, 43), (43, 63)])
+def test_the_float_shortcut_equals_the_integers_around_every_step(shifts, low):
+    random = np.random.default_rng(shifts[0] - low)
+    channels = ChannelScales(
+        random.integers(-(1 << 22), 1 << 22, 64),
+        random.integers(1 << 30, 1 << 31, 64),
+        random.integers(*shifts, 64),
+    )
+    factors = factors_of(Scale(rounding=Rounding.DOUBLE_SYMMETRIC), channels)
+    halves = np.arange(low - 2, low + 258)[:, None] - 0.5
+    steps = np.rint(halves * 2.0**channels.shift / channels.multiplier) - channels.bias
+    nudge = np.rint(2.0**30 / channels.multiplier)
+    near = [steps + side * nudge + by for side in (-1, 1) for by in (-1, 0, 1)]
+    sums = np.concatenate(near).clip(-LARGEST_SUM, LARGEST_SUM)
+    recipe = Recipe(Workspace({}))
+    integers, floats = sums.astype(np.int64), np.zeros(sums.shape, np.uint8)
+    apply_factors(recipe, integers, factors)
+    apply_float_factors(
+        recipe, sums.astype(np.float32), float_factors(factors, low, low + 255), floats
+    )
+    for call in recipe.calls:
+        call()
+    np.testing.assert_array_equal(floats, (integers - low).clip(0, 255))
+
+
+def test_the_float_shortcut_is_declined_where_it_would_round_the_wrong_way():
+    # x * multiplier is one short of a step, and that last bit is the 55th.
+    x, shift = (1 << 24) - 1, 48
+    multiplier = (1 << 30) + 1
+    offset = (1 << shift) - 1 - x * multiplier % (1 << shift)
+    factors = Factors(*np.array([[0], [multiplier], [shift], [offset], [0]]))
+    assert float_factors(factors, 0, 255) is None
