@@ -1,8 +1,16 @@
 """A board or reference system: its NPU, host CPU and memories."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    field_serializer,
+    model_validator,
+)
 
 from firmware_model.hal import Area
 from npusim.arch.spec import NPUS, NpuSpec
@@ -30,6 +38,26 @@ MemoryMode = Annotated[str, one_of(*MEMORY_MODES)]
 Megahertz = Annotated[float, Field(ge=0.01, le=100_000)]
 Cycles = Annotated[float, Field(ge=0, le=10_000_000)]
 Count = Annotated[int, Field(ge=0, le=10_000_000)]
+Budget = Annotated[int, Field(gt=0, le=1 << 22)]
+
+
+class VelaMemory(Settings):
+    """A memory as Vela is told of it, by the keys of its ini. The timing does not use these."""
+
+    clock_scale: Annotated[float, Field(gt=0, le=1000)] | None = None
+    """Beats for each NPU cycle and port."""
+    burst_length: Annotated[int, Field(ge=1, le=1 << 20)] | None = None
+    """In bytes."""
+    read_latency: Count | None = None
+    """In NPU cycles."""
+    write_latency: Count | None = None
+    """In NPU cycles."""
+    ports_used: Annotated[int, Field(ge=0, le=64)] | None = None
+    """The ports that lead here."""
+    max_reads: Count | None = None
+    """Reads in flight on each port."""
+    max_writes: Count | None = None
+    """Writes in flight on each port."""
 
 
 class Memory(Settings):
@@ -65,6 +93,8 @@ class Memory(Settings):
     """Beats that each port may move in a period (BWCAP); 0 is no limit."""
     other_traffic_mb_s: Annotated[float, Field(ge=0)] = 0
     """Bandwidth that another bus master, such as a camera, takes all the time."""
+    vela: VelaMemory = Field(default_factory=VelaMemory)
+    """What Vela plans with. A key that is left out follows from the values above."""
 
     @model_validator(mode="after")
     def _has_a_period(self) -> Self:
@@ -107,6 +137,15 @@ class NpuTiming(Settings):
     """The writes that the NPU can have in flight on each port."""
 
 
+class NamedMode(Settings):
+    """A memory mode under a name of its own, as in a Vela ini."""
+
+    like: MemoryMode
+    """The mode that places things in the same way."""
+    sram_budget_kib: Budget | None = None
+    """The SRAM that Vela should plan for in this mode."""
+
+
 class Platform(Settings):
     """The system that a model runs on."""
 
@@ -126,13 +165,15 @@ class Platform(Settings):
     """The CPU's clock. Without one, the NPU's."""
     memory_mode: MemoryMode = SHARED_SRAM
     """Vela's memory mode, which decides where weights, arena and fast scratch go."""
+    memory_modes: dict[str, NamedMode] = Field(default_factory=dict)
+    """More names that `memory_mode` can take."""
     weights_in: str | None = None
     """The memory that holds the model, if not the memory mode's usual one."""
     arena_in: str | None = None
     """The memory that holds the arena, if not the memory mode's usual one."""
     sram_only_port: Literal[0, 1] = 0
-    """The port through which the NPU reads a model that is in SRAM."""
-    sram_budget_kib: Annotated[int, Field(gt=0, le=1 << 22)] | None = None
+    """The port through which the NPU reads a model that is in RAM."""
+    sram_budget_kib: Budget | None = None
     """The SRAM that Vela should plan for (its arena cache size)."""
     optimise: Annotated[str, one_of("Performance", "Size")] = "Performance"
     """Vela's strategy."""
@@ -151,14 +192,57 @@ class Platform(Settings):
     origins: dict[str, str] = Field(default_factory=dict)
     """Where values came from, by key: "measured: ...", "vendor: ..." or "assumed: ..."."""
 
+    _mode_name: str = PrivateAttr("")  # in `memory_modes`
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _accept_its_own_modes(cls, values: Any, build: ModelWrapValidatorHandler[Self]) -> Self:
+        """`memory_mode` always holds one of Vela's three, and is written out as it was given."""
+        modes = values.get("memory_modes") if isinstance(values, Mapping) else None
+        if not modes or not isinstance(modes, Mapping):
+            return build(values)
+        given = str(values.get("memory_mode", SHARED_SRAM)).lower().removeprefix("memory_mode.")
+        names = list(dict.fromkeys([*modes, *MEMORY_MODES]))
+        name = next((each for each in names if each.lower() == given), None)
+        if name is None:
+            raise ValueError(
+                f"memory_mode: there is no '{values['memory_mode']}'; choose from {', '.join(names)}"
+            )
+        like = modes[name].get("like") if isinstance(modes.get(name), Mapping) else name
+        platform = build({**values, "memory_mode": like})
+        platform._mode_name = name
+        return platform
+
+    @field_serializer("memory_mode")
+    def _mode_as_given(self, mode: str) -> str:
+        return self._mode_name if self.named_mode else mode
+
     @model_validator(mode="after")
     def _can_place_everything(self) -> Self:
         for key, name in (("weights_in", self.weights_in), ("arena_in", self.arena_in)):
-            if name is not None and name not in self.memories:
-                raise ValueError(f"{key}: no memory '{name}'; {suggest(name, list(self.memories))}")
+            if name is not None and not self._named(name):
+                raise ValueError(
+                    f"{key}: {self.name} has no memory '{name}'; {suggest(name, list(self.memories))}"
+                )
         if not self._first("sram"):
             raise ValueError("memories: one must be of kind 'sram'")
+        if self.memory_mode == DEDICATED_SRAM and not (self.arena_in or self._first("dram")):
+            raise ValueError(
+                f"{DEDICATED_SRAM} keeps the arena in external RAM, and {self.name} with "
+                f"{self.npu} has none; use {SHARED_SRAM} or {SRAM_ONLY}, or set arena_in"
+            )
+        for area in (Area.ARENA, Area.FAST_SCRATCH):
+            if obstacle := self.why_unwritable(self.memory_of(area)):
+                raise ValueError(
+                    f"the {area.value} cannot be in '{self.memory_of(area)}': {obstacle}; "
+                    "choose another memory_mode or arena_in"
+                )
         return self
+
+    @property
+    def named_mode(self) -> NamedMode | None:
+        mode = self.memory_modes.get(self._mode_name)
+        return mode if mode and mode.like == self.memory_mode else None
 
     @property
     def spec(self) -> NpuSpec | None:
@@ -168,20 +252,38 @@ class Platform(Settings):
     def host_mhz(self) -> float:
         return self.cpu_mhz or self.npu_mhz
 
+    @property
+    def has_external_ram(self) -> bool:
+        return bool(self._first("dram")) and not self.why_unwritable(self._first("dram"))
+
+    def why_unwritable(self, name: str) -> str:
+        if self.memories[name].kind == "flash":
+            return "flash cannot be written"
+        if self.spec and self.memories[name].port and not self.spec.writes_external:
+            return f"it is on port 1, through which {self.npu} can only read"
+        return ""
+
     def memory_of(self, area: Area) -> str:
-        sram = self._first("sram")
+        sram, dedicated = self._first("sram"), self.memory_mode == DEDICATED_SRAM
         if area is Area.CONSTANTS:
             external = self._first("flash") or self._first("dram") or sram
-            return self.weights_in or (sram if self.memory_mode == SRAM_ONLY else external)
-        if area is Area.ARENA:
-            dedicated = self.memory_mode == DEDICATED_SRAM
-            return self.arena_in or (dedicated and self._first("dram")) or sram
-        return sram
+            usual = sram if self.memory_mode == SRAM_ONLY else external
+            return self._named(self.weights_in) or usual
+        if area is Area.FAST_SCRATCH and dedicated:
+            return sram
+        return self._named(self.arena_in) or (dedicated and self._first("dram")) or sram
 
     def port_of(self, area: Area) -> int:
         memory = self.memories[self.memory_of(area)]
-        in_sram = area is Area.CONSTANTS and memory.kind == "sram"
-        return max(memory.port, self.sram_only_port) if in_sram else memory.port
+        in_ram = area is Area.CONSTANTS and memory.kind != "flash"
+        return max(memory.port, self.sram_only_port) if in_ram else memory.port
+
+    def _named(self, name: str | None) -> str:
+        """A memory by its name in any letter case, or else by its kind."""
+        if name is None or name in self.memories:
+            return name or ""
+        alike = (each for each in self.memories if each.lower() == name.lower())
+        return next(alike, self._first(name.lower()))
 
     def _first(self, kind: str) -> str:
         return next((name for name, memory in self.memories.items() if memory.kind == kind), "")

@@ -1,17 +1,21 @@
-"""Find a platform by name or file, and settle it for one NPU."""
+"""Find a platform by name or file, settle it for one NPU, and write one as TOML."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from firmware_model.errors import BadInput
 from npusim.arch.spec import NPUS, U85
 from npusim.config.base import suggest, validate
-from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, Platform
+from npusim.config.platform import DEDICATED_SRAM, NO_NPU, SHARED_SRAM, Platform
 from npusim.config.tables import Table, merged, read_toml
+from npusim.config.vela_ini import bundled_ini, ini_table, split_ini_name
 
 _PRESETS = Path(__file__).with_name("presets")
 _DEEPEST_INHERITANCE = 8
+_TIMING_KEYS = {"npu_mhz", "cpu", "cpu_mhz", "memories", "driver", "npu_timing"}
 
 
 def preset_names() -> list[str]:
@@ -21,9 +25,22 @@ def preset_names() -> list[str]:
 def platform_path(name: str, base_dir: Path = Path()) -> Path:
     if name.lower() in preset_names():
         return _PRESETS / f"{name.lower()}.toml"
-    if not (base_dir / name).is_file():
-        raise BadInput(f"no platform or file '{name}'; {suggest(name, preset_names())}")
-    return base_dir / name
+    ini = split_ini_name(name)
+    path = base_dir / (ini.file if ini else name)
+    try:
+        if path.is_file():
+            return path
+    except OSError:  # such as a name that is too long
+        pass
+    if path.parts[-2:] == ("Arm", "vela.ini"):
+        return bundled_ini()
+    if ini:
+        raise BadInput(f"no such file: {path}")
+    raise BadInput(f"no platform or file '{name}'; {suggest(name, preset_names())}")
+
+
+def usual_preset(npu: str | None) -> str:
+    return "corstone-320" if (npu or "").startswith(U85) else "corstone-300"
 
 
 def resolve_platform(
@@ -36,30 +53,28 @@ def resolve_platform(
 
     A compiled model chooses the NPU, if the platform comes with it, and the memory mode.
     """
-    settings = dict(settings)
-    npu = str(settings.get("npu", "")).lower() or None
-    usual = "corstone-320" if (npu or compiled_for or "").startswith(U85) else "corstone-300"
-    table = _inherited(str(settings.pop("preset", usual)), Path(), _DEEPEST_INHERITANCE)
-    variants = table.pop("when", {})
-    table.setdefault("npus", [table["npu"]] if "npu" in table else [])
+    changes = {key: value for key, value in settings.items() if key not in ("preset", "npu")}
+    asked = str(settings.get("npu", "")).lower() or None
+    preset = str(settings.get("preset", usual_preset(asked or compiled_for)))
+    files = _files(preset, Path(), _DEEPEST_INHERITANCE)
+    outright: Table = {key: value for _, table in files for key, value in table.items()}
+    own = str(outright["npu"]).lower() if "npu" in outright else None
+    offered = outright.get("npus", [own] if own else [])
+    names = [str(each).lower() for each in offered] if isinstance(offered, list) else []
+    npu = asked or (compiled_for if compiled_for and compiled_for in (names or NPUS) else own)
     if npu is None:
-        offered = table.get("npus")
-        npu = (
-            compiled_for
-            if isinstance(offered, list) and compiled_for in offered
-            else table.get("npu")
-        )
-    table["npu"] = npu = str(npu).lower()
-    if not isinstance(variants, dict) or not all(isinstance(v, dict) for v in variants.values()):
-        raise BadInput(f'{source}: "when" must hold a table for each NPU, as in [when.ethos-u65]')
-    for names, changes in variants.items():
-        if {npu, npu.rpartition("-")[0]} & set(_npu_names(names, source)):
-            table = merged(table, changes)
-    if uses_fast_scratch:
-        table["memory_mode"] = DEDICATED_SRAM
-    elif uses_fast_scratch is False and table.get("memory_mode") == DEDICATED_SRAM:
-        table["memory_mode"] = SHARED_SRAM
-    return validate(Platform, merged(table, settings), source)
+        raise BadInput(f'{preset}: name the NPU, as in npu = "ethos-u55-128", or a preset')
+
+    table: Table = {}
+    for path, file in files:
+        table = _overlaid(table, _for_npu(file, npu, path))
+    table |= {"npu": npu, "npus": offered}
+    blamed = source if preset.lower() in preset_names() else preset
+    if npu not in names or uses_fast_scratch is not None:
+        shared = validate(Platform, table | {"memory_mode": SHARED_SRAM}, blamed)
+        table = _in_a_mode_that_suits(table, shared, uses_fast_scratch)
+    designed = validate(Platform, table, blamed)
+    return validate(Platform, merged(table, changes), source) if changes else designed
 
 
 def as_designed(settings: Mapping[str, Any], npu: str) -> Platform:
@@ -67,26 +82,94 @@ def as_designed(settings: Mapping[str, Any], npu: str) -> Platform:
     return resolve_platform({"npu": npu} | {k: v for k, v in settings.items() if k == "preset"})
 
 
-def _inherited(name: str, base_dir: Path, depth_left: int) -> Table:
+def toml_text(table: Mapping[str, Any]) -> str:
+    return "".join(_toml_lines(table, ())).lstrip()
+
+
+def _files(name: str, base_dir: Path, depth_left: int) -> list[tuple[Path, Table]]:
+    """A platform's file, after those that it inherits from."""
     if not depth_left:
         raise BadInput(f"{name}: platform files name each other as 'preset' without end")
     path = platform_path(name, base_dir)
+    if ini := split_ini_name(name):
+        return [(path, ini_table(path, ini.system, ini.mode))]
     table = read_toml(path)
     if set(table) == {"platform"} and isinstance(table["platform"], dict):
         table = table["platform"]  # cut out of a scenario
     table.setdefault("name", path.stem)
     if "preset" not in table:
+        return [(path, table)]
+    parent = table.pop("preset")
+    if not isinstance(parent, str):
+        raise BadInput(f'{path}: preset must be a name or a file, as in preset = "corstone-300"')
+    return [*_files(parent, path.parent, depth_left - 1), (path, table)]
+
+
+def _for_npu(file: Table, npu: str, path: Path) -> Table:
+    """One file's values. A table for the NPU itself wins over one for its family."""
+    table = dict(file)
+    variants = table.pop("when", {})
+    if not isinstance(variants, dict) or not all(isinstance(v, dict) for v in variants.values()):
+        raise BadInput(f'{path}: "when" must hold a table for each NPU, as in [when.ethos-u65]')
+    for wanted in (npu.rpartition("-")[0], npu):
+        for names, changes in variants.items():
+            if misplaced := sorted({"npu", "npus", "preset", "when"} & set(changes)):
+                raise BadInput(f"{path}: when.{names}: '{misplaced[0]}' belongs at the top")
+            if wanted in _npu_names(names, path):
+                table = merged(table, changes)
+    return table
+
+
+def _overlaid(parent: Table, child: Table) -> Table:
+    """What the parent says of its evidence does not hold for the values that the child changes."""
+    parent = dict(parent)
+    if _TIMING_KEYS & set(child):
+        parent.pop("measured_error_percent", None)
+    if isinstance(origins := parent.get("origins"), dict):
+        changed = set(_dotted_keys(child))
+        parent["origins"] = {key: text for key, text in origins.items() if key not in changed}
+    return merged(parent, child)
+
+
+def _dotted_keys(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from (f"{key}.{rest}" for rest in _dotted_keys(value))
+        else:
+            yield key
+
+
+def _in_a_mode_that_suits(table: Table, shared: Platform, uses_fast_scratch: bool | None) -> Table:
+    """For a compiled model, or for an NPU that the platform's usual mode was not meant for."""
+    likes = {name.lower(): mode.like for name, mode in shared.memory_modes.items()}
+    mode = str(table.get("memory_mode", SHARED_SRAM)).lower()
+    is_dedicated = likes.get(mode, mode).lower() == DEDICATED_SRAM.lower()
+    wanted = is_dedicated if uses_fast_scratch is None else uses_fast_scratch
+    dedicated = wanted and (shared.has_external_ram or shared.arena_in is not None)
+    if dedicated == is_dedicated:
         return table
-    parent = _inherited(str(table.pop("preset")), path.parent, depth_left - 1)
-    # What a file sets outright must win over what its preset sets for one NPU.
-    own = {key: value for key, value in table.items() if key not in ("when", "npu")}
-    parent["when"] = {names: merged(c, own) for names, c in parent.get("when", {}).items()}
-    return merged(parent, table)
+    return table | {"memory_mode": DEDICATED_SRAM if dedicated else SHARED_SRAM}
 
 
 def _npu_names(names: str, source: object) -> list[str]:
-    known = [*NPUS, *dict.fromkeys(spec.family for spec in NPUS.values())]
-    for name in names.split():
+    known = [*NPUS, *dict.fromkeys(spec.family for spec in NPUS.values()), NO_NPU]
+    listed = names.lower().replace(",", " ").split()
+    for name in listed:
         if name not in known:
             raise BadInput(f"{source}: when.{name}: no such NPU; {suggest(name, known)}")
-    return names.split()
+    return listed
+
+
+def _toml_lines(table: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[str]:
+    values = {k: v for k, v in table.items() if v is not None and not isinstance(v, Mapping)}
+    if path and values:
+        yield f"\n[{'.'.join(map(_toml_key, path))}]\n"
+    for key, value in values.items():
+        yield f"{_toml_key(key)} = {json.dumps(value, ensure_ascii=False)}\n"
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _toml_lines(value, (*path, key))
+
+
+def _toml_key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else json.dumps(key, ensure_ascii=False)

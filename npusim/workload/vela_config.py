@@ -7,6 +7,7 @@ from npusim.arch.spec import U55, U85, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Memory, Platform
 
 _USUAL_FAST_SCRATCH_KIB = 384  # as in Arm's own configurations
+_MANY = 64  # transfers in flight, where a memory sets no limit
 _AREAS = {  # of constants, arena and cache
     SRAM_ONLY: ("Axi0", "Axi0", "Axi0"),
     SHARED_SRAM: ("Axi1", "Axi0", "Axi0"),
@@ -36,8 +37,8 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
         f"core_clock={as_designed.npu_mhz * 1e6:g}",
         "axi0_port=Sram",
         f"axi1_port={external_name}",
-        *_memory_lines("Sram", sram, 0, spec, as_designed.npu_mhz),
-        *_memory_lines(external_name, external, 1, spec, as_designed.npu_mhz),
+        *_memory_lines("Sram", sram, spec, as_designed.npu_mhz),
+        *_memory_lines(external_name, external, spec, as_designed.npu_mhz),
         f"[Memory_Mode.{mode}]",
         f"const_mem_area={constants}",
         f"arena_mem_area={arena}",
@@ -55,13 +56,16 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
 def sram_budget_kib(platform: Platform) -> int | None:
     if platform.sram_budget_kib:
         return platform.sram_budget_kib
+    if platform.named_mode:
+        return platform.named_mode.sram_budget_kib
     size_kib = platform.memories[platform.memory_of(Area.FAST_SCRATCH)].size_kib
     if platform.memory_mode == DEDICATED_SRAM:
         return min(size_kib, _USUAL_FAST_SCRATCH_KIB)
     return size_kib if platform.enforce_sizes else None
 
 
-def _memory_lines(name: str, memory: Memory, port: int, spec: NpuSpec, npu_mhz: float) -> list[str]:
+def told_to_vela(memory: Memory, spec: NpuSpec, npu_mhz: float) -> dict[str, float]:
+    """A memory's keys in the ini."""
     slowdown = npu_mhz / (memory.clock_mhz or npu_mhz)
     beats_per_cycle = min(
         1, (memory.bytes_per_cycle or spec.beat_bytes) / spec.beat_bytes / slowdown
@@ -69,14 +73,18 @@ def _memory_lines(name: str, memory: Memory, port: int, spec: NpuSpec, npu_mhz: 
     if memory.bandwidth_cap_beats:
         period = memory.pulse_on_cycles + memory.pulse_off_cycles
         beats_per_cycle = min(beats_per_cycle, memory.bandwidth_cap_beats / period)
-    settings: dict[str, float] = {
+    sram_burst_bytes = 64 if spec.family == U85 else 32  # as in Arm's own configurations
+    return {
         "clock_scale": beats_per_cycle,
-        "burst_length": 128 if port else 64 if spec.family == U85 else 32,  # as in Arm's own
+        "burst_length": sram_burst_bytes if memory.kind == "sram" else 128,
         "read_latency": round(memory.read_latency_cycles * slowdown),
         "write_latency": round(memory.write_latency_cycles * slowdown),
-    }
-    if spec.family == U85:
-        settings["ports_used"] = spec.ports[port]
-        limits = {"max_reads": memory.max_reads, "max_writes": memory.max_writes}
-        settings |= {key: limit for key, limit in limits.items() if limit}
-    return [f"{name}_{key}={value}" for key, value in settings.items()]
+        "ports_used": spec.ports[memory.port],
+        # Arm's evaluation kit gives these for U85 only, and Vela then plans with one.
+        "max_reads": (memory.max_reads or _MANY) if spec.family == U85 else 1,
+        "max_writes": (memory.max_writes or _MANY) if spec.family == U85 else 1,
+    } | memory.vela.model_dump(exclude_none=True)
+
+
+def _memory_lines(name: str, memory: Memory, spec: NpuSpec, npu_mhz: float) -> list[str]:
+    return [f"{name}_{key}={value}" for key, value in told_to_vela(memory, spec, npu_mhz).items()]

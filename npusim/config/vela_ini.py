@@ -1,0 +1,233 @@
+"""Read a system configuration from a Vela ini, as the table of a platform file."""
+
+import re
+from collections.abc import Mapping
+from math import isfinite
+from pathlib import Path
+from typing import NamedTuple
+
+from firmware_model.errors import BadInput
+from npusim.arch.spec import NPUS, U55, U65, U85, NpuSpec
+from npusim.config.base import suggest
+from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY
+from npusim.config.tables import Table
+from npusim.files import decode_text, read_bytes
+
+_SYSTEM, _MODE = "System_Config.", "Memory_Mode."
+_LARGEST_INI_BYTES = 1 << 20
+_DEEPEST_INHERITANCE = 32
+_UNKNOWN_SIZE_KIB = 1 << 19  # an ini gives no sizes, so this stands for "enough"
+_KINDS = {"Sram": "sram", "Dram": "dram", "OnChipFlash": "flash", "OffChipFlash": "flash"}
+_PORTS = ("Axi0", "Axi1")
+_VELA_DEFAULTS = {  # of the compiler's core, for a key that the ini leaves out
+    "clock_scale": 1.0,
+    "burst_length": 64,
+    "read_latency": 1,
+    "write_latency": 1,
+    "ports_used": 1,
+    "max_reads": 1,
+    "max_writes": 1,
+}
+_DRIVER = {
+    "setup_cycles": 1500,
+    "start_cycles": 400,
+    "interrupt_cycles": 235,
+    "cache_cycles": 2500,
+}
+
+
+class IniName(NamedTuple):
+    file: str
+    system: str = ""
+    mode: str = ""
+
+
+def split_ini_name(name: str) -> IniName | None:
+    """`FILE.ini[:SYSTEM[:MODE]]`. Only a colon after the suffix counts, so a drive's is safe."""
+    found = re.fullmatch(r"(.*\.ini)(?::([^:]*)(?::([^:]*))?)?", name, re.IGNORECASE)
+    return IniName(*(part.strip() for part in found.groups(""))) if found else None
+
+
+def bundled_ini() -> Path:
+    """The file that Vela calls Arm/vela.ini."""
+    from importlib.metadata import distribution
+
+    return Path(str(distribution("ethos-u-vela").locate_file("ethosu/config_files/Arm/vela.ini")))
+
+
+class _Section(NamedTuple):
+    """With what it inherits. Keys are in lower case."""
+
+    where: str
+    values: Mapping[str, str]
+
+    def number(self, key: str, default: float) -> float:
+        text = self.values.get(key.lower())
+        try:
+            value = default if text is None else float(text)
+        except ValueError:
+            value = -1
+        if not isfinite(value) or value < 0:
+            raise BadInput(
+                f"{self.where}: {key} is '{text:.40}'; write a number such as 32, 0.125 or 500e6"
+            )
+        return value
+
+    def choice(self, key: str, names: tuple[str, ...]) -> str:
+        """The first name is Vela's default."""
+        text = self.values.get(key, names[0])
+        name = next((each for each in names if each.lower() == text.lower()), None)
+        if name is None:
+            raise BadInput(f"{self.where}: {key} is '{text:.40}'; choose from {', '.join(names)}")
+        return name
+
+
+def ini_table(path: Path, system_name: str = "", mode_name: str = "") -> Table:
+    sections = _read_sections(path)
+    system_name = _choose(path, sections, _SYSTEM, system_name)
+    system = _section(path, sections, _SYSTEM + system_name)
+    if not system.number("core_clock", 0):
+        raise BadInput(f"{system.where}: give the NPU's clock in Hz, as in core_clock=500e6")
+    areas = [system.choice(f"{port.lower()}_port", tuple(_KINDS)) for port in _PORTS]
+    if "Sram" not in areas:
+        raise BadInput(f"{system.where}: axi0_port or axi1_port must be Sram")
+    modes = {
+        name: mode
+        for name in _names(sections, _MODE)
+        if (mode := _mode(_section(path, sections, _MODE + name), areas))
+    }
+    possible = {n: m for n, m in modes.items() if "Dram" in areas or m["like"] != DEDICATED_SRAM}
+    if mode_name:
+        mode_name = _choose(path, sections, _MODE, mode_name)
+        if mode_name not in possible:
+            raise BadInput(
+                f"{path}: {mode_name} does not suit {system_name}, whose ports lead to "
+                f"{' and '.join(areas)}: the arena must be in Sram or Dram, and the cache in Sram"
+            )
+    return {
+        "name": system_name,
+        "description": f"From {path.name}",
+        "npu": _usual_npu(system_name),
+        "npus": list(NPUS),
+        "npu_mhz": system.number("core_clock", 0) / 1e6,
+        "memory_modes": modes,
+        "sram_only_port": 1,
+        "enforce_sizes": False,
+        "driver": dict(_DRIVER),
+        "origins": {
+            "npu_mhz": f"vendor: {path.name}",
+            "memories": f"vendor: {path.name}, which gives no sizes",
+            "driver": "assumed: as on the Corstone presets",
+        },
+        "when": {
+            spec.name: {
+                "memory_mode": mode_name or _usual_mode(possible, spec),
+                "memories": {
+                    area.lower(): _memory(system, area, areas.index(area), spec) for area in areas
+                },
+            }
+            for spec in NPUS.values()
+        }
+        | {"none": {"memories": {"sram": _memory(system, "Sram", 0, NPUS[f"{U55}-256"])}}},
+    }
+
+
+def _read_sections(path: Path) -> dict[str, dict[str, str]]:
+    import configparser
+
+    text = decode_text(read_bytes(path, _LARGEST_INI_BYTES), path)
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";", "#"))
+    try:
+        # No value runs over two lines, so an indent means nothing.
+        parser.read_file((line.strip() for line in text.splitlines()), path.name)
+    except configparser.Error as error:
+        raise BadInput(f"{path}: not a Vela ini: {' '.join(str(error).split()):.200}") from None
+    return {name.strip(): dict(parser[name]) for name in parser.sections()}
+
+
+def _names(sections: Mapping[str, object], prefix: str) -> list[str]:
+    return [name[len(prefix) :] for name in sections if name.lower().startswith(prefix.lower())]
+
+
+def _choose(path: Path, sections: Mapping[str, object], prefix: str, wanted: str) -> str:
+    names = _names(sections, prefix)
+    if not names:
+        raise BadInput(f"{path}: has no [{prefix}NAME] section")
+    if not wanted and len(names) > 1:
+        raise BadInput(f"{path}: name a system, as in {path.name}:NAME; it has {', '.join(names)}")
+    bare = wanted.lower().removeprefix(prefix.lower())
+    matches = [name for name in names if not wanted or name.lower() == bare]
+    if not matches:
+        raise BadInput(f"{path}: has no [{prefix}{wanted}]; choose from {', '.join(names)}")
+    return wanted if wanted in matches else matches[0]
+
+
+def _section(path: Path, sections: Mapping[str, Mapping[str, str]], name: str) -> _Section:
+    where = f"{path}: [{name}]"
+    by_spelling = {each.lower(): values for each, values in sections.items()}
+    values: dict[str, str] = {}
+    for _ in range(_DEEPEST_INHERITANCE):
+        own = sections.get(name, by_spelling.get(name.lower()))
+        if own is None:
+            raise BadInput(f"{where}: inherits '{name}'; {suggest(name, list(sections))}")
+        values = {**own, **values}
+        if "inherit" not in own:
+            return _Section(where, values)
+        name = own["inherit"]
+    raise BadInput(f"{where}: sections inherit from each other without end")
+
+
+def _mode(mode: _Section, areas: list[str]) -> Table | None:
+    """None if it places things as none of Vela's three modes does."""
+    constants, arena, cache = (
+        areas[_PORTS.index(mode.choice(f"{use}_mem_area", _PORTS))]
+        for use in ("const", "arena", "cache")
+    )
+    if cache != "Sram" or constants == "Sram" != arena:
+        return None
+    like = DEDICATED_SRAM if arena != "Sram" else SRAM_ONLY if constants == "Sram" else SHARED_SRAM
+    if "arena_cache_size" in mode.values:
+        budget_kib = max(1, int(mode.number("arena_cache_size", 0)) // 1024)
+        return {"like": like, "sram_budget_kib": budget_kib}
+    return {"like": like}
+
+
+def _usual_mode(modes: Mapping[str, Table], spec: NpuSpec) -> str:
+    """Vela's default if the file has it, or else the nearest that it has."""
+    layouts = [DEDICATED_SRAM] * (spec.family != U55) + [SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM]
+
+    def rank(name: str) -> tuple[int, bool, bool]:
+        like = modes[name]["like"]
+        return layouts.index(like), name != f"{DEDICATED_SRAM}_384KB", name != like
+
+    return min(modes, key=rank, default=SHARED_SRAM)
+
+
+def _usual_npu(system_name: str) -> str:
+    """An ini does not say. Arm's names give the family and some a size; Vela's default is U55."""
+    name = system_name.lower()
+    family = next((each for each in (U85, U65) if each.removeprefix("ethos-") in name), U55)
+    sized = f"{family}-{name.rpartition('_')[2]}"
+    return sized if sized in NPUS else f"{family}-256"
+
+
+def _memory(system: _Section, area: str, port: int, spec: NpuSpec) -> Table:
+    vela = {key: system.number(f"{area}_{key}", usual) for key, usual in _VELA_DEFAULTS.items()}
+    vela |= {key: int(value) for key, value in vela.items() if key != "clock_scale"}
+    if not vela["clock_scale"]:
+        raise BadInput(f"{system.where}: {area}_clock_scale must be more than 0")
+    if area == "Dram" and not spec.writes_external:
+        port = 0  # the only one that can write to it
+    used_share = min(1, max(1, vela["ports_used"]) / spec.ports[port])
+    return {
+        "kind": _KINDS[area],
+        "port": port,
+        "size_kib": _UNKNOWN_SIZE_KIB,
+        "bytes_per_cycle": vela["clock_scale"] * spec.beat_bytes * used_share,
+        "read_latency_cycles": int(system.number(f"{area}_read_latency", 0)),
+        "write_latency_cycles": int(system.number(f"{area}_write_latency", 0)),
+        # Vela plans with one where the ini is silent, but that says nothing about the hardware.
+        "max_reads": int(system.number(f"{area}_max_reads", 0)),
+        "max_writes": int(system.number(f"{area}_max_writes", 0)),
+        "vela": vela,
+    }
