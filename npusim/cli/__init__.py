@@ -3,6 +3,8 @@
 Each imports what it needs inside its function, so that `--help` does not wait for numpy.
 """
 
+import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -15,6 +17,8 @@ _FAILED, _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 def main() -> int:
     # The matrices are small: threads would only cost start-up time, and fight a sweep's workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)  # a run makes many small objects, and hardly any garbage
+    atexit.register(gc.freeze)  # nor need they be looked through on the way out
     try:
         status = _run()
         sys.stdout.flush()

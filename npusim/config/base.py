@@ -12,14 +12,14 @@ from firmware_model.errors import BadInput
 class Settings(BaseModel):
     """Frozen, and an unknown key is refused with the nearest valid one.
 
-    A field is described by the docstring under it.
+    A field is described by the docstring under it. Pydantic reads those only when the reference
+    is generated, as that takes a tenth of a short run.
     """
 
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         defer_build=True,  # most runs use few of the models
     )
 
