@@ -1,0 +1,81 @@
+"""`npusim sweep`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from firmware_model.errors import BadInput
+from npusim.cli import options
+
+JobsOption = Annotated[
+    int | None,
+    Option("--jobs", "-j", metavar="N", min=1, help="Processes to use; by default, one a core."),
+]
+SchedulerOption = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+]
+CsvOption = Annotated[
+    Path | None, Option("--csv", metavar="FILE", help="Write every row; - is standard output.")
+]
+
+
+def command(
+    target: options.TargetArgument,
+    varied: Annotated[
+        list[str] | None,
+        Option("--vary", metavar="KEY=A,B,...", help="Values to try, or a range FIRST:LAST:STEP."),
+    ] = None,
+    platform: options.PlatformOption = None,
+    npu: options.NpuOption = None,
+    memory_mode: options.MemoryModeOption = None,
+    assignments: options.SetOption = None,
+    threshold_ms: Annotated[
+        float | None, Option(metavar="X", help="Name the smallest designs this fast; fail if none.")
+    ] = None,
+    json_path: options.JsonOption = None,
+    csv_path: CsvOption = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the front as .png, .svg or .pdf.")
+    ] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write a report as one page.")] = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Explore designs: time every combination of settings, and show the Pareto front."""
+    from npusim.report.console import terminal
+    from npusim.report.plot import check_can_plot, plot_sweep
+    from npusim.report.sweep import print_sweep, sweep_csv
+    from npusim.report.sweep_progress import progress_bar
+    from npusim.studies.engines import open_engine
+    from npusim.studies.sweep.axes import grid_of
+    from npusim.studies.sweep.document import sweep_json
+    from npusim.studies.sweep.journal import Journal
+    from npusim.studies.sweep.run import run_sweep
+    from npusim.workload.target import Target
+
+    streamed = [json_path, csv_path, html].count(options.STANDARD_STREAM)
+    if streamed > 1:
+        raise BadInput("only one of --json, --csv and --html can go to standard output")
+    if plot:
+        check_can_plot(plot)
+    settings = options.settings_of(platform, npu, memory_mode, assignments)
+    if threshold_ms is not None:
+        settings["threshold_ms"] = threshold_ms
+    grid = grid_of(Target.of(target), settings, varied or ())
+    with open_engine(jobs, scheduler) as engine, progress_bar() as progress:
+        sweep = run_sweep(grid, engine, Journal(target), progress)
+    document = sweep_json(sweep)
+    options.write_json(json_path, document)
+    if csv_path:
+        options.write_output(csv_path, sweep_csv(document))
+    if plot:
+        plot_sweep(document, plot)
+    if html:
+        from npusim.report.page import sweep_page
+
+        options.write_output(html, sweep_page(document).encode(errors="backslashreplace"))
+    if not streamed:
+        print_sweep(terminal(), document, sweep.resumed)
+    raise typer.Exit(0 if all(check["passed"] for check in document["checks"]) else 1)

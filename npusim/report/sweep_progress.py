@@ -1,0 +1,34 @@
+"""The progress bar of `sweep` and `eval`: on standard error, and only on a terminal."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from npusim.studies.engines import Progress
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    line = bar.add_task("starting", total=None)
+
+    def advance(stage: str, done: int, total: int) -> None:
+        change = bar.update if stage == bar.tasks[0].description else bar.reset
+        change(line, description=stage, completed=done, total=total)
+
+    with bar:
+        yield advance

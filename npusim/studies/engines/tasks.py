@@ -1,0 +1,27 @@
+"""The work that engines run. It names no file, so a worker needs no shared file system."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+# Told the stage of the work, how much of it is done, and how much there is.
+Progress: TypeAlias = Callable[[str, int, int], None]
+Start: TypeAlias = Callable[[], Callable[[Any], Any]]
+
+
+class Task(NamedTuple):
+    """Its result is `start()(item)`.
+
+    `start` holds what is large or slow, such as a compiled model. While tasks in a row have the
+    same one, it is sent to each worker once, and called there once.
+    """
+
+    number: int
+    start: Start
+    item: Any
+
+
+class Engine(Protocol):
+    def run(self, tasks: Iterable[Task], count: int) -> Iterator[tuple[int, Any]]:
+        """Each task's number and result, as they finish. Few tasks are drawn ahead."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Time every combination of some settings, and find the designs worth having."""

@@ -1,0 +1,69 @@
+"""Keep each point on disk as it finishes, so that a sweep can resume.
+
+A record is found by a digest of all that its result depends on, so none is ever out of date.
+"""
+
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+import firmware_model
+import npusim
+from npusim.studies.sweep.measure import Measurement
+from npusim.workload.disk_cache import cache_key
+from npusim.workload.loader import Setup
+
+
+class Journal:
+    """One file serves every sweep of a target, so a wider sweep times only its new points."""
+
+    def __init__(self, target: Path) -> None:
+        name = cache_key(ascii(target.absolute()))
+        self._path = user_cache_path("npusim", appauthor=False) / "sweeps" / f"{name}.log"
+        self._software, self._digest = _software(), cache(cache_key)
+        self.is_writable = True
+
+    def key(self, setup: Setup) -> str:
+        # A described network is covered by the model that was built from it.
+        scenario = setup.scenario.model_dump(exclude={"jobs": {"__all__": {"network"}}})
+        platforms = setup.platform.model_dump_json(), setup.designed.model_dump_json()
+        files = [(file.name, file.source, self._digest(file.data)) for file in setup.files]
+        return cache_key(self._software, ascii((scenario, files)), *platforms)
+
+    def read(self) -> Iterator[tuple[str, Measurement]]:
+        """The records that are whole."""
+        with suppress(OSError), self._path.open("rb") as file:
+            for line in file:
+                seal, _, record = line.strip().partition(b" ")
+                if record and seal == _seal(record):
+                    software, key, fields = json.loads(record)
+                    if software == self._software:
+                        yield key, Measurement(**fields)
+
+    def add(self, key: str, measurement: Measurement) -> None:
+        record = json.dumps([self._software, key, asdict(measurement)]).encode()
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab", buffering=0) as file:
+                # The line break comes first, to end a record that a kill or a full disk tore.
+                file.write(b"\n%s %s" % (_seal(record), record))
+        except OSError:
+            self.is_writable = False
+
+
+def _seal(record: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(record)
+
+
+def _software() -> str:
+    """The source counts too: an install from git can change and keep its version."""
+    folders = [Path(package.__path__[0]) for package in (npusim, firmware_model)]
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
+    return cache_key(npusim.__version__, version("ethos-u-vela"), *sources)[:16]

@@ -1,0 +1,123 @@
+"""Time one point, and say what it costs and whether it is feasible."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from firmware_model.errors import NpusimError
+from firmware_model.tflm.arena import plan_arena
+from npusim.config.platform import DEDICATED_SRAM, Platform
+from npusim.result.records import Result
+from npusim.simulator.simulator import Simulator
+from npusim.studies.engines.models import Bench
+from npusim.workload.loader import Build, ModelFile, Setup
+from npusim.workload.vela import Compiled
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """Plain values only, as it is kept in JSON. None is a figure that could not be found."""
+
+    reason: str | None = None  # why the point is not feasible
+    latency_ms: float | None = None
+    npu: str | None = None
+    npu_cycles: int | None = None
+    macs: int | None = None
+    sram_bytes: int | None = None
+    bandwidth_mb_s: float | None = None
+    jobs: list[dict[str, Any]] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+    @property
+    def latencies_ms(self) -> list[float]:
+        """Of each job, with the chip to itself."""
+        latencies = [job["latency_ms"] for job in self.jobs] or [self.latency_ms]
+        return [latency for latency in latencies if latency is not None]
+
+    @property
+    def costs(self) -> tuple[float, float, float]:
+        return self.macs or 0, self.sram_bytes or 0, self.bandwidth_mb_s or 0
+
+
+def measurer(
+    files: tuple[ModelFile, ...], built: Mapping[Build, Compiled]
+) -> Callable[[Setup], Measurement]:
+    bench = Bench(files, built)
+
+    def measure(setup: Setup) -> Measurement:
+        try:
+            simulator = bench.simulator(setup)
+            return _measurement(simulator, simulator.estimate())
+        except NpusimError as error:
+            return Measurement(str(error))
+
+    return measure
+
+
+def _measurement(simulator: Simulator, result: Result) -> Measurement:
+    platform = result.platform
+    in_sram = [use for use in result.memory if platform.memories[use.memory].kind == "sram"]
+    ran = result.latency_ms is not None
+    return Measurement(
+        reason="; ".join(dict.fromkeys(_reasons(simulator, result))) or None,
+        latency_ms=result.latency_ms,
+        npu=platform.npu,
+        npu_cycles=result.npu.active_cycles if ran else None,
+        macs=platform.spec.macs if platform.spec else 0,
+        sram_bytes=sum(use.used_bytes for use in in_sram) if ran else None,
+        bandwidth_mb_s=_bandwidth_mb_s(result) if ran else None,
+        jobs=[
+            {
+                "name": job.name,
+                "latency_ms": job.alone.latency_ms,
+                "released": job.released,
+                "missed": job.missed,
+                "worst_response_ms": job.worst_response_ms,
+            }
+            for job in result.jobs
+        ],
+        caveats=list(result.confidence.caveats),
+    )
+
+
+def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
+    for job in result.jobs:
+        if job.missed:
+            yield f"{job.name} misses {job.missed:,} of {job.released:,} deadlines"
+    if not result.jobs:  # with them, the firmware ran, and the deadlines are all that can fail
+        yield from (check.detail for check in result.checks if not check.passed)
+    if not result.platform.enforce_sizes:  # else the firmware has failed, and said so
+        for full in (use for use in result.memory if not use.fits):
+            needed = sum(use.used_bytes for use in result.memory if use.memory == full.memory)
+            yield f"{needed:,} bytes do not fit in {full.memory}, which has {full.size_bytes:,}"
+    yield from _over_budget(simulator, result.platform)
+
+
+def _over_budget(simulator: Simulator, platform: Platform) -> Iterator[str]:
+    """Vela takes its budget as a wish: it gives its smallest plan, and no error, if none fits."""
+    if not platform.sram_budget_kib:
+        return
+    budget_bytes = 1024 * platform.sram_budget_kib
+    for workload in simulator.workloads:
+        plan = plan_arena(workload.model)
+        is_dedicated = platform.memory_mode == DEDICATED_SRAM
+        needed = plan.fast_scratch_bytes if is_dedicated else plan.size_bytes
+        if needed > budget_bytes:
+            yield f"{needed:,} bytes of SRAM do not fit the budget of {budget_bytes:,}"
+
+
+def _bandwidth_mb_s(result: Result) -> float:
+    """The peak at which the NPU can read the flash and DRAM that the models use."""
+    platform, total = result.platform, 0.0
+    if (spec := platform.spec) is None:
+        return total
+    for name in dict.fromkeys(use.memory for use in result.memory):
+        memory, port_mb_s = platform.memories[name], spec.beat_bytes * platform.npu_mhz
+        if memory.kind == "sram":
+            continue
+        own = (memory.bytes_per_cycle or spec.beat_bytes) * (memory.clock_mhz or platform.npu_mhz)
+        period = memory.pulse_on_cycles + memory.pulse_off_cycles
+        beats = min(memory.bandwidth_cap_beats or period, memory.pulse_on_cycles)
+        share = beats / period if period else 1
+        total += spec.ports[memory.port] * min(own, share * port_mb_s)
+    return round(total, 3)

@@ -1,0 +1,141 @@
+"""Run a sweep: compile each set of options once, and re-time the points that share it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from firmware_model.errors import NpusimError
+from npusim.studies.engines import Engine, Progress, Task
+from npusim.studies.engines.models import compile_all
+from npusim.studies.sweep.axes import Grid
+from npusim.studies.sweep.journal import Journal
+from npusim.studies.sweep.measure import Measurement, measurer
+from npusim.studies.sweep.plan import Plan, Refusal
+from npusim.workload.loader import Build, ModelFile, Setup
+from npusim.workload.vela import Compiled
+
+_Models = tuple[ModelFile, ...]
+_GROUPS_AT_ONCE = 64  # whose compiled models are held in memory
+_COMPILER_KEYS = ("platform.sram_budget_kib", "platform.optimise")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    grid: Grid
+    measurements: Sequence[Measurement]  # for each point of the grid
+    thresholds_ms: Sequence[float | None]
+    compiles: int  # the different ones that its points need
+    resumed: int  # the points that an earlier sweep had finished
+    notes: Sequence[str]
+
+
+def run_sweep(grid: Grid, engine: Engine, journal: Journal, progress: Progress) -> Sweep:
+    return _Runner(grid, engine, journal, progress).run()
+
+
+class _Runner:
+    def __init__(self, grid: Grid, engine: Engine, journal: Journal, progress: Progress) -> None:
+        self._plan, self._engine, self._journal = Plan(grid), engine, journal
+        self._size, self._progress = grid.size, progress
+        self._done: dict[int, Measurement] = {}
+        self._keys: dict[int, str] = {}
+        self._thresholds_ms: list[float | None] = [None] * grid.size
+
+    def run(self) -> Sweep:
+        groups = self._grouped()
+        resumed = self._resume()
+        waiting = {
+            models: left
+            for models, numbers in groups.items()
+            if (left := [number for number in numbers if number not in self._done])
+        }
+        self._measure(waiting)
+        measurements = [self._done[number] for number in range(self._size)]
+        compiles = len({build for models in groups for build in _builds(models)})
+        notes = list(self._notes(compiles))
+        return Sweep(self._plan.grid, measurements, self._thresholds_ms, compiles, resumed, notes)
+
+    def _grouped(self) -> dict[_Models, list[int]]:
+        """Points with the same `npu_timing` are put together, as they share more."""
+        groups: defaultdict[_Models, defaultdict[object, list[int]]]
+        groups = defaultdict(lambda: defaultdict(list))
+        for number in range(self._size):
+            self._progress("planning", number, self._size)
+            if setup := self._setup(number):
+                groups[setup.files][setup.platform.npu_timing].append(number)
+        return {
+            models: [number for numbers in by_timing.values() for number in numbers]
+            for models, by_timing in groups.items()
+        }
+
+    def _setup(self, number: int) -> Setup | None:
+        setup = self._plan.setup(number)
+        if isinstance(setup, Refusal):
+            self._done[number] = Measurement(str(setup.error))
+            return None
+        # The threshold is applied afterwards, so that trying another one times nothing again.
+        self._thresholds_ms[number] = setup.scenario.threshold_ms
+        setup = replace(setup, scenario=setup.scenario.replace(threshold_ms=None))
+        if number not in self._keys:
+            self._keys[number] = self._journal.key(setup)
+        return setup
+
+    def _resume(self) -> int:
+        wanted = set(self._keys.values())
+        kept = {key: measurement for key, measurement in self._journal.read() if key in wanted}
+        found = {number: kept[key] for number, key in self._keys.items() if key in kept}
+        self._done |= found
+        return len(found)
+
+    def _measure(self, groups: dict[_Models, list[int]]) -> None:
+        uses = Counter(build for models in groups for build in _builds(models))
+        built: dict[Build, Compiled | NpusimError] = {}
+        order = list(groups)
+        for first in range(0, len(order), _GROUPS_AT_ONCE):
+            wave = {models: groups[models] for models in order[first : first + _GROUPS_AT_ONCE]}
+            needed = [build for models in wave for build in _builds(models)]
+            built |= self._compiled([each for each in dict.fromkeys(needed) if each not in built])
+            self._progress("timing", len(self._done), self._size)
+            count = sum(map(len, wave.values()))
+            for number, measurement in self._engine.run(self._tasks(wave, built), count):
+                self._journal.add(self._keys[number], measurement)
+                self._done[number] = measurement
+                self._progress("timing", len(self._done), self._size)
+            uses.subtract(needed)
+            built = {build: outcome for build, outcome in built.items() if uses[build]}
+
+    def _compiled(self, builds: list[Build]) -> Iterator[tuple[Build, Compiled | NpusimError]]:
+        self._progress("compiling", 0, len(builds))
+        for count, entry in enumerate(compile_all(self._engine, builds), 1):
+            self._progress("compiling", count, len(builds))
+            yield entry
+
+    def _tasks(
+        self, wave: dict[_Models, list[int]], built: dict[Build, Compiled | NpusimError]
+    ) -> Iterator[Task]:
+        """A task is one point, so that no finished point waits unsaved in a worker."""
+        for models, numbers in wave.items():
+            own = {build: built[build] for build in _builds(models)}
+            compiled = {build: each for build, each in own.items() if isinstance(each, Compiled)}
+            failed = [
+                (f.source, own[f.build]) for f in models if f.build and f.build not in compiled
+            ]
+            if failed:  # this is not kept: Vela may only have run out of time or memory
+                self._done |= dict.fromkeys(numbers, Measurement("{}: {}".format(*failed[0])))
+                continue
+            start = partial(measurer, models, compiled)
+            for number in numbers:
+                if setup := self._setup(number):
+                    yield Task(number, start, replace(setup, files=()))
+
+    def _notes(self, compiles: int) -> Iterator[str]:
+        for axis in self._plan.grid.axes:
+            if axis.key in _COMPILER_KEYS and not compiles:
+                yield f"{axis.key} steers Vela, and nothing is compiled here; give the source model"
+        if not self._journal.is_writable:
+            yield "the cache cannot be written, so this sweep could not have been resumed"
+
+
+def _builds(models: _Models) -> list[Build]:
+    return [file.build for file in models if file.build]
