@@ -1,0 +1,91 @@
+"""Whether a model's memory is where the NPU can reach it, and fits there."""
+
+from collections.abc import Iterator, Sequence
+
+from firmware_model.hal import Area
+from firmware_model.tflm.arena import plan_arena
+from npusim.config.platform import DEDICATED_SRAM, Platform
+from npusim.studies.check.finding import Finding, recompile
+from npusim.studies.check.peak import arena_peak, fast_scratch_peak
+from npusim.workload.loader import Workload
+
+_NAMES = {Area.CONSTANTS: "flash", Area.ARENA: "arena", Area.FAST_SCRATCH: "fast scratch"}
+
+
+def check_memory_mode(workload: Workload, platform: Platform, board: Platform) -> Finding:
+    """`platform` has followed the model's memory mode; `board` has the firmware's own."""
+    name, arena = "memory mode", platform.memory_of(Area.ARENA)
+    is_apart = platform.memory_mode == DEDICATED_SRAM and arena != platform.memory_of(
+        Area.FAST_SCRATCH
+    )
+    if workload.uses_fast_scratch and board.memory_mode != DEDICATED_SRAM and not is_apart:
+        detail = (
+            f"compiled for {DEDICATED_SRAM}, so it needs a fast scratch (region 2) apart from "
+            f"the arena, and {board.name} in {board.memory_mode} mode gives it none"
+        )
+        return recompile(name, detail, workload, board)
+    if platform.spec and workload.programs and (reason := _why_read_only(platform, arena)):
+        fix = "put the arena in SRAM that the NPU can write: platform.arena_in names its memory"
+        return Finding(name, False, f"the arena is in {arena}, {reason}", fix)
+    places = f"model in {platform.memory_of(Area.CONSTANTS)}, arena in {arena}"
+    if workload.uses_fast_scratch:
+        places += f", fast scratch in {platform.memory_of(Area.FAST_SCRATCH)}"
+    return Finding(name, True, f"{platform.memory_mode}: {places}")
+
+
+def needs_of(workload: Workload) -> dict[Area, int]:
+    plan = plan_arena(workload.model)
+    return {
+        Area.CONSTANTS: len(workload.binary),
+        Area.ARENA: plan.size_bytes,
+        Area.FAST_SCRATCH: plan.fast_scratch_bytes if workload.uses_fast_scratch else 0,
+    }
+
+
+def check_sizes(
+    workloads: Sequence[Workload], platform: Platform, board: Platform, *, shared_arena: bool
+) -> Iterator[Finding]:
+    """Areas that lie in one memory must fit in it together, for all of the models."""
+    needs = [needs_of(workload) for workload in workloads]
+    shared = {Area.FAST_SCRATCH, *([Area.ARENA] if shared_arena else [])}
+    used = {area: (max if area in shared else sum)(need[area] for need in needs) for area in Area}
+    for area in (area for area in Area if used[area]):
+        memory = platform.memory_of(area)
+        size_bytes = 1024 * platform.memories[memory].size_kib
+        beside = sum(used[a] for a in Area if a is not area and platform.memory_of(a) == memory)
+        detail = f"needs {used[area]:,} of the {size_bytes:,} bytes of {memory}"
+        detail += f", where {beside:,} more are taken" if beside else ""
+        excess = used[area] + beside - size_bytes
+        if excess <= 0:
+            yield Finding(_NAMES[area], True, detail)
+            continue
+        largest = workloads[max(range(len(needs)), key=lambda number: needs[number][area])]
+        yield _overflow(area, f"{detail}: {excess:,} too many", largest, platform, board)
+
+
+def _overflow(
+    area: Area, detail: str, workload: Workload, platform: Platform, board: Platform
+) -> Finding:
+    name = _NAMES[area]
+    if area is Area.FAST_SCRATCH:
+        return recompile(name, f"{detail}. {fast_scratch_peak(workload)}", workload, board)
+    if area is Area.ARENA:
+        detail = f"{detail}. {arena_peak(workload)}"
+        if workload.programs:
+            return recompile(name, detail, workload, board, "--optimise", "Size")
+        return Finding(name, False, detail, "make the tensors at the peak smaller")
+    roomy = [
+        other
+        for other, memory in platform.memories.items()
+        if other != platform.memory_of(area) and 1024 * memory.size_kib >= len(workload.binary)
+    ]
+    fix = f"link the model into {roomy[0]} (platform.weights_in), or " if roomy else ""
+    return Finding(name, False, detail, f"{fix}use a model with fewer weights")
+
+
+def _why_read_only(platform: Platform, memory: str) -> str:
+    if platform.memories[memory].kind == "flash":
+        return "which the NPU cannot write"
+    if platform.spec and not platform.spec.writes_external and platform.port_of(Area.ARENA):
+        return f"behind AXI1, through which {platform.npu} can only read"
+    return ""
