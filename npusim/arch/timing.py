@@ -2,7 +2,7 @@
 
 Every figure is marked with its origin: [Vela] its cost model or tables, [driver] Arm's
 configuration headers, [counters] derived from measured PMU counters, [fitted] fitted to the
-measurements of docs/accuracy.md, [guessed] assumed, with no measurement that tests it.
+measured cycles of docs/accuracy.md, [guessed] assumed, with no measurement that tests it.
 """
 
 from dataclasses import dataclass, replace
@@ -11,47 +11,49 @@ from math import inf
 from npusim.arch.spec import U55, U85, NpuSpec
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TimingRules:
     # The command sequencer
     command_buffer_bytes: int
-    parser_words_per_cycle: float
-    kernels_in_flight: int
+    parser_words_per_cycle: float = 1  # [guessed]
+    kernels_in_flight: int = 2  # [Vela]
     dmas_in_flight: int
+    waits_for_last_job: bool  # a kernel is issued once the one before has begun its last job
     # The AXI ports; pairs are for the SRAM port and the external one
     burst_bytes: int
+    short_burst_bytes: int = 64  # of commands and scales [fitted], to the sweep of MAXR
     max_reads: tuple[int, int]
     max_writes: tuple[int, int]
-    added_latency_cycles: int  # the NPU's own share of a round trip
-    least_latency_cycles: int
+    added_latency_cycles: int = 0  # the NPU's own share of a round trip
+    least_latency_cycles: int = 4  # [guessed]
     dma_buffer_bytes: int
     # The input unit
     input_jobs_ahead: int
-    input_buffer_bytes: float
+    input_buffer_bytes: float = inf
     input_kept_slices: int  # stay in the buffer from one block of channels to the next
-    input_bursts_in_flight: float
-    input_window_bytes: float
-    input_bytes_per_cycle: float  # for each core
+    input_bursts_in_flight: float = inf
+    input_window_bytes: float = inf  # on their way from memory
+    input_bytes_per_cycle: float  # for each core; all of a block's operands share as much
     shares_subkernel_rows: bool  # rows that two sub-kernels need are read once
-    operand_buffer_bytes: int  # 0 if elementwise operands go through the input buffer
-    # The weight decoder
+    operand_buffer_bytes: int = 0  # 0 if elementwise operands go through the input buffer
+    # The weight decoder; rates are for each of them
     weight_buffer_bytes: int
-    weights_per_cycle: float  # for each decoder
-    decoder_bytes_per_cycle: float  # of the compressed stream, for each decoder
-    fast_weights_per_cycle: float  # of the fast format with 8 bits a weight
+    weights_per_cycle: float = 8  # [Vela]
+    zero_run_speedup: float = 1  # at most, for weights that are nearly all zero
+    decoder_bytes_per_cycle: float = inf  # of a stream with runs of zeros
+    fast_weight_buffer_bytes: int = 0
+    fast_weights_per_cycle: float = inf  # of the fast format with 8 bits a weight, in all
     # The MAC array
-    step_cycles: int  # lost at each new set of weights
-    least_taps_share: float  # what a partial group of taps costs at least, of a whole one
-    depthwise_taps_per_cycle: int
-    least_pooling_cycles: int
-    accumulator_blocks: int
+    job_cycles: int = 0  # lost between two jobs
+    accumulator_blocks: int = 2  # [Vela]
+    streams_rows: bool  # buffers are handed on by rows of microblocks, not by whole blocks
     # The output unit
     scale_buffer_bytes: int
     output_cycles: tuple[tuple[str, float], ...]  # an element and core; the first trait that fits
     output_floors: tuple[tuple[str, float], ...]  # at least this, for each trait that fits
-    output_granule: tuple[int, int]  # work is rounded up to this width and depth
-    output_steps: int  # it starts on a block once one such part of it has left the MACs
-    output_block_cycles: int
+    output_area: tuple[int, int] | None  # of accumulators that it takes at once, or a microblock
+    output_depth: int  # channels that it takes at once
+    output_bursts_in_flight: float = inf
     completion_cycles: int  # from a block's last write until a later job may read it
     # The error to expect on a network that was left out of the fit: median and largest
     typical_error_percent: float
@@ -83,39 +85,26 @@ _U55_OUTPUT_CYCLES = {  # [Vela], by MACs a core
 def _u55_u65(spec: NpuSpec) -> TimingRules:
     rates = _U55_OUTPUT_CYCLES[spec.macs // spec.cores]
     u55 = TimingRules(
-        command_buffer_bytes=128,  # [fitted]
-        parser_words_per_cycle=1,  # [guessed]
-        kernels_in_flight=2,  # [Vela]
+        command_buffer_bytes=256,  # [fitted]
         dmas_in_flight=1,  # [Vela]
+        waits_for_last_job=False,  # [fitted]
         burst_bytes=64,  # [driver]
         max_reads=(32, 32),  # [driver]
         max_writes=(16, 16),  # [driver]
-        added_latency_cycles=0,
-        least_latency_cycles=4,  # [guessed]
         dma_buffer_bytes=2048,  # [fitted]
         input_jobs_ahead=3,  # [fitted]
-        input_buffer_bytes=inf,  # Vela sizes the blocks to fit
         input_kept_slices=2,  # [counters]
         input_bursts_in_flight=4,  # [fitted]
-        input_window_bytes=inf,
         input_bytes_per_cycle=8,  # [fitted]
         shares_subkernel_rows=False,  # [counters]
-        operand_buffer_bytes=0,
-        weight_buffer_bytes=2048 * spec.cores,  # [guessed]
-        weights_per_cycle=8,  # [Vela]
-        decoder_bytes_per_cycle=inf,
-        fast_weights_per_cycle=inf,  # there is no such format
-        step_cycles=1,  # [fitted]
-        least_taps_share=1,  # [Vela]
-        depthwise_taps_per_cycle=1,  # [Vela]
-        least_pooling_cycles=4,  # [Vela]
-        accumulator_blocks=2,  # [Vela]
+        weight_buffer_bytes=2048 * spec.cores,  # [fitted]
+        job_cycles=8,  # [fitted]
+        streams_rows=False,  # [Vela]
         scale_buffer_bytes=256 * spec.cores,  # [Vela]
         output_cycles=tuple(zip(_U55_TRAITS, rates, strict=True)),
         output_floors=(("table", 1),),  # [Vela]
-        output_granule=(1, 8),  # [fitted]
-        output_steps=1,  # [Vela]
-        output_block_cycles=0,
+        output_area=None,  # [Vela]
+        output_depth=8,  # [fitted]
         completion_cycles=96,  # [fitted]
         typical_error_percent=1.2,
         worst_error_percent=5,
@@ -163,43 +152,42 @@ _U85_BUFFERS = {  # [Vela]: the input buffer in KiB; then DMA, operands, weights
 
 def _u85(spec: NpuSpec) -> TimingRules:
     input_kib, dma, operands, weights, ifm = _U85_BUFFERS[spec.macs]
-    rates = [1 / outputs for outputs in _U85_OUTPUTS_PER_CYCLE[spec.macs]]
-    beat = spec.beat_bytes
+    outputs = _U85_OUTPUTS_PER_CYCLE[spec.macs]
+    rates = [1 / count for count in outputs]
+    beat, burst_bytes, sram_ports = spec.beat_bytes, 256, spec.ports[0]  # [driver]
+
+    def whole_bursts(beats: int, streams: int = 1) -> int:
+        return beats * beat - beats * beat % (streams * burst_bytes)
+
     return TimingRules(
         command_buffer_bytes=1024,  # [fitted]
-        parser_words_per_cycle=2,  # [fitted]
-        kernels_in_flight=2,  # [Vela]
         dmas_in_flight=4,  # [Vela]
-        burst_bytes=256,  # [driver]
+        waits_for_last_job=True,  # [fitted]
+        burst_bytes=burst_bytes,
         max_reads=(12, 64 if spec.macs > 256 else 32),  # [driver]
         max_writes=(16, 32),  # [driver]
         added_latency_cycles=16,  # [fitted]
-        least_latency_cycles=0,
-        dma_buffer_bytes=dma * beat,
+        dma_buffer_bytes=whole_bursts(dma),
         input_jobs_ahead=4,  # [counters]
         input_buffer_bytes=input_kib * 1024,
         input_kept_slices=4,  # [counters]
-        input_bursts_in_flight=inf,
         input_window_bytes=ifm * beat,
-        input_bytes_per_cycle=inf,
+        input_bytes_per_cycle=8 * sram_ports,  # [fitted]
         shares_subkernel_rows=True,  # [counters]
         operand_buffer_bytes=operands * beat,
-        weight_buffer_bytes=weights * beat,
-        weights_per_cycle=16,  # [counters]
-        decoder_bytes_per_cycle=8,  # [fitted]
+        weight_buffer_bytes=whole_bursts(weights, spec.decoders),
+        zero_run_speedup=2,  # [counters]
+        decoder_bytes_per_cycle=4,  # [fitted]
+        fast_weight_buffer_bytes=4096,  # [fitted]; Vela has 2 to 4 KiB
         fast_weights_per_cycle=32,  # [Vela]
-        step_cycles=0,
-        least_taps_share=0.4,  # [counters]
-        depthwise_taps_per_cycle=2,  # [fitted]
-        least_pooling_cycles=2,  # [guessed]
-        accumulator_blocks=2,  # [Vela]
+        streams_rows=True,  # [fitted]; Vela's depthwise blocks leave room for one more row only
         scale_buffer_bytes=256,  # [Vela]
         output_cycles=(("divide", 33), *zip(_U85_TRAITS, rates, strict=True)),
         output_floors=(("swaps width", 2 * rates[-1]),),  # [Vela]
-        output_granule=(2, 16) if spec.macs >= 1024 else (1, 8),  # [counters]
-        output_steps=4,  # [fitted]
-        output_block_cycles=32,  # [fitted]
-        completion_cycles=80,  # [fitted]
+        output_area=(1, 2 if outputs[-1] >= 16 else 1),  # [counters]
+        output_depth=min(outputs[-1], 16),  # [counters]
+        output_bursts_in_flight=3 * sram_ports,  # [fitted]
+        completion_cycles=64,  # [fitted]
         typical_error_percent=6,
         worst_error_percent=15,
     )

@@ -4,45 +4,39 @@ Blocks go depth first, then across, then down, and are clipped at the edges. A j
 one slice of the input's depth and one sub-kernel. Nothing here depends on the platform.
 """
 
+from collections import Counter
 from collections.abc import Iterator
-from functools import cache
-from itertools import product
-from math import inf, prod
-from typing import NamedTuple
+from itertools import cycle, product
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules
-from npusim.program.operands import BRICK_DEPTH, FeatureMap, Shape, Span
-from npusim.program.operations import (
-    Axis,
-    Convolution,
-    Kernel,
-    Pooling,
-    Resize,
-    ResizeAxis,
-    Upscale,
-    Window,
-)
+from npusim.program.operands import FeatureMap, Shape
+from npusim.program.operations import Axis, Convolution, Kernel, Pooling, Upscale, Window
 from npusim.timing import unit_cycles
-from npusim.timing.traffic import Box, TrafficMeter, units_touched
+from npusim.timing.block_traffic import BlockTraffic, part_of
+from npusim.timing.channels import Transfer
+from npusim.timing.traffic import Box
 from npusim.timing.unit_cycles import ceil_div, sums_depth
 
-_LONGEST_NHWC_WRITE_BYTES = 64  # from Vela's cost model
+Range: TypeAlias = tuple[int, int]  # half open
 
 
-class Transfer(NamedTuple):
-    region: int
-    beats: float
-    bursts: float
-    least_cycles: float = 0  # the unit at the NPU's end is no faster than this
+class Work(NamedTuple):
+    """A job's computation."""
 
-
-class Job(NamedTuple):
-    inputs: tuple[Transfer, ...]
-    buffer_bytes: int = 0  # of the input buffer that its transfers fill
     mac_cycles: float = 0
     decode_cycles: float = 0
     weights: Transfer | None = None
+    first_rows_share: float = 1  # of the job, after which the output unit can start
+    delivery_cycles: float = 0
+
+
+class Job(NamedTuple):
+    inputs: tuple[Transfer, ...] = ()
+    buffer_bytes: float = 0  # of the input buffer, that its transfers fill
+    work: Work = Work()
 
 
 class Block(NamedTuple):
@@ -53,222 +47,192 @@ class Block(NamedTuple):
     write: Transfer | None
 
 
+class _Subkernel(NamedTuple):
+    taps: int
+    rows: Range  # that it reads at one position, after upscaling
+    columns: Range
+
+
 def count_jobs(kernel: Kernel) -> int:
     blocks = prod(map(ceil_div, kernel.shape, kernel.blocking.block))
-    if not isinstance(kernel.compute, Convolution | Pooling) or kernel.ifm is None:
+    if not isinstance(kernel.compute, Convolution | Pooling):
         return blocks
-    window, blocking = kernel.compute.window, kernel.blocking
-    slices = ceil_div(kernel.ifm.shape[2], blocking.slice_depth) if sums_depth(kernel) else 1
-    return blocks * slices * len(window.y.subkernels()) * len(window.x.subkernels())
+    window = kernel.compute.window
+    return blocks * len(_slices(kernel, (0, 1))) * len(_subkernel_taps(window))
 
 
-class BlockCutter:
-    def __init__(self, chain: list[Kernel], spec: NpuSpec, rules: TimingRules) -> None:
-        self._chain, self._spec, self._rules = chain, spec, rules
-        self._kernel = kernel = chain[0]
-        compute = kernel.compute
-        self._window = compute.window if isinstance(compute, Convolution | Pooling) else None
-        self._weights = compute.weights if isinstance(compute, Convolution) else None
+def cut_blocks(chain: list[Kernel], spec: NpuSpec, rules: TimingRules) -> Iterator[Block]:
+    leader, traffic = chain[0], BlockTraffic(chain, spec, rules)
+    operands = [operand for link in chain for operand in (link.ifm, link.ifm2)]
+    macs = None
+    if isinstance(leader.compute, Convolution | Pooling):
+        macs = _MacJobs(leader, leader.compute.window, traffic, spec, rules)
+        del operands[: 2 if macs.matrix else 1]
+    streamed = [operand for operand in operands if isinstance(operand, FeatureMap)]
+    records = leader.output.records if leader.ofm else None
+    scales = traffic.whole(records.streams, rules.short_burst_bytes) if records else None
+    rate = unit_cycles.output_cycles_per_element(chain, rules)
+    rows, columns, depths = map(_cut, leader.shape, leader.blocking.block)
+    depth_scales = [part_of(scales, (back - front) / leader.shape[2]) for front, back in depths]
+    for y, x in product(rows, columns):
+        all_jobs = macs.at(y, x, depths) if macs else None
+        for z, its_scales in zip(depths, depth_scales, strict=True):
+            box, shape = Box(*y, *x, *z), (y[1] - y[0], x[1] - x[0], z[1] - z[0])
+            reads = traffic.operands(streamed, box) if streamed else ()
+            if all_jobs:
+                jobs = next(all_jobs)
+            elif rules.operand_buffer_bytes:
+                jobs = [Job()]
+            else:
+                jobs, reads = [Job(reads)], ()
+            cycles = rate * unit_cycles.output_elements(leader, shape, spec, rules)
+            yield Block(jobs, its_scales, reads, cycles, traffic.write(box, cycles))
+
+
+class _MacJobs:
+    """The jobs of a convolution or a pool. Most are alike, so each kind is worked out once."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        window: Window,
+        traffic: BlockTraffic,
+        spec: NpuSpec,
+        rules: TimingRules,
+    ) -> None:
+        self._kernel, self._window, self._traffic = kernel, window, traffic
+        self._spec, self._rules = spec, rules
         self._sums_depth = sums_depth(kernel)
-        self._multiplies_matrices = isinstance(compute, Convolution) and not self._weights
-        self._meters: dict[tuple[int, int], TrafficMeter] = {}
-        # Most blocks are alike.
-        self._work = cache(self._job_work)
-        self._output_cycles = cache(
-            lambda block: unit_cycles.output_cycles(chain, block, spec, rules)
-        )
-        operands = [operand for link in chain for operand in (link.ifm, link.ifm2)]
-        read_by_macs = 0 if self._window is None else 1 + self._multiplies_matrices
-        self._operands = [each for each in operands[read_by_macs:] if isinstance(each, FeatureMap)]
-        self._all_slots = self._count_slots() if self._weights else 0
+        self._works: dict[tuple[Shape, int, int], Work] = {}
+        self._weights = self.matrix = self._stream = None
+        if isinstance(kernel.compute, Convolution):
+            self._weights = kernel.compute.weights
+            if self._weights:
+                self._stream = traffic.whole(self._weights.streams, rules.burst_bytes)
+                self._all_slots = self._count_slots()
+            elif isinstance(kernel.ifm2, FeatureMap):
+                self.matrix = kernel.ifm2
 
-    def blocks(self) -> Iterator[Block]:
-        rows, columns, channels = map(_cut, self._kernel.shape, self._kernel.blocking.block)
-        for y, x in product(rows, columns):
-            kept: list[tuple[int, int]] = []
-            for number, z in enumerate(channels):
-                box = Box(*y, *x, *z)
-                shape = box.bottom - box.top, box.right - box.left, box.back - box.front
-                jobs = list(self._mac_jobs(box, shape, number, kept)) if self._window else []
-                operands = tuple(self._operand(each, box) for each in self._operands)
-                if not self._rules.operand_buffer_bytes:
-                    jobs, operands = jobs or [Job(operands)], ()
-                cycles = self._output_cycles(shape)
-                write = self._write(box, cycles)
-                yield Block(jobs or [Job(())], self._scales(shape[2]), operands, cycles, write)
+    def at(self, y: Range, x: Range, depths: list[Range]) -> Iterator[list[Job]]:
+        """For each block at one position."""
+        subkernels = list(self._subkernels(y, x))
+        shapes = ((y[1] - y[0], x[1] - x[0], back - front) for front, back in depths)
+        if not self._sums_depth:
+            for z, shape in zip(depths, shapes, strict=True):
+                yield [self._job(shape, z, subkernel) for subkernel in subkernels]
+            return
+        known: dict[tuple[Shape, bool, tuple[Range, ...]], tuple[list[Job], tuple[Range, ...]]] = {}
+        kept: tuple[Range, ...] = ()
+        for number, shape in enumerate(shapes):
+            key = shape, self._kernel.blocking.serpentine and number % 2 == 1, kept
+            if key not in known:
+                known[key] = self._through_slices(subkernels, *key)
+            jobs, kept = known[key]
+            yield self._with_matrix(jobs, depths[number], key[1]) if self.matrix else jobs
 
-    def _slices(self, channels: tuple[int, int]) -> list[tuple[int, int]]:
-        if self._sums_depth and self._kernel.ifm:
-            return _cut(self._kernel.ifm.shape[2], self._kernel.blocking.slice_depth)
-        return [channels]
+    def _through_slices(
+        self, subkernels: list[_Subkernel], shape: Shape, backwards: bool, kept: tuple[Range, ...]
+    ) -> tuple[list[Job], tuple[Range, ...]]:
+        """A block's jobs, and the latest few slices, which stay in the input buffer after it."""
+        jobs, rules = [], self._rules
+        for channels in _slices(self._kernel, (0, 1))[:: -1 if backwards else 1]:
+            reading = [self._job(shape, channels, subkernel) for subkernel in subkernels]
+            jobs += [Job(work=reading[0].work)] if channels in kept else reading
+            if len(reading) == 1:
+                fitting = rules.input_buffer_bytes / max(reading[0].buffer_bytes, 1)
+                others = (other for other in kept if other != channels)
+                kept = (channels, *others)[: int(min(rules.input_kept_slices, fitting))]
+        return jobs, kept
 
-    def _mac_jobs(
-        self, box: Box, shape: Shape, number: int, kept: list[tuple[int, int]]
-    ) -> Iterator[Job]:
-        assert self._window
-        windows = list(self._subkernel_windows(self._window, box))
-        slices = self._slices((box.front, box.back))
-        if number % 2 and self._kernel.blocking.serpentine:
-            slices.reverse()
-        for channels in slices:
-            depth = channels[1] - channels[0]
-            for taps, rows, columns in windows:
-                inputs, size_bytes = self._input(rows, columns, channels)
-                if (
-                    self._sums_depth
-                    and len(windows) == 1
-                    and self._keep(kept, channels, size_bytes)
-                ):
-                    inputs = ()
-                if self._multiplies_matrices and isinstance(self._kernel.ifm2, FeatureMap):
-                    matrix = Box(0, 1, box.front, box.back, *channels)
-                    inputs += (self._transfer(self._kernel.ifm2, matrix),)
-                yield Job(inputs, size_bytes if inputs else 0, *self._work(shape, depth, taps))
+    def _with_matrix(self, jobs: list[Job], z: Range, backwards: bool) -> list[Job]:
+        """A matrix multiply reads its weights from IFM2."""
+        assert self.matrix
+        slices = _slices(self._kernel, z)[:: -1 if backwards else 1]
+        reads = [self._traffic.input(self.matrix, Box(0, 1, *z, *each)) for each in slices]
+        return [
+            job._replace(work=job.work._replace(weights=read if read.beats else None))
+            for job, read in zip(jobs, cycle(reads))
+        ]
 
-    def _subkernel_windows(
-        self, window: Window, box: Box
-    ) -> Iterator[tuple[int, tuple[int, int], tuple[int, int]]]:
-        """For each sub-kernel, its taps and the rows and columns that it reads, upscaled."""
-        height, width, _ = self._kernel.shape
+    def _subkernels(self, y: Range, x: Range) -> Iterator[_Subkernel]:
+        window, (height, width, _) = self._window, self._kernel.shape
         for taps_x in window.x.subkernels():
-            columns, read_to = _reach(window.x, taps_x, box.left, box.right, width), 0
+            columns, read_to = _reach(window.x, taps_x, x, width), 0
             for taps_y in window.y.subkernels():
-                top, bottom = _reach(window.y, taps_y, box.top, box.bottom, height)
-                yield len(taps_y) * len(taps_x), (max(top, read_to), bottom), columns
+                top, bottom = _reach(window.y, taps_y, y, height)
+                yield _Subkernel(len(taps_y) * len(taps_x), (max(top, read_to), bottom), columns)
                 read_to = bottom if self._rules.shares_subkernel_rows else 0
 
-    def _input(
-        self, rows: tuple[int, int], columns: tuple[int, int], channels: tuple[int, int]
-    ) -> tuple[tuple[Transfer, ...], int]:
-        ifm = self._kernel.ifm
+    def _job(self, shape: Shape, channels: Range, subkernel: _Subkernel) -> Job:
+        taps, rows, columns = subkernel
+        depth, ifm = channels[1] - channels[0], self._kernel.ifm
+        work = self._works.get((shape, depth, taps)) or self._work(shape, depth, taps)
         pixels = max(0, rows[1] - rows[0]) * max(0, columns[1] - columns[0])
         if not isinstance(ifm, FeatureMap) or not pixels:
-            return (), 0
-        if self._window and self._window.upscale is not Upscale.NONE:
+            return Job(work=work)
+        if self._window.upscale is not Upscale.NONE:
             rows, columns = _halved(rows), _halved(columns)
-        transfer = self._transfer(ifm, Box(*rows, *columns, *channels), pixels=pixels)
-        depth = self._kernel.blocking.slice_depth if self._sums_depth else channels[1] - channels[0]
-        return (transfer,), pixels * depth * ifm.dtype.itemsize
+        read = self._traffic.input(ifm, Box(*rows, *columns, *channels), pixels)
+        stored_depth = self._kernel.blocking.slice_depth if self._sums_depth else depth
+        size_bytes: float = pixels * stored_depth * ifm.dtype.itemsize
+        if not self._sums_depth and self._rules.streams_rows:
+            # Its rows are freed as they are used, so the next job's can always follow.
+            size_bytes = min(size_bytes, self._rules.input_buffer_bytes / 2)
+        return Job((read,) if read.beats else (), size_bytes, work)
 
-    def _keep(self, kept: list[tuple[int, int]], channels: tuple[int, int], size: int) -> bool:
-        """Whether a slice is still in the input buffer, where the latest few stay."""
-        room = min(self._rules.input_kept_slices, self._rules.input_buffer_bytes / max(size, 1))
-        is_kept = channels in kept
-        if is_kept:
-            kept.remove(channels)
-        kept.insert(0, channels)
-        del kept[int(room) :]
-        return is_kept
-
-    def _job_work(
-        self, shape: Shape, depth: int, taps: int
-    ) -> tuple[float, float, Transfer | None]:
-        cycles, slots = unit_cycles.mac_job(
-            self._kernel, shape, depth, taps, self._spec, self._rules
-        )
-        if not self._weights:
-            return cycles, 0, None
-        transfer = self._share(self._weights.streams, slots / self._all_slots)
-        size_bytes = transfer.beats * self._spec.beat_bytes if transfer else 0
-        return (
-            cycles,
-            unit_cycles.decode_cycles(self._weights, slots, size_bytes, self._rules),
-            transfer,
-        )
+    def _work(self, shape: Shape, depth: int, taps: int) -> Work:
+        kernel, rules = self._kernel, self._rules
+        strips = ceil_div(shape[0], unit_cycles.microblock_area(kernel)[0])
+        cycles = unit_cycles.mac_cycles(kernel, shape, depth, taps, self._spec)
+        share = 1 / strips if rules.streams_rows else 1
+        work = Work(cycles, first_rows_share=share)
+        if self._weights:
+            slots = unit_cycles.weight_slots(kernel, shape[2], depth, taps, self._spec)
+            read = part_of(self._stream, slots / self._all_slots)
+            size_bytes = read.beats * self._spec.beat_bytes if read else 0
+            decoding = unit_cycles.decode_cycles(self._weights, slots, size_bytes, rules)
+            delivery = unit_cycles.delivery_cycles(self._weights, slots, rules)
+            work = Work(cycles, decoding, read, share, delivery)
+        self._works[shape, depth, taps] = work
+        return work
 
     def _count_slots(self) -> int:
-        """The weights of all jobs at one position. They are read again at every position."""
-        assert self._window
-        kernel, window = self._kernel, self._window
-        subkernels = [len(y) * len(x) for y in window.y.subkernels() for x in window.x.subkernels()]
-
-        @cache
-        def slots(depth: int, slice_depth: int, taps: int) -> int:
-            block = 1, 1, depth
-            return unit_cycles.mac_job(kernel, block, slice_depth, taps, self._spec, self._rules)[1]
-
+        """The weights of all jobs at one position."""
+        kernel = self._kernel
+        depths, slices = (
+            Counter(back - front for front, back in ranges)
+            for ranges in (_cut(kernel.shape[2], kernel.blocking.block[2]), _slices(kernel, (0, 1)))
+        )
+        subkernels = Counter(_subkernel_taps(self._window))
         return sum(
-            slots(block[1] - block[0], back - front, taps)
-            for block in _cut(kernel.shape[2], kernel.blocking.block[2])
-            for front, back in self._slices(block)
-            for taps in subkernels
+            depths[depth]
+            * slices[channels]
+            * subkernels[taps]
+            * unit_cycles.weight_slots(kernel, depth, channels, taps, self._spec)
+            for depth, channels, taps in product(depths, slices, subkernels)
         )
 
-    def _scales(self, depth: int) -> Transfer | None:
-        records = self._kernel.output.records if self._kernel.ofm else None
-        return self._share(records.streams, depth / self._kernel.shape[2]) if records else None
 
-    def _share(self, streams: tuple[Span, ...], share: float) -> Transfer | None:
-        beat_bytes = self._spec.beat_bytes
-        beats = share * sum(units_touched(s.offset, s.size_bytes, beat_bytes) for s in streams)
-        bursts = beats * beat_bytes / self._rules.burst_bytes
-        return Transfer(streams[0].region, beats, bursts) if beats else None
-
-    def _operand(self, operand: FeatureMap, box: Box) -> Transfer:
-        compute = self._kernel.compute
-        if isinstance(compute, Resize) and operand is self._kernel.ifm:
-            rows = _sampled(compute.y, box.top, box.bottom, operand.shape[0])
-            columns = _sampled(compute.x, box.left, box.right, operand.shape[1])
-            box = Box(*rows, *columns, box.front, box.back)
-        else:  # a broadcast axis is one long in every block
-            ranges = [box[2 * n : 2 * n + 2] if operand.shape[n] > 1 else (0, 1) for n in range(3)]
-            box = Box(*ranges[0], *ranges[1], *ranges[2])
-        is_first = operand is self._kernel.ifm
-        pixels = (box.bottom - box.top) * (box.right - box.left) if is_first else 0
-        run_channels = BRICK_DEPTH if self._rules.operand_buffer_bytes else 0
-        return self._transfer(operand, box, run_channels, pixels)
-
-    def _transfer(
-        self, fm: FeatureMap, box: Box, run_channels: int = 0, pixels: int = 0
-    ) -> Transfer:
-        beats, bursts = self._measure(fm, box, run_channels)
-        width_bytes = self._rules.input_bytes_per_cycle
-        if width_bytes == inf:
-            return Transfer(fm.region, beats, bursts)
-        words = pixels * -(-(box.back - box.front) * fm.dtype.itemsize // width_bytes)
-        cycles = max(words, beats * self._spec.beat_bytes / width_bytes)
-        # Cores that sum over the depth all need the same input; others share it out.
-        return Transfer(
-            fm.region, beats, bursts, cycles / (1 if self._sums_depth else self._spec.cores)
-        )
-
-    def _write(self, box: Box, cycles: float) -> Transfer | None:
-        ofm, output = self._chain[-1].ofm, self._chain[-1].output
-        if not isinstance(ofm, FeatureMap):
-            return None
-        ranges = [(box[2 * n], box[2 * n + 1]) for n in range(3)]
-        if (axis := output.reversed_axis) is not None:
-            size = self._kernel.shape[axis]
-            ranges[axis] = size - ranges[axis][1], size - ranges[axis][0]
-        rows, columns, channels = (ranges[axis] for axis in output.axes)
-        longest = _LONGEST_NHWC_WRITE_BYTES // ofm.dtype.itemsize
-        run_channels = min(BRICK_DEPTH * self._spec.cores, longest)
-        beats, bursts = self._measure(ofm, Box(*rows, *columns, *channels), run_channels)
-        return Transfer(ofm.region, beats, bursts, cycles) if beats else None
-
-    def _measure(self, fm: FeatureMap, box: Box, run_channels: int) -> tuple[int, int]:
-        key = id(fm), run_channels
-        if key not in self._meters:
-            sizes = self._spec.beat_bytes, self._rules.burst_bytes
-            self._meters[key] = TrafficMeter(fm, *sizes, run_channels)
-        return self._meters[key].measure(box)
-
-
-def _cut(size: int, step: int) -> list[tuple[int, int]]:
+def _cut(size: int, step: int) -> list[Range]:
     return [(start, min(start + step, size)) for start in range(0, size, step)]
 
 
-def _reach(axis: Axis, taps: range, start: int, stop: int, outputs: int) -> tuple[int, int]:
-    """The inputs that some taps of outputs `start` to `stop` read, without the padding."""
-    first = start * axis.stride + taps[0] * axis.dilation - axis.pad_before
-    last = (stop - 1) * axis.stride + taps[-1] * axis.dilation - axis.pad_before
-    return max(first, 0), min(last + 1, axis.input_size(outputs))
+def _slices(kernel: Kernel, own_channels: Range) -> list[Range]:
+    if sums_depth(kernel) and kernel.ifm:
+        return _cut(kernel.ifm.shape[2], kernel.blocking.slice_depth)
+    return [own_channels]
 
 
-def _halved(span: tuple[int, int]) -> tuple[int, int]:
+def _subkernel_taps(window: Window) -> list[int]:
+    return [len(y) * len(x) for x in window.x.subkernels() for y in window.y.subkernels()]
+
+
+def _reach(axis: Axis, taps: range, outputs: Range, all_outputs: int) -> Range:
+    """The inputs that some taps of some outputs read, without the padding."""
+    first = outputs[0] * axis.stride + taps[0] * axis.dilation - axis.pad_before
+    last = (outputs[1] - 1) * axis.stride + taps[-1] * axis.dilation - axis.pad_before
+    return max(first, 0), min(last + 1, axis.input_size(all_outputs))
+
+
+def _halved(span: Range) -> Range:
     return span[0] // 2, ceil_div(span[1], 2)
-
-
-def _sampled(axis: ResizeAxis, start: int, stop: int, inputs: int) -> tuple[int, int]:
-    first, last = ((i * axis.step + axis.offset) // axis.unit for i in (start, stop - 1))
-    return min(max(first, 0), inputs - 1), min(max(last + 2, 1), inputs)

@@ -1,212 +1,225 @@
 """The NPU's units as SimPy processes, in NPU cycles.
 
-Each unit works through its list in order, and publishes the time at which it reaches each item.
-That time may lie ahead: a unit that needs no port never sleeps, it only waits for news. This
-keeps the events to a few for each job.
+Each unit works through its list from the schedule, in order. Before an item it waits until the
+other units' milestones that it needs are known, and then publishes its own.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Generator, Mapping
 from itertools import accumulate
 from math import inf
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import simpy
 
-from npusim.program.operations import Dma, Kernel
-from npusim.timing.jobs import Transfer
-from npusim.timing.port import Flow, Port, PortTiming, flow, tail_cycles
-from npusim.timing.schedule import COMMANDS, NOTHING, SCALES, WEIGHTS, Fetch, Schedule
+from npusim.program.operations import Kernel
+from npusim.timing import channels
+from npusim.timing.channels import Channel
+from npusim.timing.milestones import Feed, Milestones
+from npusim.timing.port import Port, PortTiming
+from npusim.timing.schedule import Fetch, Schedule
 
 Process: TypeAlias = Generator[simpy.Event, None, None]
+Moved: TypeAlias = tuple[str, Port, float, float, float]  # by a channel, from, until, beats
 
-
-class Milestones(list[float]):
-    """The times at which a unit reaches its items, as far as they are known."""
-
-    def __init__(self, env: simpy.Environment) -> None:
-        self._env = env
-        self._news: simpy.Event | None = None
-
-    def publish(self, time: float) -> None:
-        self.append(time)
-        if self._news:
-            self._news.succeed()
-            self._news = None
-
-    def of(self, number: int) -> Generator[simpy.Event, None, float]:
-        """The time of an item, once it is known; 0 for one before the first."""
-        while number >= len(self):
-            self._news = self._news or self._env.event()
-            yield self._news
-        return self[number] if number >= 0 else 0.0
-
-
-class Feed:
-    """Between a fetcher and the unit that it fetches for."""
-
-    def __init__(self, env: simpy.Environment) -> None:
-        self.first_byte, self.last_byte, self.started = (Milestones(env) for _ in range(3))
+# The NPU's own table memory, or a region that leads nowhere.
+_INTERNAL = PortTiming("internal", 0, 1.0, 0.0, 0.0, inf, inf, inf)
 
 
 class Pipeline:
-    def __init__(self, schedule: Schedule, regions: Mapping[int, PortTiming]) -> None:
+    def __init__(
+        self, schedule: Schedule, regions: Mapping[int, PortTiming], phase: float = 0
+    ) -> None:
         self.schedule, self._rules = schedule, schedule.rules
         self._env = env = simpy.Environment()
-        self.ports = {timing: Port(env, timing) for timing in regions.values()}
-        self._port_of = {region: self.ports[timing] for region, timing in regions.items()}
-        self._flows: dict[tuple[str, Transfer], tuple[Port, Flow, float]] = {}
-        self._feeds = {name: Feed(env) for name in (WEIGHTS, *schedule.fetches)}
-        self.kernel_issued, self.kernel_finished = Milestones(env), Milestones(env)
-        self.dma_issued, self.dma_finished = Milestones(env), Milestones(env)
-        self.input_arrived = Milestones(env)
-        self.mac_started, self.mac_left = Milestones(env), Milestones(env)
-        self.output_left, self.block_complete = Milestones(env), Milestones(env)
+        self.ports = {timing: Port(env, timing, phase) for timing in regions.values()}
+        internal = Port(env, _INTERNAL)
+        port_of = defaultdict(lambda: internal, {n: self.ports[regions[n]] for n in regions})
+        names = (channels.INPUT, channels.DMA_READ, *channels.WRITERS, *schedule.fetches)
+        self.channels = {name: Channel(name, port_of, schedule.spec, self._rules) for name in names}
+        self._feeds = {name: Feed(env) for name in schedule.fetches}
+        self._kernel_issued, self.kernel_finished = Milestones(env), Milestones(env)
+        self._dma_issued, self._dma_finished = Milestones(env), Milestones(env)
+        self._kernel_begun, self._input_arrived = Milestones(env), Milestones(env)
+        self._results_ready, self.mac_left = Milestones(env), Milestones(env)
+        self.output_left, self._block_complete = Milestones(env), Milestones(env)
+        self.mac_started: list[float] = []
         self.output_started: list[float] = []
-        self.transfers: list[tuple[str, PortTiming, float, float, float]] = []  # start, end, beats
-        self.stalls: dict[str, float] = Counter()
+        self.moved: list[Moved] = []
+        self.stalls = dict.fromkeys(("blockdep", "input", "accumulators", "weights"), 0.0)
         self.end = 0.0
 
-    def run(self) -> None:
+    def run(self) -> Self:
         sequencer = self._env.process(self._sequencer())
         for process in (self._dma(), self._input_unit(), self._mac_array(), self._output_unit()):
             self._env.process(process)
         for name, fetches in self.schedule.fetches.items():
             self._env.process(self._fetcher(name, fetches))
         self._env.run(sequencer)
+        return self
 
     def _sequencer(self) -> Process:
-        commands, time = self._feeds[COMMANDS], 0.0
-        for number, action in enumerate(self.schedule.actions):
-            time = max(time, (yield from commands.first_byte.of(number)))
+        time = 0.0
+        for count, action in enumerate(self.schedule.actions, 1):
+            commands = self._feeds[channels.COMMANDS]
+            if len(commands.first_byte) <= count:
+                yield commands.first_byte.known(count)
+            time = max(time, commands.first_byte[count])
             commands.started.publish(time)
-            time = max(
-                time + action.words / self._rules.parser_words_per_cycle,
-                (yield from commands.last_byte.of(number)),
-                (yield from self.kernel_finished.of(action.after_kernel)),
-                (yield from self.dma_finished.of(action.after_dma)),
-            )
-            if action.issues is Kernel:
-                self.kernel_issued.publish(time)
-            elif action.issues is Dma:
-                self.dma_issued.publish(time)
+            time += action.words / self._rules.parser_words_per_cycle
+            for milestones, needed in (
+                (commands.last_byte, count),
+                (self.kernel_finished, action.finished_kernels),
+                (self._kernel_begun, action.begun_kernels),
+                (self._dma_finished, action.finished_dmas),
+            ):
+                if len(milestones) <= needed:
+                    yield milestones.known(needed)
+                time = max(time, milestones[needed])
+            if action.issues:
+                (self._kernel_issued if action.issues is Kernel else self._dma_issued).publish(time)
         self.end = time
 
     def _fetcher(self, name: str, fetches: list[Fetch]) -> Process:
-        """Runs ahead by its buffer's size, past the end of the item that its unit last started."""
-        env, feed, buffer_beats = self._env, self._feeds[name], self.window_beats(name)
-        ends = list(accumulate(fetch.transfer.beats for fetch in fetches))
-        position, started, reach, arrival = 0.0, NOTHING, buffer_beats, 0.0
-        for (transfer, kernel, after_block), end in zip(fetches, ends, strict=True):
-            ready = yield from self.kernel_issued.of(kernel)
-            if after_block >= 0:
-                ready = max(ready, (yield from self.block_complete.of(after_block)))
-            port, flow, _ = self._flow(name, transfer)
-            is_first = True
-            while position < end:
-                while reach <= position + 1e-9:
-                    started += 1
-                    ready = max(ready, (yield from feed.started.of(started)))
-                    reach = ends[started] + buffer_beats
-                if ready > env.now:
-                    yield env.timeout(ready - env.now)
-                while started + 1 < len(feed.started) and feed.started[started + 1] <= env.now:
-                    started += 1
-                    reach = ends[started] + buffer_beats
-                start, beats = env.now, min(end, reach) - position
-                if is_first:
-                    feed.first_byte.publish(start + port.timing.read_latency)
-                    is_first = False
+        """Runs ahead by its buffer's size, past the end of the item that its unit last started.
+
+        A short item waits until there is room for all of it, and a long one goes in pieces.
+        """
+        env, feed, channel = self._env, self._feeds[name], self.channels[name]
+        issued, complete, started = self._kernel_issued, self._block_complete, feed.started
+        ends = list(accumulate((fetch.transfer.beats for fetch in fetches), initial=0.0))
+        buffer_beats, passed, position, arrival = channel.window_beats, 0, 0.0, 0.0
+        for count, (transfer, kernels, blocks) in enumerate(fetches, 1):
+            if len(issued) <= kernels:
+                yield issued.known(kernels)
+            if len(complete) <= blocks:
+                yield complete.known(blocks)
+            ready, end = max(issued[kernels], complete[blocks]), ends[count]
+            port, flow, _ = channel[transfer]
+            is_short = 2 * transfer.beats <= buffer_beats
+            while len(feed.last_byte) == count:
+                wanted = end if is_short else min(end, position + 1)
+                while ends[passed] + buffer_beats < wanted:
+                    passed += 1
+                if len(started) <= passed:
+                    yield started.known(passed)
+                start = max(env.now, ready, started[passed])
+                if start > env.now:
+                    yield env.timeout(start - env.now)
+                while passed + 1 < len(started) and started[passed + 1] <= start:
+                    passed += 1
+                if len(feed.first_byte) == count:
+                    feed.first_byte.publish(start + flow.latency)
+                reach = min(end, ends[passed] + buffer_beats)
+                beats, position = reach - position, reach
                 yield port.transfer(flow, beats)
-                self.transfers.append((name, port.timing, start, env.now, beats))
-                position = min(end, reach)
-                arrival = max(arrival, env.now + tail_cycles(port.timing, flow, beats))
-            feed.last_byte.publish(arrival)
+                self.moved.append((name, port, start, env.now, beats))
+                arrival = max(arrival, env.now + flow.tail_cycles(beats))
+                if position == end:
+                    feed.last_byte.publish(arrival)
 
     def _dma(self) -> Process:
-        env = self._env
-        for number, (read, write) in enumerate(self.schedule.dmas):
-            ready = yield from self.dma_issued.of(number)
-            if ready > env.now:
-                yield env.timeout(ready - env.now)
+        env, issued, finished = self._env, self._dma_issued, 0.0
+        for count, (read, write) in enumerate(self.schedule.dmas, 1):
+            if len(issued) <= count:
+                yield issued.known(count)
+            if issued[count] > env.now:
+                yield env.timeout(issued[count] - env.now)
             start, tail = env.now, 0.0
-            if read.beats and read.region in self._port_of:
-                source, read_flow, tail = self._flow("dma read", read)
-                served = [source.transfer(read_flow, read.beats)]
+            if read.beats:
+                source, flow, tail = self.channels[channels.DMA_READ][read]
+                moving = [(channels.DMA_READ, source, flow, read.beats)]
                 if write:  # it can go no faster than its data comes
-                    paced = write._replace(least_cycles=read.beats / read_flow.limit)
-                    destination, write_flow, _ = self._flow("dma write", paced)
-                    served.append(destination.transfer(write_flow, write.beats))
-                    tail += destination.timing.write_latency
-                yield env.all_of(served)
-                self.transfers.append(("dma read", source.timing, start, env.now, read.beats))
-                if write:
-                    self.transfers.append(
-                        ("dma write", destination.timing, start, env.now, write.beats)
-                    )
-            earlier = self.dma_finished[-1] if number else 0.0
-            self.dma_finished.publish(max(earlier, env.now + tail))
+                    paced = write._replace(least_cycles=read.beats / flow.limit)
+                    destination, flow, _ = self.channels[channels.DMA_WRITE][paced]
+                    moving.append((channels.DMA_WRITE, destination, flow, write.beats))
+                    tail += flow.latency
+                yield env.all_of([port.transfer(flow, beats) for _, port, flow, beats in moving])
+                self.moved += [(name, port, start, env.now, n) for name, port, _, n in moving]
+            finished = max(finished, env.now + tail)
+            self._dma_finished.publish(finished)
 
     def _input_unit(self) -> Process:
-        env, free = self._env, 0.0
-        for job, kernel, _, after_block, after_job, after_output, _ in self.schedule.jobs:
-            ready = max(
-                free,
-                (yield from self.kernel_issued.of(kernel)),
-                (yield from self.mac_left.of(after_job)),
-            )
-            if after_output >= 0:
-                ready = max(ready, (yield from self.output_left.of(after_output)))
-            if after_block >= 0:
-                complete = yield from self.block_complete.of(after_block)
-                self.stalls["blockdep"] += max(0.0, complete - ready)
-                ready = max(ready, complete)
-            arrival = free = ready
+        env, channel, last_jobs = self._env, self.channels[channels.INPUT], self.schedule.last_jobs
+        issued, complete = self._kernel_issued, self._block_complete
+        mac_left, output_left, free = self.mac_left, self.output_left, 0.0
+        for count, scheduled in enumerate(self.schedule.jobs, 1):
+            job, kernels, _, _, blocks, jobs_left, blocks_left, _ = scheduled
+            if len(issued) <= kernels:
+                yield issued.known(kernels)
+            if len(mac_left) <= jobs_left:
+                yield mac_left.known(jobs_left)
+            if len(output_left) <= blocks_left:
+                yield output_left.known(blocks_left)
+            free = max(free, issued[kernels], mac_left[jobs_left], output_left[blocks_left])
+            if count in last_jobs:
+                self._kernel_begun.publish(free)
+            if blocks:
+                if len(complete) <= blocks:
+                    yield complete.known(blocks)
+                self.stalls["blockdep"] += max(0.0, complete[blocks] - free)
+                free = max(free, complete[blocks])
+            arrival = free
             for transfer in job.inputs:
-                if ready > env.now:
-                    yield env.timeout(ready - env.now)
-                start = env.now
-                port, flow, tail = self._flow("input", transfer)
+                if free > env.now:
+                    yield env.timeout(free - env.now)
+                start, (port, flow, tail) = env.now, channel[transfer]
                 yield port.transfer(flow, transfer.beats)
                 free = env.now
-                self.transfers.append(("input", port.timing, start, free, transfer.beats))
+                self.moved.append((channels.INPUT, port, start, free, transfer.beats))
                 arrival = max(arrival, free + tail)
-            self.input_arrived.publish(arrival)
+            self._input_arrived.publish(arrival)
 
     def _mac_array(self) -> Process:
-        """With the weight decoder, which works in step with it."""
-        weights, stalls, free, fetched = self._feeds[WEIGHTS], self.stalls, 0.0, 0
-        for number, (job, kernel, uses_macs, *_, accumulators_of) in enumerate(self.schedule.jobs):
-            start = end = yield from self.input_arrived.of(number)
+        """With the weight decoder, which works in step with it. Other jobs pass straight by."""
+        arrived, output_left, stalls, free = self._input_arrived, self.output_left, self.stalls, 0.0
+        for count, scheduled in enumerate(self.schedule.jobs, 1):
+            job, kernels, uses_macs, weight_channel, _, _, _, drained = scheduled
+            mac_cycles, decode_cycles, transfer, first_rows_share, _ = job.work
+            if len(arrived) <= count:
+                yield arrived.known(count)
+            start = end = arrived[count]
             if uses_macs:
-                free = max(free, self.kernel_issued[kernel])
+                if len(output_left) <= drained:
+                    yield output_left.known(drained)
+                free = max(free, self._kernel_issued[kernels])
                 has_input = max(free, start)
-                has_room = max(has_input, (yield from self.output_left.of(accumulators_of)))
-                start, last_weight = has_room, 0.0
-                if job.weights:
-                    start = max(start, (yield from weights.first_byte.of(fetched)))
+                start = has_room = max(has_input, output_left[drained])
+                if transfer:
+                    weights = self._feeds[weight_channel]
+                    item = len(weights.started)
+                    if len(weights.first_byte) <= item:
+                        yield weights.first_byte.known(item)
+                    start = max(start, weights.first_byte[item])
                     weights.started.publish(start)
-                    last_weight = yield from weights.last_byte.of(fetched)
-                    fetched += 1
-                end = max(start + max(job.mac_cycles, job.decode_cycles), last_weight)
+                mac_cycles += self._rules.job_cycles
+                end = start + max(mac_cycles, decode_cycles)
+                if first_rows_share < 1:
+                    self._results_ready.publish(start + first_rows_share * (end - start))
+                if transfer:
+                    if len(weights.last_byte) <= item:
+                        yield weights.last_byte.known(item)
+                    end = max(end, weights.last_byte[item])
                 stalls["input"] += has_input - free
                 stalls["accumulators"] += has_room - has_input
-                stalls["weights"] += end - has_room - job.mac_cycles
+                stalls["weights"] += end - has_room - mac_cycles
                 free = end
-            self.mac_started.publish(start)
+            if first_rows_share == 1:
+                self._results_ready.publish(end)
+            self.mac_started.append(start)
             self.mac_left.publish(end)
 
     def _output_unit(self) -> Process:
-        env, rules, free, complete = self._env, self._rules, 0.0, 0.0
-        first_step = 1 / rules.output_steps
-        for block, last_job, feed_names, ends_kernel in self.schedule.blocks:
-            mac_end = yield from self.mac_left.of(last_job)
-            mac_cycles = mac_end - self.mac_started[last_job]
-            overlap = (1 - first_step) * min(mac_cycles, block.output_cycles)
-            start = max(free, mac_end - overlap)
-            feeds = [self._feeds[name] for name in feed_names]
+        env, channel, free, complete = self._env, self.channels[channels.OUTPUT], 0.0, 0.0
+        ready, mac_left = self._results_ready, self.mac_left
+        for block, jobs, feed_names, ends_kernel in self.schedule.blocks:
+            if len(ready) <= jobs:
+                yield ready.known(jobs)
+            start, feeds = max(free, ready[jobs]), [self._feeds[name] for name in feed_names]
             for feed in feeds:
-                start = max(start, (yield from feed.first_byte.of(len(feed.started))))
+                if len(feed.first_byte) <= len(feed.started):
+                    yield feed.first_byte.known(len(feed.started))
+                start = max(start, feed.first_byte[len(feed.started)])
             for feed in feeds:
                 feed.started.publish(start)
             self.output_started.append(start)
@@ -214,50 +227,20 @@ class Pipeline:
             if block.write:
                 if start > env.now:
                     yield env.timeout(start - env.now)
-                late = env.now - start  # it learns of a job's end only once the weights are in
-                port, flow, tail = self._flow("output", block.write)
+                port, flow, tail = channel[block.write]
                 yield port.transfer(flow, block.write.beats)
-                free = max(env.now - late, mac_end)
-                self.transfers.append(("output", port.timing, start, free, block.write.beats))
+                free = env.now
+                self.moved.append((channels.OUTPUT, port, start, free, block.write.beats))
+            if len(mac_left) <= jobs:
+                yield mac_left.known(jobs)
+            last_rows = block.jobs[-1].work.first_rows_share * block.output_cycles
+            free = max(free, mac_left[jobs] + last_rows)
             for feed in feeds:
-                free = max(free, (yield from feed.last_byte.of(len(feed.started) - 1)))
+                if len(feed.last_byte) < len(feed.started):
+                    yield feed.last_byte.known(len(feed.started) - 1)
+                free = max(free, feed.last_byte[len(feed.started) - 1])
             self.output_left.publish(free)
-            complete = max(complete, free + tail + rules.completion_cycles)
-            self.block_complete.publish(complete)
+            complete = max(complete, free + tail + self._rules.completion_cycles)
+            self._block_complete.publish(complete)
             if ends_kernel:
                 self.kernel_finished.publish(complete)
-
-    def window_beats(self, unit: str) -> float:
-        rules = self._rules
-        window_bytes = {
-            COMMANDS: rules.command_buffer_bytes,
-            WEIGHTS: rules.weight_buffer_bytes,
-            SCALES: rules.scale_buffer_bytes,
-            "input": rules.input_window_bytes,
-            "dma read": rules.dma_buffer_bytes,
-            "dma write": inf,
-            "output": inf,
-        }.get(unit, rules.operand_buffer_bytes)
-        return window_bytes / self.schedule.spec.beat_bytes
-
-    def unhindered_cycles(self, unit: str, transfer: Transfer) -> tuple[PortTiming, float]:
-        """What a transfer would take of its port, with nothing else under way."""
-        port, flow, _ = self._flow(unit, transfer._replace(least_cycles=0))
-        timing = port.timing
-        average = min(
-            flow.limit, timing.budget_beats / timing.period if timing.period < inf else inf
-        )
-        return timing, transfer.beats / average
-
-    def _flow(self, unit: str, transfer: Transfer) -> tuple[Port, Flow, float]:
-        known = self._flows.get((unit, transfer))
-        if known is None:
-            region, beats, bursts, least_cycles = transfer
-            port, window = self._port_of[region], self.window_beats(unit)
-            burst_beats = min(round(beats / bursts, 1), window)
-            if unit == "input":
-                window = min(window, self._rules.input_bursts_in_flight * burst_beats)
-            rate = beats / least_cycles if least_cycles else inf
-            its = flow(port.timing, unit in ("output", "dma write"), burst_beats, window, rate)
-            known = self._flows[unit, transfer] = port, its, tail_cycles(port.timing, its, beats)
-        return known

@@ -1,11 +1,13 @@
 """Lay a path through a stream out as each unit's list of work, with what each item waits for.
 
-A schedule does not depend on the platform, so one serves every re-timing.
+An item waits for a count: for so many kernels, DMAs, jobs or blocks to have got somewhere, which
+0 always have. A schedule does not depend on the platform, so one serves every re-timing.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -13,45 +15,50 @@ from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules
 from npusim.config.limits import Limits
 from npusim.program.operands import TABLE_REGION, ChainBuffer, FeatureMap
-from npusim.program.operations import Branch, Convolution, Dma, Kernel, Pooling, Wait
+from npusim.program.operations import Branch, Convolution, Dma, Elementwise, Kernel, Wait
 from npusim.program.stream import Segment
-from npusim.timing.jobs import Block, BlockCutter, Job, Transfer, count_jobs
+from npusim.timing import channels
+from npusim.timing.channels import Transfer
+from npusim.timing.jobs import Block, Job, count_jobs, cut_blocks
 from npusim.timing.traffic import units_touched
+from npusim.timing.unit_cycles import uses_macs
 
 COMMAND_REGION = TABLE_REGION + 1  # where QBASE points
-NOTHING = -1  # in place of the number of an item to wait for
-COMMANDS, WEIGHTS, SCALES = "commands", "weights", "scales"
+_LONGEST_CHAIN = 4  # from Vela
 
 
 class Action(NamedTuple):
     """What the sequencer does once it has parsed some words."""
 
     words: int
-    after_kernel: int = NOTHING  # waits until this kernel has finished
-    after_dma: int = NOTHING
+    finished_kernels: int = 0
+    finished_dmas: int = 0
+    begun_kernels: int = 0  # up to their last job
     issues: type[Kernel] | type[Dma] | None = None
 
 
 class Fetch(NamedTuple):
     transfer: Transfer
-    kernel: int = NOTHING  # must have been issued
-    after_block: int = NOTHING  # must be complete
+    issued_kernels: int = 0
+    complete_blocks: int = 0
 
 
 class ScheduledJob(NamedTuple):
     job: Job
-    kernel: int
+    issued_kernels: int  # its own is the last
     uses_macs: bool
-    after_block: int  # must be complete before the input is read
-    after_job: int  # must have left the MACs, to make room for the input
-    after_output: int  # this block must have left the output unit, to make room for the input
-    accumulators_of: int  # the same, to make room in the accumulators
+    weight_channel: str
+    # Before its input is read: BLOCKDEP, and then two ways to get room in the input buffer.
+    complete_blocks: int
+    jobs_through_macs: int
+    blocks_output: int
+    blocks_out_of_accumulators: int  # before the MACs start
 
 
 class ScheduledBlock(NamedTuple):
     block: Block
-    last_job: int
-    feeds: tuple[str, ...]  # the fetchers whose next item it consumes
+    jobs: int  # so far, with its own
+    feeds: tuple[str, ...]  # the channels whose next item it consumes
     ends_kernel: bool
 
 
@@ -62,8 +69,9 @@ class Demand:
     operations: Sequence[Kernel | Dma]
     mac_cycles: float = 0
     decode_cycles: float = 0
+    delivery_cycles: float = 0
     output_cycles: float = 0
-    # How often each transfer occurs, by the unit that makes it.
+    # How often each transfer occurs, by the channel that makes it.
     transfers: defaultdict[str, Counter[Transfer]] = field(
         default_factory=lambda: defaultdict(Counter)
     )
@@ -79,139 +87,175 @@ class Schedule:
         self.blocks: list[ScheduledBlock] = []
         self.demands: list[Demand] = []  # in the stream's order
         self.kernels = 0
+        self.last_jobs: set[int] = set()  # the count of jobs at each kernel's end
         self.command_beats = 0
-        self._chain: list[Kernel] = []
         self._layout: tuple[int, ...] | None = None
-        self._mac_blocks: list[int] = []
-        self._block_of_job: list[int] = []
-        self._oldest_buffered, self._buffered_bytes = 0, 0
+        self._mac_blocks = [0] * rules.accumulator_blocks
+        self._input_buffer = _InputBuffer(rules)
+        self._already_cut: dict[int, tuple[list[Block], Demand]] = {}  # for a stream that loops
         for segment in path:
             self._add_segment(segment)
 
     def _add_segment(self, segment: Segment) -> None:
         position, beat_bytes = segment.start, self.spec.beat_bytes
+        chains = _chains_by_last_offset(segment)
         for operation in segment.operations:
             end = operation.offset + (8 if isinstance(operation, Branch) else 4)
-            words = max(1, (end - position) // 4)
-            beats, position = 4 * words / beat_bytes, end
-            bursts = 4 * words / self.rules.burst_bytes
-            self.fetches[COMMANDS].append(Fetch(Transfer(COMMAND_REGION, beats, bursts)))
+            words, position = max(1, (end - position) // 4), end
+            beats, bursts = 4 * words / beat_bytes, 4 * words / self.rules.short_burst_bytes
+            self.fetches[channels.COMMANDS].append(Fetch(Transfer(COMMAND_REGION, beats, bursts)))
+            kernels, dmas = self.kernels, len(self.dmas)
             match operation:
+                case Kernel() if operation.offset not in chains:
+                    action = Action(words)  # a chain is issued whole, at its last link
                 case Kernel():
-                    self.actions.append(self._add_kernel(operation, words))
+                    self._add_chain(chains[operation.offset])
+                    room = max(0, kernels + 1 - self.rules.kernels_in_flight)
+                    begun = kernels if self.rules.waits_for_last_job else 0
+                    action = Action(
+                        words, finished_kernels=room, begun_kernels=begun, issues=Kernel
+                    )
                 case Dma():
-                    self.actions.append(self._add_dma(operation, words))
+                    self._add_dma(operation)
+                    room = max(0, dmas + 1 - self.rules.dmas_in_flight)
+                    action = Action(words, finished_dmas=room, issues=Dma)
                 case Wait(for_dma=True, outstanding=outstanding):
-                    self.actions.append(Action(words, after_dma=len(self.dmas) - 1 - outstanding))
+                    action = Action(words, finished_dmas=max(0, dmas - outstanding))
                 case Wait(outstanding=outstanding):
-                    self.actions.append(Action(words, self.kernels - 1 - outstanding))
+                    action = Action(words, finished_kernels=max(0, kernels - outstanding))
                 case _:  # a branch needs the last result, and the end needs everything
-                    self.actions.append(Action(words, self.kernels - 1, len(self.dmas) - 1))
+                    action = Action(words, kernels, dmas)
+            self.actions.append(action)
         self.command_beats += units_touched(segment.start, position - segment.start, beat_bytes)
 
-    def _add_dma(self, dma: Dma, words: int) -> Action:
-        planes, rows, length = (
-            dma.index.numbers.shape[:2] if dma.index else dma.source.shape[:2]
-        ) + dma.source.shape[2:]
-
-        def transfer(end: FeatureMap) -> Transfer:
-            address = end.tiles[0].base if end.tiles else 0
-            beats = planes * rows * units_touched(address, length, self.spec.beat_bytes)
-            full_bursts = beats * self.spec.beat_bytes / self.rules.burst_bytes
-            return Transfer(
-                end.region, beats, max(full_bursts, planes * rows) if rows > 1 else full_bursts
-            )
-
-        read, write = transfer(dma.source), transfer(dma.destination)
+    def _add_dma(self, dma: Dma) -> None:
+        read, write = (self._dma_end(dma, end) for end in (dma.source, dma.destination))
         if dma.index:
             index_beats = units_touched(0, 4 * prod(dma.index.numbers.shape), self.spec.beat_bytes)
-            read = read._replace(beats=read.beats + index_beats)
+            read = read._replace(beats=read.beats + index_beats, bursts=read.bursts + 1)
         demand = Demand([dma])
-        demand.transfers["dma read"][read] += 1
-        if write.region != TABLE_REGION:
-            demand.transfers["dma write"][write] += 1
+        demand.transfers[channels.DMA_READ][read] += 1
+        is_written = write.region != TABLE_REGION and write.beats
+        if is_written:
+            demand.transfers[channels.DMA_WRITE][write] += 1
         self.demands.append(demand)
-        self.dmas.append((read, None if write.region == TABLE_REGION else write))
-        return Action(words, after_dma=len(self.dmas) - 1 - self.rules.dmas_in_flight, issues=Dma)
+        self.dmas.append((read, write if is_written else None))
 
-    def _add_kernel(self, kernel: Kernel, words: int) -> Action:
-        self._chain.append(kernel)
-        if isinstance(kernel.ofm, ChainBuffer):  # a chain is issued whole, at its last link
-            return Action(words)
-        chain, self._chain = self._chain, []
-        if len(self.jobs) + count_jobs(chain[0]) > self._limits.block_jobs:
-            raise self._limits.exceeded("block_jobs", "the block jobs of the command stream")
-        self._add_chain(chain)
-        self.kernels += 1
-        return Action(words, self.kernels - 1 - self.rules.kernels_in_flight, issues=Kernel)
+    def _dma_end(self, dma: Dma, end: FeatureMap) -> Transfer:
+        rows = prod((dma.index.numbers if dma.index else dma.source).shape[:2])
+        address, length = end.tiles[0].base if end.tiles else 0, dma.source.shape[2]
+        beats, bursts = (
+            rows * units_touched(address, length, unit_bytes)
+            for unit_bytes in (self.spec.beat_bytes, self.rules.burst_bytes)
+        )
+        return Transfer(end.region, beats, bursts)
 
     def _add_chain(self, chain: list[Kernel]) -> None:
-        demand, leader = Demand(chain), chain[0]
+        leader = chain[0]
+        if len(self.jobs) + count_jobs(leader) > self._limits.block_jobs:
+            raise self._limits.exceeded("block_jobs", "the block jobs of the command stream")
+        if id(leader) not in self._already_cut:
+            blocks = list(cut_blocks(chain, self.spec, self.rules))
+            self._already_cut[id(leader)] = blocks, _demand(chain, blocks)
+        blocks, demand = self._already_cut[id(leader)]
         self.demands.append(demand)
-        uses_macs = isinstance(leader.compute, Convolution | Pooling)
+        self.kernels += 1
         blockdep = min(link.blocking.blockdep for link in chain)
         if self._layout not in (None, leader.blocking.buffer_layout):
             blockdep = 0
         self._layout = leader.blocking.buffer_layout
-        first_job, first_block = len(self.jobs), len(self.blocks)
+        # Each of the first jobs may read one more block of the kernels before.
+        needed = [max(0, len(self.blocks) - blockdep + number) for number in range(blockdep + 1)]
+        for_jobs, for_operands = iter(needed), iter(needed)
+        macs, weight_channel = uses_macs(leader), _weight_channel(leader)
+        for number, block in enumerate(blocks, 1):
+            self._add_jobs(block, macs, weight_channel, for_jobs)
+            feeds = self._feed(block, next(for_operands, 0))
+            self.blocks.append(ScheduledBlock(block, len(self.jobs), feeds, number == len(blocks)))
+        self.last_jobs.add(len(self.jobs))
 
-        def dependency(number: int) -> int:
-            """Each of the first jobs may read one more block of the kernels before."""
-            return first_block - 1 - blockdep + number if number <= blockdep else NOTHING
+    def _add_jobs(
+        self, block: Block, macs: bool, weight_channel: str, complete_blocks: Iterator[int]
+    ) -> None:
+        kernels, blocks, drained = self.kernels, len(self.blocks) + 1, 0
+        if macs:
+            drained = self._mac_blocks.pop(0)
+            self._mac_blocks.append(blocks)
+        for job in block.jobs:
+            room = self._input_buffer.admit(job, 0 if macs or not job.inputs else blocks)
+            waits = next(complete_blocks, 0), *room, drained
+            self.jobs.append(ScheduledJob(job, kernels, macs, weight_channel, *waits))
+            if job.work.weights:
+                self.fetches[weight_channel].append(Fetch(job.work.weights, kernels))
 
-        for block in BlockCutter(chain, self.spec, self.rules).blocks():
-            accumulators_of = NOTHING
-            if uses_macs:
-                self._mac_blocks.append(len(self.blocks))
-                if len(self._mac_blocks) > self.rules.accumulator_blocks:
-                    accumulators_of = self._mac_blocks[-1 - self.rules.accumulator_blocks]
-            for job in block.jobs:
-                after_block = dependency(len(self.jobs) - first_job)
-                room = self._room_for(job)
-                self.jobs.append(
-                    ScheduledJob(job, self.kernels, uses_macs, after_block, *room, accumulators_of)
-                )
-                self._block_of_job.append(len(self.blocks))
-                self._demand_job(demand, job)
-                accumulators_of = NOTHING
-            feeds = self._feed(demand, block, dependency(len(self.blocks) - first_block))
-            self.blocks.append(ScheduledBlock(block, len(self.jobs) - 1, feeds, False))
-        self.blocks[-1] = self.blocks[-1]._replace(ends_kernel=True)
-
-    def _room_for(self, job: Job) -> tuple[int, int]:
-        """The job that must leave the MACs, or block the output unit, before `job` is read."""
-        self._buffered_bytes += job.buffer_bytes
-        while self._oldest_buffered < len(self.jobs) and (
-            self._buffered_bytes > self.rules.input_buffer_bytes
-            or len(self.jobs) - self._oldest_buffered >= self.rules.input_jobs_ahead
-        ):
-            self._buffered_bytes -= self.jobs[self._oldest_buffered].job.buffer_bytes
-            self._oldest_buffered += 1
-        leaving = self._oldest_buffered - 1
-        if leaving >= 0 and not self.jobs[leaving].uses_macs and self.jobs[leaving].job.inputs:
-            return NOTHING, self._block_of_job[leaving]
-        return leaving, NOTHING
-
-    def _demand_job(self, demand: Demand, job: Job) -> None:
-        demand.mac_cycles += job.mac_cycles
-        demand.decode_cycles += job.decode_cycles
-        for transfer in job.inputs:
-            demand.transfers["input"][transfer] += 1
-        if job.weights:
-            demand.transfers[WEIGHTS][job.weights] += 1
-            self.fetches[WEIGHTS].append(Fetch(job.weights, self.kernels))
-
-    def _feed(self, demand: Demand, block: Block, after_block: int) -> tuple[str, ...]:
-        fetches = {
-            f"operand {number}": Fetch(transfer, self.kernels, after_block)
-            for number, transfer in enumerate(block.operands)
-        }
+    def _feed(self, block: Block, complete_blocks: int) -> tuple[str, ...]:
+        feeds = []
+        for number, operand in enumerate(block.operands):
+            feeds.append(channels.operand_channel(number))
+            self.fetches[feeds[-1]].append(Fetch(operand, self.kernels, complete_blocks))
         if block.scales:
-            fetches[SCALES] = Fetch(block.scales, self.kernels)
-        for fetcher, fetch in fetches.items():
-            self.fetches[fetcher].append(fetch)
-            demand.transfers[fetcher][fetch.transfer] += 1
-        demand.output_cycles += block.output_cycles
-        if block.write:
-            demand.transfers["output"][block.write] += 1
-        return tuple(fetches)
+            feeds.append(channels.SCALES)
+            self.fetches[channels.SCALES].append(Fetch(block.scales, self.kernels))
+        return tuple(feeds)
+
+
+class _InputBuffer:
+    """Holds the input of the latest jobs, up to a number of them and a number of bytes."""
+
+    def __init__(self, rules: TimingRules) -> None:
+        self._most_jobs, self._free_bytes = rules.input_jobs_ahead, rules.input_buffer_bytes
+        self._held: deque[tuple[float, tuple[int, int]]] = deque()
+        self._jobs, self._room = 0, (0, 0)
+
+    def admit(self, job: Job, blocks_output: int) -> tuple[int, int]:
+        """The jobs that must have left the MACs, and blocks the output unit, to make room.
+
+        `blocks_output` is 0, unless it is the output unit that consumes this job's input.
+        """
+        self._free_bytes -= job.buffer_bytes
+        while self._held and (self._free_bytes < 0 or len(self._held) >= self._most_jobs):
+            size_bytes, self._room = self._held.popleft()
+            self._free_bytes += size_bytes
+        self._jobs += 1
+        freed_by = (0, blocks_output) if blocks_output else (self._jobs, 0)
+        self._held.append((job.buffer_bytes, freed_by))
+        return self._room
+
+
+def _chains_by_last_offset(segment: Segment) -> dict[int, list[Kernel]]:
+    """Most chains are one kernel. One that a damaged stream leaves open ends where it must."""
+    kernels = [operation for operation in segment.operations if isinstance(operation, Kernel)]
+    chains = [kernels[:1]] if kernels else []
+    for before, kernel in pairwise(kernels):
+        is_link = isinstance(before.ofm, ChainBuffer) and isinstance(kernel.compute, Elementwise)
+        if is_link and len(chains[-1]) < _LONGEST_CHAIN:
+            chains[-1].append(kernel)
+        else:
+            chains.append([kernel])
+    return {chain[-1].offset: chain for chain in chains}
+
+
+def _weight_channel(kernel: Kernel) -> str:
+    weights = kernel.compute.weights if isinstance(kernel.compute, Convolution) else None
+    return channels.FAST_WEIGHTS if weights and weights.fast_format else channels.WEIGHTS
+
+
+def _demand(chain: list[Kernel], blocks: list[Block]) -> Demand:
+    jobs = [job for block in blocks for job in block.jobs]
+    demand = Demand(
+        chain,
+        sum(job.work.mac_cycles for job in jobs),
+        sum(job.work.decode_cycles for job in jobs),
+        sum(job.work.delivery_cycles for job in jobs),
+        sum(block.output_cycles for block in blocks),
+    )
+    made: dict[str, list[Transfer | None]] = {
+        channels.INPUT: [transfer for job in jobs for transfer in job.inputs],
+        _weight_channel(chain[0]): [job.work.weights for job in jobs],
+        channels.SCALES: [block.scales for block in blocks],
+        channels.operand_channel(0): [operand for block in blocks for operand in block.operands],
+        channels.OUTPUT: [block.write for block in blocks],
+    }
+    for channel, transfers in made.items():
+        demand.transfers[channel].update(filter(None, transfers))
+    return demand

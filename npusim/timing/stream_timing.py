@@ -1,17 +1,21 @@
 """Time a schedule on some memories, and sum up what happened."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from npusim.program.operations import Dma, Kernel
+from npusim.timing.channels import WRITERS
 from npusim.timing.pipeline import Pipeline
 from npusim.timing.port import PortTiming
 from npusim.timing.schedule import COMMAND_REGION, Demand, Schedule
 
 MACS, WEIGHT_DECODER, OUTPUT_UNIT, WAITING = "macs", "weight decoder", "output unit", "waiting"
-_WRITERS = ("output", "dma write")
+_PHASES = 4
+_NOTICEABLE_PAUSE = 0.01  # of a run
+_FEW_JOBS = 300
 
 
 @dataclass(frozen=True)
@@ -54,25 +58,24 @@ class StreamTiming:
     def activities(self) -> Iterator[Activity]:
         run, schedule = self.pipeline, self.pipeline.schedule
         kernels = [d.operations[0] for d in schedule.demands if isinstance(d.operations[0], Kernel)]
-        for job, start, end in zip(schedule.jobs, run.mac_started, run.mac_left, strict=False):
-            kernel = kernels[job.kernel]
+        for job, start, end in zip(schedule.jobs, run.mac_started, run.mac_left[1:], strict=False):
+            kernel = kernels[job.issued_kernels - 1]
             if job.uses_macs:
                 yield Activity("MAC array", kernel.name, start, end, kernel.offset)
-            if decoding := job.job.decode_cycles:
+            if decoding := job.job.work.decode_cycles:
                 yield Activity(WEIGHT_DECODER, kernel.name, start, start + decoding, kernel.offset)
         for block, start, end in zip(
-            schedule.blocks, run.output_started, run.output_left, strict=False
+            schedule.blocks, run.output_started, run.output_left[1:], strict=False
         ):
-            kernel = kernels[schedule.jobs[block.last_job].kernel]
+            kernel = kernels[schedule.jobs[block.jobs - 1].issued_kernels - 1]
             yield Activity(OUTPUT_UNIT, kernel.name, start, end, kernel.offset)
-        for unit, port, start, end, beats in run.transfers:
+        for unit, port, start, end, beats in run.moved:
             size_bytes = beats * schedule.spec.beat_bytes
-            yield Activity(f"{port.memory}: {unit}", unit, start, end, None, size_bytes)
+            yield Activity(f"{port.timing.memory}: {unit}", unit, start, end, None, size_bytes)
 
 
 def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> StreamTiming:
-    pipeline = Pipeline(schedule, regions)
-    pipeline.run()
+    pipeline = _typical_run(schedule, regions)
     demands = schedule.demands
     memory_busy: dict[str, float] = {}
     for timing, port in pipeline.ports.items():
@@ -83,7 +86,7 @@ def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Stream
         _traffic(schedule, regions),
         {
             MACS: round(sum(demand.mac_cycles for demand in demands)),
-            WEIGHT_DECODER: round(sum(demand.decode_cycles for demand in demands)),
+            WEIGHT_DECODER: round(sum(demand.delivery_cycles for demand in demands)),
             OUTPUT_UNIT: round(sum(demand.output_cycles for demand in demands)),
         },
         {cause: round(cycles) for cause, cycles in pipeline.stalls.items()},
@@ -98,13 +101,26 @@ def bound(busy_cycles: Mapping[str, float], cycles: float) -> str:
     return busiest if 2 * busy_cycles[busiest] >= cycles else WAITING
 
 
+def _typical_run(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Pipeline:
+    """Nobody knows where in its period an adapter is when the NPU starts.
+
+    That shows only in a short run, which is cheap to repeat: take the one nearest the mean.
+    """
+    runs = [Pipeline(schedule, regions).run()]
+    pauses = [port.period - port.open_cycles for port in regions.values() if port.period < inf]
+    if max(pauses, default=0) > _NOTICEABLE_PAUSE * runs[0].end and len(schedule.jobs) <= _FEW_JOBS:
+        runs += [Pipeline(schedule, regions, step / _PHASES).run() for step in range(1, _PHASES)]
+    mean = sum(run.end for run in runs) / len(runs)
+    return min(runs, key=lambda run: abs(run.end - mean))
+
+
 def _steps(pipeline: Pipeline, regions: Mapping[int, PortTiming]) -> Iterator[StepTiming]:
-    demands, ends = pipeline.schedule.demands, iter(pipeline.kernel_finished)
+    demands, ends = pipeline.schedule.demands, iter(pipeline.kernel_finished[1:])
     group: list[Demand] = []
     start = 0
-    for demand in demands:
+    for count, demand in enumerate(demands, 1):
         group.append(demand)
-        if demand is demands[-1]:
+        if count == len(demands):
             yield _step(pipeline, regions, group, start, round(pipeline.end))
         elif isinstance(demand.operations[0], Kernel):
             end = round(next(ends))
@@ -121,11 +137,12 @@ def _step(
         for unit, transfers in demand.transfers.items():
             for transfer, count in transfers.items():
                 if transfer.beats and transfer.region in regions:
-                    port, cycles = pipeline.unhindered_cycles(unit, transfer)
-                    port_cycles[port.memory, unit in _WRITERS] += count * cycles
-                    memory_bytes[port.memory] += (
-                        count * transfer.beats * pipeline.schedule.spec.beat_bytes
+                    port, flow, _ = pipeline.channels[unit][transfer]
+                    memory, beats = port.timing.memory, count * transfer.beats
+                    port_cycles[memory, flow.writes] += beats / port.timing.sustained(
+                        flow.unhindered
                     )
+                    memory_bytes[memory] += beats * pipeline.schedule.spec.beat_bytes
     last = group[-1]
     busy = {
         MACS: last.mac_cycles,
@@ -141,18 +158,18 @@ def _step(
 def _traffic(
     schedule: Schedule, regions: Mapping[int, PortTiming]
 ) -> dict[tuple[int, bool], Traffic]:
-    beats: dict[tuple[int, bool], float] = Counter()
-    bursts: dict[tuple[int, bool], float] = Counter()
+    beats: dict[tuple[int, bool], float] = defaultdict(float)
+    bursts: dict[tuple[int, bool], float] = defaultdict(float)
     commands = regions[COMMAND_REGION].axi_port, False
     beats[commands] += schedule.command_beats
     bursts[commands] += (
-        schedule.command_beats * schedule.spec.beat_bytes / schedule.rules.burst_bytes
+        schedule.command_beats * schedule.spec.beat_bytes / schedule.rules.short_burst_bytes
     )
     for demand in schedule.demands:
         for unit, transfers in demand.transfers.items():
             for transfer, count in transfers.items():
                 if transfer.region in regions:
-                    key = regions[transfer.region].axi_port, unit in _WRITERS
+                    key = regions[transfer.region].axi_port, unit in WRITERS
                     beats[key] += count * transfer.beats
                     bursts[key] += count * transfer.bursts
     keys = [(port, writes) for port in (0, 1) for writes in (False, True)]

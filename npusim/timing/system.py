@@ -7,14 +7,20 @@ from firmware_model.errors import BadInput
 from firmware_model.hal import Area
 from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules, timing_rules
-from npusim.config.platform import Platform
-from npusim.timing.port import PortTiming, adapter_window
+from npusim.config.platform import Memory, Platform
+from npusim.timing.port import PortTiming
 
 
 def rules_of(platform: Platform, spec: NpuSpec) -> TimingRules:
-    changes = platform.npu_timing.model_dump(exclude_none=True)
-    for_both_ports = {key: (changes[key],) * 2 for key in changes if key.startswith("max_")}
-    return replace(timing_rules(spec), **changes | for_both_ports)
+    rules, changes = timing_rules(spec), platform.npu_timing.model_dump(exclude_none=True)
+    for key in changes.keys() & {"max_reads", "max_writes"}:
+        changes[key] = changes[key], changes[key]  # on both ports
+    if size_bytes := changes.get("weight_buffer_bytes"):
+        changes["fast_weight_buffer_bytes"] = size_bytes
+    if speedup := changes.get("weights_per_cycle", 0) / rules.weights_per_cycle:
+        changes["decoder_bytes_per_cycle"] = speedup * rules.decoder_bytes_per_cycle
+        changes["fast_weights_per_cycle"] = speedup * rules.fast_weights_per_cycle
+    return replace(rules, **changes)
 
 
 def port_timing(platform: Platform, area: Area, spec: NpuSpec, rules: TimingRules) -> PortTiming:
@@ -26,34 +32,41 @@ def port_timing(platform: Platform, area: Area, spec: NpuSpec, rules: TimingRule
         for cycles in (memory.read_latency_cycles, memory.write_latency_cycles)
     )
     supply = lanes * (memory.bytes_per_cycle or spec.beat_bytes) / spec.beat_bytes / slowdown
-    burst_beats = rules.burst_bytes / spec.beat_bytes
-    period = open_cycles = budget = inf
-    if memory.pulse_off_cycles or memory.bandwidth_cap_beats:
-        period = memory.pulse_on_cycles + memory.pulse_off_cycles
-        wave = read_latency + burst_beats
-        open_cycles = adapter_window(memory.pulse_on_cycles, memory.pulse_off_cycles, wave)
-    if memory.bandwidth_cap_beats:  # it is checked for each burst, so the last one overshoots
-        budget = lanes * ceil(memory.bandwidth_cap_beats / burst_beats) * burst_beats
-    taken = memory.other_traffic_mb_s / platform.npu_mhz / spec.beat_bytes
-    if taken:
-        available = min(supply, budget / period if budget < inf else inf)
-        if taken > 0.99 * available:
-            total_mb_s = available * platform.npu_mhz * spec.beat_bytes
-            raise BadInput(
-                f"memories.{name}.other_traffic_mb_s leaves the NPU nothing of {total_mb_s:.0f} MB/s"
-            )
-        supply, budget = supply - taken, budget - taken * period if budget < inf else inf
-    return PortTiming(
+    timing = PortTiming(
         memory=name,
         axi_port=port,
-        beats_per_cycle=min(supply, lanes),
+        beats_per_cycle=supply,
         read_latency=read_latency,
         write_latency=write_latency,
         max_reads=lanes * min(memory.max_reads or inf, rules.max_reads[port]),
         max_writes=lanes * min(memory.max_writes or inf, rules.max_writes[port]),
         max_transfers=lanes * (memory.max_transfers or inf),
         lanes=lanes,
-        period=period,
-        open_cycles=open_cycles,
-        budget_beats=budget,
     )
+    if memory.pulse_off_cycles or memory.bandwidth_cap_beats:
+        timing = _with_adapter(timing, memory, rules.burst_bytes / spec.beat_bytes)
+    if memory.other_traffic_mb_s:
+        timing = _shared(timing, memory.other_traffic_mb_s, platform.npu_mhz * spec.beat_bytes)
+    return replace(timing, beats_per_cycle=min(timing.beats_per_cycle, lanes))
+
+
+def _with_adapter(timing: PortTiming, memory: Memory, burst_beats: float) -> PortTiming:
+    period = memory.pulse_on_cycles + memory.pulse_off_cycles
+    # Requests go out in waves a round trip apart, and a wave that starts in time finishes.
+    wave = timing.read_latency + burst_beats
+    open_cycles = min(period, ceil(memory.pulse_on_cycles / wave) * wave)
+    # The cap is checked for each burst, so the last one overshoots.
+    bursts = ceil(memory.bandwidth_cap_beats / burst_beats) or inf
+    budget = timing.lanes * bursts * burst_beats
+    return replace(timing, period=period, open_cycles=open_cycles, budget_beats=budget)
+
+
+def _shared(timing: PortTiming, other_mb_s: float, mb_s_of_a_beat: float) -> PortTiming:
+    """What another bus master leaves."""
+    taken, is_capped = other_mb_s / mb_s_of_a_beat, timing.budget_beats < inf
+    total = min(timing.beats_per_cycle, timing.budget_beats / timing.period if is_capped else inf)
+    if taken > 0.99 * total:
+        key, total_mb_s = f"memories.{timing.memory}.other_traffic_mb_s", total * mb_s_of_a_beat
+        raise BadInput(f"{key} leaves the NPU nothing of {total_mb_s:.0f} MB/s")
+    budget = timing.budget_beats - taken * timing.period if is_capped else inf
+    return replace(timing, beats_per_cycle=timing.beats_per_cycle - taken, budget_beats=budget)

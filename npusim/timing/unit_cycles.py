@@ -1,4 +1,8 @@
-"""The cycles that the MAC array, the weight decoder and the output unit spend on their own."""
+"""The cycles that the MAC array, the weight decoder and the output unit spend on their own.
+
+The MAC array works in steps: it holds the weights of a group of taps, for some input channels and
+one microblock's depth, and takes them past every microblock of the block's area.
+"""
 
 from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules
@@ -15,8 +19,9 @@ from npusim.program.operations import (
     Weights,
 )
 
-_DOT_PRODUCT_WIDTH = 8  # each element of a microblock takes this many 8-bit products a cycle
-_STEP_CYCLES = 4  # one set of weights serves each microblock for this long
+# Both are from Vela's cost model, and agree with the measured MAC_ACTIVE.
+_DOT_PRODUCT_BYTES = 8  # of input, that each element of a microblock takes in a cycle
+_LEAST_STEP_CYCLES = 4  # for which a step stays on a microblock, however little it has to do
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -25,6 +30,10 @@ def ceil_div(value: int, divisor: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
+
+
+def uses_macs(kernel: Kernel) -> bool:
+    return isinstance(kernel.compute, Convolution | Pooling)
 
 
 def sums_depth(kernel: Kernel) -> bool:
@@ -44,54 +53,73 @@ def microblock_area(kernel: Kernel) -> tuple[int, int]:
     return height, width
 
 
-def mac_job(
-    kernel: Kernel, block: Shape, slice_depth: int, taps: int, spec: NpuSpec, rules: TimingRules
-) -> tuple[float, int]:
-    """The MAC cycles of one job, and the weights that it consumes, padding included."""
+def mac_cycles(kernel: Kernel, block: Shape, channels: int, taps: int, spec: NpuSpec) -> int:
+    """Of one job: a block, a slice of `channels` inputs, and a sub-kernel of `taps`."""
     height, width = microblock_area(kernel)
-    depth = kernel.blocking.microblock[2]
     across = ceil_div(block[0], height) * ceil_div(block[1], width)
-    deep = ceil_div(ceil_div(block[2], spec.cores), depth)
+    deep = ceil_div(block[2], kernel.blocking.microblock[2] * spec.cores)
+    return across * deep * _microblock_cycles(kernel, channels, taps)
+
+
+def weight_slots(kernel: Kernel, depth: int, channels: int, taps: int, spec: NpuSpec) -> int:
+    """The weights that one job consumes, padding included."""
+    if not isinstance(kernel.compute, Convolution) or not kernel.compute.weights:
+        return 0
+    order = kernel.compute.weights.order
+    padded_taps = ceil_div(taps, order.tap_multiple) * (order.tap_multiple + order.idle_taps)
+    inputs = round_up(channels, order.tap_depth) if sums_depth(kernel) else 1
+    return padded_taps * inputs * round_up(depth, kernel.blocking.microblock[2] * spec.cores)
+
+
+def _microblock_cycles(kernel: Kernel, channels: int, taps: int) -> int:
     element_bytes = kernel.ifm.dtype.itemsize if kernel.ifm else 1
     weights = kernel.compute.weights if isinstance(kernel.compute, Convolution) else None
-    if weights is None and not sums_depth(kernel):
-        return max(rules.least_pooling_cycles, taps) * across * deep * element_bytes, 0
-    if weights is None:
-        cycles, slots = taps * kernel.blocking.slice_depth * element_bytes / _DOT_PRODUCT_WIDTH, 0
-        steps = cycles / _STEP_CYCLES
-    else:
-        order = weights.order
-        slots = ceil_div(taps, order.tap_multiple) * (order.tap_multiple + order.idle_taps)
-        if sums_depth(kernel):
-            channels = round_up(slice_depth, order.tap_depth)
-            groups, left_over = divmod(taps, order.tap_multiple)
-            least = rules.least_taps_share * order.tap_multiple
-            timed_taps = groups * order.tap_multiple + (left_over and max(left_over, least))
-            cycles = timed_taps * channels * element_bytes / _DOT_PRODUCT_WIDTH
-            cycles /= 2 if weights.sparse else 1
-            slots, steps = slots * channels, cycles / _STEP_CYCLES
-        else:
-            cycles = slots * element_bytes / rules.depthwise_taps_per_cycle
-            steps = slots / _STEP_CYCLES
-    return (cycles * across + steps * rules.step_cycles) * deep, slots * deep * depth * spec.cores
+    if not sums_depth(kernel):  # a tap a cycle
+        groups = _parts(taps, weights.order.tap_multiple if weights else taps)
+        return sum(max(_LEAST_STEP_CYCLES, group) for group in groups) * element_bytes
+    width_bytes = _DOT_PRODUCT_BYTES * (2 if weights and weights.sparse else 1)
+    groups = _parts(taps, weights.order.tap_multiple if weights else 1)
+    cycles = 0
+    for depth in _parts(channels, weights.order.tap_depth if weights else channels):
+        words = ceil_div(depth * element_bytes, width_bytes)
+        a_tap = round_up(words, 2) if words > 1 else 1  # more than one word goes in pairs
+        cycles += sum(max(_LEAST_STEP_CYCLES, group * a_tap) for group in groups)
+    return cycles
+
+
+def _parts(size: int, largest: int) -> list[int]:
+    return [min(largest, size - start) for start in range(0, size, largest)]
+
+
+def delivery_cycles(weights: Weights, slots: int, rules: TimingRules) -> float:
+    """For which the decoders hand weights to the MAC array, at their highest rate."""
+    if weights.fast_format:
+        return slots / (2 * rules.fast_weights_per_cycle)
+    return slots / (rules.zero_run_speedup * rules.weights_per_cycle * weights.decoders)
 
 
 def decode_cycles(weights: Weights, slots: int, encoded_bytes: float, rules: TimingRules) -> float:
-    if weights.fast_format:  # a byte a weight, or twice as fast with indices into a table
-        return max(slots / 2, min(slots, encoded_bytes)) / rules.fast_weights_per_cycle
-    each = max(slots / rules.weights_per_cycle, encoded_bytes / rules.decoder_bytes_per_cycle)
-    return each / weights.decoders
+    """The stream's size stands in for its content: zeros and table indices are short and quick."""
+    if weights.fast_format:
+        parsing = min(slots, encoded_bytes) / rules.fast_weights_per_cycle
+    else:
+        dense = slots / rules.weights_per_cycle
+        parsing = min(dense, encoded_bytes / rules.decoder_bytes_per_cycle) / weights.decoders
+    return max(parsing, delivery_cycles(weights, slots, rules))
 
 
-def output_cycles(chain: list[Kernel], block: Shape, spec: NpuSpec, rules: TimingRules) -> float:
+def output_cycles_per_element(chain: list[Kernel], rules: TimingRules) -> float:
     """The links of a chain pass through the output unit one after another."""
-    uses_macs = isinstance(chain[0].compute, Convolution | Pooling)
-    height, width = microblock_area(chain[0]) if uses_macs else (1, 1)
-    granule_width, granule_depth = rules.output_granule
-    pixels = round_up(block[0], height) * round_up(round_up(block[1], width), granule_width)
-    elements = pixels * round_up(ceil_div(block[2], spec.cores), granule_depth)
-    rate = sum(_output_rate(link, rules) for link in chain if link.ofm)
-    return elements * rate + rules.output_block_cycles
+    return sum(_output_rate(link, rules) for link in chain if link.ofm)
+
+
+def output_elements(leader: Kernel, block: Shape, spec: NpuSpec, rules: TimingRules) -> int:
+    """What the output unit works through for a block, on each core."""
+    rows, columns, depth = block
+    if uses_macs(leader):
+        height, width = rules.output_area or microblock_area(leader)
+        rows, columns = round_up(rows, height), round_up(columns, width)
+    return rows * columns * round_up(ceil_div(depth, spec.cores), rules.output_depth)
 
 
 def _output_rate(kernel: Kernel, rules: TimingRules) -> float:
