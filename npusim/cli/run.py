@@ -1,5 +1,12 @@
 """`npusim run`"""
 
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from math import inf
+from os import devnull
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +18,9 @@ from npusim.cli import options
 
 if TYPE_CHECKING:
     from npusim.result.records import Result
+    from npusim.workload.loader import Workload
+
+_LATENCY_TOLERANCE_PERCENT = _MEMORY_TOLERANCE_PERCENT = 1.0
 
 
 def command(
@@ -27,8 +37,31 @@ def command(
         float | None, Option(metavar="X", help="The byte-level RMSE that --expected allows.")
     ] = None,
     threshold_ms: Annotated[float | None, Option(metavar="X", help="Fail if slower.")] = None,
+    baseline: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Fail if worse than this --json result.", readable=False),
+    ] = None,
+    latency_tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="PERCENT",
+            help=f"The slowdown that --baseline allows; {_LATENCY_TOLERANCE_PERCENT:g} by default.",
+        ),
+    ] = None,
+    memory_tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="PERCENT",
+            help=f"The growth that --baseline allows; {_MEMORY_TOLERANCE_PERCENT:g} by default.",
+        ),
+    ] = None,
+    thorough: Annotated[
+        bool, Option("--advise", help="Simulate every change that might help.")
+    ] = False,
     timing_only: Annotated[bool, Option("--timing-only", help="Compute no tensors.")] = False,
     json_path: options.JsonOption = None,
+    trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Perfetto trace.")] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write a report as one page.")] = None,
     output_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Write outputN.npy and outputN.bin.")
     ] = None,
@@ -47,11 +80,16 @@ def command(
 ) -> None:
     """Simulate: outputs, CRCs, time per layer, memory and the UART log."""
     from npusim.simulator.simulator import Simulator
+    from npusim.studies.advice import advise
+    from npusim.workload.target import Target
 
     if timing_only and (expected or output_dir or uart):
         raise BadInput("--timing-only computes nothing for --expected, --output-dir or --uart")
-    if json_path == uart == options.STANDARD_STREAM:
-        raise BadInput("--json and --uart cannot both go to standard output")
+    _check_apart({"--json": json_path, "--uart": uart, "--trace": trace, "--html": html}, baseline)
+    tolerances = (
+        _tolerance("--latency-tolerance", latency_tolerance, _LATENCY_TOLERANCE_PERCENT, baseline),
+        _tolerance("--memory-tolerance", memory_tolerance, _MEMORY_TOLERANCE_PERCENT, baseline),
+    )
     settings = options.settings_of(platform, npu, memory_mode, assignments) | {
         key: value
         for key, value in (
@@ -64,20 +102,79 @@ def command(
         )
         if value is not None
     }
-    simulator = Simulator(target, settings=settings)
+    source = Target.of(target).with_settings(settings)
+    if baseline:
+        from npusim.studies.baseline import compare, read_baseline
+
+        source.check_paths(source.scenario(), baseline)
+        earlier = read_baseline(baseline)
+    simulator = Simulator(source)
     result = simulator.estimate() if timing_only else simulator.run()
+    comparison = compare(earlier, result.to_json(), *tolerances) if baseline else None
+    if comparison:
+        result = replace(result, checks=[*result.checks, *comparison.checks])
+    advice = advise(simulator, result, thorough=thorough)
+    document = result.to_json() if json_path or html else {}
+    document |= {"advice": advice and advice.to_json()}
+    document |= {"baseline": comparison.to_json()} if comparison else {}
+
     if uart:
         options.write_output(uart, result.uart.encode(errors="replace"))
     if output_dir:
         _write_outputs(output_dir, result)
-    if json_path:
-        options.write_json(json_path, result.to_json())
-    if options.STANDARD_STREAM not in (json_path, uart):
+    if _is_same(json_path, baseline) and not result.passed:
+        _remark("the run failed, so the baseline was not overwritten")
+    else:
+        options.write_json(json_path, document)
+    if trace:
+        _write_trace(trace, result, simulator.workloads)
+    if html:
+        from npusim.report.page.run import run_page
+        from npusim.report.run import summary
+
+        page = run_page(result, simulator.workloads, document, summary(result, advice))
+        options.write_output(html, page.encode())
+    if options.STANDARD_STREAM not in (json_path, uart, trace, html):
         from npusim.report.console import terminal
         from npusim.report.run import print_result
 
-        print_result(terminal(), result, with_uart=not uart)
+        print_result(terminal(), result, with_uart=not uart, advice=advice, comparison=comparison)
     raise typer.Exit(0 if result.passed else 1)
+
+
+def _check_apart(paths: Mapping[str, Path | None], baseline: Path | None) -> None:
+    """Only --json may replace the baseline."""
+    for (one, its), (other, theirs) in combinations({**paths, "--baseline": baseline}.items(), 2):
+        if _is_same(its, theirs) and (one, other) != ("--json", "--baseline"):
+            where = "standard output" if its == options.STANDARD_STREAM else its
+            raise BadInput(f"{one} and {other} cannot both go to {where}")
+
+
+def _is_same(one: Path | None, other: Path | None) -> bool:
+    return bool(one and other and realpath(one) == realpath(other) != realpath(devnull))
+
+
+def _tolerance(option: str, percent: float | None, default: float, baseline: Path | None) -> float:
+    if percent is None:
+        return default
+    if not baseline:
+        raise BadInput(f"{option} needs --baseline")
+    if not 0 <= percent < inf:
+        raise BadInput(f"{option} {percent:g}: give a percentage of 0 or more")
+    return percent
+
+
+def _remark(text: str) -> None:
+    print(f"npusim: {text}", file=sys.stderr)
+
+
+def _write_trace(path: Path, result: "Result", workloads: "Sequence[Workload]") -> None:
+    from npusim.report.trace import TRACE_SLICES, perfetto_trace, tracks_of
+
+    tracks = tracks_of(result, workloads, TRACE_SLICES)
+    options.write_output(path, perfetto_trace(tracks))
+    for note in tracks.notes:
+        _remark(f"to keep the trace small, {note}")
 
 
 def _write_outputs(folder: Path, result: "Result") -> None:

@@ -1,6 +1,8 @@
 """The tables of `npusim run`."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
@@ -19,24 +21,50 @@ from npusim.report.console import (
     table,
 )
 from npusim.result.records import Inference, Layer, Result, dequantise, top_classes
+from npusim.studies.advice import WORTHWHILE_PERCENT, Advice, Change
+
+if TYPE_CHECKING:
+    from npusim.studies.baseline import Comparison
 
 _UART_LINES = 80
+_MOST_LAYERS, _SLOWEST_LAYERS = 120, 40
+_MOST_OUTPUTS = 24
+_WIDE, _NARROW = 90, 70  # below these widths, the layers' table gives up columns
 _VALUES_SHOWN = 4
 
 
-def print_result(console: Console, result: Result, *, with_uart: bool, advice: str = "") -> None:
+def print_result(
+    console: Console,
+    result: Result,
+    *,
+    with_uart: bool,
+    advice: Advice | None = None,
+    comparison: "Comparison | None" = None,
+) -> None:
     """The details come first, so that the summary is what stays on the screen."""
     inferences = [job.alone for job in result.jobs] or [result]
     if with_uart and result.uart:
         _print_uart(console, result.uart)
     for inference in inferences:
         whose = f" of {inference.name}" if len(inferences) > 1 else ""
-        show(console, _layers(inference, whose), _outputs(inference, whose))
-    show(console, _memory(result), _jobs(result))
-    show(console, table("Summary", (), _summary(result, inferences, advice)))
-    show(
-        console, checks_table(c for c in result.checks if not c.passed or "firmware" not in c.name)
-    )
+        show(console, _layers(inference, whose, console.width))
+        show(console, _outputs(inference, whose, console.width // 4))
+    show(console, _memory(result), _jobs(result, console.width))
+    if advice and advice.is_thorough:
+        show(console, _changes(advice))
+    if comparison:
+        from npusim.report.baseline import change_tables
+
+        show(console, *change_tables(comparison, console.width // 4))
+    show(console, table("Summary", (), summary(result, advice)))
+    checks = (c for c in result.checks if not c.passed or not c.name.endswith("firmware"))
+    show(console, checks_table(checks))
+
+
+def summary(result: Result, advice: Advice | None) -> Iterator[tuple[str, str]]:
+    yield from _facts(result, [job.alone for job in result.jobs] or [result])
+    if advice:
+        yield from (("advice", line) for line in _advice_lines(advice))
 
 
 def _print_uart(console: Console, uart: str) -> None:
@@ -48,23 +76,34 @@ def _print_uart(console: Console, uart: str) -> None:
     console.out(plain("\n".join(lines)) + "\n")
 
 
-def _layers(inference: Inference, whose: str) -> Table:
-    total_ms = inference.latency_ms or sum(layer.time_ms for layer in inference.layers) or 1
+def _layers(inference: Inference, whose: str, width: int) -> Table:
+    layers, title = inference.layers, f"Layers{whose}"
+    total_ms = inference.latency_ms or sum(layer.time_ms for layer in layers) or 1
+    if len(layers) > _MOST_LAYERS:
+        slowest = set(map(id, sorted(layers, key=lambda layer: -layer.time_ms)[:_SLOWEST_LAYERS]))
+        title += f": the slowest {_SLOWEST_LAYERS} of {len(layers):,}; --json has all"
+        layers = [layer for layer in layers if id(layer) in slowest]
     headers = "layer", "operator", "unit>", "cycles>", "time>", "MAC use>", "waste>", "bound by"
+    hidden = ["unit>"] * (width < _WIDE) + ["operator", "waste>"] * (width < _NARROW)
     rows = [
-        (
-            shortened(layer.name, 24),
-            shortened(layer.operator, 20),
+        [
+            layer.name,
+            shortened(layer.operator, 17),
             layer.unit,
             f"{'~' * layer.rough}{layer.cycles:,}",
             f"{100 * layer.time_ms / total_ms:.1f}%",
             percent(layer.mac_utilisation),
             percent(layer.padding_waste),
             _bound(layer),
-        )
-        for layer in inference.layers
+        ]
+        for layer in layers
     ]
-    return table(f"Layers{whose}", headers, rows)
+    # The names get the room that is left once a long remark has been wrapped.
+    others = [column for column in zip(headers, *rows, strict=True) if column[0] not in hidden][1:]
+    room = width - sum(2 + min(17, max(len(cell.rstrip(">")) for cell in each)) for each in others)
+    for row in rows:
+        row[0] = shortened(row[0], max(10, room))
+    return _without(hidden, title, headers, rows)
 
 
 def _bound(layer: Layer) -> str:
@@ -72,14 +111,14 @@ def _bound(layer: Layer) -> str:
     return layer.bound + (f" ({'; '.join(remarks)})" if remarks else "")
 
 
-def _outputs(inference: Inference, whose: str) -> Table:
-    rows = []
-    for index, tensor in enumerate(inference.output_tensors):
-        described = shortened(tensor.name, 24), shape_text(tensor.shape), tensor.dtype
+def _outputs(inference: Inference, whose: str, name_width: int) -> Table:
+    rows, tensors, crcs = [], inference.output_tensors, inference.crc32
+    if len(tensors) > _MOST_OUTPUTS:
+        whose += f": the first {_MOST_OUTPUTS} of {len(tensors):,}; --json has all"
+    for index, tensor in enumerate(tensors[:_MOST_OUTPUTS]):
+        described = shortened(tensor.name, name_width), shape_text(tensor.shape), tensor.dtype
         if inference.outputs:
-            rows.append(
-                (*described, inference.crc32[index], _values(inference.outputs[index], tensor))
-            )
+            rows.append((*described, crcs[index], _values(inference.outputs[index], tensor)))
         else:
             rows.append((*described, "", "not computed"))
     return table(f"Outputs{whose}", ("output", "shape>", "type>", "crc32>", "values"), rows)
@@ -107,7 +146,7 @@ def _memory(result: Result) -> Table:
     return table("Memory", ("area", "in", "needs>", "memory has>", "fits"), rows)
 
 
-def _jobs(result: Result) -> Table:
+def _jobs(result: Result, width: int) -> Table:
     headers = (
         "job",
         "priority>",
@@ -132,12 +171,52 @@ def _jobs(result: Result) -> Table:
         )
         for job in result.jobs
     )
-    return table("Response times (ms)", headers, rows)
+    hidden = ("priority>", "period>", "released>") if width < _WIDE else ()
+    return _without(hidden, "Response times (ms)", headers, list(rows))
 
 
-def _summary(
-    result: Result, inferences: Sequence[Inference], advice: str
-) -> Iterator[tuple[str, str]]:
+def _without(
+    hidden: Sequence[str], title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]
+) -> Table:
+    kept = [number for number, header in enumerate(headers) if header not in hidden]
+    return table(title, [headers[n] for n in kept], ([row[n] for n in kept] for row in rows))
+
+
+def _changes(advice: Advice) -> Table:
+    rows = (
+        (
+            each.change,
+            "" if each.time_ms is None else milliseconds(each.time_ms),
+            "" if each.gain_percent is None else f"{each.gain_percent:.1f}%",
+            each.note or _options(each),
+        )
+        for each in advice.changes
+    )
+    return table(f"Changes, and the {advice.measure}", ("change", "ms>", "gain>", "how"), rows)
+
+
+def _options(change: Change) -> str:
+    return " ".join(
+        f"--set {key}={value:.10g}" if isinstance(value, float) else f"--set {key}={value}"
+        for key, value in change.settings.items()
+    )
+
+
+def _advice_lines(advice: Advice) -> Iterator[str]:
+    best = next((each for each in advice.changes if each.gain_percent is not None), None)
+    if best and best.time_ms and (best.gain_percent or 0) >= WORTHWHILE_PERCENT:
+        gain = f"by {best.gain_percent:.0f}%, to {milliseconds(best.time_ms)} ms"
+        yield f"{best.change} cuts the {advice.measure} {gain}\n{_options(best)}"
+    elif advice.is_thorough:
+        yield f"no change that was simulated gains {WORTHWHILE_PERCENT}%"
+    yield from (f"{each.change} ({each.note})" for each in advice.changes if not each.settings)
+    untried = [each for each in advice.changes if each.gain_percent is None and not each.note]
+    if untried:
+        count = f"{len(untried)} {'more ' * bool(best)}change{'s' * (len(untried) > 1)}"
+        yield f"--advise simulates {count}, first {untried[0].change}"
+
+
+def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[str, str]]:
     platform, confidence = result.platform, result.confidence
     host = f"{platform.cpu} at {platform.host_mhz:g} MHz"
     npu = (
@@ -154,11 +233,9 @@ def _summary(
     if result.load:
         yield "load", ", ".join(f"{part} {100 * share:.1f}%" for part, share in result.load.items())
     if confidence.typical_error_percent is not None:
-        errors = f"{confidence.typical_error_percent:g}% typically, {confidence.worst_error_percent:g}% at worst"
-        yield "error", f"{errors}, against {confidence.against}"
+        typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
+        yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
     yield from (("note", note) for note in (*confidence.caveats, *result.notes))
-    if advice:
-        yield "advice", advice
 
 
 def _times(inference: Inference, result: Result) -> Iterator[tuple[str, str]]:
@@ -175,3 +252,9 @@ def _times(inference: Inference, result: Result) -> Iterator[tuple[str, str]]:
         "host",
         f"{milliseconds(host.cycles / platform.host_mhz / 1e3)} ms: {host.cycles:,} cycles{driver}",
     )
+    bound_ns: Counter[str] = Counter()
+    for layer in inference.layers:
+        bound_ns[layer.bound] += round(1e6 * layer.time_ms)
+    if platform.spec and bound_ns.total():
+        shares = ((cause, ns / 1e6 / inference.latency_ms) for cause, ns in bound_ns.most_common())
+        yield "bound by", ", ".join(f"{cause} {percent(s)}" for cause, s in shares if s >= 0.005)

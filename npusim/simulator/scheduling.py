@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from math import ceil
 
 from firmware_model import rtos
 from firmware_model.apps.job import Dialect, InferenceJob
@@ -28,10 +28,13 @@ def run_schedule(
         raise scenario.limits.exceeded("releases", "the releases within duration_ms")
     threads = []
     for number, (job, solo) in enumerate(zip(scenario.jobs, alone, strict=True)):
-        body = partial(_release, board, number, scenario, dialect.without_report(), solo)
+        log = _log(board, number, scenario, dialect, solo) if job.prints else ""
+        body = partial(_release, board, number, scenario, dialect.without_report(), log)
         task = rtos.periodic(board.chip, releases[number], body)
         threads.append(Thread(solo.name, job.priority, task))
     responses, timeline = board.chip.run_timed(threads)
+    if not any(solo.outputs for solo in alone):
+        timeline = replace(timeline, uart="")  # its CRCs are of nothing
     jobs = list(map(_job_result, scenario.jobs, responses, alone))
     return jobs, _load(timeline, max(duration_ps, timeline.end_ps, 1), board), timeline
 
@@ -47,32 +50,41 @@ def _releases(job: Job, duration_ps: int) -> range:
     return range(first, max(duration_ps, first + 1), _ps(job.period_ms))
 
 
+def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone: Inference) -> str:
+    """Where no outputs were computed, the log of outputs of zeros takes as long to print."""
+    uart = alone.uart
+    if not alone.outputs:
+        job = InferenceJob(alone.name, print_bytes=scenario.print_bytes)
+        uart = board.chip.run_timed([Thread(alone.name, 0, board.task(number, job, dialect))])[
+            1
+        ].uart
+    return uart.replace("\r\n", "\n")
+
+
 def _release(
-    board: Board, number: int, scenario: Scenario, dialect: Dialect, alone: Inference
+    board: Board, number: int, scenario: Scenario, dialect: Dialect, log: str
 ) -> Task[None]:
     job = scenario.jobs[number]
 
     def in_the_arena() -> Task[None]:
         yield Busy("pre-processing", _ps(job.preprocess_ms))
-        yield from board.task(number, InferenceJob(alone.name), dialect)
+        yield from board.task(number, InferenceJob(board.workloads[number].name), dialect)
         yield Busy("post-processing", _ps(job.postprocess_ms))
 
     yield from (
         rtos.holding("arena", in_the_arena()) if scenario.arenas == "shared" else in_the_arena()
     )
-    if job.prints:
-        yield Print(alone.uart.replace("\r\n", "\n"))
+    yield Print(log)
 
 
 def _job_result(job: Job, responses_ps: list[int], alone: Inference) -> JobResult:
     ordered, deadline_ms = sorted(responses_ps), job.deadline_ms or job.period_ms
 
-    def percentile(share: float) -> float:
-        return ordered[ceil(share * len(ordered)) - 1] / _PS_PER_MS
+    def percentile(percent: int) -> float:
+        return ordered[(percent * len(ordered) - 1) // 100] / _PS_PER_MS
 
     missed = sum(response > _ps(deadline_ms) for response in ordered) if deadline_ms else 0
-    responses_ms = map(percentile, (0.5, 0.99, 1))
-    median_ms, p99_ms, worst_ms = responses_ms
+    median_ms, p99_ms, worst_ms = map(percentile, (50, 99, 100))
     return JobResult(
         alone.name,
         job.priority,

@@ -1,10 +1,13 @@
-"""The host CPU: firmware tasks as SimPy processes, of which the highest priority runs.
+"""The host CPU: of the firmware's tasks that are ready, the highest priority runs.
 
-Time is in picoseconds. Switching tasks takes none, and a mutex lends no priority.
+Equals run in the order they became ready, with no time slices. Time is in picoseconds, and
+switching tasks takes none. A mutex passes straight to its highest waiter, and lends no priority.
 """
 
-from collections import defaultdict
 from collections.abc import Generator
+from dataclasses import dataclass
+from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import simpy
@@ -13,6 +16,7 @@ from firmware_model.hal import (
     Busy,
     Lock,
     Print,
+    Request,
     Routine,
     SleepUntil,
     Task,
@@ -57,75 +61,117 @@ def on_the_wire(text: str) -> str:
     return text.replace("\n", "\r\n")
 
 
+@dataclass(eq=False)
+class _Thread:
+    name: str
+    priority: int
+    number: int
+    task: Task[Any]
+    finished: simpy.Event
+    request: Request | None = None  # that it is part way through
+    left_ps: int = 0
+    ready_since_ps: int = 0
+
+    @property
+    def rank(self) -> tuple[int, int, int]:
+        return -self.priority, self.ready_since_ps, self.number
+
+
 class Cpu:
     def __init__(self, env: simpy.Environment, platform: Platform) -> None:
         self._env, self._platform = env, platform
-        self._core = simpy.PreemptiveResource(env)
-        self._mutexes: dict[str, simpy.PriorityResource] = defaultdict(
-            lambda: simpy.PriorityResource(env)
-        )
+        self._numbers = count()
+        self._ready: list[_Thread] = []
+        self._mutexes: dict[str, list[_Thread]] = {}  # those that are held, and who waits for each
+        self._current: _Thread | None = None
+        self._outranked = env.event()
         self._durations_ps: dict[Work, int] = {}
         self.interrupt = simpy.Store(env)
         self.spans: list[CpuSpan] = []
         self.uart: list[str] = []
         self.running = ""
+        env.process(self._dispatch())
 
     def run(self, name: str, priority: int, task: Task[T]) -> Generator[Any, Any, T]:
-        held: dict[str, Any] = {}
-        claim = None  # on the core, which a task keeps until it blocks or is pre-empted
+        thread = _Thread(name, priority, next(self._numbers), task, self._env.event())
+        self._wake(thread)
+        result: T = yield thread.finished
+        return result
+
+    def _dispatch(self) -> Generator[Any, Any, None]:
+        env = self._env
         while True:
-            self.running = name
+            while env.peek() == env.now:  # whoever wakes at this moment takes part in the choice
+                yield env.timeout(0)
+            self._current = thread = min(self._ready, key=attrgetter("rank"), default=None)
+            self._outranked = env.event()
+            if thread is None:
+                yield self._outranked
+                continue
+            if isinstance(thread.request, Lock):
+                self._lock(thread, thread.request.name)
+                continue
+            if thread.left_ps:
+                assert isinstance(thread.request, Work | Busy | Print)
+                start_ps = int(env.now)
+                yield env.timeout(thread.left_ps) | self._outranked
+                self.spans.append(CpuSpan(thread.name, thread.request, start_ps, int(env.now)))
+                thread.left_ps -= int(env.now) - start_ps
+            if not thread.left_ps:
+                self._advance(thread)
+
+    def _advance(self, thread: _Thread) -> None:
+        """Run its code, which takes no time, until it needs time, a mutex or an event."""
+        self.running = thread.name
+        while not thread.left_ps:
+            if isinstance(thread.request, Print):
+                self.uart.append(on_the_wire(thread.request.text))
             try:
-                request = next(task)
+                thread.request = request = next(thread.task)
             except StopIteration as stop:
-                self._leave(claim)
-                result: T = stop.value
-                return result
+                self._ready.remove(thread)
+                thread.finished.succeed(stop.value)
+                return
             match request:
                 case Work() | Busy() | Print():
-                    claim = yield from self._spend(name, priority, request, claim)
-                    continue
+                    thread.left_ps = self._duration_ps(request)
                 case Unlock(name=mutex):
-                    self._mutexes[mutex].release(held.pop(mutex))
-                    continue
-                case Lock(name=mutex):
-                    event = held[mutex] = self._mutexes[mutex].request(priority=-priority)
-                    if event.triggered:
-                        continue
+                    self._unlock(mutex)
+                case Lock():
+                    return
                 case SleepUntil(time_ps=time_ps):
-                    event = self._env.timeout(max(0, time_ps - self._env.now))
+                    self._block(thread, self._env.timeout(max(0, time_ps - self._env.now)))
+                    return
                 case WaitForInterrupt():
-                    event = self.interrupt.get()
-            self._leave(claim)
-            yield event
-            # A task that wakes does nothing, not even take a mutex, until it has the core.
-            claim = yield from self._spend(name, priority, Busy("", 0), None)
+                    self._block(thread, self.interrupt.get())
+                    return
 
-    def _spend(
-        self, name: str, priority: int, request: Work | Busy | Print, claim: Any
-    ) -> Generator[Any, Any, Any]:
-        env, left_ps = self._env, self._duration_ps(request)
-        while claim is None or left_ps:
-            start_ps = None
-            try:
-                if claim is None:
-                    claim = self._core.request(priority=-priority)
-                    yield claim
-                start_ps = int(env.now)
-                # Even with nothing left, a task released at this moment gets to claim the core.
-                yield env.timeout(left_ps)
-            except simpy.Interrupt:
-                claim = None
-            if start_ps is not None and env.now > start_ps:
-                self.spans.append(CpuSpan(name, request, start_ps, int(env.now)))
-                left_ps -= int(env.now) - start_ps
-        if isinstance(request, Print):
-            self.uart.append(on_the_wire(request.text))
-        return claim
+    def _lock(self, thread: _Thread, mutex: str) -> None:
+        thread.request = None
+        if mutex in self._mutexes:
+            self._ready.remove(thread)
+            self._mutexes[mutex].append(thread)
+        else:
+            self._mutexes[mutex] = []
 
-    def _leave(self, claim: Any) -> None:
-        if claim is not None:
-            self._core.release(claim)
+    def _unlock(self, mutex: str) -> None:
+        if waiting := self._mutexes[mutex]:
+            heir = max(waiting, key=attrgetter("priority"))
+            waiting.remove(heir)
+            self._wake(heir)
+        else:
+            del self._mutexes[mutex]
+
+    def _block(self, thread: _Thread, until: simpy.Event) -> None:
+        self._ready.remove(thread)
+        until.callbacks.append(lambda _: self._wake(thread))
+
+    def _wake(self, thread: _Thread) -> None:
+        thread.ready_since_ps = int(self._env.now)
+        self._ready.append(thread)
+        outranks = self._current is None or thread.priority > self._current.priority
+        if outranks and not self._outranked.triggered:
+            self._outranked.succeed()
 
     def _duration_ps(self, request: Work | Busy | Print) -> int:
         match request:

@@ -1,0 +1,80 @@
+"""The figures behind the page of one run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from npusim.report.page import page
+from npusim.report.page.live_bytes import live_bytes
+from npusim.report.trace import tracks_of
+from npusim.result.records import Inference, Result
+from npusim.workload.loader import Workload
+
+_MOST_SLICES = 60_000  # about 1.5 MB
+_TRAFFIC_BINS = 240
+
+
+def run_page(
+    result: Result,
+    workloads: Sequence[Workload],
+    document: dict[str, Any],
+    summary: Iterable[tuple[str, str]],
+) -> str:
+    """`document` is the result's JSON, and `summary` has the terminal's lines."""
+    tracks, mhz = tracks_of(result, workloads, _MOST_SLICES), result.platform.npu_mhz
+    names = dict.fromkeys(each.name for slices in tracks.slices.values() for each in slices)
+    numbers = {name: number for number, name in enumerate(names)}
+    figures = {
+        "result": document,
+        "summary": list(summary),
+        "peak_macs": result.platform.spec and result.platform.spec.macs,
+        "timeline": {
+            "names": list(names),
+            "notes": tracks.notes,
+            "tracks": [
+                [*track, [[numbers[s.name], s.start_ns, s.end_ns - s.start_ns] for s in slices]]
+                for track, slices in tracks.slices.items()
+            ],
+        },
+        "alone": [
+            {
+                "best_rates": _best_rates(inference),
+                "traffic": _traffic(inference, mhz),
+                "live": live_bytes(inference.timeline.npu, mhz),
+            }
+            for inference in [job.alone for job in result.jobs] or [result]
+        ],
+    }
+    return page(figures, "timeline.js", "run.js")
+
+
+def _best_rates(inference: Inference) -> dict[str, float]:
+    """The most bytes a cycle that each memory could give any layer, with its latency and limits."""
+    rates: defaultdict[str, float] = defaultdict(float)
+    for step in (step for span in inference.timeline.npu for step in span.timing.steps):
+        for memory, size_bytes in step.memory_bytes.items():
+            if cycles := step.busy_cycles.get(memory):
+                rates[memory] = max(rates[memory], size_bytes / cycles)
+    return rates
+
+
+def _traffic(inference: Inference, npu_mhz: float) -> dict[str, list[tuple[float, float]]]:
+    """For each memory: milliseconds, and the MB/s from then on."""
+    transfers = defaultdict(list)
+    for span in inference.timeline.npu:
+        start_ms, cycle_ms = span.start_ps / 1e9, 1e-3 / npu_mhz
+        for each in span.timing.activities():
+            if each.size_bytes:
+                times = start_ms + each.start * cycle_ms, start_ms + each.end * cycle_ms
+                transfers[each.track.rpartition(": ")[0]].append((*times, each.size_bytes))
+    edges_ms = np.linspace(0, inference.timeline.work_end_ps / 1e9, _TRAFFIC_BINS + 1)
+    traffic = {}
+    for memory, rows in transfers.items():
+        starts, ends, sizes = np.array(rows).T
+        lengths = np.maximum(ends - starts, 1e-9)
+        moved = [sizes @ np.clip((edge - starts) / lengths, 0, 1) for edge in edges_ms]
+        mb_s = [*np.diff(moved) / np.diff(edges_ms) / 1e3, 0]
+        traffic[memory] = [(t, round(rate, 2)) for t, rate in zip(edges_ms, mb_s, strict=True)]
+    return traffic

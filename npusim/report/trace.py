@@ -1,0 +1,193 @@
+"""A run as tracks of slices, and those as a trace that Perfetto opens (Chrome's JSON format)."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from heapq import merge
+from typing import Any, NamedTuple
+
+from firmware_model.hal import Busy, Print, Routine, Work
+from npusim.result.accounting import named_steps
+from npusim.result.records import Result
+from npusim.soc.chip import NpuSpan
+from npusim.workload.loader import Workload
+
+TRACE_SLICES = 200_000  # about 20 MB of JSON
+_GROUPS = TASKS, HOST, NPU, PORTS = "Tasks", "Host", "NPU", "Memory ports"
+_FINEST_GAP = 20_000  # gaps shorter than one part in this many of a stream are closed
+
+
+class Track(NamedTuple):
+    group: str
+    name: str
+
+
+class Slice(NamedTuple):
+    name: str
+    start_ns: int
+    end_ns: int
+    size_bytes: float = 0  # that a port moved
+
+
+Placed = list[tuple[Track, Slice]]
+
+
+@dataclass(frozen=True)
+class Tracks:
+    slices: dict[Track, list[Slice]]  # in order of time, and never overlapping
+    notes: list[str]  # what was left out
+
+
+def tracks_of(result: Result, workloads: Sequence[Workload], most_slices: int) -> Tracks:
+    """Tasks and layers may take half of the slices, and units and ports take what is left."""
+    streams = _Streams(workloads, result.platform.npu_mhz, most_slices // (2 * len(workloads)))
+    placed, spans, notes = _outline(result, streams, most_slices // 2)
+    firsts = {id(span.timing): id(span) for span in reversed(spans)}
+    detailed = 0
+    # Every stream's first run goes before any repeat.
+    for span in sorted(spans, key=lambda span: firsts[id(span.timing)] != id(span)):
+        if len(placed) + len(streams.detail(span)) <= most_slices:
+            placed += _shifted(streams.detail(span), span)
+            detailed += 1
+    if detailed < len(spans):
+        notes.append(f"units and ports are shown for {detailed:,} of {len(spans):,} NPU runs")
+    by_track = _by_track(placed)
+    order = sorted(by_track, key=lambda t: (_GROUPS.index(t.group), t.group == PORTS and t.name))
+    return Tracks({track: _in_a_row(by_track[track]) for track in order}, notes)
+
+
+def perfetto_trace(tracks: Tracks) -> bytes:
+    lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in _events(tracks))
+    head = f'"displayTimeUnit":"ns","metadata":{json.dumps({"notes": tracks.notes})}'
+    return f'{{"traceEvents":[\n{lines}\n],{head}}}\n'.encode()
+
+
+def _events(tracks: Tracks) -> Iterator[dict[str, Any]]:
+    """A group is a process and a track is a thread. Numbers keep them in order."""
+    for group in dict.fromkeys(track.group for track in tracks.slices):
+        pid = _GROUPS.index(group) + 1
+        yield {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": group}}
+    for tid, (track, slices) in enumerate(tracks.slices.items(), start=10):
+        where = {"pid": _GROUPS.index(track.group) + 1, "tid": tid}
+        yield {"ph": "M", **where, "name": "thread_name", "args": {"name": track.name}}
+        for name, start_ns, end_ns, size_bytes in slices:
+            times = {"ts": start_ns / 1e3, "dur": (end_ns - start_ns) / 1e3}
+            moved = {"args": {"bytes": round(size_bytes)}} if size_bytes else {}
+            yield {"ph": "X", **where, "name": name, **times, **moved}
+
+
+class _Streams:
+    """Each stream's slices, from its own start. Periodic jobs repeat them many times."""
+
+    def __init__(self, workloads: Sequence[Workload], npu_mhz: float, most_slices: int) -> None:
+        self._workloads = {workload.name: workload for workload in workloads}
+        self._cycle_ns, self._most_slices = 1e3 / npu_mhz, most_slices
+        self._layers: dict[tuple[str, int], Placed] = {}
+        self._details: dict[tuple[str, int], Placed] = {}
+
+    def layers(self, span: NpuSpan) -> Placed:
+        if (key := (span.task, id(span.timing))) not in self._layers:
+            steps = named_steps(span, self._workloads[span.task])
+            slices = (self._slice(name.name, step.start, step.end) for step, name in steps)
+            self._layers[key] = [(Track(NPU, "layers"), each) for each in _joined(slices, 0)]
+        return self._layers[key]
+
+    def detail(self, span: NpuSpan) -> Placed:
+        if (key := (span.task, id(span.timing))) not in self._details:
+            by_track = _by_track(self._activities(span))
+            length_ns = (span.end_ps - span.start_ps) / 1e3
+            gap_ns, count = length_ns / _FINEST_GAP, self._most_slices + 1
+            while count > self._most_slices and gap_ns <= length_ns:
+                by_track = {track: _joined(its, gap_ns) for track, its in by_track.items()}
+                gap_ns, count = 2 * gap_ns + 1, sum(map(len, by_track.values()))
+            self._details[key] = [(t, each) for t, its in by_track.items() for each in its]
+        return self._details[key]
+
+    def _activities(self, span: NpuSpan) -> Iterator[tuple[Track, Slice]]:
+        names = {
+            operation.offset: name.name
+            for step, name in named_steps(span, self._workloads[span.task])
+            for operation in step.operations
+        }
+        for each in span.timing.activities():
+            group = PORTS if each.offset is None else NPU
+            name = each.name if each.offset is None else names.get(each.offset, each.name)
+            yield Track(group, each.track), self._slice(name, each.start, each.end, each.size_bytes)
+
+    def _slice(self, name: str, start: float, end: float, size_bytes: float = 0) -> Slice:
+        return Slice(name, round(start * self._cycle_ns), round(end * self._cycle_ns), size_bytes)
+
+
+def _outline(
+    result: Result, streams: _Streams, most_slices: int
+) -> tuple[Placed, list[NpuSpan], list[str]]:
+    """Tasks, the CPU and layers; the NPU's runs among them; and where they were cut."""
+    placed: Placed = []
+    spans: list[NpuSpan] = []
+    timeline = result.timeline
+    # The report that a single inference prints afterwards would dwarf it.
+    end_ps = timeline.end_ps if result.jobs else timeline.work_end_ps or timeline.end_ps
+    for span in merge(timeline.cpu, timeline.npu, key=lambda span: span.start_ps):
+        if span.start_ps >= end_ps:
+            break
+        if len(placed) >= most_slices:
+            cut = f"the timeline is cut at {span.start_ps / 1e9:,.3f} of {end_ps / 1e9:,.3f} ms"
+            return placed, spans, [cut]
+        times = span.start_ps // 1000, span.end_ps // 1000
+        if isinstance(span, NpuSpan):
+            placed.append((Track(TASKS, span.task), Slice("on the NPU", *times)))
+            placed.append((Track(NPU, "command stream"), Slice(span.task, *times)))
+            placed += _shifted(streams.layers(span), span)
+            spans.append(span)
+        else:
+            placed.append((Track(TASKS, span.task), Slice(_doing(span.request), *times)))
+            placed.append((Track(HOST, "CPU"), Slice(span.task, *times)))
+    return placed, spans, []
+
+
+def _doing(request: Work | Busy | Print) -> str:
+    match request:
+        case Print():
+            return "printing"
+        case Busy(name=name):
+            return name
+        case Work(name=name, kind=kind):
+            return name or (kind.value if isinstance(kind, Routine) else kind)
+
+
+def _shifted(placed: Placed, span: NpuSpan) -> Iterator[tuple[Track, Slice]]:
+    by_ns = span.start_ps // 1000
+    for track, (name, start_ns, end_ns, size_bytes) in placed:
+        yield track, Slice(name, start_ns + by_ns, end_ns + by_ns, size_bytes)
+
+
+def _by_track(placed: Iterable[tuple[Track, Slice]]) -> dict[Track, list[Slice]]:
+    by_track = defaultdict(list)
+    for track, each in placed:
+        by_track[track].append(each)
+    return {track: sorted(its, key=lambda each: each.start_ns) for track, its in by_track.items()}
+
+
+def _joined(slices: Iterable[Slice], gap_ns: float) -> list[Slice]:
+    """Neighbours of one name become one slice, unless a longer gap parts them."""
+    joined: list[Slice] = []
+    for each in slices:
+        if joined and each.name == joined[-1].name and each.start_ns <= joined[-1].end_ns + gap_ns:
+            name, start_ns, end_ns, size_bytes = joined[-1]
+            joined[-1] = Slice(
+                name, start_ns, max(end_ns, each.end_ns), size_bytes + each.size_bytes
+            )
+        else:
+            joined.append(each)
+    return joined
+
+
+def _in_a_row(slices: list[Slice]) -> list[Slice]:
+    """A pipelined unit starts on one thing before it has finished the last; that is hidden."""
+    row: list[Slice] = []
+    for each in slices:
+        start_ns = max(each.start_ns, row[-1].end_ns if row else 0)
+        if each.end_ns > start_ns:
+            row.append(each._replace(start_ns=start_ns))
+    return row

@@ -1,0 +1,216 @@
+"""Which change would help most. What bounds the layers suggests changes, and each is simulated.
+
+A change is one step that a designer could take: one part twice as good, or the next size up.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from math import inf
+from typing import Any, NamedTuple
+
+from firmware_model.errors import NpusimError
+from firmware_model.hal import Area
+from npusim.arch.spec import NPUS, NpuSpec
+from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
+from npusim.config.platform_files import resolve_platform
+from npusim.program.operations import Kernel
+from npusim.result.records import Inference, Layer, Result
+from npusim.simulator.simulator import Simulator
+from npusim.timing.jobs import count_jobs
+from npusim.timing.stream_timing import MACS, OUTPUT_UNIT, WAITING, WEIGHT_DECODER
+from npusim.timing.system import rules_of
+
+WORTHWHILE_PERCENT = 1
+_CHEAP_BLOCK_JOBS = 2_500  # re-timed in about a tenth of the time that a run takes to start
+_BLOCK_JOBS_A_SPAN = 1  # what a stretch of CPU time in a schedule costs to simulate
+_FASTEST_CPU = "cortex-m85"
+
+
+@dataclass(frozen=True)
+class Change:
+    change: str
+    settings: Mapping[str, Any]  # for --set
+    gain_percent: float | None = None  # of the time, as simulated; None if it was not
+    time_ms: float | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Advice:
+    measure: str  # the time that the gains are of
+    changes: Sequence[Change]  # the largest gain first
+    is_thorough: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return {"measure": self.measure, "changes": [asdict(each) for each in self.changes]}
+
+
+class _Candidate(NamedTuple):
+    change: Change
+    promise_ms: float  # a guess at the gain, which only decides what to try first
+    recompiles: bool = False
+
+
+def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | None:
+    """Unless `thorough`, only the most promising re-timing is tried, and only if that is cheap."""
+    if any(not check.passed and check.name.endswith("firmware") for check in result.checks):
+        return None
+    layers = [layer for inference in _inferences(result) for layer in inference.layers]
+    least_ms = WORTHWHILE_PERCENT / 100 * sum(layer.time_ms for layer in layers)
+    candidates = [
+        each for each in _candidates(simulator, result, layers) if each.promise_ms > least_ms
+    ]
+    candidates.sort(key=lambda each: -each.promise_ms)
+    retimings = [each for each in candidates if not each.recompiles]
+    chosen = candidates if thorough else retimings[:1] if _is_cheap(result) else []
+    jobs = result.jobs
+    urgency = [job.worst_response_ms / (job.deadline_ms or inf) for job in jobs]
+    job = urgency.index(max(urgency)) if jobs else 0
+    changes = [
+        _tried(simulator, result, each.change, job) if each in chosen else each.change
+        for each in candidates
+    ]
+    changes.sort(key=lambda each: inf if each.gain_percent is None else -each.gain_percent)
+    measure = f"worst response of {jobs[job].name}" if jobs else "latency"
+    return Advice(measure, [*changes, *_off_the_host(result, layers, least_ms)], thorough)
+
+
+def _inferences(result: Result) -> list[Inference]:
+    return [job.alone for job in result.jobs] or [result]
+
+
+def _is_cheap(result: Result) -> bool:
+    timings = {id(span.timing): span.timing for span in result.timeline.npu}.values()
+    operations = (op for timing in timings for step in timing.steps for op in step.operations)
+    block_jobs = sum(count_jobs(each) for each in operations if isinstance(each, Kernel))
+    return block_jobs + _BLOCK_JOBS_A_SPAN * len(result.timeline.cpu) <= _CHEAP_BLOCK_JOBS
+
+
+def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Change:
+    try:
+        after = simulator.with_settings(change.settings).estimate()
+    except NpusimError as error:
+        return replace(change, note=str(error))
+    full = {use.memory for use in after.memory if not use.fits}
+    if newly_full := full - {use.memory for use in before.memory if not use.fits}:
+        return replace(change, note=f"it does not fit in {min(newly_full)}")
+    if failed := [c for c in after.checks if not c.passed and c.name.endswith("firmware")]:
+        return replace(change, note=failed[0].detail)
+    if after.notes != before.notes:  # such as that, without data, another path was timed
+        before = simulator.estimate()
+    before_ms, after_ms = (
+        each.jobs[job].worst_response_ms if each.jobs else each.latency_ms or 0
+        for each in (before, after)
+    )
+    gain_percent = round(100 * (1 - after_ms / before_ms), 2) if before_ms else 0
+    return replace(change, gain_percent=gain_percent, time_ms=after_ms)
+
+
+def _off_the_host(result: Result, layers: list[Layer], least_ms: float) -> Iterator[Change]:
+    """That takes another model, so there is only a bound on its gain."""
+    hosted = [layer for layer in layers if layer.unit == "cpu" and layer.time_ms > least_ms]
+    if hosted and result.platform.spec:
+        slowest = max(hosted, key=lambda layer: layer.time_ms)
+        change = f"move {slowest.operator} '{slowest.name.split(';')[0]}' off the host"
+        yield Change(change, {}, note=f"not simulated; saves at most {slowest.time_ms:.4g} ms")
+
+
+def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> Iterator[_Candidate]:
+    platform, spec = result.platform, result.platform.spec
+    bound_ms: defaultdict[str, float] = defaultdict(float)
+    for layer in layers:
+        bound_ms[layer.bound] += layer.time_ms
+    host_ms = sum(each.host.cycles for each in _inferences(result)) / platform.host_mhz / 1e3
+    if platform.cpu != _FASTEST_CPU:
+        yield _candidate(f"a {_FASTEST_CPU} as the host", host_ms / 4, cpu=_FASTEST_CPU)
+    is_source = all(
+        not (each.file.model and each.file.model.npu_operators) for each in simulator.workloads
+    )
+    if spec is None:
+        if platform.npus:
+            yield _candidate(f"add an {platform.npus[0]}", host_ms, True, npu=platform.npus[0])
+        return
+    yield _candidate("twice the host's clock", host_ms / 2, cpu_mhz=2 * platform.host_mhz)
+    for name in platform.memories:
+        yield from _faster_memory(platform, spec, name, layers, bound_ms)
+    rate = {"npu_timing.weights_per_cycle": 2 * rules_of(platform, spec).weights_per_cycle}
+    text = "a weight decoder twice as fast (hypothetical hardware)"
+    yield _candidate(text, bound_ms[WEIGHT_DECODER] / 2, **rate)
+    yield from _into_sram(platform, bound_ms, is_source)
+    if is_source and (larger := f"{spec.family}-{2 * spec.macs}") in NPUS:
+        computing_ms = bound_ms[MACS] + bound_ms[OUTPUT_UNIT]
+        settings = _with_npu(simulator, larger)
+        yield _Candidate(Change(f"the next NPU size, {larger}", settings), computing_ms / 2, True)
+
+
+def _candidate(text: str, promise_ms: float, recompiles: bool = False, **keys: Any) -> _Candidate:
+    settings = {f"platform.{key}": value for key, value in keys.items()}
+    return _Candidate(Change(text, settings), promise_ms, recompiles)
+
+
+def _faster_memory(
+    platform: Platform, spec: NpuSpec, name: str, layers: list[Layer], bound_ms: Mapping[str, float]
+) -> Iterator[_Candidate]:
+    """Of the time that it bounds, the part at its peak rate needs bandwidth, and the rest waits."""
+    memory = platform.memories[name]
+
+    def changed(text: str, promise_ms: float, values: Mapping[str, float]) -> Iterator[_Candidate]:
+        if keys := {f"memories.{name}.{key}": value for key, value in values.items() if value}:
+            yield _candidate(text, promise_ms, **keys)
+
+    width_bytes = memory.bytes_per_cycle or spec.beat_bytes
+    port_mb_s = spec.beat_bytes * platform.npu_mhz
+    own_mb_s = width_bytes * (memory.clock_mhz or platform.npu_mhz)
+    period = memory.pulse_on_cycles + memory.pulse_off_cycles
+    cap_mb_s = (
+        port_mb_s * memory.bandwidth_cap_beats / period if memory.bandwidth_cap_beats else inf
+    )
+    peak_mb_s = spec.ports[memory.port] * min(port_mb_s, own_mb_s, cap_mb_s)
+    moved_bytes = sum(layer.memory_bytes.get(name, 0) for layer in layers if layer.bound == name)
+    left_mb_s = max(peak_mb_s - memory.other_traffic_mb_s, 0.01 * peak_mb_s)
+    moving_ms = min(bound_ms[name], moved_bytes / left_mb_s / 1e3)
+    wider = {
+        "bytes_per_cycle": 2 * width_bytes * (own_mb_s < port_mb_s),
+        "bandwidth_cap_beats": 2 * memory.bandwidth_cap_beats * (cap_mb_s < port_mb_s),
+    }
+    yield from changed(f"twice the bandwidth of {name}", moving_ms / 2, wider)
+    if memory.other_traffic_mb_s:
+        freed_ms = moving_ms * (1 - left_mb_s / peak_mb_s)
+        quiet = {f"memories.{name}.other_traffic_mb_s": 0}
+        yield _candidate(f"no other traffic on {name}", freed_ms, **quiet)
+    sooner = {
+        "read_latency_cycles": memory.read_latency_cycles / 2,
+        "write_latency_cycles": memory.write_latency_cycles / 2,
+    }
+    waiting_ms = bound_ms[WAITING] * (name == platform.memory_of(Area.ARENA))
+    yield from changed(
+        f"half the latency of {name}", (bound_ms[name] - moving_ms + waiting_ms) / 2, sooner
+    )
+
+
+def _into_sram(
+    platform: Platform, bound_ms: Mapping[str, float], is_source: bool
+) -> Iterator[_Candidate]:
+    """A model that is not compiled yet is compiled for its new place."""
+    sram = platform.memory_of(Area.FAST_SCRATCH)
+    weights, arena = platform.memory_of(Area.CONSTANTS), platform.memory_of(Area.ARENA)
+    if arena != sram:
+        recompiled = is_source and platform.memory_mode == DEDICATED_SRAM and not platform.arena_in
+        keys = {"memory_mode": SHARED_SRAM} if recompiled else {"arena_in": sram}
+        yield _candidate(f"the arena in {sram}", bound_ms[arena] / 2, is_source, **keys)
+    if weights != sram:
+        recompiled = is_source and arena == sram and not platform.weights_in
+        keys = {"memory_mode": SRAM_ONLY} if recompiled else {"weights_in": sram}
+        # No more promising than a faster memory, as it often does not fit.
+        yield _candidate(f"the weights in {sram}", bound_ms[weights] / 3, is_source, **keys)
+
+
+def _with_npu(simulator: Simulator, npu: str) -> dict[str, Any]:
+    """A preset may give a larger NPU a faster clock and other memories; those are held."""
+    now, then = simulator.platform, resolve_platform({**simulator.scenario.platform, "npu": npu})
+    held = {"npu_mhz": now.npu_mhz} if now.npu_mhz != then.npu_mhz else {}
+    for name, memory in now.memories.items():
+        others = dict(then.memories.get(name, ()))
+        held |= {f"memories.{name}.{key}": own for key, own in memory if own != others.get(key)}
+    return {f"platform.{key}": value for key, value in {"npu": npu, **held}.items()}
