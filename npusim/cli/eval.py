@@ -1,0 +1,69 @@
+"""`npusim eval`"""
+
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from firmware_model.errors import BadInput
+from npusim.cli import options
+from npusim.cli.sweep import CsvOption, JobsOption, SchedulerOption
+
+
+def command(
+    target: options.TargetArgument,
+    dataset: Annotated[
+        Path, Argument(metavar="DATASET", help="A folder of inputs, an .npz or a stacked .npy.")
+    ],
+    platform: options.PlatformOption = None,
+    npu: options.NpuOption = None,
+    memory_mode: options.MemoryModeOption = None,
+    assignments: options.SetOption = None,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows of NAME,LABEL, or a label for each sample.")
+    ] = None,
+    classes: Annotated[
+        Path | None, Option(metavar="FILE", help="The classes' names, in the model's order.")
+    ] = None,
+    json_path: options.JsonOption = None,
+    csv_path: CsvOption = None,
+    output_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Write outputN.npy and samples.csv.")
+    ] = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
+    from npusim.report.console import terminal
+    from npusim.report.evaluation import print_evaluation, write_evaluation
+    from npusim.report.sweep_progress import progress_bar
+    from npusim.studies.engines import open_engine
+    from npusim.studies.evaluate.run import Answer, load_model, open_evaluation
+    from npusim.workload.target import Target
+
+    if json_path == csv_path == options.STANDARD_STREAM:
+        raise BadInput("--json and --csv cannot both go to standard output")
+    if output_dir and output_dir.resolve() == dataset.resolve():
+        raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
+    chosen = Target.of(target).with_settings(
+        options.settings_of(platform, npu, memory_mode, assignments)
+    )
+    chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
+    own_files = list(filter(None, [target, json_path, csv_path, output_dir]))
+    with (
+        open_engine(jobs, scheduler) as engine,
+        open_evaluation(load_model(chosen, engine), dataset, labels, classes, own_files) as study,
+    ):
+
+        def answers() -> Generator[Answer, None, None]:
+            with progress_bar() as progress:
+                for done, answer in enumerate(study.answers(engine), 1):
+                    progress("samples", done, study.dataset.count)
+                    yield answer
+
+        with closing(answers()) as each:
+            document = write_evaluation(study, each, json_path, csv_path, output_dir)
+    if options.STANDARD_STREAM not in (json_path, csv_path):
+        print_evaluation(terminal(), document)

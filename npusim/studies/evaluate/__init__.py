@@ -1,0 +1,1 @@
+"""Run a data set through the bit-exact path, and score it against its labels."""

@@ -1,0 +1,41 @@
+"""A data set: samples in a fixed order, read one at a time."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+
+class File(NamedTuple):
+    data: bytes
+    suffix: str
+
+
+# A part for each input tensor, or one file that feeds them all.
+Sample: TypeAlias = Sequence[File | NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Labels:
+    values: Sequence[str]  # for each sample, a class's number or name
+    source: str
+
+
+@dataclass(frozen=True)
+class Dataset:
+    count: int
+    samples: Callable[[], Iterator[Sample]]
+    names: Sequence[str] = ()  # without them, samples are numbered from 0
+    labels: Labels | None = None
+    folders: Labels | None = None  # each sample's subfolder, which may be its class
+
+    def name(self, number: int) -> str:
+        return self.names[number] if self.names else str(number)
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A key that sorts img2 before img10, alike on every system."""
+    pieces = re.split("([0-9]{1,18})", name.lower())
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], name

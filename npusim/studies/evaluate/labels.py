@@ -1,0 +1,160 @@
+"""Labels as users keep them: in an array, a list, or a table of samples' names."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from numpy.typing import NDArray
+
+from firmware_model.errors import BadInput
+from npusim.config.limits import Limits
+from npusim.files import decode_text, read_bytes
+from npusim.studies.evaluate.dataset import Dataset, Labels
+from npusim.workload.containers.kinds import NPY_MAGIC
+from npusim.workload.containers.numpy_files import read_npy
+from npusim.workload.loader import blaming
+
+_Row = list[str]
+_NUMBER = re.compile(r"[-+]?[0-9]{1,18}([.,][0-9]{0,30})?(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
+_LABEL_HEADER = re.compile(
+    r"((true|class)[ _]?)?(labels?|class(es)?|target|category|y|ground[ _]?truth)([ _]?(id|index))?"
+)
+
+
+def number_in(label: str) -> float | None:
+    return float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else None
+
+
+def array_labels(array: NDArray[Any], source: str) -> Labels:
+    """Class numbers, names, or one-hot rows."""
+    if array.ndim == 2 and min(array.shape) > 1 and array.dtype.kind in "biuf":
+        if ((array == array.max(1, keepdims=True)).sum(1) != 1).any():
+            raise BadInput(f"{source}: a row has no single highest class; give one for each sample")
+        array = array.argmax(1)
+    if array.dtype.kind not in "biufSU" or array.size != max(array.shape, default=1):
+        raise BadInput(f"{source}: {array.dtype} {list(array.shape)} is not a list of labels")
+    if array.dtype.kind == "b":
+        array = array.astype(int)
+    texts: dict[Any, str] = {}  # so that a class's samples share one string
+    values = array.ravel().tolist()
+    for value in set(values):
+        texts[value] = decode_text(value, source) if isinstance(value, bytes) else str(value)
+    return Labels([texts.get(value, "nan") for value in values], source)
+
+
+def read_labels(path: Path, dataset: Dataset, limits: Limits) -> Labels:
+    data = read_bytes(path, limits.file_bytes)
+    if data.startswith(NPY_MAGIC):
+        with blaming(path):
+            array = read_npy(data)
+        return array_labels(array, str(path))
+    text = decode_text(data, path)
+    with blaming(path):
+        rows = _rows(text)
+        return Labels(_by_name(rows, dataset) or _in_order(rows, dataset.count), str(path))
+
+
+def read_classes(path: Path, limits: Limits) -> list[str]:
+    """A name on each line, in the order of the model's scores."""
+    lines = decode_text(read_bytes(path, limits.file_bytes), path).splitlines()
+    return [line.strip().strip('"') for line in lines if line.strip()]
+
+
+def _rows(text: str) -> list[_Row]:
+    lines = [line for line in text.splitlines() if line.strip()]
+    # The data is at the end, below any title. Commas come late, as they can be decimal marks.
+    last = [re.sub('"[^"]*"', "", line) for line in lines[-20:]]
+    common = [mark for mark in "\t;|," if 2 * sum(mark in line for line in last) > len(last)]
+    try:
+        if common:
+            rows = list(csv.reader(lines, delimiter=common[0], skipinitialspace=True))
+        else:  # a name, which may have spaces in it, and then perhaps a number
+            words = (line.strip().rsplit(None, 1) for line in lines)
+            numbered = 2 * sum(number_in(line.split()[-1]) is not None for line in lines) > len(
+                lines
+            )
+            rows = list(words) if numbered else [[line] for line in lines]
+            rows = [lines[0].split()] if numbered and len(lines) == 1 else rows
+    except csv.Error as error:
+        raise BadInput(f"not a table of labels: {error}") from None
+    cleaned = ([cell.strip().strip("\"'[]").strip() for cell in row] for row in rows)
+    return [row for row in cleaned if any(row)]
+
+
+def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
+    """For a table in which one column names the samples. Rows for other samples are left."""
+    widths = Counter(sum(map(bool, row)) for row in rows)
+    if len(rows) < min(2, dataset.count) or not rows or 2 * widths[1] > len(rows):
+        return None
+    samples = _spellings(dataset)
+    width = max(map(len, rows))
+    table = [row + [""] * (width - len(row)) for row in rows[:]] if width <= 256 else []
+    matches = [[_sample_in(cell, samples) for cell in cells] for cells in zip(*table, strict=True)]
+    named = max(matches, key=lambda column: len(set(column) - {None}), default=[])
+    data = [(n, row) for n, row in zip(named, table, strict=True) if n is not None]
+    if not data:
+        return None
+    header = table[: table.index(data[0][1])]
+    filled = [n for n in range(width) if any(row[n] for _, row in data)]
+    column = _label_column(header, [n for n in filled if n != matches.index(named)])
+    labels: dict[int, str] = {}
+    for number, row in data:
+        if row[column] and labels.setdefault(number, row[column]) != row[column]:
+            both = f"{labels[number]} and {row[column]}"
+            raise BadInput(f"gives sample {dataset.name(number)} two labels, {both}")
+    if missing := [number for number in range(dataset.count) if number not in labels]:
+        more = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
+        raise BadInput(f"has no label for sample {dataset.name(missing[0])}{more}")
+    return [labels[number] for number in range(dataset.count)]
+
+
+def _spellings(dataset: Dataset) -> dict[str, int | None]:
+    """A sample goes by its path, its file's name or its stem, where no other shares that."""
+    samples: dict[str, int | None] = {}
+    for number in range(dataset.count):
+        path = PurePosixPath(dataset.name(number).lower())
+        for spelling in {str(path), path.name, path.stem, str(path.parent / path.stem)}:
+            samples[spelling] = None if spelling in samples else number
+    return samples | {dataset.name(number): number for number in range(dataset.count)}
+
+
+def _sample_in(cell: str, samples: dict[str, int | None]) -> int | None:
+    """The folders above the data set may be written too."""
+    parts = cell.replace("\\", "/").split("/")[-16:]
+    paths = ("/".join(parts[first:]) for first in range(len(parts)))
+    spellings = (each for path in paths for each in (path, path.lower()))
+    return next((samples[each] for each in spellings if each in samples), None)
+
+
+def _label_column(above: Sequence[_Row], columns: list[int]) -> int:
+    if len(columns) == 1:
+        return columns[0]
+    for row in above:
+        if headed := [n for n in columns if _LABEL_HEADER.fullmatch(row[n].lower())]:
+            return headed[0]
+    raise BadInput("cannot tell which column holds the labels; head it 'label'")
+
+
+def _in_order(rows: list[_Row], count: int) -> list[str]:
+    """For labels alone, down a column or along a row."""
+    cells = [[cell for cell in row if cell] for row in rows]
+    if cells and len(cells[-1]) == count > 1 and len(cells) < count:
+        return cells[-1]
+    if any(len(row) > 1 for row in cells[-count:] if number_in(row[0]) is None or len(cells) > 1):
+        raise BadInput(
+            "its rows name none of the samples; write rows of NAME,LABEL, or only labels"
+        )
+    labels = [cell for row in cells for cell in (row if len(cells) == 1 else row[:1])]
+    uses, titles = Counter(labels), 0
+    are_numbers = bool(labels) and number_in(labels[-1]) is not None
+    for label in labels:  # a header, and any title above it, is no number and is not repeated
+        if number_in(label) is not None or uses[label] > 1:
+            break
+        titles += 1
+    if not are_numbers:  # a rare class looks the same, so the header must say what it is
+        headers = [n for n in range(titles) if _LABEL_HEADER.fullmatch(labels[n].lower())]
+        titles = headers[-1] + 1 if headers else 0
+    return labels[titles:]
