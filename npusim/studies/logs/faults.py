@@ -47,6 +47,7 @@ def _fault(
         log.draft.faults.append(Fault(kind, log.line, match[0].strip(), fields))
         if kind in (FaultKind.CONFIG_MISMATCH, FaultKind.ARCH_MISMATCH):
             npu.note_mismatch(log, fields)
+        npu.note_device_file(log, match.string)
 
     # ExecuTorch prints its measurements before it looks at the status.
     follows_results = is_last and dialect == "executorch" and kind is FaultKind.INVOKE_FAILED

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from firmware_model.driver.registers import PRODUCTS
+from firmware_model.driver.registers import PRODUCTS, U85
 from npusim.studies.logs.records import LoggedNpu
 from npusim.studies.logs.state import END, NUMBER, RESULTS, Log, Match, integers, rule
 
@@ -36,6 +36,15 @@ def _updated(npu: LoggedNpu, match: Match) -> LoggedNpu:
     for field, value in match.groupdict().items():
         npu = _with(npu, field, value) if value else npu
     return npu
+
+
+def note_device_file(log: Log, line: str) -> None:
+    """An error names the driver's source file, of which there is one for U85."""
+    u85 = PRODUCTS[U85].name
+    if "ethosu_device_u85." in line:
+        log.npu = replace(log.npu, product=u85)
+    elif "ethosu_device_u55_u65." in line and not log.npu.product:
+        log.npu = replace(log.npu, ruled_out=(u85,))
 
 
 def note_mismatch(log: Log, fields: Mapping[str, int | str]) -> None:

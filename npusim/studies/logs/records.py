@@ -68,6 +68,7 @@ class LoggedNpu:
     product: str | None = None  # such as "ethos-u55"
     macs: int | None = None  # per cycle, such as 128; the driver prints its log2
     architecture: tuple[int, ...] | None = None  # major, minor, patch
+    ruled_out: tuple[str, ...] = ()  # products that it is known not to be
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,14 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from firmware_model.errors import BadInput
 from npusim.studies.logs.reader import Reader, read_log
 from npusim.studies.logs.records import LoggedInference
+
+if TYPE_CHECKING:
+    from serial import Serial
 
 _CHUNK_BYTES = 1 << 18
 _POLL_SECONDS = 0.05
@@ -32,37 +36,33 @@ def read_stdin() -> Iterator[LoggedInference]:
 
 
 def read_serial(
-    port: str, *, baud: int = 115_200, inferences: int | None = None, idle_seconds: float = 10.0
+    port: str, *, baud: int = 115_200, idle_seconds: float = 10.0
 ) -> Iterator[LoggedInference]:
-    """Listen until there are that many `inferences`, or the port is silent or unplugged.
+    """Open the port now, and listen until it is silent or unplugged, or until Ctrl-C.
 
     `port` is a device, such as /dev/ttyACM0 or COM3. Nothing is written to it.
     """
-    if baud <= 0 or not idle_seconds > 0 or (inferences is not None and inferences <= 0):
-        raise BadInput(f"{port}: the baud rate, idle time and inferences must be more than 0")
-    for number, inference in enumerate(_listen(port, baud, idle_seconds), 1):
-        yield inference
-        if number == inferences:
-            return
-
-
-def _listen(port: str, baud: int, idle_seconds: float) -> Iterator[LoggedInference]:
     import serial
 
+    if baud <= 0 or not idle_seconds > 0:
+        raise BadInput(f"{port}: the baud rate and the idle time must be more than 0")
     try:
-        device = serial.Serial(port, baud, timeout=_POLL_SECONDS)
+        return _listen(serial.Serial(port, baud, timeout=_POLL_SECONDS), idle_seconds)
     except (OSError, ValueError, OverflowError) as error:
         number = getattr(error, "errno", None)
         reason = os.strerror(number) if number else error
         raise BadInput(f"{port}: cannot be opened as a serial port: {reason}") from None
+
+
+def _listen(device: "Serial", idle_seconds: float) -> Iterator[LoggedInference]:
     reader = Reader()
     with device:
         heard = understood = time.monotonic()
         while True:
             try:
                 chunk = device.read(device.in_waiting or 1)
-            except OSError:
-                break  # unplugged, which ends the log
+            except (OSError, KeyboardInterrupt):
+                break  # unplugged or stopped, which ends the log
             now, lines = time.monotonic(), reader.lines_understood
             heard = now if chunk else heard
             yield from reader.feed(chunk)

@@ -1,0 +1,153 @@
+"""`npusim crosscheck`"""
+
+import re
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from firmware_model.errors import BadInput
+from npusim.cli import options
+
+if TYPE_CHECKING:
+    from npusim.studies.crosscheck.counters import Tolerance
+    from npusim.studies.crosscheck.summary import Summary
+    from npusim.studies.crosscheck.twin import Twin
+    from npusim.studies.logs import LoggedInference
+
+_WINDOWS_PORT = re.compile(r"(\\\\\.\\)?COM\d+\\?", re.IGNORECASE)
+_MODEL_SUFFIXES = (".tflite", ".pte", ".tosa", ".npz", ".toml")
+_JSON_IN_MEMORY_BYTES = 1 << 20
+_MOST = 10**12
+
+
+def command(
+    log: Annotated[
+        Path,
+        Argument(
+            metavar="LOG", help="A file, - for standard input, or a serial port.", readable=False
+        ),
+    ],
+    target: Annotated[
+        Path | None,
+        Argument(metavar="[TARGET]", help="A scenario (.toml) or a model.", readable=False),
+    ] = None,
+    platform: options.PlatformOption = None,
+    npu: options.NpuOption = None,
+    memory_mode: options.MemoryModeOption = None,
+    assignments: options.SetOption = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option(
+            "--input",
+            metavar="X",
+            help="For each input, as for run. Further sets are for further inferences, in turn.",
+        ),
+    ] = None,
+    expected: Annotated[
+        list[str] | None, Option(metavar="FILE", help="For each output: what you expect of it.")
+    ] = None,
+    keep_state: Annotated[
+        bool, Option("--keep-state", help="Do not reset the model's state between inferences.")
+    ] = False,
+    tolerance_percent: Annotated[
+        float | None,
+        Option(metavar="X", help="For NPU cycles. By default, the estimate's worst error."),
+    ] = None,
+    tolerance_cycles: Annotated[
+        int, Option(metavar="N", min=0, max=_MOST, help="Allowed on top of that.")
+    ] = 1000,
+    beat_tolerance_percent: Annotated[float, Option(metavar="X", help="For data beats.")] = 1,
+    inferences: Annotated[
+        int | None, Option(metavar="N", min=1, max=_MOST, help="Stop after this many.")
+    ] = None,
+    baud: Annotated[int, Option(metavar="N", help="Of a serial port.")] = 115_200,
+    idle_seconds: Annotated[
+        float, Option(metavar="X", help="Stop when a serial port is silent for this long.")
+    ] = 10,
+    json_path: options.JsonOption = None,
+) -> None:
+    """Hold a board's log against the simulation, and say why they differ."""
+    if not all(0 <= (each or 0) <= _MOST for each in (tolerance_percent, beat_tolerance_percent)):
+        raise BadInput("a tolerance must be a percentage from 0, such as 5")
+    settings = options.settings_of(platform, npu, memory_mode, assignments)
+    settings |= {"jobs.0.input": inputs or None, "jobs.0.expected": expected or None}
+    if target is None and (keep_state or any(each is not None for each in settings.values())):
+        raise BadInput("these options are for a simulation; give a model or scenario after the log")
+    if json_path and json_path.is_file() and log.is_file() and json_path.samefile(log):
+        raise BadInput(f"{json_path}: --json would overwrite the log; name another file")
+    logged = _read(log, baud, idle_seconds)
+
+    from npusim.studies.crosscheck.counters import Tolerance
+
+    tolerance = Tolerance(tolerance_percent, tolerance_cycles, beat_tolerance_percent)
+    twins = _twins(target, settings, keep_state)
+    passed = _crosscheck(logged, twins, tolerance, json_path, inferences)
+    raise typer.Exit(0 if passed else 1)
+
+
+def _read(log: Path, baud: int, idle_seconds: float) -> "Iterator[LoggedInference]":
+    from npusim.studies.logs import read_file, read_serial, read_stdin
+
+    if log == options.STANDARD_STREAM:
+        return read_stdin()
+    if _WINDOWS_PORT.fullmatch(str(log)) or log.is_char_device():
+        inferences = read_serial(str(log), baud=baud, idle_seconds=idle_seconds)
+        ending = f"Ctrl-C, or {idle_seconds:g} s of silence"
+        print(f"Listening at {baud} baud until {ending}.", file=sys.stderr, flush=True)
+        return inferences
+    if not log.exists():
+        raise BadInput(f"no such file or serial port: {log}")
+    if log.suffix.lower() in _MODEL_SUFFIXES:
+        raise BadInput(f"{log}: not a log; write npusim crosscheck LOG TARGET, the log first")
+    return read_file(log)
+
+
+def _twins(target: Path | None, settings: dict[str, Any], keep_state: bool) -> "list[Twin]":
+    from npusim.simulator.simulator import Simulator
+    from npusim.studies.crosscheck.twin import twins_of
+
+    return twins_of(Simulator(target, settings=settings), keep_state=keep_state) if target else []
+
+
+def _crosscheck(
+    logged: "Iterator[LoggedInference]",
+    twins: "list[Twin]",
+    tolerance: "Tolerance",
+    json_path: Path | None,
+    most: int | None,
+) -> bool:
+    from tempfile import SpooledTemporaryFile
+
+    from npusim.report.console import terminal
+    from npusim.report.crosscheck import inference_json, print_crosscheck
+    from npusim.studies.crosscheck.study import Crosscheck
+    from npusim.studies.crosscheck.summary import Summary
+
+    study, summary = Crosscheck(twins, tolerance), Summary()
+    with SpooledTemporaryFile(_JSON_IN_MEMORY_BYTES) as rows:
+        for found in map(study.judge, islice(logged, most)):
+            summary.add(found)
+            if json_path:
+                rows.write(inference_json(found))
+        summary.finish(twins, most)
+        if json_path:
+            _write_json(json_path, summary, rows)
+    if json_path != options.STANDARD_STREAM:
+        print_crosscheck(terminal(), summary, twins)
+    return summary.passed
+
+
+def _write_json(path: Path, summary: "Summary", rows: IO[bytes]) -> None:
+    from npusim.files import replacing
+    from npusim.report.crosscheck import write_json
+
+    if path == options.STANDARD_STREAM:
+        write_json(sys.stdout.buffer, summary, rows)
+        return
+    with replacing(path) as partial, partial.open("wb") as file:
+        write_json(file, summary, rows)

@@ -1,0 +1,161 @@
+"""The tables and the JSON of `npusim crosscheck`."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import IO, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from npusim.report.console import checks_table, plain, shortened, show, table
+from npusim.result.records import SCHEMA
+from npusim.studies.crosscheck.records import Comparison, Figure, counted, crc_text
+from npusim.studies.crosscheck.summary import Summary
+from npusim.studies.crosscheck.twin import Twin
+
+_MOST_FIGURES = 40
+_CRCS_SHOWN = 3
+_QUIET_CHECKS = ("complete", "capture", "firmware")  # worth a row only if they fail
+
+
+def print_crosscheck(console: Console, summary: Summary, twins: Sequence[Twin]) -> None:
+    """The details come first, so that the diagnosis is what stays on the screen."""
+    failing = [found for found in summary.listed if not found.passed]
+    detailed = (failing or summary.listed)[:1]
+    if summary.count > 1:
+        show(console, _inferences(summary))
+    show(console, *(_figures(found, bool(twins)) for found in detailed))
+    show(console, table("Summary", (), _facts(summary, twins, detailed)))
+    checks = (c for c in summary.checks if not c.passed or c.name not in _QUIET_CHECKS)
+    show(console, checks_table(checks))
+    if summary.findings or summary.ruled_out:
+        console.print("Diagnosis", style="bold")
+    for finding, (found, count) in summary.findings.items():
+        others = f" and {count - 1:,} more" * (count > 1)
+        where = f" (inference {found.number:,}{others})" * (summary.count > 1)
+        prose, *commands = plain(finding.detail).split("\n")
+        console.print(Text.assemble((finding.cause, "bold"), f"{where}: {prose}"))
+        for command in commands:
+            console.out(f"    {command}")  # never wrapped, so that it can be pasted
+        console.print()
+    if summary.ruled_out:
+        console.print(f"Unexplained outputs. Ruled out: {'; '.join(summary.ruled_out)}.\n")
+
+
+def _verdict(passed: bool | None) -> Text:
+    if passed is None:
+        return Text("not judged", style="dim")
+    return Text("pass", style="green") if passed else Text("FAIL", style="bold red")
+
+
+def _number(value: int | str | None) -> str:
+    return f"{value:,}" if isinstance(value, int) else value or ""
+
+
+def _inferences(summary: Summary) -> Table:
+    rows = []
+    for found in summary.listed:
+        logged = found.logged
+        crcs = [crc_text(tensor.crc32) or "-" for tensor in logged.outputs[:_CRCS_SHOWN]]
+        failures = ", ".join(check.name for check in found.checks if not check.passed)
+        rows.append(
+            (
+                _number(found.number),
+                _number(logged.line),
+                shortened(logged.job or "", 16),
+                " ".join(crcs) + " ..." * (len(logged.outputs) > _CRCS_SHOWN),
+                _number(logged.npu_active_cycles),
+                _verdict(found.passed if failures or found.has_evidence else None)
+                + Text(f": {failures}" * bool(failures)),
+            )
+        )
+    title = "Inferences"
+    if len(rows) < summary.count:
+        title += f" ({len(rows)} of {summary.count:,}; --json has them all)"
+    return table(title, ("number>", "line>", "job", "crc32", "NPU active>", "result"), rows)
+
+
+def _figures(found: Comparison, is_compared: bool) -> Table:
+    title, figures = f"Inference {found.number:,}, from line {found.logged.line:,}", found.figures
+    if len(figures) > _MOST_FIGURES:
+        title += f" ({_MOST_FIGURES} of {len(figures):,} figures; --json has them all)"
+        figures = sorted(figures, key=lambda figure: figure.passed is not False)[:_MOST_FIGURES]
+    if not is_compared:
+        return table(title, ("figure", "board>"), ((f.name, _number(f.board)) for f in figures))
+    headers = "figure", "board>", "simulated>", "gap>", "allowed>", "result"
+    return table(title, headers, map(_figure_row, figures))
+
+
+def _figure_row(figure: Figure) -> tuple[object, ...]:
+    board, ours = figure.board, figure.simulated
+    gap = f"{board - ours:+,}" if isinstance(board, int) and isinstance(ours, int) else ""
+    numbers = _number(board), _number(ours), gap, _number(figure.allowed)
+    return figure.name, *numbers, _verdict(figure.passed)
+
+
+def _facts(
+    summary: Summary, twins: Sequence[Twin], detailed: Sequence[Comparison]
+) -> Iterator[tuple[str, str]]:
+    if dialects := dict.fromkeys(found.logged.dialect for found in summary.listed):
+        failed = f", {summary.failed:,} failing" * bool(summary.failed)
+        yield "log", f"{', '.join(dialects)}: {counted(summary.count, 'inference')}{failed}"
+    for found in detailed:
+        npu = found.logged.npu
+        if parts := [part for part in (npu.product, npu.macs and f"{npu.macs} MACs") if part]:
+            yield "board", ", ".join(parts)
+    if twins:
+        platform = twins[0].simulator.platform
+        npu_text = f"{platform.npu}, {platform.memory_mode}" if platform.spec else "no NPU"
+        yield "platform", f"{platform.name}: {npu_text}"
+    for twin in twins:
+        state = "kept" if twin.keeps_state else "reset"
+        remarks = ", compiled here" * twin.is_compiled_here
+        remarks += f"; its state is {state} between inferences" * twin.has_state
+        yield "model", twin.workload.name + remarks
+    yield from (("input", found.input_note) for found in detailed if found.input_note)
+    yield from (("note", note) for note in summary.notes)
+    if not twins and summary.count:
+        yield "note", "the log was only read; give a model or scenario to compare it with"
+
+
+def inference_json(found: Comparison) -> bytes:
+    """One element of `inferences`, with the separator that goes before it."""
+    logged = found.logged
+    document = {
+        "line": logged.line,
+        "dialect": logged.dialect,
+        "job": logged.job,
+        "crc32": [crc_text(tensor.crc32) for tensor in logged.outputs],
+        "npu_active_cycles": logged.npu_active_cycles,
+        "npu_total_cycles": logged.npu_total_cycles,
+        "pmu": dict(logged.pmu),
+        "cpu_cycles": logged.cpu_cycles,
+        "arena_bytes": logged.arena_bytes,
+        "input": found.input_note,
+        "figures": [vars(figure) for figure in found.figures],
+        "failed_checks": [check.name for check in found.checks if not check.passed],
+        "causes": [finding.cause for finding in found.findings],
+    }
+    return f"{',' * (found.number > 1)}\n    {json.dumps(document)}".encode()
+
+
+def write_json(out: IO[bytes], summary: Summary, inferences: IO[bytes]) -> None:
+    """`inferences` holds what `inference_json` gave, which can be more than fits in memory."""
+    document: dict[str, Any] = {
+        "schema": SCHEMA,
+        "checks": [asdict(check) for check in summary.checks],
+        "diagnosis": [
+            {**vars(finding), "first_inference": found.number, "count": count}
+            for finding, (found, count) in summary.findings.items()
+        ],
+        "ruled_out": list(summary.ruled_out),
+        "notes": list(summary.notes),
+        "inferences": [],
+    }
+    out.write(json.dumps(document, indent=2).removesuffix("]\n}").encode())
+    inferences.seek(0)
+    shutil.copyfileobj(inferences, out)
+    out.write(b"\n  ]\n}\n")

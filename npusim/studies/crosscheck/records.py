@@ -1,0 +1,97 @@
+"""What a cross-check finds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from npusim.result.records import Check
+from npusim.studies.logs import LoggedInference
+
+
+class Cause(StrEnum):
+    """Scripts rely on these names."""
+
+    # A replay gives the board's outputs.
+    ZERO_INPUT = "zero-input"
+    UINT8_INPUT = "uint8-input"
+    CHANNEL_ORDER = "channel-order"
+    LAYOUT = "layout"
+    STALE_INPUT = "stale-input"
+    STALE_OUTPUT = "stale-output"
+    STATE_NOT_RESET = "state-not-reset"
+    STATE_RESET = "state-reset"
+    DIFFERENT_INPUT = "different-input"
+    LITERT_ROUNDING = "litert-rounding"
+    # The log says so.
+    WRONG_EXPECTED = "wrong-expected"
+    WRONG_MODEL = "wrong-model"
+    WRONG_NPU = "wrong-npu"
+    BUS_ERROR = "bus-error"
+    PARSE_ERROR = "parse-error"
+    WEIGHT_DECODER_FAULT = "weight-decoder-fault"
+    ECC_FAULT = "ecc-fault"
+    BRANCH_FAULT = "branch-fault"
+    NPU_STOPPED = "npu-stopped"
+    TIMEOUT = "timeout"
+    BAD_PAYLOAD = "bad-payload"
+    MISALIGNED = "misaligned"
+    FAST_MEMORY = "fast-memory"
+    DRIVER_INIT = "driver-init"
+    ARENA_TOO_SMALL = "arena-too-small"
+    MISSING_OPERATOR = "missing-operator"
+    INVALID_MODEL = "invalid-model"
+    BUFFER_MISMATCH = "buffer-mismatch"
+    OPERATOR_FAILED = "operator-failed"
+    DAMAGED_CAPTURE = "damaged-capture"
+    # The counters say so.
+    DIFFERENT_BINARY = "different-binary"
+    MEMORY_PLACEMENT = "memory-placement"
+    SLOWER_MEMORY = "slower-memory"
+    FASTER_MEMORY = "faster-memory"
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    detail: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One quantity, from the log and from the simulation."""
+
+    name: str
+    board: int | str
+    simulated: int | str | None = None
+    passed: bool | None = None  # None if it is only shown
+    allowed: int | None = None  # how far apart the two may be
+
+
+@dataclass
+class Comparison:
+    """All that was found about one inference."""
+
+    number: int  # from 1
+    logged: LoggedInference
+    input_note: str | None = None
+    figures: list[Figure] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    ruled_out: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
+    has_evidence: bool = False  # an output or a count of the NPU, which can be judged
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def judge(self, name: str, problem: str | None, otherwise: str) -> None:
+        self.checks.append(Check(name, not problem, problem or otherwise))
+
+
+def crc_text(crc32: int | None) -> str | None:
+    return None if crc32 is None else f"{crc32:08x}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

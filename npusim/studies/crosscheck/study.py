@@ -1,0 +1,265 @@
+"""Judge a log's inferences one at a time, so that a log of any length takes the same memory."""
+
+import zlib
+from array import array
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import TypeVar, cast
+
+from firmware_model.errors import FirmwareFailure
+from npusim.arch.spec import U85
+from npusim.result.checks import expected_check
+from npusim.studies.crosscheck import expected, tensors
+from npusim.studies.crosscheck.counters import Tolerance, has_counts, judge_counts, shown_figures
+from npusim.studies.crosscheck.errors import decode_errors, fitting
+from npusim.studies.crosscheck.records import Cause, Comparison, Figure, Finding, crc_text
+from npusim.studies.crosscheck.replays import Seen, explain
+from npusim.studies.crosscheck.twin import Turn, Twin, Values
+from npusim.studies.logs import LoggedInference, LoggedTensor
+
+T = TypeVar("T")
+
+_MOST_DIAGNOSES = 12  # each runs the model a few dozen times
+_RECAPTURE = "That says nothing against the board; capture the log again."
+
+
+class Crosscheck:
+    """Without `twins`, the log is only read."""
+
+    def __init__(self, twins: Sequence[Twin], tolerance: Tolerance) -> None:
+        self._twins, self._tolerance = list(twins), tolerance  # the one that is due comes first
+        self._count = 0
+        self._before: dict[Twin, Seen] = {}
+        self._diagnoses: dict[Hashable, object] = {}
+
+    def judge(self, logged: LoggedInference) -> Comparison:
+        self._count += 1
+        found = Comparison(self._count, logged)
+        twin = self._twin_of(logged)
+        misfit = tensors.misfit(logged, twin.simulator.outputs) if twin else None
+        cut = None
+        if twin and not misfit:
+            sizes = [tensor.size_bytes for tensor in twin.simulator.outputs]
+            found.logged = logged = logged.with_output_sizes(sizes)
+            cut = tensors.missing(logged, twin.simulator.outputs)
+        turn = self._turn(found, twin, can_compare=not misfit) if twin else None
+        damage = [*logged.damage, *tensors.lost_elements(logged)]
+        if turn and not misfit and not damage:
+            damage += tensors.lost_rows(logged.outputs, turn.outputs)
+        if not logged.complete:
+            cut = "the log is cut short: a report begins and does not end"
+        _judge_log(found, twin, cut, damage)
+        if twin and turn and not damage and not cut and not logged.faults:
+            self._compare(found, twin, turn, misfit)
+            return found
+        if twin:
+            self._before.pop(twin, None)
+        found.figures += [*_tensor_figures(logged, None), *shown_figures(logged, None)]
+        printed = any(map(tensors.is_printed, logged.outputs))
+        found.has_evidence = not twin and (printed or has_counts(logged))
+        return found
+
+    def _twin_of(self, logged: LoggedInference) -> Twin | None:
+        """Of a scenario's jobs: by name, by shapes, by outputs, and else in turn."""
+        if len(twins := self._twins) < 2:
+            return twins[0] if twins else None
+
+        def likeness(twin: Twin) -> tuple[bool, bool, bool]:
+            fits = not tensors.misfit(logged, twin.simulator.outputs)
+            agrees = (
+                fits
+                and not (twin.keeps_state or twin.failure)
+                and tensors.all_agree(logged.outputs, twin.first_outputs(twin.choices(logged)[0]))
+            )
+            return logged.job == twin.workload.name, fits, agrees
+
+        twin = max(twins, key=likeness)
+        twins.remove(twin)
+        twins.append(twin)
+        return twin
+
+    def _turn(self, found: Comparison, twin: Twin, *, can_compare: bool) -> Turn | None:
+        logged, failure = found.logged, twin.failure
+        inputs, *others = twin.choices(logged)
+        try:
+            if not failure:
+                if others and can_compare and logged.outputs:
+                    inputs = self._likeliest([inputs, *others], twin, logged)
+                found.input_note = inputs.note if logged.outputs or logged.failed else None
+                return twin.take_turn(inputs)
+        except FirmwareFailure as error:
+            failure = str(error)
+        found.judge("simulation", f"the simulated firmware fails: {failure}", "")
+        return None
+
+    def _likeliest(self, choices: Sequence[Values], twin: Twin, logged: LoggedInference) -> Values:
+        before = self._before.get(twin)
+        if before and before.turn.inputs in choices:
+            return before.turn.inputs
+        agreeing = (c for c in choices if tensors.all_agree(logged.outputs, twin.first_outputs(c)))
+        return next(agreeing, choices[0])
+
+    def _compare(self, found: Comparison, twin: Twin, turn: Turn, misfit: str | None) -> None:
+        logged, result = found.logged, twin.timing(turn.inputs)
+        if misfit:
+            found.judge("outputs", misfit, "")
+            advice = "Give the model that was flashed as the target."
+            found.findings.append(Finding(Cause.WRONG_MODEL, f"Another model: {misfit}. {advice}"))
+            found.figures += [*_tensor_figures(logged, None), *shown_figures(logged, None)]
+            return
+        found.figures += _tensor_figures(logged, turn.outputs, twin.output_addresses)
+        is_right = self._judge_outputs(found, twin, turn)
+        _judge_inputs(found, turn)
+        self._judge_expected(found, twin, turn, is_right)
+        if _judge_npu(found, twin):
+            judge_counts(found, twin, result, self._tolerance)
+        else:
+            found.figures += shown_figures(logged, None)
+
+    def _judge_outputs(self, found: Comparison, twin: Twin, turn: Turn) -> bool:
+        """Whether the log shows the board's outputs to be the simulation's."""
+        logged, before = found.logged, self._before.get(twin)
+        seen = self._before[twin] = Seen(turn, logged)
+        if not (size_bytes := tensors.evidence_bytes(logged.outputs, turn.outputs)):
+            found.notes.append("the log holds no outputs, so their values are not checked")
+            return False
+        found.has_evidence = True
+        if tensors.all_agree(logged.outputs, turn.outputs):
+            whole = sum(map(len, turn.outputs.data))
+            part = f"the {size_bytes:,} printed bytes, of {whole:,}, are"
+            found.judge("outputs", None, f"{'all are' if size_bytes == whole else part} the same")
+            self._before[twin] = seen._replace(inputs=turn.inputs, outputs=turn.outputs)
+            return True
+        index, tensor = next(
+            (n, each)
+            for n, each in enumerate(logged.outputs)
+            if not tensors.agrees(each, turn.outputs, n)
+        )
+        problem = f"output {index}: {tensors.difference(tensor, turn.outputs, index)}"
+        key = twin, turn.inputs.crc32, turn.outputs.crc32, tuple(map(_signature, logged.outputs))
+        if why := self._once(found, key, lambda: explain(twin, turn, logged, before)):
+            found.findings += why.findings
+            found.ruled_out = why.ruled_out
+            is_unwritten = any(each.cause is Cause.ZERO_INPUT for each in why.findings)
+            self._before[twin] = Seen(turn, logged, why.inputs, why.outputs, is_unwritten)
+            problem += ". None of the usual faults gives the board's outputs" * (not why.findings)
+        if not twin.given and not twin.dumped(logged):
+            found.notes.append("no input was given: give the one that the board had with --input")
+        found.judge("outputs", problem, "")
+        return False
+
+    def _judge_expected(self, found: Comparison, twin: Twin, turn: Turn, is_right: bool) -> None:
+        wanted: Values | expected.BadByte | None = None
+        if bad := expected.bad_byte(found.logged):
+            ours = bad.within(turn.outputs)
+            name = f"output {bad.output} byte {bad.offset}"
+            text = None if ours is None else f"{ours:02x}"
+            found.figures.append(Figure(name, f"{bad.network:02x}", text, ours == bad.network))
+            # Where the line is all that the log holds of the outputs, its one byte must do.
+            is_right |= not found.logged.outputs and ours == bad.network
+            wanted = bad
+            if not is_right and not found.logged.outputs:
+                found.notes.append("one byte is too little to replay faults by: print the outputs")
+        if twin.expected:
+            given = twin.expected[(twin.turns - 1) % len(twin.expected)]
+            pairs = zip(turn.outputs.arrays, given.arrays, strict=True)
+            max_rmse = twin.simulator.scenario.max_rmse
+            checks = [
+                expected_check(f"expected output {n}", *pair, max_rmse)
+                for n, pair in enumerate(pairs)
+            ]
+            found.checks += checks
+            wanted = wanted if all(check.passed for check in checks) else given
+        if wanted and is_right:
+            key = twin, turn.inputs.crc32, turn.outputs.crc32, wanted
+            if finding := self._once(found, key, lambda: expected.origin(twin, turn, wanted)):
+                found.findings.append(finding)
+
+    def _once(self, found: Comparison, key: Hashable, diagnose: Callable[[], T]) -> T | None:
+        if key not in self._diagnoses:
+            if len(self._diagnoses) == _MOST_DIAGNOSES:
+                note = f"only the first {_MOST_DIAGNOSES} different mismatches are diagnosed"
+                found.notes.append(note)
+                return None
+            self._diagnoses[key] = diagnose()
+        return cast(T, self._diagnoses[key])
+
+
+def _judge_log(found: Comparison, twin: Twin | None, cut: str | None, damage: list[str]) -> None:
+    logged = found.logged
+    found.judge("complete", cut, "every report that begins also ends")
+    found.judge("capture", damage[0] if damage else None, "the log does not contradict itself")
+    if damage and logged.complete:
+        detail = f"The capture is damaged: {damage[0]}. {_RECAPTURE}"
+        found.findings.append(Finding(Cause.DAMAGED_CAPTURE, detail))
+    complaints = [fault.text for fault in logged.faults]
+    complaints += (verdict.text for verdict in logged.verdicts if not verdict.passed)
+    said = f'the board says "{complaints[0].strip()}"' if complaints else None
+    found.judge("firmware", said, "the board reports no failure")
+    if logged.faults:
+        found.findings += decode_errors(logged, twin)
+        if not found.findings:
+            found.notes.append("the log names no cause; npusim check looks for the usual ones")
+
+
+def _judge_inputs(found: Comparison, turn: Turn) -> None:
+    printed = found.logged.inputs[: len(turn.inputs.arrays)]
+    for index, tensor in enumerate(printed):
+        if not tensors.agrees(tensor, turn.inputs, index):
+            crcs = f"CRC {crc_text(tensor.crc32)}, and ours {turn.inputs.crc32[index]:08x}"
+            found.judge("inputs", f"the board's input {index} has {crcs}", "")
+            if not found.findings:
+                detail = (
+                    "The log shows that the board had another input; give that one with --input."
+                )
+                found.findings.append(Finding(Cause.DIFFERENT_INPUT, detail))
+            return
+    if printed:
+        found.judge("inputs", None, "the board had the same")
+
+
+def _judge_npu(found: Comparison, twin: Twin) -> bool:
+    """Whether the simulation is of the board's NPU, as far as the log says."""
+    logged, platform = found.logged, twin.simulator.platform
+    npu = logged.npu
+    if any(name.startswith("AXI") for name in logged.pmu) and not logged.pmu_events_assumed:
+        npu = replace(npu, ruled_out=(U85,))
+    boards = fitting(npu)
+    if platform.spec in boards or (platform.spec is None and not has_counts(logged)):
+        return True
+    name = boards[0].name if len(boards) == 1 else "another NPU" if platform.spec else "an NPU"
+    found.judge("npu", f"the log is from {name}, and the simulation of {platform.npu}", "")
+    detail = (
+        f"The log is from {name}, and the simulation of {platform.npu}. Give the file that was "
+        f"flashed, or its source with --npu {boards[0].name if len(boards) == 1 else 'NPU'}."
+    )
+    found.findings.append(Finding(Cause.WRONG_NPU, detail))
+    return False
+
+
+def _tensor_figures(
+    logged: LoggedInference, outputs: Values | None, addresses: Sequence[int] = ()
+) -> list[Figure]:
+    figures = []
+    for index, tensor in enumerate(logged.outputs):
+        name, crc32 = f"output {index}", tensor.crc32
+        passed = tensors.agrees(tensor, outputs, index) if outputs else None
+        if tensor.shape is not None:
+            shape = "x".join(map(str, tensor.shape)) or "scalar"
+            verdict = (shape, True) if outputs else ()  # a misfit never gets this far
+            figures.append(Figure(f"{name} shape", shape, *verdict))
+        if crc32 is not None:
+            ours = crc_text(outputs.crc32[index]) if outputs else None
+            figures.append(Figure(f"{name} crc32", f"{crc32:08x}", ours, passed))
+        elif tensor.values:
+            figures.append(Figure(f"{name} elements printed", len(tensor.values), None, passed))
+        elif tensor.data:
+            figures.append(Figure(f"{name} bytes printed", len(tensor.data), None, passed))
+        if tensor.address is not None:
+            ours = f"{addresses[index]:08x}" if addresses else None
+            figures.append(Figure(f"{name} address", f"{tensor.address:08x}", ours))
+    return figures
+
+
+def _signature(tensor: LoggedTensor) -> tuple[int | None, int, int]:
+    return tensor.crc32, zlib.crc32(tensor.data), zlib.crc32(array("d", tensor.values))

@@ -1,0 +1,127 @@
+"""Compare what a log printed of its tensors with arrays. Nothing here has a tolerance."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+
+import numpy as np
+
+from firmware_model.hal import Array
+from firmware_model.tflm.model import Tensor
+from npusim.studies.crosscheck.records import counted
+from npusim.studies.crosscheck.twin import Values
+from npusim.studies.logs import LoggedInference, LoggedTensor
+
+_HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f
+_EXECUTORCH_PRINTS = ("int8", "int32", "float32", "bool")
+
+
+def is_printed(logged: LoggedTensor) -> bool:
+    return logged.crc32 is not None or bool(logged.data or logged.values)
+
+
+def evidence_bytes(logged: Sequence[LoggedTensor], values: Values) -> int:
+    """How much of `values` the log vouches for."""
+    return sum(
+        array.nbytes
+        if tensor.crc32 is not None
+        else len(tensor.data) or len(tensor.values) * array.itemsize
+        for tensor, array in zip(logged, values.arrays, strict=False)
+    )
+
+
+def misfit(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
+    """Why the log cannot be of a model with these outputs."""
+    for listed, is_all in (
+        (logged.model_outputs, True),
+        (logged.outputs, logged.dialect == "core"),
+    ):
+        if len(listed) > len(tensors) or (listed and is_all and len(listed) < len(tensors)):
+            return f"the log has {counted(len(listed), 'output')}, and the model {len(tensors)}"
+        for index, (seen, tensor) in enumerate(zip(listed, tensors, strict=False)):
+            if problem := _misfit(seen, tensor):
+                return f"output {index} {problem}"
+    return None
+
+
+def _misfit(seen: LoggedTensor, tensor: Tensor) -> str | None:
+    if seen.shape is not None and seen.shape != tensor.shape:
+        return f"has shape {list(seen.shape)} in the log, and {list(tensor.shape)} in the model"
+    if seen.indices:
+        elements = prod(tensor.shape)
+        is_longer = seen.indices[-1] >= elements
+        return f"has more than the model's {elements:,} elements" if is_longer else None
+    size_bytes = len(seen.data) if seen.size_bytes is None else seen.size_bytes
+    if size_bytes > tensor.size_bytes or seen.size_bytes not in (None, tensor.size_bytes):
+        return f"has {size_bytes:,} bytes in the log, and {tensor.size_bytes:,} in the model"
+    return None
+
+
+def missing(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
+    """What a log lacks if it was cut between two outputs, or two elements."""
+    if not logged.outputs:
+        return None
+    for index, tensor in enumerate(tensors):
+        seen = logged.outputs[index] if index < len(logged.outputs) else LoggedTensor()
+        is_skipped = logged.dialect == "executorch" and tensor.dtype.name not in _EXECUTORCH_PRINTS
+        if not is_printed(seen) and tensor.size_bytes and not is_skipped:
+            return f"output {index} of the model's {len(tensors)} is not in the log"
+        if seen.indices and seen.indices[-1] + 1 < (elements := prod(tensor.shape)):
+            return f"output {index} stops after {seen.indices[-1] + 1:,} of {elements:,} elements"
+    return None
+
+
+def lost_elements(logged: LoggedInference) -> Iterator[str]:
+    for index, tensor in enumerate(logged.outputs):
+        if tensor.indices and (lost := tensor.indices[-1] + 1 - len(tensor.indices)):
+            yield f"output {index} lacks the lines of {counted(lost, 'element')}"
+
+
+def lost_rows(logged: Sequence[LoggedTensor], values: Values) -> Iterator[str]:
+    """A partial dump cannot be held against its own CRC, but it can against the same tensor."""
+    for index, (tensor, data) in enumerate(zip(logged, values.data, strict=False)):
+        if tensor.printed_crc32 == values.crc32[index] and not data.startswith(tensor.data):
+            yield f"output {index} has the simulation's CRC, but its data is not that tensor's"
+
+
+def agrees(logged: LoggedTensor, values: Values, index: int) -> bool:
+    if logged.values:
+        return not _differing_values(logged, values.arrays[index]).size
+    if logged.printed_crc32 is not None:
+        return logged.printed_crc32 == values.crc32[index]
+    return values.data[index].startswith(logged.data)
+
+
+def all_agree(logged: Sequence[LoggedTensor], values: Values) -> bool:
+    return all(agrees(tensor, values, index) for index, tensor in enumerate(logged))
+
+
+def difference(logged: LoggedTensor, values: Values, index: int) -> str:
+    """Of a tensor that does not agree: the CRCs, and the first element that differs."""
+    array, parts = values.arrays[index], []
+    if logged.crc32 is not None:
+        parts.append(f"CRC {logged.crc32:08x} on the board, {values.crc32[index]:08x} simulated")
+    if logged.values:
+        printed, positions = np.asarray(logged.values), np.asarray(logged.indices)
+        wrong = _differing_values(logged, array)
+    else:
+        printed = np.frombuffer(logged.data, array.dtype, len(logged.data) // array.itemsize)
+        positions, bits = np.arange(printed.size), f"u{array.itemsize}"
+        wrong = np.flatnonzero(printed.view(bits) != array.ravel()[: printed.size].view(bits))
+    if wrong.size:
+        position = [int(each) for each in np.unravel_index(positions[wrong[0]], array.shape)]
+        board, simulated = printed[wrong[0]].item(), array.ravel()[positions[wrong[0]]].item()
+        parts.append(
+            f"{wrong.size:,} of {counted(printed.size, 'printed element')} differ, first at "
+            f"{position} (board {board:.10g}, simulated {simulated:.10g})"
+        )
+    elif logged.data:
+        parts.append(f"the first {counted(printed.nbytes, 'byte')}, which are printed, are equal")
+    return "; ".join(parts)
+
+
+def _differing_values(logged: LoggedTensor, array: Array) -> Array:
+    printed = np.asarray(logged.values)
+    with np.errstate(invalid="ignore"):
+        ours = array.ravel()[np.asarray(logged.indices)].astype(float)
+    same = np.isclose(printed, ours, rtol=0, atol=_HALF_OF_THE_SIXTH_DECIMAL, equal_nan=True)
+    return np.flatnonzero(~same)

@@ -1,0 +1,219 @@
+"""The simulated twin of one job on the board: its inputs in turn, its outputs and its timing."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from firmware_model.errors import BadInput
+from firmware_model.hal import Array
+from firmware_model.tflm.model import Tensor
+from npusim.config.limits import Limits
+from npusim.program.operations import Branch
+from npusim.result.records import Result
+from npusim.simulator.simulator import Simulator
+from npusim.studies.logs import LoggedInference
+from npusim.workload.inputs import load_expected, load_inputs
+
+_RUNNERS_GENERATORS = {"mlek": "mlek", "tflm": "tflm-benchmark"}
+_HISTORY_INFERENCES, _HISTORY_BYTES = 256, 32 << 20  # that a replay of state may run again
+_JOB_KEYS = ("name", "model", "network", "input", "expected")
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """An array for each of a model's inputs, or for each of its outputs."""
+
+    arrays: Sequence[Array]
+    note: str = ""
+
+    @cached_property
+    def data(self) -> tuple[bytes, ...]:
+        return tuple(array.tobytes() for array in self.arrays)
+
+    @cached_property
+    def crc32(self) -> tuple[int, ...]:
+        return tuple(map(zlib.crc32, self.data))
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One inference of the twin."""
+
+    inputs: Values
+    outputs: Values
+    earlier: Sequence[Values] | None = field(repr=False)  # inputs so far; None if too many to keep
+
+
+class Twin:
+    def __init__(self, simulator: Simulator, *, keep_state: bool) -> None:
+        self.simulator, self.workload = simulator, simulator.workloads[0]
+        graphs = self.workload.model.subgraphs
+        self.has_state = any(tensor.is_variable for g in graphs for tensor in g.tensors) or any(
+            operator.name == "VAR_HANDLE" for g in graphs for operator in g.operators
+        )
+        self.keeps_state = keep_state and self.has_state
+        job = simulator.scenario.jobs[0]
+        self.given = [self.load(sources) for sources in _sets(job.input, simulator.inputs)]
+        self.expected = [
+            Values(load_expected(sources, simulator.outputs, *self._loading))
+            for sources in _sets(job.expected, simulator.outputs, "expected")
+        ]
+        self.turns = 0
+        self._earlier: tuple[Values, ...] | None = ()
+        self._dumped: Values | None = None
+        self._defaults: dict[str, list[Values]] = {}
+        self._outputs: dict[Values, Values] = {}  # of the given and the default inputs
+        self._timed: tuple[Values | None, Result] | None = None
+
+    @property
+    def is_compiled_here(self) -> bool:
+        return self.workload.binary != self.workload.file.data and bool(self.workload.programs)
+
+    @cached_property
+    def failure(self) -> str | None:
+        """Why the simulated firmware cannot run the model, if it cannot."""
+        check = next(check for check in self._estimate.checks if check.name == "firmware")
+        return None if check.passed else check.detail
+
+    @cached_property
+    def output_addresses(self) -> list[int]:
+        return [slot.address for slot in self.simulator.board.interpreter().outputs]
+
+    def choices(self, logged: LoggedInference) -> list[Values]:
+        """The inputs that the next inference should have had: the likeliest first."""
+        if self.given:
+            return [self.given[self.turns % len(self.given)]]
+        if dumped := self.dumped(logged):
+            return [dumped]
+        if logged.dialect not in self._defaults:
+            self._defaults[logged.dialect] = [*self._runners_own(logged.dialect), self.load(())]
+        return self._defaults[logged.dialect]
+
+    def dumped(self, logged: LoggedInference) -> Values | None:
+        """The inputs that the log holds in full."""
+        data, tensors = tuple(tensor.data for tensor in logged.inputs), self.simulator.inputs
+        if not data or list(map(len, data)) != [tensor.size_bytes for tensor in tensors]:
+            return None
+        if self._dumped is None or self._dumped.data != data:
+            if self._dumped:
+                self._outputs.pop(self._dumped, None)
+            pairs = zip(data, tensors, strict=True)
+            arrays = [np.frombuffer(raw, each.dtype).reshape(each.shape) for raw, each in pairs]
+            self._dumped = Values(arrays, "the log's own dump")
+        return self._dumped
+
+    def first_outputs(self, inputs: Values) -> Values:
+        """Of an inference that follows a reset."""
+        if inputs not in self._outputs:
+            self._outputs[inputs] = self.replay([inputs])
+        return self._outputs[inputs]
+
+    def take_turn(self, inputs: Values) -> Turn:
+        outputs = (
+            Values(self.simulator.infer(inputs.arrays))
+            if self.keeps_state
+            else self.first_outputs(inputs)
+        )
+        turn = Turn(inputs, outputs, self._earlier)
+        self.turns += 1
+        if self.has_state and self._earlier is not None:
+            size_bytes = self.turns * sum(map(len, inputs.data))
+            fits = self.turns <= _HISTORY_INFERENCES and size_bytes <= _HISTORY_BYTES
+            self._earlier = (*self._earlier, inputs) if fits else None
+        return turn
+
+    def replay(self, sequence: Sequence[Values]) -> Values:
+        """The last outputs of these inferences after a reset. The twin's own state is untouched."""
+        self._spare.reset()
+        for inputs in sequence:
+            outputs = self._spare.infer(inputs.arrays)
+        return Values(outputs)
+
+    def leftovers(self, inputs: Values) -> Values:
+        """What the inputs' place in the arena holds after an inference, which reuses it."""
+        self.replay([inputs])
+        return Values([slot.array.copy() for slot in self._spare.board.interpreter().inputs])
+
+    def unwritten_outputs(self, inputs: Values, before: Values | None) -> Values:
+        """What the outputs' place holds once the inputs are written, as the CPU last saw it."""
+        interpreter = self._spare.board.interpreter()
+        for index, slot in enumerate(interpreter.outputs):
+            if slot.tensor.data is None:
+                slot.array[...] = before.arrays[index] if before else 0
+        for slot, array in zip(interpreter.inputs, inputs.arrays, strict=True):
+            slot.array[...] = array
+        return Values([slot.array.copy() for slot in interpreter.outputs])
+
+    def timing(self, inputs: Values) -> Result:
+        if not self._branches:
+            return self._estimate
+        if self._timed is None or self._timed[0] is not inputs:
+            self._spare.reset()
+            self._timed = inputs, self._spare.run(list(inputs.arrays), expected=[])
+        return self._timed[1]
+
+    @cached_property
+    def _estimate(self) -> Result:
+        return self.simulator.estimate()
+
+    @cached_property
+    def _branches(self) -> bool:
+        programs = filter(None, self.workload.programs)
+        return len(self.workload.model.subgraphs) > 1 or any(
+            isinstance(operation, Branch) for each in programs for operation in each.operations()
+        )
+
+    @cached_property
+    def _spare(self) -> Simulator:
+        return self.simulator.with_settings({}) if self.keeps_state else self.simulator
+
+    @property
+    def _loading(self) -> tuple[Path, Limits]:
+        return self.simulator.target.base_dir, self.simulator.scenario.limits
+
+    def load(self, sources: Sequence[str]) -> Values:
+        loaded = load_inputs(sources, self.simulator.inputs, *self._loading)
+        notes = dict.fromkeys(each.note for each in loaded)
+        return Values([each.array for each in loaded], "; ".join(notes))
+
+    def _runners_own(self, dialect: str) -> list[Values]:
+        why = "which this runner uses, as no input was given"
+        if dialect == "executorch":
+            ones = [np.ones(tensor.shape, tensor.dtype) for tensor in self.simulator.inputs]
+            return [Values(ones, f"all ones, {why}")]
+        if (word := _RUNNERS_GENERATORS.get(dialect)) and self.simulator.inputs:
+            return [replace(self.load([word]), note=f"{word}, {why}")]
+        return []
+
+
+def twins_of(simulator: Simulator, *, keep_state: bool) -> list[Twin]:
+    """One for each job, alone on the platform: a log does not say when they overlapped."""
+    twins = []
+    for job, workload in zip(simulator.scenario.jobs, simulator.workloads, strict=True):
+        table = {key: getattr(job, key) for key in _JOB_KEYS} | {"name": workload.name}
+        settings = {"jobs": [table], "platform.npu": simulator.platform.npu}
+        twins.append(Twin(simulator.with_settings(settings), keep_state=keep_state))
+    return twins
+
+
+def _sets(
+    sources: Sequence[str], tensors: Sequence[Tensor], option: str = "input"
+) -> list[Sequence[str]]:
+    """One source for each tensor is a set, and so is one that feeds them all."""
+    each = max(len(tensors), 1)
+    if len(sources) % each == 0 and not (each > 1 and all(map(_is_archive, sources))):
+        return [sources[start : start + each] for start in range(0, len(sources), each)]
+    if len(sources) == 1 or all(map(_is_archive, sources)):
+        return [[source] for source in sources]
+    raise BadInput(
+        f"--{option} is given {len(sources)} times, but an inference takes {each}; "
+        "give one for each tensor, or such a set for each inference"
+    )
+
+
+def _is_archive(source: str) -> bool:
+    return source.lower().endswith(".npz")
