@@ -220,6 +220,9 @@ def _output_stage(
     match compute:
         case Elementwise(mode=ElementwiseMode.MUL) if registers.dtype("IFM").itemsize == 4:
             scale = replace(scale, multiplier=1)
+        case Pooling(mode=PoolingMode.AVERAGE):
+            # Vela 4 leaves 1 / area in OFM_SCALE and Vela 5 leaves 1, for the same result.
+            scale = Scale()
         case Resize() | Pooling(mode=PoolingMode.ARGMAX_X | PoolingMode.ARGMAX_Y):
             # These hand over their result with 16 fraction bits.
             scale = replace(scale, multiplier=scale.multiplier << 16)

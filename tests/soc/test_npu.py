@@ -66,6 +66,13 @@ def test_a_two_dimensional_dma_on_u65_skips_between_rows():
     ]
 
 
+@pytest.mark.parametrize("scale", [1, 2 << 32 | 1])
+def test_an_average_on_u85_ignores_the_output_scale(scale):
+    stream = copy(U85).feature_map("OFM", (1, 1, 4), 128, "uint8", flags=256)
+    stream.set(KERNEL_HEIGHT_M1=1, KERNEL_WIDTH_M1=1, OFM_SCALE=scale).op("POOL", 1).stop()
+    assert output(run_stream(stream, COUNTING))[128:132].tolist() == [10, 11, 12, 13]
+
+
 def test_a_table_is_read_again_when_a_dma_replaces_it():
     stream, tables = copy().set(ACTIVATION=16), bytes(255 - COUNTING) + bytes(COUNTING // 2)
     for number in range(2):

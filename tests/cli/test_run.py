@@ -1,0 +1,270 @@
+import json
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import npusim
+from npusim import Network, Simulator, save_tflite
+
+SCENARIOS = sorted((Path(__file__).parents[2] / "scenarios").glob("*.toml"))
+LAYERS = [
+    {"type": "conv", "name": "[bold]edges", "filters": 8, "kernel": 3, "activation": "relu"},
+    {
+        "type": "average_pool",
+        "name": "pool",
+        "kernel": 3,
+        "stride": 2,
+        "padding": "same",
+        "count_padding": True,
+    },
+    {"type": "fully_connected", "name": "scores", "units": 10},
+]
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_tflite(Network(input=[8, 8, 3], layers=LAYERS), "my model.tflite")
+    return "my model.tflite"
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: path.stem)
+def test_every_scenario_runs_and_fits_100_columns(cli, scenario):
+    done = cli("run", scenario)
+    assert (done.status, done.err) == (0, "")
+    assert "crc32" in done.out
+    assert max(map(len, done.out.splitlines())) <= 100
+
+
+def test_the_host_costs_most_in_the_scenario_that_says_so(cli):
+    layers = cli("run", SCENARIOS[0].with_name("host_fallback.toml"), "--json", "-").json["layers"]
+    on = {
+        unit: sum(each["time_ms"] for each in layers if each["unit"] == unit)
+        for unit in ("cpu", "npu")
+    }
+    assert on["cpu"] > on["npu"] > 0
+
+
+def test_json_has_the_fixed_keys_and_adds_up(cli, model):
+    result = cli("run", model, "--json", "-", "--output-dir", "out").json
+    data = Path("out/output0.bin").read_bytes()
+    assert result["schema"] == 1
+    assert result["checks"] == [{"name": "firmware", "passed": True, "detail": "Invoke succeeded"}]
+    described = {
+        "name": "scores",
+        "shape": [1, 10],
+        "dtype": "int8",
+        "crc32": f"{zlib.crc32(data):08x}",
+    }
+    assert described.items() <= result["outputs"][0].items()
+    assert np.load("out/output0.npy").tobytes() == data
+    npu, layers = result["npu"], result["layers"]
+    assert (layers[0]["name"], layers[0]["operator"], layers[0]["unit"]) == (
+        "[bold]edges",
+        "CONV_2D",
+        "npu",
+    )
+    assert (
+        sum(layer["cycles"] for layer in layers) == npu["active_cycles"] == npu["pmu"]["NPU_ACTIVE"]
+    )
+    assert (
+        npu["total_cycles"] == npu["active_cycles"] + npu["pmu"]["NPU_IDLE"] > npu["active_cycles"]
+    )
+    assert npu["pmu"]["AXI0_RD_DATA_BEAT_RECEIVED"] > 0
+    assert "ECC_DMA" in npu["pmu_not_modelled"]
+    assert not set(npu["pmu"]) & set(npu["pmu_not_modelled"])
+    assert result["latency_ms"] == pytest.approx(
+        (npu["active_cycles"] + result["host"]["cycles"]) / 500e3
+    )
+
+
+def test_the_same_run_gives_the_same_json_in_another_process(cli, model):
+    command = [sys.executable, "-m", "npusim", "run", model, "--json", "-"]
+    assert subprocess.check_output(command, text=True) == cli(*command[3:]).out
+
+
+@pytest.mark.parametrize("npu", ["ethos-u55-64", "ethos-u65-512", "ethos-u85-1024", "none"])
+def test_a_timing_only_run_agrees_with_a_full_one(cli, model, npu):
+    full, timed = (
+        cli("run", model, "--npu", npu, "--json", "-", *more).json
+        for more in ([], ["--timing-only"])
+    )
+    assert all(full[key] == timed[key] for key in ("latency_ms", "npu", "host", "layers", "memory"))
+    assert timed["outputs"][0]["crc32"] is None
+
+
+def test_every_npu_memory_mode_and_the_cpu_give_one_answer(cli, model):
+    runs = [("--npu", "none")] + [
+        ("--npu", npu, "--memory-mode", mode)
+        for npu in ("ethos-u55-128", "ethos-u65-256", "ethos-u85-256")
+        for mode in ("Shared_Sram", "sram_only", "Dedicated_Sram")
+        if (npu, mode) != ("ethos-u55-128", "Dedicated_Sram")
+    ]
+    results = [cli("run", model, "--json", "-", *options).json for options in runs]
+    assert len({result["outputs"][0]["crc32"] for result in results}) == 1
+    assert {layer["unit"] for layer in results[0]["layers"]} == {"cpu"}
+    assert results[2]["latency_ms"] < results[1]["latency_ms"] < results[0]["latency_ms"]
+
+
+def test_a_compiled_model_brings_its_npu_and_is_timed_as_its_source_was(cli, model):
+    cli("inspect", model, "--npu", "ethos-u85-512", "--save", "compiled.tflite")
+    source = cli("run", model, "--npu", "ethos-u85-512", "--json", "-").json
+    compiled = cli("run", "compiled.tflite", "--json", "-").json
+    assert compiled["npu"] == source["npu"]
+    assert compiled["platform"]["name"] == "corstone-320"
+    assert compiled["layers"][0]["operator"] == "CONV"
+
+
+def test_the_wrong_npu_fails_as_a_board_does(cli, model):
+    cli("inspect", model, "--npu", "ethos-u55-64", "--save", "compiled.tflite")
+    done = cli("run", "compiled.tflite", "--npu", "ethos-u55-256", "--uart", "log")
+    assert done.status == 1
+    assert (
+        b"E: NPU config mismatch. npu.macs_per_cc=8, optimizer.macs_per_cc=6"
+        in Path("log").read_bytes()
+    )
+
+
+def test_a_board_without_room_fails_to_allocate(cli, model):
+    small = "--set", "platform.memories.sram.size_kib=1", "--memory-mode", "Sram_Only"
+    assert "needs more sram" in cli("run", model, *small).out
+    done = cli("run", model, *small, "--set", "platform.enforce_sizes=true", "--uart", "-")
+    assert done.status == 1
+    assert done.out.startswith("E: Failed to allocate tensors for inference: job=my model")
+
+
+def test_a_faster_clock_only_shortens_the_time(cli, model):
+    slow, fast = (
+        cli("run", model, "--set", f"platform.npu_mhz={mhz}", "--json", "-").json
+        for mhz in (100, 400)
+    )
+    assert slow["npu"] == fast["npu"]
+    assert slow["latency_ms"] == pytest.approx(4 * fast["latency_ms"])
+
+
+def test_the_log_has_crs_and_print_bytes_0_leaves_the_crc_alone(cli, model):
+    cli("run", model, "--uart", "log", "--print-bytes", "0", "--json", "result")
+    crc = json.loads(Path("result").read_text())["outputs"][0]["crc32"]
+    log = Path("log").read_bytes()
+    assert log.endswith(f'"crc32": "{crc}"\r\n}}]\r\noutput_end\r\n'.encode())
+    assert b" cycles\r\r\nInference runtime: " in log
+
+
+def test_expected_reports_the_first_difference_and_the_rmse(cli, model):
+    cli("run", model, "--output-dir", ".")
+    assert cli("run", model, "--expected", "output0.npy").status == 0
+    values = np.load("output0.npy")
+    values[0, 3] ^= 4
+    values.tofile("other.bin")
+    done = cli("run", model, "--expected", "other.bin", "--json", "-", "--uart", "log")
+    detail = done.json["checks"][-1]["detail"]
+    assert done.status == 1
+    assert "1 of 10 elements differ, first at [0, 3]" in detail
+    assert "largest difference 4; byte RMSE 1.265" in detail
+    assert (
+        b"Expected output tensor data mismatch: job=my model, index=0, offset=3"
+        in Path("log").read_bytes()
+    )
+    assert cli("run", model, "--expected", "other.bin", "--max-rmse", "1.2").status == 1
+    done = cli("run", model, "--expected", "other.bin", "--max-rmse", "1.3", "--json", "-")
+    assert done.status == 0
+    assert "0.03509 under the limit of 1.3" in done.json["checks"][-1]["detail"]
+
+
+@pytest.mark.parametrize(("limit", "status", "word"), [("100", 0, "under"), ("0.001", 1, "over")])
+def test_a_threshold_prints_its_margin_and_sets_the_status(cli, model, limit, status, word):
+    done = cli("run", model, "--threshold-ms", limit)
+    assert done.status == status
+    assert f"ms {word} the limit of {limit} ms" in done.out
+
+
+def test_markup_in_a_name_stays_text(cli, model):
+    assert "[bold]edges" in cli("run", model).out
+
+
+def test_all_missing_paths_are_named_together(cli, model):
+    done = cli("run", "gone.tflite", "--input", "a.npy", "--input", "zeros", "--expected", "b.bin")
+    assert (done.status, done.err) == (2, "npusim: no such files: gone.tflite, a.npy, b.bin\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--npu", "ethos-u55-129"], "did you mean 'ethos-u55-128'"),
+        (["--platform", "corstone300"], "did you mean 'corstone-300'"),
+        (["--set", "platform.npu_mzh=1"], "did you mean 'npu_mhz'"),
+        (["--set", "platform.npu_mhz=-1"], "npu_mhz"),
+        (["--set", "platform.npu_mhz=nan"], "npu_mhz"),
+        (["--set", "platform"], "KEY=VALUE"),
+        (["--set", "jobs.7.name=x"], "no entry 7"),
+        (["--log-format", "core"], "log_format"),
+        (["--print-bytes", "-1"], "print_bytes"),
+        (["--timing-only", "--output-dir", "x"], "--timing-only"),
+        (["--frobnicate"], "--frobnicate"),
+        (["--json", "my model.tflite/x"], "cannot be written"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(cli, model, options, message):
+    done = cli("run", model, *options)
+    assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
+    assert message in done.err
+
+
+def test_paths_in_a_scenario_are_its_own_and_those_typed_are_the_callers(cli, model):
+    Path("far").mkdir()
+    Path("far/board.toml").write_text('preset = "corstone-310"\nnpu_mhz = 123\n')
+    Path("far/x.bin").write_bytes(bytes(192))
+    Path("x.bin").write_bytes(bytes(range(192)))
+    text = '[platform]\npreset = "board.toml"\n[[jobs]]\nmodel = "../my model.tflite"\ninput = "x.bin"\n'
+    Path("far/s.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    own, typed = (
+        cli("run", "far/s.toml", "--json", "-", *more).json for more in ([], ["--input", "x.bin"])
+    )
+    assert own["platform"]["npu_mhz"] == 123
+    for result, source in ((own, "zeros"), (typed, "x.bin")):
+        assert [result["outputs"][0]["crc32"]] == Simulator(model).run([source]).crc32
+
+
+def test_inspect_shows_the_pad_of_an_average_that_counts_padding(cli, model):
+    operators = [
+        each["operator"] for each in cli("inspect", model, "--json", "-").json["operators"]
+    ]
+    assert operators[1:3] == ["PAD", "AVERAGE_POOL_2D"]
+    listing = cli("inspect", model, "--disassemble").out
+    assert "NPU_OP_CONV" in listing
+    assert "CONV 3x3: 8x8x3 int8" in listing
+
+
+def test_a_printed_preset_is_a_platform(cli, model):
+    Path("mine.toml").write_text(cli("platforms", "corstone-310").out)
+    mine, preset = (
+        cli("run", model, "--platform", p, "--json", "-").json
+        for p in ("mine.toml", "corstone-310")
+    )
+    assert mine["layers"] == preset["layers"]
+
+
+def test_version_and_help_need_no_numpy(cli):
+    assert cli("--version").out == f"npusim {npusim.__version__}\n"
+    script = "import sys, npusim.cli.app; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_closed_pipe_is_no_error_message(model):
+    command = [sys.executable, "-m", "npusim", "inspect", model, "--disassemble"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named(cli, model):
+    done = cli("run", model, "--json", "/dev/full")
+    assert (done.status, done.err) == (
+        2,
+        "npusim: /dev/full: cannot be written: No space left on device\n",
+    )

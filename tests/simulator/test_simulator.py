@@ -1,0 +1,143 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from platformdirs import user_cache_path
+
+from npusim import BadInput, FirmwareFailure, Network, Simulator, save_tflite
+from tests.support.reference import run_tflm_many
+
+NETWORK = Network(
+    input=[6, 6, 32],
+    layers=[{"type": "conv", "filters": 48, "kernel": 3}, {"type": "fully_connected", "units": 7}],
+)
+X = np.random.default_rng(0).integers(-128, 128, (1, 6, 6, 32), np.int8)
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache by XDG_CACHE_HOME")
+
+
+@pytest.fixture(scope="module")
+def simulator():
+    return Simulator(NETWORK, platform="corstone-300", npu="ethos-u55-128")
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return user_cache_path("npusim")
+
+
+def test_run_infer_and_estimate_agree(simulator):
+    result = simulator.run([X])
+    np.testing.assert_array_equal(result.outputs[0], simulator.infer([X])[0])
+    assert result.latency_ms == simulator.estimate().latency_ms == simulator.run([X]).latency_ms
+    assert result.crc32[0] in result.uart
+    quantization = simulator.outputs[0].quantization
+    real = (result.outputs[0].astype(float) - quantization.zero_point) * quantization.scale
+    np.testing.assert_allclose(result.dequantised[0], real, rtol=1e-6)
+
+
+def test_an_output_is_not_overwritten_by_the_next_inference(simulator):
+    [first] = simulator.infer([X])
+    kept = first.copy()
+    assert (simulator.infer([~X])[0] != kept).any()
+    np.testing.assert_array_equal(first, kept)
+
+
+def test_outputs_go_into_the_callers_arrays(simulator):
+    mine = np.zeros(7, np.int8)
+    assert simulator.infer([X], out=[mine])[0] is mine
+    np.testing.assert_array_equal(mine, simulator.run([X]).outputs[0][0])
+
+
+@pytest.mark.parametrize("out", [[np.zeros(8, np.int8)], [np.zeros(7, np.int16)], [[0] * 7], []])
+def test_the_callers_arrays_are_checked(simulator, out):
+    with pytest.raises(BadInput, match="out"):
+        simulator.infer([X], out=out)
+
+
+def test_a_wrong_input_names_both_shapes(simulator):
+    with pytest.raises(BadInput, match=r"\[1, 6, 6, 31\].*\[1, 6, 6, 32\]"):
+        simulator.infer([X[..., :31]])
+
+
+def test_infer_raises_what_the_firmware_printed(simulator, tmp_path):
+    (tmp_path / "m.tflite").write_bytes(simulator.workloads[0].binary)
+    with pytest.raises(FirmwareFailure, match="NPU config mismatch"):
+        Simulator(tmp_path / "m.tflite", npu="ethos-u55-32").infer([X])
+
+
+def test_state_is_kept_between_inferences_until_reset(corpus):
+    path = corpus / "source/ambiq_nnid_lstm_int16/model.tflite"
+    simulator, [tensor] = Simulator(path), Simulator(path).inputs
+    inputs = [np.fromfile(path.with_name("input0.bin"), tensor.dtype).reshape(tensor.shape) // 64]
+    first, second = (simulator.infer(inputs)[0] for _ in range(2))
+    assert (first != second).any()
+    np.testing.assert_array_equal(second, run_tflm_many(path.read_bytes(), [inputs] * 2)[1][0])
+    simulator.reset()
+    np.testing.assert_array_equal(simulator.run(inputs).outputs[0], first)
+
+
+def test_an_estimate_names_what_no_measurement_covers(simulator):
+    assert not simulator.estimate().confidence.caveats
+    caveats = Simulator(
+        NETWORK.replace(dtype="int16"), settings={"platform.npu_timing.weights_per_cycle": 16}
+    )
+    text = " ".join(caveats.estimate().confidence.caveats)
+    assert "16-bit data" in text
+    assert "hypothetical" in text
+
+
+def test_a_fixed_point_convolution_with_8_bit_weights_is_the_same_on_the_npu():
+    layer = {"type": "fixed_conv", "filters": 9, "kernel": 3, "weight_bits": 8}
+    fractions = {"input_fraction": 15, "accumulator_fraction": 22, "output_fraction": 12}
+    network = Network(input=[9, 7, 5], dtype="int16", layers=[layer | fractions])
+    on_npu, on_cpu = (
+        Simulator(network, npu=npu).run(["random:1"]) for npu in ("ethos-u55-128", "none")
+    )
+    assert {each.unit for each in on_npu.layers} == {"npu"}
+    assert on_npu.crc32 == on_cpu.crc32
+
+
+@on_linux
+def test_a_second_simulator_finds_the_compile_and_the_weights_in_the_cache(cache, monkeypatch):
+    expected = Simulator(NETWORK).infer([X])
+    assert len(list(cache.iterdir())) == 2
+    monkeypatch.setattr(sys, "executable", "no such program")
+    np.testing.assert_array_equal(Simulator(NETWORK).infer([X]), expected)
+    with pytest.raises(BadInput, match="Vela could not be run"):
+        Simulator(NETWORK, npu="ethos-u55-64")
+
+
+@on_linux
+@pytest.mark.parametrize(
+    "damage", [lambda d: d[:-9], lambda d: b"", lambda d: d[:999] + b"\xaa" + d[1000:]]
+)
+def test_a_damaged_cache_changes_no_result(cache, damage):
+    expected = Simulator(NETWORK).run([X]).to_json()
+    for entry in cache.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert Simulator(NETWORK).run([X]).to_json() == expected
+
+
+@on_linux
+def test_a_cache_that_cannot_be_written_is_done_without(cache, simulator):
+    cache.parent.write_text("a file where the folder should be")
+    np.testing.assert_array_equal(Simulator(NETWORK).infer([X]), simulator.infer([X]))
+
+
+@on_linux
+def test_runs_that_share_a_cache_agree_and_leave_no_partial_file(cache):
+    with ThreadPoolExecutor(3) as pool:
+        crcs = set(pool.map(lambda _: Simulator(NETWORK).run([X]).crc32[0], range(3)))
+    assert len(crcs) == 1
+    assert len(list(cache.iterdir())) == 2
+
+
+def test_a_model_cut_short_is_refused_by_name(tmp_path):
+    save_tflite(NETWORK, tmp_path / "cut.tflite")
+    data = (tmp_path / "cut.tflite").read_bytes()
+    for size in (3, 40, len(data) // 2, len(data) - 8):
+        (tmp_path / "cut.tflite").write_bytes(data[:size])
+        with pytest.raises(BadInput, match=r"cut\.tflite: "):
+            Simulator(tmp_path / "cut.tflite")
