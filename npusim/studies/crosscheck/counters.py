@@ -136,7 +136,7 @@ def _diagnose(
             f"{'longer' if is_slower else 'less time'}: for its clock, the board's memory is "
             f"{'slower, or busier,' if is_slower else 'faster'} than that of "
             f"{twin.simulator.platform.name}. Give the board's --platform, or fit one with "
-            "npusim calibrate.",
+            "npusim calibrate. A gap just past the tolerance can also be the estimate's own error.",
         )
 
 

@@ -125,7 +125,7 @@ def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | No
         )
     for board in boards:
         fix += f"\nvela {shlex.quote(source)} --accelerator-config {board.name}"
-        fix += "  # the log fits several NPUs; choose the board's" * (len(boards) > 1)
+        fix += "  # if that is the board's" * (len(boards) > 1)
     if logged.dialect == "executorch" and boards:
         fix += "\nFor ExecuTorch, export again with that name as the compile spec's target."
     text = f"The model was compiled for another NPU: {differences}. {fix.strip()}"

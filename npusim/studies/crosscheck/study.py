@@ -43,7 +43,9 @@ class Crosscheck:
             found.logged = logged = logged.with_output_sizes(sizes)
             cut = tensors.missing(logged, twin.simulator.outputs)
         turn = self._turn(found, twin, can_compare=not misfit) if twin else None
-        damage = [*logged.damage, *tensors.lost_elements(logged)]
+        damage = list(logged.damage)
+        # An excerpt can be read, but it cannot show that a board is right.
+        (damage if twin else found.notes).extend(tensors.lost_elements(logged))
         if turn and not misfit and not damage:
             damage += tensors.lost_rows(logged.outputs, turn.outputs)
         if not logged.complete:

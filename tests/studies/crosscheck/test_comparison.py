@@ -98,7 +98,8 @@ def test_outputs_that_are_missing_from_a_complete_log_fail(bench_of, model_of, f
     assert "output 1" in bench.check(f"Output CRC32: 0x{first}\n", frame()).failed["complete"]
     log = bench.log(frame(), log_format="executorch")
     assert "99 of 100" in bench.check(without("Output[1][99]", log), frame()).failed["complete"]
-    assert bench.check(without("Output[1][50]", log), target=False).causes == ["damaged-capture"]
+    assert bench.check(without("Output[1][50]", log), frame()).causes == ["damaged-capture"]
+    assert "lacks" in bench.check(without("Output[1][50]", log), target=False).json["notes"][0]
 
 
 def without(text, log):
@@ -200,5 +201,4 @@ def test_every_real_log_is_read(bench, corpus):
     for path in corpus.glob("logs/*/*.log"):
         verdict = bench.check(path.read_text(errors="replace"), target=False)
         assert verdict.json["inferences"], path
-        is_abridged = path.name == "executorch_v07_mv2_u85_fvp.log"
-        assert verdict.causes == ["damaged-capture"] * is_abridged, path
+        assert not verdict.causes and set(verdict.failed) <= {"log"}, path
