@@ -7,8 +7,13 @@ measured cycles of docs/accuracy.md, [guessed] assumed, with no measurement that
 
 from dataclasses import dataclass, replace
 from math import inf
+from typing import TypeAlias
 
 from npusim.arch.spec import U55, U85, NpuSpec
+
+# The input buffer is allotted in these areas, for pixels of up to 16 bytes, 32 bytes, and more.
+Tiles: TypeAlias = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]
+_PIXELS = ((1, 1), (1, 1), (1, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +35,7 @@ class TimingRules:
     # The input unit
     input_jobs_ahead: int
     input_buffer_bytes: float = inf
+    input_tiles: tuple[Tiles, Tiles] = (_PIXELS, _PIXELS)  # the second for microblocks of 1x4
     input_kept_slices: int  # stay in the buffer from one block of channels to the next
     input_bursts_in_flight: float = inf
     input_window_bytes: float = inf  # on their way from memory
@@ -41,10 +47,11 @@ class TimingRules:
     weights_per_cycle: float = 8  # [Vela]
     zero_run_speedup: float = 1  # at most, for weights that are nearly all zero
     decoder_bytes_per_cycle: float = inf  # of a stream with runs of zeros
+    delivered_weights_per_cycle: float = inf  # to the MAC array, by all together
     fast_weight_buffer_bytes: int = 0
     fast_weights_per_cycle: float = inf  # of the fast format with 8 bits a weight, in all
     # The MAC array
-    job_cycles: int = 0  # lost between two jobs
+    job_cycles: int = 8  # lost between two jobs [fitted]
     accumulator_blocks: int = 2  # [Vela]
     streams_rows: bool  # buffers are handed on by rows of microblocks, not by whole blocks
     # The output unit
@@ -98,7 +105,6 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         input_bytes_per_cycle=8,  # [fitted]
         shares_subkernel_rows=False,  # [counters]
         weight_buffer_bytes=2048 * spec.cores,  # [fitted]
-        job_cycles=8,  # [fitted]
         streams_rows=False,  # [Vela]
         scale_buffer_bytes=256 * spec.cores,  # [Vela]
         output_cycles=tuple(zip(_U55_TRAITS, rates, strict=True)),
@@ -148,6 +154,13 @@ _U85_BUFFERS = {  # [Vela]: the input buffer in KiB; then DMA, operands, weights
     1024: (16, 256, 256, 416, 256),
     2048: (32, 256, 256, 512, 256),
 }
+_U85_INPUT_TILES = {  # [Vela]
+    128: (((1, 2), (1, 1), (1, 1)), ((1, 2), (1, 1), (1, 1))),
+    256: (((2, 2), (1, 2), (1, 1)), ((1, 4), (1, 2), (1, 1))),
+    512: (((2, 2), (1, 2), (1, 1)), ((1, 4), (1, 2), (1, 1))),
+    1024: (((2, 4), (2, 2), (1, 2)), ((2, 4), (1, 4), (1, 2))),
+    2048: (((4, 4), (2, 4), (2, 2)), ((4, 4), (2, 4), (1, 4))),
+}
 
 
 def _u85(spec: NpuSpec) -> TimingRules:
@@ -170,14 +183,16 @@ def _u85(spec: NpuSpec) -> TimingRules:
         dma_buffer_bytes=whole_bursts(dma),
         input_jobs_ahead=4,  # [counters]
         input_buffer_bytes=input_kib * 1024,
+        input_tiles=_U85_INPUT_TILES[spec.macs],
         input_kept_slices=4,  # [counters]
         input_window_bytes=ifm * beat,
         input_bytes_per_cycle=8 * sram_ports,  # [fitted]
         shares_subkernel_rows=True,  # [counters]
         operand_buffer_bytes=operands * beat,
         weight_buffer_bytes=whole_bursts(weights, spec.decoders),
-        zero_run_speedup=2,  # [counters]
-        decoder_bytes_per_cycle=4,  # [fitted]
+        zero_run_speedup=4,  # [Vela]
+        delivered_weights_per_cycle=64,  # [counters]
+        decoder_bytes_per_cycle=5,  # [fitted]
         fast_weight_buffer_bytes=4096,  # [fitted]; Vela has 2 to 4 KiB
         fast_weights_per_cycle=32,  # [Vela]
         streams_rows=True,  # [fitted]; Vela's depthwise blocks leave room for one more row only

@@ -18,7 +18,7 @@ from npusim.timing import unit_cycles
 from npusim.timing.block_traffic import BlockTraffic, part_of
 from npusim.timing.channels import Transfer
 from npusim.timing.traffic import Box
-from npusim.timing.unit_cycles import ceil_div, sums_depth
+from npusim.timing.unit_cycles import ceil_div, round_up, sums_depth
 
 Range: TypeAlias = tuple[int, int]  # half open
 
@@ -103,6 +103,7 @@ class _MacJobs:
         self._kernel, self._window, self._traffic = kernel, window, traffic
         self._spec, self._rules = spec, rules
         self._sums_depth = sums_depth(kernel)
+        self._tiles = rules.input_tiles[kernel.blocking.microblock[:2] == (1, 4)]
         self._works: dict[tuple[Shape, int, int], Work] = {}
         self._weights = self.matrix = self._stream = None
         if isinstance(kernel.compute, Convolution):
@@ -167,18 +168,23 @@ class _MacJobs:
         taps, rows, columns = subkernel
         depth, ifm = channels[1] - channels[0], self._kernel.ifm
         work = self._works.get((shape, depth, taps)) or self._work(shape, depth, taps)
-        pixels = max(0, rows[1] - rows[0]) * max(0, columns[1] - columns[0])
-        if not isinstance(ifm, FeatureMap) or not pixels:
+        height, width = rows[1] - rows[0], columns[1] - columns[0]
+        if not isinstance(ifm, FeatureMap) or height <= 0 or width <= 0:  # all padding
             return Job(work=work)
         if self._window.upscale is not Upscale.NONE:
             rows, columns = _halved(rows), _halved(columns)
-        read = self._traffic.input(ifm, Box(*rows, *columns, *channels), pixels)
+        read = self._traffic.input(ifm, Box(*rows, *columns, *channels), height * width)
         stored_depth = self._kernel.blocking.slice_depth if self._sums_depth else depth
-        size_bytes: float = pixels * stored_depth * ifm.dtype.itemsize
-        if not self._sums_depth and self._rules.streams_rows:
-            # Its rows are freed as they are used, so the next job's can always follow.
-            size_bytes = min(size_bytes, self._rules.input_buffer_bytes / 2)
+        size_bytes = self._buffer_bytes(height, width, stored_depth * ifm.dtype.itemsize)
         return Job((read,) if read.beats else (), size_bytes, work)
+
+    def _buffer_bytes(self, height: int, width: int, pixel_bytes: int) -> float:
+        tile_height, tile_width = self._tiles[(pixel_bytes > 16) + (pixel_bytes > 32)]
+        size_bytes = round_up(height, tile_height) * round_up(width, tile_width) * pixel_bytes
+        if self._rules.streams_rows and not self._sums_depth:
+            # Its rows are freed as they are used, so the next job's can always follow.
+            return min(size_bytes, self._rules.input_buffer_bytes / 2)
+        return size_bytes
 
     def _work(self, shape: Shape, depth: int, taps: int) -> Work:
         kernel, rules = self._kernel, self._rules

@@ -20,7 +20,7 @@ from npusim.timing.port import Port, PortTiming
 from npusim.timing.schedule import Fetch, Schedule
 
 Process: TypeAlias = Generator[simpy.Event, None, None]
-Moved: TypeAlias = tuple[str, Port, float, float, float]  # by a channel, from, until, beats
+Moved: TypeAlias = tuple[str, str, float, float, float]  # channel, memory, from, until, beats
 
 # The NPU's own table memory, or a region that leads nowhere.
 _INTERNAL = PortTiming("internal", 0, 1.0, 0.0, 0.0, inf, inf, inf)
@@ -103,9 +103,10 @@ class Pipeline:
                     passed += 1
                 if len(started) <= passed:
                     yield started.known(passed)
-                start = max(env.now, ready, started[passed])
-                if start > env.now:
-                    yield env.timeout(start - env.now)
+                now = env.now
+                start = max(now, ready, started[passed])
+                if start > now:
+                    yield env.timeout(start - now)
                 while passed + 1 < len(started) and started[passed + 1] <= start:
                     passed += 1
                 if len(feed.first_byte) == count:
@@ -113,8 +114,9 @@ class Pipeline:
                 reach = min(end, ends[passed] + buffer_beats)
                 beats, position = reach - position, reach
                 yield port.transfer(flow, beats)
-                self.moved.append((name, port, start, env.now, beats))
-                arrival = max(arrival, env.now + flow.tail_cycles(beats))
+                now = env.now
+                self.moved.append((name, port.timing.memory, start, now, beats))
+                arrival = max(arrival, now + flow.tail_cycles(beats))
                 if position == end:
                     feed.last_byte.publish(arrival)
 
@@ -135,7 +137,8 @@ class Pipeline:
                     moving.append((channels.DMA_WRITE, destination, flow, write.beats))
                     tail += flow.latency
                 yield env.all_of([port.transfer(flow, beats) for _, port, flow, beats in moving])
-                self.moved += [(name, port, start, env.now, n) for name, port, _, n in moving]
+                for name, port, _, beats in moving:
+                    self.moved.append((name, port.timing.memory, start, env.now, beats))
             finished = max(finished, env.now + tail)
             self._dma_finished.publish(finished)
 
@@ -166,7 +169,7 @@ class Pipeline:
                 start, (port, flow, tail) = env.now, channel[transfer]
                 yield port.transfer(flow, transfer.beats)
                 free = env.now
-                self.moved.append((channels.INPUT, port, start, free, transfer.beats))
+                self.moved.append((channels.INPUT, port.timing.memory, start, free, transfer.beats))
                 arrival = max(arrival, free + tail)
             self._input_arrived.publish(arrival)
 
@@ -230,7 +233,9 @@ class Pipeline:
                 port, flow, tail = channel[block.write]
                 yield port.transfer(flow, block.write.beats)
                 free = env.now
-                self.moved.append((channels.OUTPUT, port, start, free, block.write.beats))
+                self.moved.append(
+                    (channels.OUTPUT, port.timing.memory, start, free, block.write.beats)
+                )
             if len(mac_left) <= jobs:
                 yield mac_left.known(jobs)
             last_rows = block.jobs[-1].work.first_rows_share * block.output_cycles

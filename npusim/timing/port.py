@@ -9,7 +9,7 @@ Left out: the order of single bursts, and priorities between the NPU's channels.
 
 from dataclasses import dataclass
 from math import ceil, inf
-from operator import attrgetter, truediv
+from operator import attrgetter
 
 import simpy
 
@@ -57,7 +57,8 @@ class Flow:
         self.round_trip = self.latency + burst_beats * timing.lanes / timing.beats_per_cycle
         slots = min(timing.max_writes if writes else timing.max_reads, timing.max_transfers)
         self._window_beats = min(window_beats, slots * burst_beats)
-        self.unhindered = min(timing.beats_per_cycle, self._window_beats / self.round_trip)
+        self.port_limit = min(timing.beats_per_cycle, slots * burst_beats / self.round_trip)
+        self.unhindered = min(self.port_limit, window_beats / self.round_trip)
         self.limit = min(self.unhindered, pace)
         self.burst_limit = self.limit / burst_beats
         waiting = 1 / self.unhindered - 1 / timing.beats_per_cycle
@@ -94,6 +95,8 @@ def _level(flows: list[Flow], bus: float, slots: float) -> float:
 
 
 class Port:
+    """The hottest code of a simulation, which is why it compares where `min` would read better."""
+
     def __init__(self, env: simpy.Environment, timing: PortTiming, phase: float = 0) -> None:
         """`phase` is the part of the adapter's period that has passed at time 0."""
         self._env, self.timing = env, timing
@@ -104,14 +107,19 @@ class Port:
         self._total_rate = 0.0
         self._shares: dict[tuple[Flow, ...], tuple[list[float], float]] = {}
         self._timer: simpy.Event | None = None
+        self._first_to_end = 0
         self._updated = 0.0
-        self._period_start = -phase * timing.period if timing.period < inf else 0.0
+        self._period_end = (1 - phase) * timing.period
+        self._pause = timing.period - timing.open_cycles if timing.period < inf else 0.0
         self._budget_left = timing.budget_beats
+        self._still_open = 0.0  # in this period, at the present rates
         self.busy_cycles = 0.0  # with a transfer under way or waiting
 
     def transfer(self, flow: Flow, beats: float) -> simpy.Event:
         """An event for when the last beat has been served."""
-        self._advance()
+        now = self._env.now
+        if now > self._updated:
+            self._advance(now)
         served = simpy.Event(self._env)
         self._flows.append(flow)
         self._beats_left.append(beats)
@@ -119,59 +127,67 @@ class Port:
         self._plan()
         return served
 
-    def _advance(self) -> None:
-        """Move the transfers on to the present, over any number of periods."""
-        now, timing, rate = self._env.now, self.timing, self._total_rate
-        elapsed = now - self._updated
-        if not elapsed:
-            return
-        serving = min(elapsed, self._still_open()) if rate else 0.0
-        self._updated = now
-        self._budget_left -= serving * rate
-        if now - self._period_start >= timing.period:
-            periods, into_period = divmod(now - self._period_start, timing.period)
-            self._period_start, self._budget_left = now - into_period, timing.budget_beats
-            if rate:
-                each = timing.open_for(rate)
-                serving += (periods - 1) * each + min(into_period, each)
-                self._budget_left -= min(into_period, each) * rate
-        if rate:
+    def _advance(self, now: float) -> None:
+        """Move the transfers on to the present."""
+        elapsed, self._updated = now - self._updated, now
+        serving = 0.0
+        if self._flows:
             self.busy_cycles += elapsed
+            serving = elapsed if elapsed < self._still_open else self._still_open
+            self._budget_left -= serving * self._total_rate
+        if now >= self._period_end:
+            serving += self._pass_periods(now)
+        if serving:
             left = self._beats_left
-            for number, its_rate in enumerate(self._rates):
-                left[number] -= its_rate * serving
+            for number, rate in enumerate(self._rates):
+                left[number] -= rate * serving
 
-    def _still_open(self) -> float:
-        cycles = self._period_start + self.timing.open_cycles - self._updated
-        return max(0.0, min(cycles, self._budget_left / self._total_rate))
+    def _pass_periods(self, now: float) -> float:
+        """Any number of them at once. Returns the cycles for which they served."""
+        timing = self.timing
+        whole_periods, into_period = divmod(now - self._period_end, timing.period)
+        self._period_end = now - into_period + timing.period
+        self._budget_left = timing.budget_beats
+        if not self._flows:
+            return 0.0
+        each = timing.open_for(self._total_rate)
+        self._budget_left -= min(into_period, each) * self._total_rate
+        return whole_periods * each + min(into_period, each)
 
     def _plan(self) -> None:
         """Set the rates, and a timer for the first transfer that will end."""
         flows = tuple(self._flows)
-        known = self._shares.get(flows)
-        if known is None:
+        if flows not in self._shares:
             rates = share(self.timing, flows)
-            known = self._shares[flows] = rates, sum(rates)
-        self._rates, self._total_rate = known
-        times = list(map(truediv, self._beats_left, self._rates))
-        delay = min(times)
-        first, still_open = times.index(delay), self._still_open()
+            self._shares[flows] = rates, sum(rates)
+        self._rates, self._total_rate = rates, total_rate = self._shares[flows]
+        delay = inf
+        for number, beats in enumerate(self._beats_left):
+            if beats / rates[number] < delay:
+                delay, self._first_to_end = beats / rates[number], number
+        until_pause = self._period_end - self._pause - self._updated
+        until_spent = self._budget_left / total_rate
+        still_open = until_pause if until_pause < until_spent else until_spent
+        self._still_open = still_open = still_open if still_open > 0 else 0.0
         if delay > still_open + _NEGLIGIBLE:
-            period, each = self.timing.period, self.timing.open_for(self._total_rate)
-            periods = max(1, ceil((delay - still_open - _NEGLIGIBLE) / each))
-            in_the_last = delay - still_open - (periods - 1) * each
-            delay = self._period_start + periods * period + in_the_last - self._updated
-        self._timer = simpy.Timeout(self._env, max(delay, 0.0), first)
-        self._timer.callbacks.append(self._on_timer)
+            delay = self._in_later_periods(delay - still_open)
+        self._timer = timer = simpy.Timeout(self._env, delay if delay > 0 else 0.0)
+        timer.callbacks.append(self._on_timer)
+
+    def _in_later_periods(self, cycles: float) -> float:
+        """How long it is until the periods after this one have served for `cycles`."""
+        each = self.timing.open_for(self._total_rate)
+        whole_periods = max(0, ceil((cycles - _NEGLIGIBLE) / each) - 1)
+        skipped = whole_periods * (self.timing.period - each)
+        return self._period_end - self._updated + cycles + skipped
 
     def _on_timer(self, timer: simpy.Event) -> None:
         if timer is not self._timer:
             return
-        self._advance()
-        first: int = timer.value  # type: ignore[assignment]
-        del self._flows[first], self._beats_left[first]
-        self._served.pop(first).succeed()
-        if self._flows:
+        self._advance(self._env.now)
+        del self._flows[self._first_to_end], self._beats_left[self._first_to_end]
+        # The waiting unit resumes within this event, and often starts its next transfer at once.
+        for resume in self._served.pop(self._first_to_end).callbacks:
+            resume(timer)
+        if self._flows and timer is self._timer:
             self._plan()
-        else:
-            self._total_rate = 0.0

@@ -7,7 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 from npusim.program.operations import Dma, Kernel
-from npusim.timing.channels import WRITERS
+from npusim.timing.channels import WRITERS, Transfer
 from npusim.timing.pipeline import Pipeline
 from npusim.timing.port import PortTiming
 from npusim.timing.schedule import COMMAND_REGION, Demand, Schedule
@@ -15,7 +15,7 @@ from npusim.timing.schedule import COMMAND_REGION, Demand, Schedule
 MACS, WEIGHT_DECODER, OUTPUT_UNIT, WAITING = "macs", "weight decoder", "output unit", "waiting"
 _PHASES = 4
 _NOTICEABLE_PAUSE = 0.01  # of a run
-_FEW_JOBS = 300
+_FEW_TRANSFERS = 500
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class StreamTiming:
         ):
             kernel = kernels[schedule.jobs[block.jobs - 1].issued_kernels - 1]
             yield Activity(OUTPUT_UNIT, kernel.name, start, end, kernel.offset)
-        for unit, port, start, end, beats in run.moved:
+        for unit, memory, start, end, beats in run.moved:
             size_bytes = beats * schedule.spec.beat_bytes
-            yield Activity(f"{port.timing.memory}: {unit}", unit, start, end, None, size_bytes)
+            yield Activity(f"{memory}: {unit}", unit, start, end, None, size_bytes)
 
 
 def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> StreamTiming:
@@ -108,7 +108,8 @@ def _typical_run(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Pipel
     """
     runs = [Pipeline(schedule, regions).run()]
     pauses = [port.period - port.open_cycles for port in regions.values() if port.period < inf]
-    if max(pauses, default=0) > _NOTICEABLE_PAUSE * runs[0].end and len(schedule.jobs) <= _FEW_JOBS:
+    is_short = max(pauses, default=0) > _NOTICEABLE_PAUSE * runs[0].end
+    if is_short and len(runs[0].moved) <= _FEW_TRANSFERS:
         runs += [Pipeline(schedule, regions, step / _PHASES).run() for step in range(1, _PHASES)]
     mean = sum(run.end for run in runs) / len(runs)
     return min(runs, key=lambda run: abs(run.end - mean))
@@ -131,28 +132,36 @@ def _steps(pipeline: Pipeline, regions: Mapping[int, PortTiming]) -> Iterator[St
 def _step(
     pipeline: Pipeline, regions: Mapping[int, PortTiming], group: list[Demand], start: int, end: int
 ) -> StepTiming:
-    port_cycles: defaultdict[tuple[str, bool], float] = defaultdict(float)
+    # A memory needs the longest of: each channel's time, and its reads' and its writes' in all.
+    needs: defaultdict[tuple[str, str | bool], float] = defaultdict(float)
     memory_bytes: defaultdict[str, float] = defaultdict(float)
-    for demand in group:
-        for unit, transfers in demand.transfers.items():
-            for transfer, count in transfers.items():
-                if transfer.beats and transfer.region in regions:
-                    port, flow, _ = pipeline.channels[unit][transfer]
-                    memory, beats = port.timing.memory, count * transfer.beats
-                    port_cycles[memory, flow.writes] += beats / port.timing.sustained(
-                        flow.unhindered
-                    )
-                    memory_bytes[memory] += beats * pipeline.schedule.spec.beat_bytes
+    for channel, transfer, count in _transfers(group, regions):
+        port, flow, _ = pipeline.channels[channel][transfer]
+        timing, beats = port.timing, count * transfer.beats
+        needs[timing.memory, channel] += beats / timing.sustained(flow.unhindered)
+        needs[timing.memory, flow.writes] += beats / timing.sustained(flow.port_limit)
+        memory_bytes[timing.memory] += beats * pipeline.schedule.spec.beat_bytes
     last = group[-1]
     busy = {
         MACS: last.mac_cycles,
         WEIGHT_DECODER: last.decode_cycles,
         OUTPUT_UNIT: last.output_cycles,
     }
-    for (memory, _), cycles in port_cycles.items():  # reads and writes go side by side
+    for (memory, _), cycles in needs.items():
         busy[memory] = max(busy.get(memory, 0), cycles)
     operations = tuple(operation for demand in group for operation in demand.operations)
     return StepTiming(operations, start, end, busy, dict(memory_bytes))
+
+
+def _transfers(
+    demands: list[Demand], regions: Mapping[int, PortTiming]
+) -> Iterator[tuple[str, Transfer, int]]:
+    """Those that go through a port, by channel, with how often each occurs."""
+    for demand in demands:
+        for channel, transfers in demand.transfers.items():
+            for transfer, count in transfers.items():
+                if transfer.beats and transfer.region in regions:
+                    yield channel, transfer, count
 
 
 def _traffic(
@@ -165,12 +174,9 @@ def _traffic(
     bursts[commands] += (
         schedule.command_beats * schedule.spec.beat_bytes / schedule.rules.short_burst_bytes
     )
-    for demand in schedule.demands:
-        for unit, transfers in demand.transfers.items():
-            for transfer, count in transfers.items():
-                if transfer.region in regions:
-                    key = regions[transfer.region].axi_port, unit in WRITERS
-                    beats[key] += count * transfer.beats
-                    bursts[key] += count * transfer.bursts
+    for channel, transfer, count in _transfers(schedule.demands, regions):
+        key = regions[transfer.region].axi_port, channel in WRITERS
+        beats[key] += count * transfer.beats
+        bursts[key] += count * transfer.bursts
     keys = [(port, writes) for port in (0, 1) for writes in (False, True)]
     return {key: Traffic(round(beats[key]), round(bursts[key])) for key in keys}

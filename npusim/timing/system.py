@@ -10,6 +10,8 @@ from npusim.arch.timing import TimingRules, timing_rules
 from npusim.config.platform import Memory, Platform
 from npusim.timing.port import PortTiming
 
+_DECODER_RATES = "decoder_bytes_per_cycle", "delivered_weights_per_cycle", "fast_weights_per_cycle"
+
 
 def rules_of(platform: Platform, spec: NpuSpec) -> TimingRules:
     rules, changes = timing_rules(spec), platform.npu_timing.model_dump(exclude_none=True)
@@ -18,8 +20,7 @@ def rules_of(platform: Platform, spec: NpuSpec) -> TimingRules:
     if size_bytes := changes.get("weight_buffer_bytes"):
         changes["fast_weight_buffer_bytes"] = size_bytes
     if speedup := changes.get("weights_per_cycle", 0) / rules.weights_per_cycle:
-        changes["decoder_bytes_per_cycle"] = speedup * rules.decoder_bytes_per_cycle
-        changes["fast_weights_per_cycle"] = speedup * rules.fast_weights_per_cycle
+        changes |= {key: speedup * getattr(rules, key) for key in _DECODER_RATES}
     return replace(rules, **changes)
 
 

@@ -4,6 +4,8 @@ The MAC array works in steps: it holds the weights of a group of taps, for some 
 one microblock's depth, and takes them past every microblock of the block's area.
 """
 
+from math import inf
+
 from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules
 from npusim.program.operands import ChainBuffer, Shape
@@ -93,9 +95,8 @@ def _parts(size: int, largest: int) -> list[int]:
 
 def delivery_cycles(weights: Weights, slots: int, rules: TimingRules) -> float:
     """For which the decoders hand weights to the MAC array, at their highest rate."""
-    if weights.fast_format:
-        return slots / (2 * rules.fast_weights_per_cycle)
-    return slots / (rules.zero_run_speedup * rules.weights_per_cycle * weights.decoders)
+    decoded = rules.zero_run_speedup * rules.weights_per_cycle * weights.decoders
+    return slots / min(rules.delivered_weights_per_cycle, inf if weights.fast_format else decoded)
 
 
 def decode_cycles(weights: Weights, slots: int, encoded_bytes: float, rules: TimingRules) -> float:
