@@ -23,8 +23,8 @@ class Limits(Settings):
     """The block jobs that one command stream may be timed in."""
     loop_iterations: PositiveInt = 10_000
     """The iterations of the WHILE operators on the host, in one inference."""
-    releases: PositiveInt = 200_000
-    """The releases of all periodic jobs in one run."""
+    releases: PositiveInt = 50_000
+    """The releases of all periodic jobs in one run. One with many host steps counts as several."""
     sweep_points: PositiveInt = 100_000
     """The points of one sweep."""
     compile_seconds: PositiveInt = 900

@@ -185,14 +185,13 @@ def _without(
 def _changes(advice: Advice) -> Table:
     rows = (
         (
-            each.change,
+            f"{each.change}\n  {each.note or _options(each)}",
             "" if each.time_ms is None else milliseconds(each.time_ms),
             "" if each.gain_percent is None else f"{each.gain_percent:.1f}%",
-            each.note or _options(each),
         )
         for each in advice.changes
     )
-    return table(f"Changes, and the {advice.measure}", ("change", "ms>", "gain>", "how"), rows)
+    return table(f"Changes, and the {advice.measure}", ("change", "ms>", "gain>"), rows)
 
 
 def _options(change: Change) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import mul
 
 from firmware_model import rtos
 from firmware_model.apps.job import Dialect, InferenceJob
@@ -15,6 +16,7 @@ from npusim.soc.chip import Thread, Timeline
 
 _PS_PER_MS = 10**9
 _USUAL_PERIODS = 10
+_HOST_STEPS_A_RELEASE = 20  # what counts as one release against the limit
 
 
 def run_schedule(
@@ -24,7 +26,9 @@ def run_schedule(
     longest_ms = max(job.period_ms or 0 for job in scenario.jobs)
     duration_ps = _ps(scenario.duration_ms or _USUAL_PERIODS * longest_ms)
     releases = [_releases(job, duration_ps) for job in scenario.jobs]
-    if sum(-((r.start - r.stop) // r.step) for r in releases) > scenario.limits.releases:
+    counts = (-((each.start - each.stop) // each.step) for each in releases)  # len() can overflow
+    weights = (1 + len(solo.timeline.cpu) // _HOST_STEPS_A_RELEASE for solo in alone)
+    if sum(map(mul, counts, weights)) > scenario.limits.releases:
         raise scenario.limits.exceeded("releases", "the releases within duration_ms")
     threads = []
     for number, (job, solo) in enumerate(zip(scenario.jobs, alone, strict=True)):

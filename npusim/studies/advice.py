@@ -22,8 +22,7 @@ from npusim.timing.stream_timing import MACS, OUTPUT_UNIT, WAITING, WEIGHT_DECOD
 from npusim.timing.system import rules_of
 
 WORTHWHILE_PERCENT = 1
-_CHEAP_BLOCK_JOBS = 2_500  # re-timed in about a tenth of the time that a run takes to start
-_BLOCK_JOBS_A_SPAN = 1  # what a stretch of CPU time in a schedule costs to simulate
+_CHEAP_BLOCK_JOBS = 1_000  # re-timed in less time than Python takes to start the command
 _FASTEST_CPU = "cortex-m85"
 
 
@@ -84,7 +83,8 @@ def _is_cheap(result: Result) -> bool:
     timings = {id(span.timing): span.timing for span in result.timeline.npu}.values()
     operations = (op for timing in timings for step in timing.steps for op in step.operations)
     block_jobs = sum(count_jobs(each) for each in operations if isinstance(each, Kernel))
-    return block_jobs + _BLOCK_JOBS_A_SPAN * len(result.timeline.cpu) <= _CHEAP_BLOCK_JOBS
+    # A stretch of the CPU's time costs about as much to simulate as a block job.
+    return block_jobs + len(result.timeline.cpu) <= _CHEAP_BLOCK_JOBS
 
 
 def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Change:
@@ -141,7 +141,7 @@ def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> It
     if is_source and (larger := f"{spec.family}-{2 * spec.macs}") in NPUS:
         computing_ms = bound_ms[MACS] + bound_ms[OUTPUT_UNIT]
         settings = _with_npu(simulator, larger)
-        yield _Candidate(Change(f"the next NPU size, {larger}", settings), computing_ms / 2, True)
+        yield _Candidate(Change(f"the next NPU size ({larger})", settings), computing_ms / 2, True)
 
 
 def _candidate(text: str, promise_ms: float, recompiles: bool = False, **keys: Any) -> _Candidate:

@@ -65,7 +65,8 @@ function inferenceSections(inference, n) {
   return [
     inference.layers.length > 0 && layersSection(inference, whose),
     charts("Roofline", "A dot is a layer, larger if it takes longer, in the colour of what bounds it. "
-      + "The roof is the MAC array's peak, and the best rate that the memory gave any layer.",
+      + "The roof is the MAC array's peak, and the best rate that the memory gave any layer. "
+      + "A layer whose data was fetched ahead can lie above it.",
       Object.entries(best_rates).map(([memory, rate]) => roofline(inference.layers, memory, rate))),
     charts("Memory over time", "What the NPU moves, and the bytes that it has still to read.", [
       overTime("traffic, MB/s", traffic, 1, colourOf),

@@ -49,7 +49,7 @@ publish(`Sweep of ${figures.name}`, varied.join(", "),
   section("Points",
     shown.length < points.length ? `The best ${number(shown.length)}; the JSON has all.` : "Click a header to sort.",
     table(shown, [
-      ...varied.map((name) => [name.replace(/^platform\./, ""), (p) => textOf(p.settings[name])]),
+      ...varied.map((name) => [name.replace(/^platform\./, "").replace(/[._]/g, "$&\u200b"), (p) => textOf(p.settings[name])]),
       ["ms", (p) => p.latency_ms],
       ...(points.some((p) => p.jobs.length) ? [["missed", (p) => p.jobs.length
         ? p.jobs.reduce((sum, job) => sum + job.missed, 0) : null]] : []),

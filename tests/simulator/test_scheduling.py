@@ -1,0 +1,172 @@
+"""Jobs on the whole chip, against schedules worked out by hand from each job's time alone.
+
+The driver is free here, so that an inference is `short` or `long` ms on the NPU and nothing else.
+"""
+
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from firmware_model.errors import BadInput
+from npusim import Simulator
+from tests.support.scenarios import HOSTED, LARGE, SMALL, write_scenario
+
+SHIPPED = Path(__file__).parents[2] / "scenarios" / "wake_word_and_person.toml"
+FREE = dict.fromkeys(("setup_cycles", "start_cycles", "interrupt_cycles", "cache_cycles"), 0)
+PLATFORM = {"npu_mhz": 10, "driver": FREE}
+
+
+@pytest.fixture(scope="module")
+def simulator(tmp_path_factory):
+    jobs = {"name": "high", "network": SMALL, "priority": 2}, {"name": "low", "network": LARGE}
+    path = tmp_path_factory.mktemp("jobs") / "two.toml"
+    return Simulator(write_scenario(path, *jobs, platform=PLATFORM))
+
+
+@pytest.fixture(scope="module")
+def short(simulator):
+    return simulator.estimate().jobs[0].alone.latency_ms
+
+
+@pytest.fixture(scope="module")
+def long(simulator, short):
+    long = simulator.estimate().jobs[1].alone.latency_ms
+    assert 0.5 < short < 2 and 5 < long < 20  # the schedules below rely on this
+    return long
+
+
+def changed(simulator, high=None, low=None, **settings):
+    for name, keys in (("high", high), ("low", low)):
+        settings |= {f"jobs.{name}.{key}": value for key, value in (keys or {}).items()}
+    return simulator.with_settings(settings)
+
+
+def worst(simulator, *jobs, **settings):
+    return [job.worst_response_ms for job in changed(simulator, *jobs, **settings).estimate().jobs]
+
+
+def test_released_together_the_higher_priority_goes_first(simulator, short, long):
+    assert worst(simulator) == approx([short, short + long])
+    assert worst(simulator, {"priority": -1}) == approx([long + short, long])
+
+
+def test_equal_priorities_go_in_the_order_of_the_file(simulator, short, long):
+    assert worst(simulator, {"priority": 0}) == approx([short, short + long])
+
+
+def test_a_stream_that_has_begun_blocks_a_higher_priority_to_its_end(simulator, short, long):
+    assert worst(simulator, {"offset_ms": 0.001}) == approx([long - 0.001 + short, long])
+
+
+def test_host_work_is_preempted(simulator, short, long):
+    high, low = {"offset_ms": 1, "preprocess_ms": 2, "postprocess_ms": 3}, {"preprocess_ms": 10}
+    assert worst(simulator, high, low) == approx([2 + short + 3, 10 + 2 + 3 + long])
+
+
+def test_host_work_overlaps_another_jobs_stream(simulator, short, long):
+    high = {"preprocess_ms": 30, "offset_ms": 1}
+    assert worst(simulator, high) == approx([30 + short, 31])  # low waits for the CPU to finish
+    assert worst(simulator, {"priority": -1, "preprocess_ms": 4}) == approx([long + short, long])
+
+
+def test_a_host_operator_is_preempted_and_leaves_the_npu_free(simulator, short):
+    low = {"network": HOSTED}
+    alone = changed(simulator, None, low).estimate().jobs[1].alone
+    on_npu, on_host = (layer.time_ms for layer in alone.layers)
+    assert on_host > 3 + short
+    high = {"offset_ms": on_npu + 1, "preprocess_ms": 2}
+    assert worst(simulator, high, low) == approx([2 + short, on_npu + on_host + 2])
+
+
+def test_the_drivers_time_is_part_of_the_blocking(simulator, short, long):
+    driver = {"platform.driver.setup_cycles": 10_000, "platform.driver.interrupt_cycles": 5_000}
+    expected = [long + 1.5 - 0.25 + short + 1.5, long + 1.5]
+    assert worst(simulator, {"offset_ms": 0.25}, **driver) == approx(expected)
+
+
+def test_a_shared_arena_saves_memory_and_forbids_overlap(simulator, short, long):
+    jobs = {"offset_ms": 1, "preprocess_ms": 2}, {"preprocess_ms": 10, "postprocess_ms": 1}
+    assert worst(simulator, *jobs, arenas="shared") == approx([10 + long + 2 + short, 11 + long])
+    separate, shared = (
+        changed(simulator, arenas=arenas).estimate().memory[1].used_bytes
+        for arenas in ("separate", "shared")
+    )
+    assert separate / 2 < shared < separate
+
+
+def test_percentiles_and_misses_count_every_release(simulator, short, long):
+    """Of 200 releases, the first is blocked by a whole stream."""
+    high = {"period_ms": 50, "offset_ms": 0.5, "deadline_ms": 3}
+    result = changed(simulator, high, duration_ms=10_000).estimate()
+    job = result.jobs[0]
+    assert (job.released, job.missed, result.passed) == (200, 1, False)
+    figures = job.median_response_ms, job.p99_response_ms, job.worst_response_ms
+    assert figures == approx((short, short, long - 0.5 + short))
+
+
+def test_a_response_equal_to_the_deadline_is_no_miss(simulator, short):
+    assert changed(simulator, {"deadline_ms": short}).estimate().passed
+    assert not changed(simulator, {"deadline_ms": short - 1e-6}).estimate().passed
+
+
+def test_an_overloaded_job_falls_further_behind(simulator, long):
+    result = changed(simulator, {"offset_ms": 1000}, {"period_ms": 4}, duration_ms=20).estimate()
+    assert (result.jobs[1].released, result.jobs[1].missed) == (5, 5)
+    assert result.jobs[1].worst_response_ms == approx(5 * long - 16)
+
+
+def test_load_is_busy_time_over_the_duration(simulator, short, long):
+    jobs = {"period_ms": 50, "preprocess_ms": 5}, {"period_ms": 100, "postprocess_ms": 2}
+    load = changed(simulator, *jobs).estimate().load
+    assert (load["cpu"], load["npu"]) == approx((0.12, short / 50 + long / 100), abs=1e-6)
+    assert 0 < load["sram"] <= load["npu"] and 0 < load["ext"] <= load["npu"]
+
+
+@pytest.mark.parametrize("baud", [115_200, 921_600])
+def test_printing_holds_the_cpu_for_as_long_as_the_log_takes(simulator, short, long, baud):
+    printing = changed(simulator, {"prints": True}, **{"platform.uart_baud": baud})
+    result = printing.run()
+    printing_ms = len(result.uart) * 10 / baud * 1e3
+    assert result.uart == result.jobs[0].alone.uart
+    expected = short + printing_ms, short + printing_ms + long  # it takes the CPU to start the NPU
+    assert [job.worst_response_ms for job in result.jobs] == approx(expected)
+    timed = printing.estimate()
+    assert (timed.jobs[0].worst_response_ms, timed.uart) == (result.jobs[0].worst_response_ms, "")
+
+
+def test_another_bus_master_leaves_the_npu_the_rest(simulator):
+    """The NPU needs more than this memory has, so it takes the bytes over what is left."""
+    narrow = {"platform.memories.ext.bytes_per_cycle": 0.1}  # 1 MB/s
+    quiet = worst(simulator, **narrow)[1]
+    busy = worst(simulator, **narrow, **{"platform.memories.ext.other_traffic_mb_s": 0.5})[1]
+    assert busy == approx(2 * quiet, rel=0.1)
+
+
+def test_memory_grows_in_proportion_to_the_releases(simulator):
+    def peak_bytes(releases):
+        periodic = changed(simulator, {"period_ms": 10}, duration_ms=10 * releases)
+        tracemalloc.start()
+        result = periodic.estimate()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert result.jobs[0].released == releases
+        return peak
+
+    assert peak_bytes(600) - peak_bytes(100) < 500 * 1500
+
+
+def test_too_many_releases_are_refused_at_once(simulator):
+    with pytest.raises(BadInput, match=r"limits\.releases"):
+        changed(simulator, {"period_ms": 1e-6}, duration_ms=1e9).estimate()
+
+
+def test_the_shipped_scenario_meets_its_deadlines_until_the_arena_is_shared(cli):
+    finished = cli("run", SHIPPED, "--json", "-")
+    wake, person = finished.json["jobs"]
+    assert (finished.status, wake["missed"], person["missed"]) == (0, 0, 0)
+    alone_ms = 1.6 + wake["alone"]["latency_ms"]
+    assert wake["median_response_ms"] == approx(alone_ms)
+    assert alone_ms < wake["worst_response_ms"] <= alone_ms + person["alone"]["latency_ms"]
+    assert cli("run", SHIPPED, "--timing-only", "--set", "arenas=shared").status == 1

@@ -1,0 +1,105 @@
+import pytest
+
+from npusim import Simulator
+from npusim.studies.advice import advise
+from tests.support.scenarios import HOSTED, LARGE, SMALL, conv, network, write_scenario
+
+DENSE = {"input": [512], "layers": [{"type": "fully_connected", "name": "dense", "units": 128}]}
+
+
+@pytest.fixture
+def scenario(tmp_path):
+    return lambda model, **keys: write_scenario(tmp_path / "m.toml", {"network": model}, **keys)
+
+
+def advice_for(target, thorough=False):
+    simulator = Simulator(target)
+    return advise(simulator, simulator.estimate(), thorough=thorough)
+
+
+def simulated(advice):
+    return [each for each in advice.changes if each.gain_percent is not None]
+
+
+def test_every_gain_is_what_its_settings_give(cli, scenario):
+    target = scenario(DENSE)
+    document = cli("run", target, "--advise", "--json", "-").json
+    changes = document["advice"]["changes"]
+    gains = [each["gain_percent"] for each in changes]
+    assert len(gains) > 2 and gains == sorted(gains, reverse=True)
+    for each in changes:
+        options = [f"--set={key}={value}" for key, value in each["settings"].items()]
+        latency_ms = cli("run", target, "--json", "-", *options).json["latency_ms"]
+        assert each["time_ms"] == latency_ms
+        gain = 100 * (1 - latency_ms / document["latency_ms"])
+        assert each["gain_percent"] == pytest.approx(gain, abs=0.01)
+
+
+def test_by_default_one_retiming_is_tried_and_the_summary_names_it(cli, scenario):
+    [change] = simulated(advice_for(scenario(DENSE)))
+    assert change.change == "twice the bandwidth of ext" and 20 < change.gain_percent < 50
+    summary = cli("run", scenario(DENSE)).out.partition("Summary")[2]
+    assert change.change in summary and "--set platform.memories.ext" in summary
+    assert "--advise" in summary
+
+
+def test_a_wide_memory_that_answers_late_needs_less_latency(scenario):
+    late = {"bandwidth_cap_beats": 0, "pulse_off_cycles": 0, "read_latency_cycles": 400}
+    [change] = simulated(advice_for(scenario(DENSE, platform={"memories": {"ext": late}})))
+    assert change.change == "half the latency of ext" and change.gain_percent > 30
+
+
+def test_a_model_bound_by_macs_needs_the_next_npu_unless_it_is_compiled(scenario, tmp_path):
+    target = scenario(LARGE, platform={"npu": "ethos-u55-32"})
+    assert advice_for(target, True).changes[0].settings == {"platform.npu": "ethos-u55-64"}
+    (tmp_path / "vela.tflite").write_bytes(Simulator(target).workloads[0].binary)
+    changes = advice_for(tmp_path / "vela.tflite", True).changes
+    assert not any("platform.npu" in each.settings for each in changes)
+
+
+def test_the_next_npu_keeps_the_clock_and_the_memories(scenario):
+    simulator = Simulator(scenario(LARGE, platform={"npu": "ethos-u85-256"}))
+    changes = advise(simulator, simulator.estimate(), thorough=False).changes
+    [settings] = [each.settings for each in changes if "platform.npu" in each.settings]
+    now, then = simulator.platform, simulator.with_settings(settings).platform
+    assert (then.npu, then.npu_mhz, then.memories) == ("ethos-u85-512", now.npu_mhz, now.memories)
+
+
+def test_a_host_operator_is_named_and_no_gain_is_claimed_for_moving_it(scenario):
+    changes = advice_for(scenario(HOSTED)).changes
+    assert changes[0].settings == {"platform.cpu_mhz": 1000}
+    assert "CONV_2D 'second'" in changes[-1].change and changes[-1].gain_percent is None
+
+
+def test_a_change_that_does_not_fit_is_not_advised(scenario):
+    target = scenario(DENSE, platform={"memories": {"sram": {"size_kib": 16}}})
+    [change] = [each for each in advice_for(target, True).changes if "weights" in each.change]
+    assert (change.gain_percent, change.note) == (None, "it does not fit in sram")
+
+
+def test_without_an_npu_the_only_clock_is_not_doubled(scenario):
+    changes = advice_for(scenario(SMALL, platform={"npu": "none"})).changes
+    assert {key for each in changes for key in each.settings} == {"platform.cpu", "platform.npu"}
+
+
+def test_a_large_model_is_only_told_how_to_ask(cli, scenario):
+    large = network(conv("first", 32)) | {"input": [400, 400, 8]}
+    target = scenario(large, platform={"npu": "ethos-u55-32"})
+    assert not simulated(advice_for(target))
+    assert "--advise simulates" in cli("run", target, "--timing-only").out
+
+
+def test_of_several_jobs_the_one_nearest_its_deadline_is_measured(tmp_path):
+    easy = {"name": "easy", "network": SMALL, "period_ms": 10}
+    tight = {"name": "tight", "network": DENSE, "period_ms": 10, "deadline_ms": 0.5}
+    simulator = Simulator(write_scenario(tmp_path / "jobs.toml", easy, tight))
+    advice = advise(simulator, simulator.estimate(), thorough=False)
+    [change] = simulated(advice)
+    assert advice.measure == "worst response of tight"
+    after = simulator.with_settings(change.settings).estimate()
+    assert change.time_ms == after.jobs[1].worst_response_ms
+
+
+def test_the_same_run_gives_the_same_json(cli, scenario):
+    first, second = (cli("run", scenario(DENSE), "--json", "-").out for _ in range(2))
+    assert first == second and '"gain_percent"' in first
