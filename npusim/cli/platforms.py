@@ -8,11 +8,13 @@ from npusim.cli import options
 
 
 def command(
-    name: Annotated[str | None, typer.Argument(help="A preset to print as TOML.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="A preset or a Vela ini to print as TOML.")
+    ] = None,
     json_path: options.JsonOption = None,
 ) -> None:
     """List the presets, or print one as TOML to edit."""
-    from npusim.config.platform_files import platform_path, preset_names, resolve_platform
+    from npusim.config.platform_files import platform_toml, preset_names, resolve_platform
     from npusim.report.console import show, table, terminal
 
     platforms = [
@@ -24,7 +26,7 @@ def command(
     if json_path == options.STANDARD_STREAM:
         return
     if name:
-        options.write_output(options.STANDARD_STREAM, platform_path(name).read_bytes())
+        options.write_output(options.STANDARD_STREAM, platform_toml(name))
         return
     rows = (
         (each.name, each.npu, f"{each.npu_mhz:g}", each.cpu, f"{each.host_mhz:g}", each.description)

@@ -39,6 +39,11 @@ def platform_path(name: str, base_dir: Path = Path()) -> Path:
     raise BadInput(f"no platform or file '{name}'; {suggest(name, preset_names())}")
 
 
+def inherited_paths(name: str) -> list[Path]:
+    """Every file that a platform is read from."""
+    return [path for path, _ in _files(name, Path(), _DEEPEST_INHERITANCE)]
+
+
 def usual_preset(npu: str | None) -> str:
     return "corstone-320" if (npu or "").startswith(U85) else "corstone-300"
 
@@ -80,6 +85,18 @@ def resolve_platform(
 def as_designed(settings: Mapping[str, Any], npu: str) -> Platform:
     """The preset or file that `settings` start from, without their changes."""
     return resolve_platform({"npu": npu} | {k: v for k, v in settings.items() if k == "preset"})
+
+
+def platform_toml(name: str) -> bytes:
+    """A file to edit. An ini becomes one for its usual NPU."""
+    if not split_ini_name(name):
+        return platform_path(name).read_bytes()
+    platform = resolve_platform({"preset": name})
+    table = platform.model_dump(mode="json", exclude_unset=True, exclude={"npus"})
+    heading = (
+        "# A `vela` table sets only what an uncompiled model is planned for, not the timing.\n"
+    )
+    return (heading + toml_text(table)).encode()
 
 
 def toml_text(table: Mapping[str, Any]) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from firmware_model.hal import Area
 from npusim.arch.spec import U55, U85, NpuSpec
-from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Memory, Platform
+from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 
 _USUAL_FAST_SCRATCH_KIB = 384  # as in Arm's own configurations
 _MANY = 64  # transfers in flight, where a memory sets no limit
@@ -27,18 +27,21 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
     system = f"{spec.family.title().replace('-', '_')}_npusim"
     mode = platform.memory_mode
     external_area = Area.ARENA if mode == DEDICATED_SRAM else Area.CONSTANTS
-    names = platform.memory_of(Area.FAST_SCRATCH), platform.memory_of(external_area)
-    sram, external = (as_designed.memories.get(name, platform.memories[name]) for name in names)
-    is_dram = mode == DEDICATED_SRAM or (external.kind == "dram" and spec.family != U55)
-    external_name = "Dram" if is_dram else "OffChipFlash"
+    external = platform.memory_of(external_area)
+    is_dram = platform.memories[external].kind == "dram" and spec.family != U55
+    external_name = "Dram" if is_dram or mode == DEDICATED_SRAM else "OffChipFlash"
+    memories = {"Sram": platform.memory_of(Area.FAST_SCRATCH), external_name: external}
     constants, arena, cache = _AREAS[mode]
     lines = [
         f"[System_Config.{system}]",
         f"core_clock={as_designed.npu_mhz * 1e6:g}",
         "axi0_port=Sram",
         f"axi1_port={external_name}",
-        *_memory_lines("Sram", sram, spec, as_designed.npu_mhz),
-        *_memory_lines(external_name, external, spec, as_designed.npu_mhz),
+        *(
+            f"{area}_{key}={value}"
+            for area, name in memories.items()
+            for key, value in told_to_vela(name, platform, spec, as_designed).items()
+        ),
         f"[Memory_Mode.{mode}]",
         f"const_mem_area={constants}",
         f"arena_mem_area={arena}",
@@ -64,8 +67,12 @@ def sram_budget_kib(platform: Platform) -> int | None:
     return size_kib if platform.enforce_sizes else None
 
 
-def told_to_vela(memory: Memory, spec: NpuSpec, npu_mhz: float) -> dict[str, float]:
+def told_to_vela(
+    name: str, platform: Platform, spec: NpuSpec, as_designed: Platform
+) -> dict[str, float]:
     """A memory's keys in the ini."""
+    placed, npu_mhz = platform.memories[name], as_designed.npu_mhz
+    memory = as_designed.memories.get(name, placed)
     slowdown = npu_mhz / (memory.clock_mhz or npu_mhz)
     beats_per_cycle = min(
         1, (memory.bytes_per_cycle or spec.beat_bytes) / spec.beat_bytes / slowdown
@@ -76,15 +83,11 @@ def told_to_vela(memory: Memory, spec: NpuSpec, npu_mhz: float) -> dict[str, flo
     sram_burst_bytes = 64 if spec.family == U85 else 32  # as in Arm's own configurations
     return {
         "clock_scale": beats_per_cycle,
-        "burst_length": sram_burst_bytes if memory.kind == "sram" else 128,
+        "burst_length": sram_burst_bytes if placed.kind == "sram" else 128,
         "read_latency": round(memory.read_latency_cycles * slowdown),
         "write_latency": round(memory.write_latency_cycles * slowdown),
-        "ports_used": spec.ports[memory.port],
+        "ports_used": spec.ports[placed.port],
         # Arm's evaluation kit gives these for U85 only, and Vela then plans with one.
         "max_reads": (memory.max_reads or _MANY) if spec.family == U85 else 1,
         "max_writes": (memory.max_writes or _MANY) if spec.family == U85 else 1,
-    } | memory.vela.model_dump(exclude_none=True)
-
-
-def _memory_lines(name: str, memory: Memory, spec: NpuSpec, npu_mhz: float) -> list[str]:
-    return [f"{name}_{key}={value}" for key, value in told_to_vela(memory, spec, npu_mhz).items()]
+    } | placed.vela.model_dump(exclude_none=True)

@@ -1,0 +1,87 @@
+"""A calibration on the terminal and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+
+from npusim.report.console import milliseconds, shortened, show, table
+from npusim.studies.calibrate.measurements import LATENCY_MS
+from npusim.studies.calibrate.records import Calibration, Comparison, Finding
+
+
+def print_calibration(console: Console, calibration: Calibration, written_to: str) -> None:
+    headers = ("model", "", "measured>", "before>", "error>", "after>", "error>")
+    show(console, table("Measurements", headers, map(_comparison_row, calibration.comparisons)))
+    for system in calibration.systems:
+        title = f" for {', '.join(system.npus)}" if len(calibration.systems) > 1 else ""
+        headers = ("parameter", "before>", "after>", "unit", "")
+        show(console, table(f"Parameters{title}", headers, map(_finding_row, system.findings)))
+    show(console, table("", (), _summary(calibration, written_to)))
+
+
+def calibration_json(calibration: Calibration, written_to: str) -> dict[str, Any]:
+    errors = {"before": calibration.error_before_percent, "after": calibration.error_after_percent}
+    return {
+        "platform_file": written_to,
+        "error_percent": {
+            when: {"median": median, "worst": worst} for when, (median, worst) in errors.items()
+        },
+        "measurements": [
+            {
+                "model": each.measurement.model.as_posix(),
+                "settings": dict(each.measurement.platform),
+                "metric": each.measurement.metric,
+                "measured": each.measurement.value,
+                "before": each.before,
+                "after": each.after,
+            }
+            for each in calibration.comparisons
+        ],
+        "parameters": [
+            {
+                "name": each.parameter.name,
+                "npus": list(system.npus),
+                "unit": each.parameter.unit,
+                "determined": each.determined,
+                "before": each.parameter.start,
+                "after": each.parameter.start if each.value is None else each.value,
+                "detail": each.remark,
+            }
+            for system in calibration.systems
+            for each in system.findings
+        ],
+        "notes": list(calibration.notes),
+    }
+
+
+def _comparison_row(each: Comparison) -> list[str]:
+    measurement = each.measurement
+    is_time = measurement.metric == LATENCY_MS
+
+    def figure(value: float) -> str:
+        return milliseconds(value) if is_time else f"{value:,.0f}"
+
+    label = [shortened(measurement.model.name, 32), *(value for _, value in measurement.platform)]
+    row = [" ".join(label), measurement.metric.replace("_", " "), figure(measurement.value)]
+    for estimate in (each.before, each.after):
+        row += [figure(estimate), f"{each.error_percent(estimate):+.1f}%"]
+    return row
+
+
+def _finding_row(each: Finding) -> list[str]:
+    parameter = each.parameter
+    after = "" if each.value is None else f"{each.value:,g}"
+    remark = each.remark if each.determined else f"not determined: {each.remark}"
+    return [parameter.name, f"{parameter.start:,g}", after, parameter.unit, remark]
+
+
+def _summary(calibration: Calibration, written_to: str) -> Iterator[tuple[str, str]]:
+    errors = "{:g}% median, {:g}% worst"
+    yield "Error before", errors.format(*calibration.error_before_percent)
+    yield "Error after", errors.format(*calibration.error_after_percent)
+    for system in calibration.systems:
+        if system.expected_error_percent:
+            yield "On other models", "expect " + errors.format(*system.expected_error_percent)
+    yield from (("Note", note) for note in calibration.notes)
+    yield "Written to", written_to

@@ -1,0 +1,201 @@
+"""Fit a platform's memories and driver to measurements of a board, by re-timing."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from math import exp
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from firmware_model.errors import BadInput
+from firmware_model.hal import Area
+from npusim.arch.spec import NPUS
+from npusim.arch.timing import timing_rules
+from npusim.config.platform_files import as_designed, usual_preset
+from npusim.simulator.simulator import Simulator
+from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit
+from npusim.studies.calibrate.measurements import (
+    ACTIVE_CYCLES,
+    LATENCY_MS,
+    TOTAL_CYCLES,
+    Measurement,
+    read_measurements,
+)
+from npusim.studies.calibrate.parameters import Parameter, parameters_of
+from npusim.studies.calibrate.records import (
+    Calibration,
+    Comparison,
+    Finding,
+    SystemFit,
+    typical_and_worst,
+)
+from npusim.workload.loader import blaming
+
+Changes = Mapping[tuple[str, ...], float]
+
+_FARTHEST_RATIO = 300  # beyond it, a unit is wrong rather than a memory
+_POOR_FIT_PERCENT = 10
+_SPARE_MODELS = 2  # more than there are parameters, for an error on unseen models to mean anything
+
+
+class Run:
+    """One model, loaded once and timed as often as the fit asks."""
+
+    def __init__(self, measurement: Measurement, settings: Mapping[str, Any]) -> None:
+        self._where = measurement.where
+        own = {f"platform.{key}": value for key, value in measurement.platform}
+        with blaming(self._where):
+            self.simulator = Simulator(measurement.model, settings={**settings, **own})
+        self.platform = self.simulator.platform
+        if not self.platform.spec or not any(self.simulator.workloads[0].programs):
+            raise BadInput(f"{self._where}: nothing of this model runs on an NPU")
+        self.memories = {self.platform.memory_of(area) for area in Area}
+        self._known: dict[object, dict[str, float]] = {}
+
+    def metrics(self, changes: Changes) -> dict[str, float]:
+        felt = {k: v for k, v in changes.items() if k[0] != "memories" or k[1] in self.memories}
+        if (key := frozenset(felt.items())) not in self._known:
+            settings = {".".join(("platform", *path)): value for path, value in felt.items()}
+            with blaming(self._where):
+                result = self.simulator.with_settings(settings).estimate()
+            if result.latency_ms is None:
+                failure = next(check.detail for check in result.checks if not check.passed)
+                raise BadInput(f"{self._where}: fails on {self.platform.name}: {failure}")
+            self._known[key] = {
+                ACTIVE_CYCLES: result.npu.active_cycles,
+                TOTAL_CYCLES: result.npu.total_cycles,
+                LATENCY_MS: result.latency_ms,
+            }
+        return self._known[key]
+
+
+def calibrate(path: Path, settings: Mapping[str, Any]) -> Calibration:
+    """`settings` are scenario keys, which choose and change the platform to start from."""
+    measurements, unused = read_measurements(path)
+    settings = {key: value for key, value in settings.items() if value is not None}
+    if "platform.preset" not in settings:
+        settings["platform.preset"] = usual_preset(Run(measurements[0], settings).platform.npu)
+    preset = str(settings["platform.preset"])
+    systems = [fit_system(rows, npus) for npus, rows in _systems(measurements, settings).items()]
+    notes = [f"columns not used: {', '.join(unused)}"] if unused else []
+    after = (each.error_percent(each.after) for system in systems for each in system.comparisons)
+    if max(map(abs, after)) > _POOR_FIT_PERCENT:
+        notes.append(
+            "memories and driver cannot explain these measurements: check the NPU's clock "
+            "(--set platform.npu_mhz=...), the memory mode, and where the weights are"
+        )
+    if not all(system.expected_error_percent for system in systems):
+        notes.append("too few models to tell the error on others, which will be larger")
+    return Calibration(path.name, preset, settings, systems, notes)
+
+
+def fit_system(
+    rows: Sequence[tuple[Measurement, Run]],
+    npus: Sequence[str],
+    only: Collection[str] | None = None,
+) -> SystemFit:
+    """`only` names the parameters that may move."""
+    platform = rows[0][1].platform
+    parameters = list(parameters_of(platform, NPUS[platform.npu]))
+    measured = np.array([measurement.value for measurement, _ in rows])
+
+    def changes_at(point: Point) -> Changes:
+        each = (parameters[n].changes(parameters[n].value(x), platform) for n, x in point.items())
+        return {key: value for changes in each for key, value in changes.items()}
+
+    def estimates(point: Point) -> Vector:
+        changes = changes_at(point)
+        return np.array([run.metrics(changes)[each.metric] for each, run in rows], float)
+
+    before = estimates({})
+    _check_units(rows, before / measured)
+    bounds = {
+        n: (each.position(each.least), each.position(each.most))
+        for n, each in enumerate(parameters)
+        if not _out_of_sight(each, rows) and (only is None or each.name in only)
+    }
+    best = fit(lambda point: np.log(estimates(point) / measured), bounds)
+    pairs = zip(rows, before.tolist(), estimates(best.point).tolist(), strict=True)
+    return SystemFit(
+        npus,
+        platform,
+        list(_findings(parameters, best, rows)),
+        changes_at(best.point),
+        [Comparison(each, run.platform.npu, old, new) for (each, run), old, new in pairs],
+        _expected_error(best, rows),
+    )
+
+
+def _systems(
+    measurements: Sequence[Measurement], settings: Mapping[str, Any]
+) -> dict[tuple[str, ...], list[tuple[Measurement, Run]]]:
+    """The rows, by the NPUs that the platform gives the same memories and driver."""
+    firsts = {(each.model, each.platform): each for each in reversed(measurements)}
+    runs = {key: Run(each, settings) for key, each in reversed(firsts.items())}
+    platforms = [run.platform for run in runs.values()]
+    alike: dict[str, list[str]] = {}
+    for npu in dict.fromkeys([*(each.npu for each in platforms), *platforms[0].npus]):
+        designed = as_designed({"preset": settings["platform.preset"]}, npu)
+        system = npu.rpartition("-")[0], designed.npu_mhz, designed.memories, designed.driver
+        alike.setdefault(repr(system), []).append(npu)
+    systems: dict[tuple[str, ...], list[tuple[Measurement, Run]]] = {}
+    for each in measurements:
+        run = runs[each.model, each.platform]
+        npus = next(tuple(npus) for npus in alike.values() if run.platform.npu in npus)
+        systems.setdefault(npus, []).append((each, run))
+    return systems
+
+
+def _check_units(rows: Sequence[tuple[Measurement, Run]], ratios: Vector) -> None:
+    for (each, run), ratio in zip(rows, ratios, strict=True):
+        if not 1 / _FARTHEST_RATIO < ratio < _FARTHEST_RATIO:
+            raise BadInput(
+                f"{each.where}: {each.metric} is {each.value:g}, where {run.platform.name} "
+                f"gives {each.value * ratio:g}; check the unit and the decimal mark"
+            )
+
+
+def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, Run]]) -> str:
+    if parameter.memory:
+        is_used = any(parameter.memory in run.memories for _, run in rows)
+        return "" if is_used else "no row uses this memory"
+    has_latency = any(each.metric == LATENCY_MS for each, _ in rows)
+    return "" if has_latency else "only a latency shows it, and no row has one"
+
+
+def _findings(
+    parameters: Sequence[Parameter], best: Fit, rows: Sequence[tuple[Measurement, Run]]
+) -> Iterator[Finding]:
+    spreads = best.spreads()
+    for n, parameter in enumerate(parameters):
+        if n in best.point:
+            value = parameter.value(best.point[n])
+            margin = parameter.value(best.point[n] + spreads[n]) - value
+            if not margin or value == parameter.least:
+                yield Finding(parameter, value, "at its limit")
+            elif spreads[n] > LOOSEST_SPREAD:
+                yield Finding(parameter, value, "it had to move, but the value is loose")
+            else:
+                yield Finding(parameter, value, f"give or take {float(f'{margin:.2g}'):,g}")
+        elif n in best.confirmed:
+            yield Finding(parameter, None, "left alone: the rows agree with it")
+        elif n not in best.slopes:
+            yield Finding(parameter, None, _out_of_sight(parameter, rows), determined=False)
+        else:
+            why = "cannot tell it from the others" if best.matters(n) else "hardly depend on it"
+            yield Finding(parameter, None, f"the rows {why}", determined=False)
+
+
+def _expected_error(
+    best: Fit, rows: Sequence[tuple[Measurement, Run]]
+) -> tuple[float, float] | None:
+    """With each model left out in turn, and never less than the NPU's own error."""
+    by_model: dict[Path, list[int]] = {}
+    for number, (measurement, _) in enumerate(rows):
+        by_model.setdefault(measurement.model, []).append(number)
+    if len(by_model) < len(best.point) + _SPARE_MODELS:
+        return None
+    errors = (error for own in by_model.values() for error in best.errors_if_left_out(own))
+    typical, worst = typical_and_worst([100 * (exp(error) - 1) for error in errors])
+    rules = timing_rules(NPUS[rows[0][1].platform.npu])
+    return max(typical, rules.typical_error_percent), max(worst, rules.worst_error_percent)

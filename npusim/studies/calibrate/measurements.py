@@ -1,0 +1,207 @@
+"""Read a CSV of a board's measurements, as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from firmware_model.errors import BadInput
+from npusim.files import decode_text, read_bytes
+
+ACTIVE_CYCLES, TOTAL_CYCLES, LATENCY_MS = "active_cycles", "total_cycles", "latency_ms"
+
+_LARGEST_CSV_BYTES = 4 << 20
+_MOST_MEASUREMENTS = 10_000
+_MODEL_WORDS = {"model", "file", "filename", "path", "network", "name", "tflite"}
+_PLATFORM_KEYS = ("npu", "memory_mode", "weights_in", "arena_in")
+_FILLER_WORDS = {"npu", "measured", "inference", "in", "mean", "average", "median"}
+_MS_PER_UNIT = {"s": 1e3, "ms": 1.0, "us": 1e-3}
+_BLANKS = {"", "-", "n/a", "na", "#n/a"}
+_GROUPED = r"[1-9]\d{0,2}(%s\d{3})+"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    where: str  # the file and line, for messages
+    model: Path
+    platform: tuple[tuple[str, str], ...]  # the keys that its row sets
+    metric: str
+    value: float
+
+
+class _Column(NamedTuple):
+    index: int
+    metric: str
+    unit: str = ""
+
+
+class _Header(NamedTuple):
+    cells: Sequence[str]
+    model: int
+    measured: list[_Column]
+    platform: Mapping[str, int]
+
+
+_Row = tuple[int, list[str]]  # with its line
+
+
+def read_measurements(path: Path) -> tuple[list[Measurement], list[str]]:
+    """With the names of the columns that were not used."""
+    text = decode_text(read_bytes(path, _LARGEST_CSV_BYTES), path)
+    separator, header, rows = _find_table(text, path)
+    cells = (row[c.index] for _, row in rows for c in header.measured if c.metric == LATENCY_MS)
+    mark = _decimal_mark(cells)
+    measurements = [
+        measurement
+        for line, row in rows
+        for measurement in _measurements(row, header, mark, separator, path, line)
+    ]
+    if not measurements:
+        raise BadInput(f"{path}: has no measurements under its header")
+    if len(measurements) > _MOST_MEASUREMENTS:
+        raise BadInput(f"{path}: has more than {_MOST_MEASUREMENTS:,} measurements")
+    used = {header.model, *header.platform.values(), *(each.index for each in header.measured)}
+    return measurements, [cell for n, cell in enumerate(header.cells) if cell and n not in used]
+
+
+def _find_table(text: str, path: Path) -> tuple[str, _Header, list[_Row]]:
+    for separator in ",;\t|":
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise BadInput(f"{path}: line {reader.line_num}: not CSV: {error}") from None
+        for number, (_, cells) in enumerate(rows):
+            if header := _header(cells, path):
+                below = [
+                    (line, row + [""] * (len(cells) - len(row)))
+                    for line, row in rows[number + 1 :]
+                    if any(row) and row != cells and not row[0].startswith("#")
+                ]
+                return separator, header, below
+    raise BadInput(
+        f"{path}: needs a header with 'model', and 'npu_cycles', 'latency_ms' or 'latency_us'"
+    )
+
+
+def _header(cells: list[str], path: Path) -> _Header | None:
+    if sum(map(bool, cells)) < 2:
+        return None
+    words = [_words(cell) for cell in cells]
+    models = [n for n, each in enumerate(words) if each and set(each) <= _MODEL_WORDS]
+    measured = [column for n, each in enumerate(words) if (column := _measured(n, set(each)))]
+    if not models or not measured:
+        return None
+    for metric in (ACTIVE_CYCLES, TOTAL_CYCLES, LATENCY_MS):
+        same = [column for column in measured if column.metric == metric]
+        if len(set(column.unit for column in same)) < len(same):
+            names = " and ".join(f"'{cells[column.index]}'" for column in same)
+            raise BadInput(f"{path}: {names} are the same measurement; keep one")
+    # Beside a column of files, "model" or "name" is only a label.
+    model = max(
+        models,
+        key=lambda n: (bool({"file", "filename", "path"} & {*words[n]}), "model" in words[n]),
+    )
+    keys = {key.replace("_", ""): key for key in _PLATFORM_KEYS}
+    platform = {keys["".join(each)]: n for n, each in enumerate(words) if "".join(each) in keys}
+    return _Header(cells, model, measured, platform)
+
+
+def _words(cell: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", _lower(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell)))
+
+
+def _lower(text: str) -> str:
+    return text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
+
+
+def _measured(index: int, words: set[str]) -> _Column | None:
+    words = words - _FILLER_WORDS
+    if words in ({"cycles"}, {"active"}, {"active", "cycles"}):
+        return _Column(index, ACTIVE_CYCLES)
+    if words == {"total", "cycles"}:
+        return _Column(index, TOTAL_CYCLES)
+    units = words & set(_MS_PER_UNIT)
+    if words and len(units) <= 1 and words - units <= {"latency", "time"}:
+        return _Column(index, LATENCY_MS, "".join(units))
+    return None
+
+
+def _measurements(
+    row: list[str], header: _Header, mark: str, separator: str, path: Path, line: int
+) -> Iterator[Measurement]:
+    where = f"{path}: line {line}"
+    if any(row[len(header.cells) :]):
+        raise BadInput(
+            f"{where}: has more cells than the header; quote a value that holds '{separator}'"
+        )
+    filled = [each for each in header.measured if row[each.index].lower() not in _BLANKS]
+    if not filled:
+        return  # a remark, or a model that is still to be measured
+    if not row[header.model]:
+        raise BadInput(f"{where}: names no model")
+    model = path.parent / row[header.model].replace("\\", "/")
+    platform = tuple((key, row[n]) for key, n in header.platform.items() if row[n])
+    for column in {each.metric: each for each in filled}.values():
+        value = _value(row[column.index], column, mark, separator, where)
+        yield Measurement(where, model, platform, column.metric, value)
+
+
+def _value(cell: str, column: _Column, mark: str, separator: str, where: str) -> float:
+    digits, unit = _split_unit(cell)
+    if column.metric != LATENCY_MS:
+        # No inference takes under a thousand cycles, so three digits after a mark are thousands.
+        is_grouped = re.fullmatch(_GROUPED % "[.,]", digits)
+        digits = re.sub("[.,]", "", digits) if is_grouped else digits
+        return _number(digits if unit in ("", "cycles") else "", _decimal_mark([cell]), cell, where)
+    unit = unit or column.unit
+    if not unit and digits[:1].isdigit():
+        raise BadInput(
+            f"{where}: '{cell:.40}' has no unit; call the column latency_ms or latency_us"
+        )
+    if not mark and re.fullmatch(_GROUPED % "[.,]", digits):
+        mark = "," if separator == ";" else "."
+        if mark not in digits and (unit == "us" or "," in digits):
+            raise BadInput(
+                f"{where}: '{cell}' may have decimals or thousands; write it with neither "
+                "a thousands mark nor exactly three decimals"
+            )
+        mark = mark if mark in digits else "."
+    if unit not in _MS_PER_UNIT:
+        digits = ""
+    return _number(digits, mark, cell, where) * _MS_PER_UNIT[unit]
+
+
+def _split_unit(cell: str) -> tuple[str, str]:
+    text = re.sub(r"[\s'_\N{RIGHT SINGLE QUOTATION MARK}]", "", _lower(cell))
+    digits = text.rstrip("abcdefghijklmnopqrstuvwxyz")
+    return digits, text[len(digits) :]
+
+
+def _decimal_mark(cells: Iterable[str]) -> str:
+    """From the first number that can be read in one way only."""
+    for cell in cells:
+        digits, _ = _split_unit(cell)
+        marks = re.findall("[.,]", digits)
+        if len(set(marks)) == 2 or (marks and not re.fullmatch(_GROUPED % "[.,]", digits)):
+            return str(marks[-1])
+    return ""
+
+
+def _number(digits: str, mark: str, cell: str, where: str) -> float:
+    whole, _, fraction = digits.partition(mark or ".")
+    thousands = "." if mark == "," else ","
+    if re.fullmatch(_GROUPED % re.escape(thousands), whole):
+        whole = whole.replace(thousands, "")
+    try:
+        value = float(f"{whole}.{fraction}" if fraction else whole)
+    except ValueError:
+        value = 0
+    if not 0 < value < 1e15:
+        raise BadInput(f"{where}: '{cell:.40}' is not a positive number written like the others")
+    return value

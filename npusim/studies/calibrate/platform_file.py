@@ -1,0 +1,93 @@
+"""A calibration as a platform file, which inherits from the platform that it started from."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from firmware_model.errors import BadInput
+from npusim.arch.spec import NPUS
+from npusim.config.platform_files import (
+    as_designed,
+    inherited_paths,
+    platform_path,
+    preset_names,
+    resolve_platform,
+    toml_text,
+)
+from npusim.config.tables import Table, merged, with_key
+from npusim.config.vela_ini import bundled_ini, split_ini_name
+from npusim.studies.calibrate.records import Calibration, SystemFit
+from npusim.workload.vela_config import told_to_vela
+
+_HEADING = """\
+# Written by `npusim calibrate`. What is not set here comes from `preset`.
+# The `vela` keys keep uncompiled models compiled as they were for the fit.
+"""
+
+
+def check_destination(output: Path, measurements: Path, preset: str | None) -> None:
+    for path in [measurements, *(inherited_paths(preset) if preset else ())]:
+        if path.resolve() == output.resolve():
+            raise BadInput(f"{output}: the calibration needs this file; choose another --output")
+
+
+def platform_text(calibration: Calibration, folder: Path) -> str:
+    """For a file in `folder`."""
+    given: Table = {}
+    for key, value in calibration.settings.items():
+        given = with_key(given, key, value)
+    own = {key: value for key, value in given["platform"].items() if key != "preset"}
+    first = calibration.systems[0].platform
+    rows = calibration.comparisons
+    npus = {npu for system in calibration.systems for npu in system.npus}
+    if all(each.npu == first.npu for each in rows):
+        own.setdefault("npu", first.npu)
+    table = {
+        "preset": _seen_from(folder, calibration.preset),
+        "description": f"{first.name}, fitted to {calibration.source}",
+        **own,
+        "origins": {key: "assumed: given to npusim calibrate" for key in own},
+    }
+    if len(calibration.systems) == 1 and npus >= set(first.npus):
+        return _HEADING + toml_text(
+            merged(table, _fitted(calibration, calibration.systems[0], own))
+        )
+    when = {" ".join(each.npus): _fitted(calibration, each, own) for each in calibration.systems}
+    return _HEADING + toml_text(table | {"when": when})
+
+
+def _fitted(calibration: Calibration, system: SystemFit, own: Mapping[str, Any]) -> Table:
+    table: Table = {"measured_error_percent": system.expected_error_percent, "origins": {}}
+    for path, value in system.changes.items():
+        table = with_key(table, ".".join(path), value)
+        table["origins"][".".join(path)] = f"measured: fitted to {calibration.source}"
+    if system.expected_error_percent:
+        table["origins"]["measured_error_percent"] = "measured: with each model left out in turn"
+    for key, value in _plans_to_keep(calibration.preset, system, merged(own, table)):
+        table = with_key(table, key, value)
+    return table
+
+
+def _plans_to_keep(preset: str, system: SystemFit, changes: Table) -> Iterator[tuple[str, float]]:
+    """What Vela was told during the fit, wherever the new values would tell it otherwise."""
+    npu = system.platform.npu
+    designed = as_designed({"preset": preset}, npu)
+    fitted = resolve_platform({**changes, "preset": preset, "npu": npu})
+    for name in fitted.memories:
+        told = told_to_vela(name, fitted, NPUS[npu], designed)
+        afresh = told_to_vela(name, fitted, NPUS[npu], fitted)
+        yield from ((f"memories.{name}.vela.{k}", v) for k, v in told.items() if v != afresh[k])
+
+
+def _seen_from(folder: Path, preset: str) -> str:
+    if preset.lower() in preset_names():
+        return preset.lower()
+    path, ini = platform_path(preset), split_ini_name(preset)
+    sections = preset[len(ini.file) :] if ini else ""
+    if ini and path == bundled_ini():
+        return f"Arm/vela.ini{sections}"
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() + sections
+    except ValueError:  # on another drive
+        return path.resolve().as_posix() + sections

@@ -1,0 +1,66 @@
+"""What a calibration finds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from npusim.config.platform import Platform
+from npusim.studies.calibrate.measurements import Measurement
+from npusim.studies.calibrate.parameters import Parameter
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measurement: Measurement
+    npu: str
+    before: float
+    after: float
+
+    def error_percent(self, estimate: float) -> float:
+        return 100 * (estimate / self.measurement.value - 1)
+
+
+@dataclass(frozen=True)
+class Finding:
+    parameter: Parameter
+    value: float | None  # None if it was left alone
+    remark: str
+    determined: bool = True
+
+
+@dataclass(frozen=True)
+class SystemFit:
+    """For the NPUs that see the same memories and driver."""
+
+    npus: Sequence[str]
+    platform: Platform  # before the fit
+    findings: Sequence[Finding]
+    changes: Mapping[tuple[str, ...], float]
+    comparisons: Sequence[Comparison]
+    expected_error_percent: tuple[float, float] | None  # on other models: typical and worst
+
+
+@dataclass(frozen=True)
+class Calibration:
+    source: str  # the name of the CSV
+    preset: str  # the platform that it started from
+    settings: Mapping[str, object]  # the user's changes to that
+    systems: Sequence[SystemFit]
+    notes: Sequence[str]
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [each for system in self.systems for each in system.comparisons]
+
+    @property
+    def error_before_percent(self) -> tuple[float, float]:
+        return typical_and_worst([each.error_percent(each.before) for each in self.comparisons])
+
+    @property
+    def error_after_percent(self) -> tuple[float, float]:
+        return typical_and_worst([each.error_percent(each.after) for each in self.comparisons])
+
+
+def typical_and_worst(errors: Sequence[float]) -> tuple[float, float]:
+    sizes = [abs(error) for error in errors]
+    return round(median(sizes), 1), round(max(sizes), 1)
