@@ -40,14 +40,17 @@ def _padding(value: Any) -> Any:
     return _word(value)
 
 
+# What a validator takes, for the JSON Schema.
+_ONE_OR_MORE = {int: int | list[int], float: float | list[float], str: str | list[str]}
+
 Word = BeforeValidator(_word)
 Count = Annotated[int, Field(gt=0, lt=1 << 31)]
 Extent = Annotated[int, Field(gt=0, le=4096)]
 Margin = Annotated[int, Field(ge=0, le=4096)]
-Pair = Annotated[tuple[Extent, Extent], BeforeValidator(_pair)]
-Margins = Annotated[tuple[Margin, Margin], BeforeValidator(_pair)]
+Pair = Annotated[tuple[Extent, Extent], BeforeValidator(_pair, _ONE_OR_MORE[int])]
+Margins = Annotated[tuple[Margin, Margin], BeforeValidator(_pair, _ONE_OR_MORE[int])]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_several)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_several, _ONE_OR_MORE[str])]
 Scale = Annotated[float, Field(ge=1e-20, le=1e20)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Spread = Annotated[float, Field(ge=1, le=127)]
@@ -73,7 +76,9 @@ class _Quantised(Settings):
 class Input(_Quantised):
     name: Name = "input"
     """What layers call it."""
-    shape: Annotated[tuple[Count, ...], BeforeValidator(_several), Field(min_length=1)]
+    shape: Annotated[
+        tuple[Count, ...], BeforeValidator(_several, _ONE_OR_MORE[int]), Field(min_length=1)
+    ]
     """[height, width, channels], [rows, channels] or [features]."""
 
     @model_validator(mode="after")
@@ -105,7 +110,9 @@ class _Trained(_Layer):
 
 
 class Weighted(_Trained, _Activated):
-    weight_scale: Annotated[tuple[Scale, ...], BeforeValidator(_several)] = (1.0,)
+    weight_scale: Annotated[tuple[Scale, ...], BeforeValidator(_several, _ONE_OR_MORE[float])] = (
+        1.0,
+    )
     """The real value of one step of integer `weights`: one, or one for each output channel."""
     spread: Spread | None = None
     """Replaces the network's, for this layer."""
@@ -118,7 +125,10 @@ class _Sliding(Weighted):
     """One number, or [down, across]."""
     dilation: Pair = (1, 1)
     """One number, or [down, across]."""
-    padding: Annotated[Literal["same", "valid"] | Margins, BeforeValidator(_padding)] = "same"
+    padding: Annotated[
+        Literal["same", "valid"] | Margins,
+        BeforeValidator(_padding, Literal["same", "valid"] | int | list[int]),
+    ] = "same"
     """TensorFlow's `same` or `valid`, or the [rows, columns] of zeros on each side."""
 
 
@@ -195,7 +205,12 @@ class Pad(_Layer):
 
 class Mean(_Layer, _Quantised):
     type: Literal["mean"]
-    axes: Annotated[tuple[int, ...], BeforeValidator(_several), Field(min_length=1)] | None = None
+    axes: (
+        Annotated[
+            tuple[int, ...], BeforeValidator(_several, _ONE_OR_MORE[int]), Field(min_length=1)
+        ]
+        | None
+    ) = None
     """By default, all but the channels."""
     keep_dims: bool = True
     """Whether the averaged axes stay, with a length of 1."""
@@ -225,7 +240,11 @@ class Resize(_Layer):
 
 class Reshape(_Layer):
     type: Literal["reshape"]
-    shape: Annotated[tuple[int, ...], BeforeValidator(_several), Field(min_length=1, max_length=3)]
+    shape: Annotated[
+        tuple[int, ...],
+        BeforeValidator(_several, _ONE_OR_MORE[int]),
+        Field(min_length=1, max_length=3),
+    ]
     """One length may be -1, for whatever is left."""
 
 
@@ -352,7 +371,9 @@ def _inputs(value: Any) -> Any:
 class Network(Settings):
     """A quantised network, from which a `.tflite` is built."""
 
-    input: Annotated[tuple[Input, ...], BeforeValidator(_inputs)]
+    input: Annotated[
+        tuple[Input, ...], BeforeValidator(_inputs, int | list[int] | Input | list[Input])
+    ]
     """A shape, a table with `shape`, `name`, `scale` and `zero_point`, or a list of such tables."""
     layers: Layers
     """In the order in which they run."""

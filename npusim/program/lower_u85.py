@@ -68,7 +68,6 @@ _TABLES: dict[int, tuple[TableKind, int, np.dtype[Any]]] = {
     10: (TableKind.TANH, 2048, np.dtype(np.int16)),
     11: (TableKind.SIGMOID, 2048, np.dtype(np.int16)),
 }
-_SCALED_OPERANDS = ("ADD", "SUB", "MIN", "MAX", "LRELU", "CMP_EQ", "CMP_NE", "CMP_GE", "CMP_GT")
 
 
 def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kernel:
@@ -164,7 +163,9 @@ def _scale(registers: Registers, name: str) -> Scale:
 
 def _elementwise(command: Command, registers: Registers) -> Elementwise:
     mode = choice(ElementwiseMode, bits(command.parameter, 0, 6), "elementwise mode")
-    if mode.name not in _SCALED_OPERANDS:
+    # Vela 4 leaves scales in the registers beside 32-bit operands, and relies on their not applying.
+    is_wide = registers.dtype("IFM").itemsize > 2 and mode is not ElementwiseMode.LRELU
+    if is_wide or mode in (ElementwiseMode.MUL, ElementwiseMode.DIV):
         return Elementwise(mode)
     return Elementwise(mode, (_scale(registers, "IFM_SCALE"), _scale(registers, "IFM2_SCALE")))
 

@@ -68,9 +68,9 @@ def test_infer_raises_what_the_firmware_printed(simulator, tmp_path):
 
 
 def test_state_is_kept_between_inferences_until_reset(corpus):
-    path = corpus / "source/ambiq_nnid_lstm_int16/model.tflite"
+    path = corpus / "source/tflm_mnist_lstm/model.tflite"
     simulator, [tensor] = Simulator(path), Simulator(path).inputs
-    inputs = [np.fromfile(path.with_name("input0.bin"), tensor.dtype).reshape(tensor.shape) // 64]
+    inputs = [np.fromfile(path.with_name("input0.bin"), tensor.dtype).reshape(tensor.shape) // 4]
     first, second = (simulator.infer(inputs)[0] for _ in range(2))
     assert (first != second).any()
     np.testing.assert_array_equal(second, run_tflm_many(path.read_bytes(), [inputs] * 2)[1][0])

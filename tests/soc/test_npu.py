@@ -73,6 +73,14 @@ def test_an_average_on_u85_ignores_the_output_scale(scale):
     assert output(run_stream(stream, COUNTING))[128:132].tolist() == [10, 11, 12, 13]
 
 
+def test_32_bit_operands_on_u85_are_not_scaled():
+    stream = Stream(U85).set(OFM_SCALE=1, IFM_SCALE=4, IFM2_SCALE=4)
+    for prefix, base in (("IFM", 0), ("IFM2", 16), ("OFM", 128)):
+        stream.feature_map(prefix, (1, 1, 4), base, "int32")
+    outcome = run_stream(stream.op("ELEMENTWISE", 1).stop(), np.arange(64, dtype=np.int32))
+    assert output(outcome).view(np.int32)[32:36].tolist() == [4, 6, 8, 10]
+
+
 def test_a_table_is_read_again_when_a_dma_replaces_it():
     stream, tables = copy().set(ACTIVATION=16), bytes(255 - COUNTING) + bytes(COUNTING // 2)
     for number in range(2):

@@ -76,6 +76,16 @@ def rescales(g):
     ]
 
 
+def rescales_fused_into_operands(g):
+    x, y, results = g.input("1x5x5x20xi8"), g.input("1x5x5x20xi8"), []
+    for name in ("abs", "clz", "bitwise_not", "add", "maximum", "bitwise_xor"):
+        operands = [g.rescale(x, "i32", 1518500250, 24, zero_points=(5, 0))]
+        if name in ("add", "maximum", "bitwise_xor"):
+            operands.append(g.rescale(y, "i32", 1234567890, 25, zero_points=(-9, 0)))
+        results.append(g.op(name, operands, operands[0].type, _PROPAGATE * (name == "maximum")))
+    return results
+
+
 def tables(g):
     narrow, wide = g.input("1x6x6x17xi8"), g.input("1x6x6x17xi16")
     curve = (30_000 * np.sin(np.linspace(-3, 3, 513))).astype(int)
