@@ -1,0 +1,44 @@
+"""`npusim verify`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from npusim.cli import options
+
+
+def command(
+    source: Annotated[
+        Path, Argument(metavar="SOURCE", help="The uncompiled model.", readable=False)
+    ],
+    compiled: Annotated[
+        Path | None,
+        Argument(
+            metavar="[COMPILED]", help="Vela's output; by default it is built here.", readable=False
+        ),
+    ] = None,
+    platform: options.PlatformOption = None,
+    npu: options.NpuOption = None,
+    memory_mode: options.MemoryModeOption = None,
+    assignments: options.SetOption = None,
+    inputs: options.InputOption = None,
+    runs: Annotated[
+        int, Option(metavar="N", min=1, max=1000, help="Runs on seeded inputs, besides --input.")
+    ] = 8,
+    json_path: options.JsonOption = None,
+) -> None:
+    """Find the first layer where the NPU leaves the reference."""
+    from npusim.report.console import terminal
+    from npusim.report.verify import print_verified, verify_json
+    from npusim.studies.verify import verify
+    from npusim.workload.target import Target
+
+    settings = options.settings_of(platform, npu, memory_mode, assignments)
+    target = Target.of(source).with_settings(settings | {"jobs.0.input": inputs})
+    verified = verify(target, compiled, runs)
+    options.write_json(json_path, verify_json(verified))
+    if json_path != options.STANDARD_STREAM:
+        print_verified(terminal(), verified)
+    raise typer.Exit(0 if verified.passed else 1)

@@ -1,0 +1,71 @@
+"""What `npusim verify` prints, and its JSON."""
+
+from dataclasses import asdict
+from typing import Any
+
+from rich.console import Console
+
+from npusim.report.console import checks_table, plain, shortened, show, table
+from npusim.studies.verify import Kind, Verified
+
+_MOST_ROWS = 12
+
+
+def verify_json(verified: Verified) -> dict[str, Any]:
+    first = verified.first_difference
+    return {
+        "name": verified.name,
+        "npu": verified.npu,
+        "inputs": verified.inputs,
+        "first_difference": asdict(first) if first else None,
+        "differences": [asdict(difference) for difference in verified.differences],
+        "layers_compared": verified.compared,
+        "layers_not_seen": verified.not_seen,
+        "notes": [note] if (note := _not_seen(verified)) else [],
+        "checks": [asdict(check) for check in verified.checks],
+    }
+
+
+def print_verified(console: Console, verified: Verified) -> None:
+    facts = [("NPU", verified.npu), ("runs", str(len(verified.inputs)))]
+    if layers := verified.compared + len(verified.not_seen):
+        facts.append(("compared", f"{verified.compared} of {layers} layers. {_not_seen(verified)}"))
+    gravest = sorted(verified.differences, key=lambda each: each.kind is not Kind.MISCOMPILE)
+    rows = (
+        (
+            each.index,
+            shortened(each.layer, 44),
+            each.operator,
+            "" if each.max_abs is None else f"{each.max_abs:g}",
+            each.kind,
+        )
+        for each in sorted(gravest[:_MOST_ROWS], key=lambda each: each.index)
+    )
+    title = "Differences" + f" ({_MOST_ROWS} of {len(gravest)})" * (len(gravest) > _MOST_ROWS)
+    show(
+        console,
+        table(verified.name, (), facts),
+        table(title, ("#>", "layer", "operator", "largest>", "kind"), rows),
+        checks_table(verified.checks),
+    )
+    console.print(plain(_verdict(verified)), style="bold")
+
+
+def _not_seen(verified: Verified) -> str:
+    if not (layers := verified.not_seen):
+        return ""
+    numbers = ", ".join(map(str, layers[:_MOST_ROWS])) + ", ..." * (len(layers) > _MOST_ROWS)
+    return (
+        f"Not recovered from the stream, and checked only through later tensors that both "
+        f"models have: {numbers}"
+    )
+
+
+def _verdict(verified: Verified) -> str:
+    first = verified.first_difference
+    if first and first.kind is Kind.MISCOMPILE:
+        name = shortened(first.layer, 44)
+        return f"Miscompile: the first wrong layer is {first.index}, {first.operator} '{name}'"
+    if not verified.passed:
+        return "The compiled model is faulty"
+    return "No miscompile; some layers round differently" if first else "No difference"

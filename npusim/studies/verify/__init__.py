@@ -1,0 +1,159 @@
+"""Hold a compiled model against its source, layer by layer."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from firmware_model.errors import BadInput, Unsupported
+from firmware_model.hal import Array
+from firmware_model.tflm.model import Subgraph, Tensor
+from npusim.config.scenario import Scenario
+from npusim.result.records import Check
+from npusim.studies.check.streams import check_regions, check_weights
+from npusim.studies.verify.differences import Difference, Kind, max_abs
+from npusim.studies.verify.follow import Follower
+from npusim.studies.verify.inputs import seeded_inputs
+from npusim.studies.verify.reference import Reference
+from npusim.studies.verify.watch import Watched, watch
+from npusim.workload.inputs import load_inputs
+from npusim.workload.loader import Loader, Workload, blaming
+from npusim.workload.target import Target
+
+__all__ = ["Difference", "Kind", "Verified", "verify"]
+
+
+@dataclass(frozen=True)
+class Verified:
+    name: str
+    npu: str
+    inputs: list[str]  # for each run
+    checks: list[Check]
+    differences: list[Difference] = field(default_factory=list)
+    compared: int = 0  # layers that compute, whose own result was seen
+    not_seen: list[int] = field(default_factory=list)  # the others
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def first_difference(self) -> Difference | None:
+        """Rounding in an earlier layer does not stand in front of a fault."""
+        faults = (each for each in self.differences if each.kind is Kind.MISCOMPILE)
+        return next(faults, self.differences[0] if self.differences else None)
+
+
+def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Verified:
+    """Without `compiled_path`, the source is compiled as `run` would compile it."""
+    scenario, loader = target.scenario(), Loader()
+    target.check_paths(scenario, compiled_path)
+    source, limits = _source(target, scenario, loader), scenario.limits
+    if compiled_path:
+        job = {"model": str(compiled_path.absolute() if target.base_dir.parts else compiled_path)}
+        built = Target({**target.table, "jobs": [job]}, target.name, target.base_dir)
+        file = loader.read(built.scenario().jobs[0], built, limits)
+        if not file.programs:
+            raise BadInput(f"{file.source}: it has no NPU operator; give Vela's output as COMPILED")
+    else:
+        built = target
+    platform, [compiled] = loader.load(built, built.scenario())
+    if platform.spec is None:
+        raise BadInput("there is nothing to verify without an NPU; choose one with --npu")
+    _check_ends(source, compiled)
+    # Whether it fits the board is for `check` to say.
+    platform = platform.model_copy(update={"enforce_sizes": False})
+    notes, runs = _runs(target, scenario, source.model.inputs, seeded_runs)
+    graph = source.model.subgraphs[0]
+    watched = watch(graph, compiled, runs, platform, loader.programs, limits)
+    faults = [
+        Check(finding.name, False, finding.detail)
+        for finding in (check_regions(compiled), check_weights(compiled))
+        if not finding.passed
+    ]
+    if watched.failure:
+        checks = [Check("firmware", False, watched.failure), *faults]
+        return Verified(source.name, platform.npu, notes, checks, _stopped(graph, watched))
+    with (
+        blaming(source.source),
+        closing(Reference(source.model, runs, platform, limits)) as reference,
+    ):
+        follower = Follower(reference, watched)
+        differences = follower.differences()
+    layers = follower.computing_layers
+    checks = [_layers_check(differences), _outputs_check(reference, watched, differences), *faults]
+    seen = len(layers & follower.compared), sorted(layers - follower.compared)
+    return Verified(source.name, platform.npu, notes, checks, differences, *seen)
+
+
+def _source(target: Target, scenario: Scenario, loader: Loader) -> Workload:
+    if len(scenario.jobs) > 1:
+        raise BadInput(f"{target.name}: it has several jobs; verify one model at a time")
+    source = loader.read(scenario.jobs[0], target, scenario.limits)
+    if source.file.kind == "tosa":
+        raise Unsupported(f"{source.source}: there is no reference for TOSA; give a .tflite")
+    if source.programs or source.file.kind != "tflite":
+        raise BadInput(f"{source.source}: it is compiled; give the uncompiled .tflite first")
+    return source
+
+
+def _check_ends(source: Workload, compiled: Workload) -> None:
+    """Vela's raw output keeps the size of an element, and not its type."""
+
+    def sizes(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+        return [(tensor.size_bytes, tensor.dtype.itemsize) for tensor in tensors]
+
+    for role in ("inputs", "outputs"):
+        ours, its = getattr(source.model, role), getattr(compiled.model, role)
+        if sizes(ours) != sizes(its):
+            has, needs = (", ".join(f"{t.dtype}{list(t.shape)}" for t in e) for e in (its, ours))
+            raise BadInput(
+                f"{compiled.source}: its {role} are {has}, and the source's are {needs}; "
+                "give the model that it was compiled from"
+            )
+
+
+def _runs(
+    target: Target, scenario: Scenario, tensors: Sequence[Tensor], seeded: int
+) -> tuple[list[str], list[list[Array]]]:
+    """The seeded runs, and then the user's: one for each set of inputs."""
+    given, count = scenario.jobs[0].input, max(1, len(tensors))
+    size = count if len(given) % count == 0 else 1  # one file may hold every tensor
+    loaded = [
+        load_inputs(given[start : start + size], tensors, target.base_dir, scenario.limits)
+        for start in range(0, len(given), size)
+    ]
+    if seeded * sum(tensor.size_bytes for tensor in tensors) > scenario.limits.memory_bytes:
+        raise scenario.limits.exceeded("memory_mib", "the inputs of all the runs")
+    notes = [f"seeded {seed}" for seed in range(seeded)]
+    notes += ["; ".join(each.note for each in inputs) for inputs in loaded]
+    runs = [seeded_inputs(tensors, seed) for seed in range(seeded)]
+    return notes, runs + [[each.array for each in inputs] for inputs in loaded]
+
+
+def _stopped(graph: Subgraph, watched: Watched) -> list[Difference]:
+    if watched.failed_layer not in range(len(graph.operators)):
+        return []
+    return [
+        Difference.at(graph, watched.failed_layer, Kind.MISCOMPILE, None, watched.failure or "")
+    ]
+
+
+def _layers_check(differences: Sequence[Difference]) -> Check:
+    if fault := next((each for each in differences if each.kind is Kind.MISCOMPILE), None):
+        return Check("layers", False, f"layer {fault.index} ({fault.operator}): {fault.detail}")
+    if differences:
+        return Check("layers", True, f"no miscompile; rounding differs in {len(differences)}")
+    return Check("layers", True, "all that were compared equal the reference")
+
+
+def _outputs_check(
+    reference: Reference, watched: Watched, differences: Sequence[Difference]
+) -> Check:
+    outputs = [index for index in reference.graph.outputs if index in reference.alone]
+    gap = max((max_abs(watched.shared[i], reference.alone[i]) for i in outputs), default=0)
+    if not gap:
+        return Check("outputs", True, "equal to the reference's in every run")
+    is_explained = bool(differences) and all(d.kind is not Kind.MISCOMPILE for d in differences)
+    detail = f"up to {gap:g} from the reference's"
+    return Check("outputs", is_explained, detail + ", from rounding alone" * is_explained)

@@ -1,0 +1,77 @@
+"""How two versions of a tensor differ, and what that says about a layer."""
+
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+import numpy as np
+
+from firmware_model.hal import Array
+from firmware_model.tflm.model import Subgraph
+
+
+class Kind(StrEnum):
+    ROUNDING = "rounding"
+    REFERENCE = "reference"  # TFLite Micro and LiteRT disagree, and Vela follows LiteRT
+    MISCOMPILE = "miscompile"
+
+
+@dataclass(frozen=True)
+class Difference:
+    index: int  # of the operator in the source model
+    layer: str
+    operator: str
+    kind: Kind
+    max_abs: float | None  # None if the stream stopped before it gave a result
+    detail: str
+
+    @classmethod
+    def at(
+        cls, graph: Subgraph, index: int, kind: Kind, max_abs: float | None, detail: str
+    ) -> "Difference":
+        operator = graph.operators[index]
+        name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
+        layer = name or f"{operator.name.lower()} {index}"
+        return cls(index, layer, operator.name, kind, max_abs, detail)
+
+
+class Agreement(IntEnum):
+    NONE = 0
+    NEAR = 1  # one step apart, too seldom for chance
+    EXACT = 2
+
+
+def agreement(actual: Array, expected: Array) -> Agreement:
+    count = np.count_nonzero(unequal(actual, expected))
+    if not count:
+        return Agreement.EXACT
+    if expected.dtype.kind == "f" or max_abs(actual, expected) > 1:
+        return Agreement.NONE
+    # Saturated values would agree with those of any other layer.
+    usual = np.sort(expected, axis=None, kind="stable")[expected.size // 2]
+    return Agreement.NEAR if 4 * count <= np.count_nonzero(expected != usual) else Agreement.NONE
+
+
+def unequal(actual: Array, expected: Array) -> Array:
+    bits = f"u{min(actual.itemsize, 8)}"  # so that NaN equals itself
+    result: Array = actual.view(bits) != expected.view(bits)
+    return result
+
+
+def max_abs(actual: Array, expected: Array) -> float:
+    where = unequal(actual, expected)
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(actual[where].astype(float) - expected[where].astype(float))
+    largest = float(np.nan_to_num(gaps).max(initial=0))
+    return largest if actual.dtype.kind == "f" else int(largest)
+
+
+def described(actual: Array, expected: Array) -> str:
+    where = unequal(actual, expected)
+    if not where.any():
+        return "these inputs do not show it"
+    first = np.unravel_index(where.argmax(), where.shape)
+    run, *position = map(int, first)
+    return (
+        f"{np.count_nonzero(where):,} of {where.size:,} values differ, first in run {run} at "
+        f"{position} (got {actual[first]}, expected {expected[first]})"
+    )

@@ -1,0 +1,123 @@
+"""The source model's layers, with TFLite Micro's arithmetic, on whatever they are given.
+
+Here and in the rest of this package, an array's first axis counts the runs.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from firmware_model.hal import Array
+from firmware_model.tflm.interpreter import Interpreter
+from firmware_model.tflm.kernels.litert import LiteRt
+from firmware_model.tflm.kernels.resolver import HostKernels
+from firmware_model.tflm.kernels.work import work_of
+from firmware_model.tflm.model import Model, Subgraph, Tensor
+from firmware_model.tflm.node import Node
+from firmware_model.tflm.validation import FAULTS, callees, inconsistent
+from npusim.config.limits import Limits
+from npusim.config.platform import Platform
+from npusim.soc.chip import Chip
+from npusim.soc.npu import Prepared
+
+Values = Mapping[int, Array]  # by tensor number
+
+_PATIENCE_SECONDS = 300
+
+
+class Reference:
+    def __init__(
+        self, model: Model, runs: Sequence[Sequence[Array]], platform: Platform, limits: Limits
+    ) -> None:
+        self.graph, self._others = model.subgraphs[0], model.subgraphs[1:]
+        self._platform, self._limits = platform, limits
+        self._kernels, self._litert = HostKernels(), LiteRt()
+        self._runs = len(runs)
+        written = (index for operator in self.graph.operators for index in operator.outputs)
+        everything = tuple(dict.fromkeys((*self.graph.inputs, *written)))
+        self.alone = self._interpret(replace(self.graph, outputs=everything), runs)
+
+    def close(self) -> None:
+        self._kernels.close()
+        self._litert.close()
+
+    def evaluate(
+        self,
+        layer: int,
+        values: Values,
+        constants: Mapping[int, Tensor] = {},
+        *,
+        as_litert: bool = False,
+    ) -> dict[int, Array]:
+        """A layer's outputs. `constants` stand in for the model's own."""
+        operator = self.graph.operators[layer]
+        fed = {index: values[index] for index in operator.inputs if index in values}
+        is_as_before = all(_same(array, self.alone[index]) for index, array in fed.items())
+        if not operator.outputs or (is_as_before and not constants and not as_litert):
+            return {index: self.alone[index] for index in operator.outputs}
+        tensors = tuple(constants.get(n, tensor) for n, tensor in enumerate(self.graph.tensors))
+        graph = Subgraph(tensors, (operator,), tuple(fed), operator.outputs)
+        if callees(operator):
+            return self._interpret(graph, list(zip(*fed.values(), strict=True)))
+        try:
+            return self._compute(graph, fed, as_litert)
+        except FAULTS as fault:
+            raise inconsistent(operator, graph, fault) from None
+
+    def _compute(self, graph: Subgraph, fed: Values, as_litert: bool) -> dict[int, Array]:
+        """Without an interpreter, each of which would start a process of its own for LiteRT."""
+        (operator,) = graph.operators
+        arrays = {-1: np.empty(0)} | {
+            index: _at_start(graph.tensors[index])
+            for index in {*operator.inputs, *operator.outputs} - {-1}
+        }
+        inputs, outputs = (
+            tuple(arrays[index] for index in ends) for ends in (operator.inputs, operator.outputs)
+        )
+        node = Node(operator, graph, inputs, outputs)
+        results = {index: np.empty_like(self.alone[index]) for index in operator.outputs}
+        with np.errstate(all="ignore"):
+            if as_litert:
+                kernel = self._litert.kernel(node, _PATIENCE_SECONDS)
+            else:
+                kernel, _ = self._kernels.resolve(node, work_of(node))
+            for run in range(self._runs):
+                for index, array in fed.items():
+                    arrays[index][...] = array[run]
+                kernel()
+                for index, result in results.items():
+                    result[run] = arrays[index]
+        return results
+
+    def _interpret(self, graph: Subgraph, runs: Sequence[Sequence[Array]]) -> dict[int, Array]:
+        chip = Chip(self._platform, Prepared(), self._limits, computes=True)
+        model, loop_limit = Model((graph, *self._others)), self._limits.loop_iterations
+        interpreter = Interpreter(model, chip, None, computes=True, loop_limit=loop_limit)
+        slots = dict(zip(graph.outputs, interpreter.outputs, strict=True))
+        results = {
+            index: np.empty((len(runs), *slot.array.shape), slot.array.dtype)
+            for index, slot in slots.items()
+        }
+        try:
+            for run, inputs in enumerate(runs):
+                for slot, array in zip(interpreter.inputs, inputs, strict=True):
+                    slot.array[...] = array
+                chip.run_untimed(interpreter.invoke())
+                for index, slot in slots.items():
+                    results[index][run] = slot.array
+        finally:
+            interpreter.close()
+        return results
+
+
+def _same(first: Array, second: Array) -> bool:
+    return first is second or np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
+
+
+def _at_start(tensor: Tensor) -> Array:
+    if tensor.data is not None:
+        return np.frombuffer(tensor.data[: tensor.size_bytes], tensor.dtype).reshape(tensor.shape)
+    has_offset = tensor.is_variable and tensor.quantization and tensor.dtype == np.int8
+    fill = tensor.quantization.zero_point if tensor.quantization and has_offset else 0
+    return np.full(tensor.shape, fill, tensor.dtype)
