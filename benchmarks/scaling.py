@@ -1,0 +1,93 @@
+"""Show that time and memory grow no faster than the work, at ten times the usual size.
+
+python benchmarks/scaling.py
+
+Each figure is of a whole `npusim` process, less that of the same command with next to no work.
+Models are compiled beforehand, so Vela's own growth is not counted. Needs a Unix.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from shutil import rmtree
+
+NPUSIM = (sys.executable, "-m", "npusim")
+BLOCK = '{ type = "depthwise", kernel = 3 }, { type = "conv", filters = 32, kernel = 1 }'
+
+
+def scenario(folder: Path, blocks: int = 4, height: int = 24, job: str = "", top: str = "") -> str:
+    layers = f'[{{ type = "repeat", times = {blocks}, layers = [{BLOCK}] }}]'
+    network = f"network = {{ input = [{height}, 24, 32], layers = {layers} }}"
+    (folder / "s.toml").write_text(f"{top}\n[[jobs]]\n{job}\n{network}\n")
+    return "s.toml"
+
+
+def compiled(folder: Path, **sizes: int) -> list[str]:
+    options = ["--npu", "ethos-u55-128", "--save", "m.tflite"]
+    measure(["inspect", scenario(folder, **sizes), *options], folder)
+    return ["run", "m.tflite"]
+
+
+def periods(folder: Path, count: int) -> list[str]:
+    return ["run", scenario(folder, job="period_ms = 1", top=f"duration_ms = {count}")]
+
+
+def sweep(folder: Path, points: int) -> list[str]:
+    values = ",".join(str(20 + point) for point in range(points))
+    vary = f"platform.memories.ext.read_latency_cycles={values}"
+    return ["sweep", scenario(folder), "--vary", vary, "--jobs", "1"]
+
+
+def log(folder: Path, kilobytes: int) -> list[str]:
+    measure(["run", scenario(folder), "--uart", "one.log"], folder)
+    inference = (folder / "one.log").read_bytes() + b"[sensor] all is well\r\n" * 1000
+    with (folder / "long.log").open("wb") as file:
+        for _ in range(1 + kilobytes * 1000 // len(inference)):
+            file.write(inference)
+    return ["crosscheck", "long.log"]
+
+
+CASES: dict[str, tuple[Callable[[Path, int], list[str]], int]] = {
+    "layers": (lambda folder, layers: compiled(folder, blocks=max(1, layers // 2)), 100),
+    "input rows": (lambda folder, rows: compiled(folder, height=rows), 2000),
+    "periods": (periods, 1000),
+    "sweep points": (sweep, 50),
+    "log kilobytes": (log, 10_000),
+}
+
+
+def measure(arguments: list[str], folder: Path) -> tuple[float, float]:
+    """CPU seconds and peak megabytes, with nothing in the cache from an earlier run."""
+    rmtree(folder / "cache", ignore_errors=True)
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    command = [*NPUSIM, *arguments]
+    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
+
+
+def main() -> None:
+    print(f"{'':16}{'usual':>8}{'s':>8}{'MB':>8}{'10 times: s':>14}{'MB':>8}{'time ratio':>12}")
+    for name, (prepare, usual) in CASES.items():
+        figures = []
+        for size in (1, usual, 10 * usual):
+            with tempfile.TemporaryDirectory() as folder:
+                arguments = prepare(Path(folder), size)
+                figures.append(min(measure(arguments, Path(folder)) for _ in range(3)))
+        (idle_s, idle_mb), *working = figures
+        (small_s, small_mb), (large_s, large_mb) = ((s - idle_s, mb - idle_mb) for s, mb in working)
+        print(
+            f"{name:16}{usual:8}{small_s:8.2f}{small_mb:8.0f}{large_s:14.2f}{large_mb:8.0f}"
+            f"{large_s / small_s:12.1f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
