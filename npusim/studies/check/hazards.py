@@ -63,9 +63,10 @@ def hazards_in(program: Program) -> list[Hazard]:
             for hazard in _races(operation, queues, program):
                 found.setdefault((hazard.later.offset, hazard.earlier.offset), hazard)
             queues = _after(operation, queues, program)
-        running = (*queues.dmas, *(kernel for chain in queues.chains for kernel in chain))
+        running = [dma.offset for dma in queues.dmas]
+        running += [kernel.offset for chain in queues.chains for kernel in chain]
         for following in filter(None, (program.after(segment, taken) for taken in (False, True))):
-            if (state := (following.start, *(each.offset for each in running))) not in visited:
+            if (state := (following.start, *running)) not in visited:
                 visited.add(state)
                 pending.append((following, queues))
     return [found[key] for key in sorted(found)]

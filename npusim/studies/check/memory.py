@@ -15,18 +15,12 @@ _NAMES = {Area.CONSTANTS: "flash", Area.ARENA: "arena", Area.FAST_SCRATCH: "fast
 def check_memory_mode(workload: Workload, platform: Platform, board: Platform) -> Finding:
     """`platform` has followed the model's memory mode; `board` has the firmware's own."""
     name, arena = "memory mode", platform.memory_of(Area.ARENA)
-    is_apart = platform.memory_mode == DEDICATED_SRAM and arena != platform.memory_of(
-        Area.FAST_SCRATCH
-    )
-    if workload.uses_fast_scratch and board.memory_mode != DEDICATED_SRAM and not is_apart:
+    if workload.uses_fast_scratch and platform.memory_mode != DEDICATED_SRAM:
         detail = (
             f"compiled for {DEDICATED_SRAM}, so it needs a fast scratch (region 2) apart from "
             f"the arena, and {board.name} in {board.memory_mode} mode gives it none"
         )
         return recompile(name, detail, workload, board)
-    if platform.spec and workload.programs and (reason := _why_read_only(platform, arena)):
-        fix = "put the arena in SRAM that the NPU can write: platform.arena_in names its memory"
-        return Finding(name, False, f"the arena is in {arena}, {reason}", fix)
     places = f"model in {platform.memory_of(Area.CONSTANTS)}, arena in {arena}"
     if workload.uses_fast_scratch:
         places += f", fast scratch in {platform.memory_of(Area.FAST_SCRATCH)}"
@@ -77,15 +71,8 @@ def _overflow(
     roomy = [
         other
         for other, memory in platform.memories.items()
-        if other != platform.memory_of(area) and 1024 * memory.size_kib >= len(workload.binary)
+        if other not in (platform.memory_of(area), platform.memory_of(Area.ARENA))
+        and 1024 * memory.size_kib >= len(workload.binary)
     ]
     fix = f"link the model into {roomy[0]} (platform.weights_in), or " if roomy else ""
     return Finding(name, False, detail, f"{fix}use a model with fewer weights")
-
-
-def _why_read_only(platform: Platform, memory: str) -> str:
-    if platform.memories[memory].kind == "flash":
-        return "which the NPU cannot write"
-    if platform.spec and not platform.spec.writes_external and platform.port_of(Area.ARENA):
-        return f"behind AXI1, through which {platform.npu} can only read"
-    return ""

@@ -132,7 +132,7 @@ def _runs(
 
 
 def _stopped(graph: Subgraph, watched: Watched) -> list[Difference]:
-    if watched.failed_layer not in range(len(graph.operators)):
+    if watched.failed_layer is None or not 0 <= watched.failed_layer < len(graph.operators):
         return []
     return [
         Difference.at(graph, watched.failed_layer, Kind.MISCOMPILE, None, watched.failure or "")

@@ -32,7 +32,7 @@ from npusim.program.stream import Programs
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore
 from npusim.simulator.board import Board
-from npusim.soc.npu import Prepared
+from npusim.soc.npu import Npu, Prepared
 from npusim.studies.verify.pieces import Piece
 from npusim.workload.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
 from npusim.workload.loader import Workload, blaming
@@ -84,7 +84,7 @@ class _Recorder:
                 continue
             if self._run == 0:
                 array = _read(operand, workspace)
-                digest = sha256(array).digest()
+                digest = sha256(array.tobytes()).digest()
                 # Most inputs were seen as they were written. The rest were put together in memory.
                 if is_written or digest not in self._contents:
                     self._contents.add(digest)
@@ -122,7 +122,7 @@ def watch(
     parts = [replace(compiled, model=model)], Prepared(programs, store), limits
     board = Board(platform, *parts, computes=True)
     npu, interpreter = board.chip.npu, board.interpreter()
-    assert npu
+    assert isinstance(npu, Npu)
     npu.observer = recorder.observe
     results: list[list[Array]] = []
     try:

@@ -98,10 +98,18 @@ def test_a_fast_scratch_that_the_firmware_lacks_is_found(failures, dedicated):
     assert "--memory-mode Shared_Sram" in finding["detail"]
 
 
-@pytest.mark.parametrize(("kind", "reason"), [("flash", "cannot write"), ("dram", "only read")])
-def test_an_arena_that_the_npu_cannot_write_is_found(failures, compiled, kind, reason):
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("flash", "cannot be written"), ("dram", "only read")]
+)
+def test_an_arena_that_the_npu_cannot_write_is_refused(cli, compiled, kind, reason):
     settings = "--set", "platform.arena_in=ext", "--set", f"platform.memories.ext.kind={kind}"
-    assert reason in failures(compiled, *settings)["memory mode"]["detail"]
+    finished = cli("check", compiled, *settings)
+    assert finished.status == 2
+    assert reason in finished.err
+
+
+def test_a_board_without_external_ram_cannot_run_a_dedicated_sram_build(failures, dedicated):
+    assert list(failures(dedicated, "--platform", "himax-we2")) == ["npu", "memory mode"]
 
 
 def test_an_arena_overflow_names_the_layer_at_the_peak(failures, source):

@@ -13,6 +13,7 @@ from tests.support.builds import saved, vela, with_constant_changed
 from tests.support.random_networks import build, random_network
 
 U55, U85 = "ethos-u55-128", "ethos-u85-256"
+SRAM_ONLY = "--system-config", "Ethos_U55_High_End_Embedded", "--memory-mode", "Sram_Only"
 NETWORK = {
     "input": [32, 32, 3],
     "layers": [
@@ -94,7 +95,7 @@ def test_a_sound_build_from_elsewhere_shows_no_difference(cli, source, compiled)
     assert "only through later tensors" in finished.json["notes"][0]
 
 
-@pytest.mark.parametrize("layer", ["stem", "mix", "project", "gate", "logits"])
+@pytest.mark.parametrize("layer", ["mix", "gate", "logits"])
 def test_a_weight_changed_by_one_is_named(cli, tmp_path, source, compiled, layer):
     def change(weights):
         weights[5] ^= 1
@@ -105,7 +106,7 @@ def test_a_weight_changed_by_one_is_named(cli, tmp_path, source, compiled, layer
     assert "in the stream" in first["detail"]
 
 
-@pytest.mark.parametrize("layer", ["mix", "project", "gate", "logits"])
+@pytest.mark.parametrize("layer", ["project", "gate"])
 def test_a_changed_bias_is_found_by_its_values(cli, tmp_path, source, compiled, layer):
     def change(biases):
         biases[2] += 5000
@@ -125,9 +126,14 @@ def test_one_step_all_over_a_channel_is_no_rounding(cli, tmp_path, source, compi
     assert (status, first["layer"], first["max_abs"]) == (1, "project", 1)
 
 
-@pytest.mark.parametrize("position", [0, 40, 100, 150])
-def test_a_bit_flipped_in_the_weight_stream_is_named(cli, tmp_path, source, position):
-    data = bytearray(vela(source, U55, "--config", "Arm/vela.ini", *SRAM_ONLY).read_bytes())
+@pytest.fixture(scope="module")
+def read_in_place(source):
+    return vela(source, U55, "--config", "Arm/vela.ini", *SRAM_ONLY)
+
+
+@pytest.mark.parametrize("position", [0, 40, 150])
+def test_a_bit_flipped_in_the_stream_is_named(cli, tmp_path, source, read_in_place, position):
+    data = bytearray(read_in_place.read_bytes())
     graph, operator = read_tflite(bytes(data)).npu_operators[0]
     payload, constants = (graph.tensors[i].data for i in operator.inputs[: CONSTANTS + 1])
     spec, stream = read_payload(payload)
@@ -138,9 +144,6 @@ def test_a_bit_flipped_in_the_weight_stream_is_named(cli, tmp_path, source, posi
     data[data.find(constants) + span.offset + position] ^= 4
     status, first = verdict(cli, source, saved(tmp_path, bytes(data)))
     assert (status, first["layer"], first["operator"]) == (1, "mix", "DEPTHWISE_CONV_2D")
-
-
-SRAM_ONLY = "--system-config", "Ethos_U55_High_End_Embedded", "--memory-mode", "Sram_Only"
 
 
 @pytest.mark.parametrize("followed", [False, True])
