@@ -34,7 +34,7 @@ def command(
     ],
     target: Annotated[
         Path | None,
-        Argument(metavar="[TARGET]", help="A scenario (.toml) or a model.", readable=False),
+        Argument(metavar="TARGET", help="A scenario (.toml) or a model.", readable=False),
     ] = None,
     platform: options.PlatformOption = None,
     npu: options.NpuOption = None,
@@ -59,7 +59,7 @@ def command(
         Option(metavar="X", help="For NPU cycles. By default, the estimate's worst error."),
     ] = None,
     tolerance_cycles: Annotated[
-        int, Option(metavar="N", min=0, max=_MOST, help="Allowed on top of that.")
+        int, Option(metavar="N", min=0, help="Allowed on top of that.")
     ] = 1000,
     beat_tolerance_percent: Annotated[float, Option(metavar="X", help="For data beats.")] = 1,
     inferences: Annotated[

@@ -108,28 +108,30 @@ def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | No
     pairs = _boards_and_models(logged, set(fields))
     target = twin.workload.compiled_for if twin else None
     pairs = [pair for pair in pairs if pair[1].name == target] or pairs
-    if "product" not in fields and "macs_per_cc" not in fields:
-        fix = "Compile it with a Vela release that matches the board's NPU and driver."
-        pairs = pairs if len(pairs) == 1 else []
-    else:
-        fix = "No NPU that Vela knows fits these values." * (not pairs)
     boards = list(dict.fromkeys(board for board, _ in pairs))
-    file = twin.workload.file if twin else None
-    is_source = twin and file and twin.is_compiled_here and not file.from_c_array
-    source = twin.workload.source if twin and is_source else ""
-    source = source if source.lower().endswith((".tflite", ".tosa")) else "model.tflite"
-    if boards:
-        fix += (
-            " Compile the uncompiled model again, with the --config, --system-config and "
-            "--memory-mode of your board:"
+    if boards and fields.keys() & {"product", "macs_per_cc"}:
+        fix = _recompile(boards, twin, logged.dialect)
+    elif len(boards) == 1:
+        fix = (
+            f"Use a Vela release that suits the driver. {_recompile(boards, twin, logged.dialect)}"
         )
-    for board in boards:
-        fix += f"\nvela {shlex.quote(source)} --accelerator-config {board.name}"
-        fix += "  # if that is the board's" * (len(boards) > 1)
-    if logged.dialect == "executorch" and boards:
-        fix += "\nFor ExecuTorch, export again with that name as the compile spec's target."
-    text = f"The model was compiled for another NPU: {differences}. {fix.strip()}"
-    return Finding(Cause.WRONG_NPU, text)
+    else:
+        fix = "Compile it for the board's NPU, with a Vela release that suits that and the driver."
+    return Finding(Cause.WRONG_NPU, f"The model was compiled for another NPU: {differences}. {fix}")
+
+
+def _recompile(boards: Sequence[NpuSpec], twin: Twin | None, dialect: str) -> str:
+    source = twin.workload.source if twin and twin.is_compiled_here else ""
+    if not source.lower().endswith((".tflite", ".tosa")):
+        source = "model.tflite"
+    advice = "Export it again with this NPU as the target or, for a .tflite, compile"
+    advice = advice if dialect == "executorch" else "Compile"
+    doubt = "  # if that is the board's" * (len(boards) > 1)
+    commands = "".join(
+        f"\nvela {shlex.quote(source)} --accelerator-config {board.name}{doubt}" for board in boards
+    )
+    options = "--config, --system-config and --memory-mode"
+    return f"{advice} the source model again, adding your board's {options}:{commands}"
 
 
 def _boards_and_models(logged: LoggedInference, named: set[str]) -> list[tuple[NpuSpec, NpuSpec]]:

@@ -129,7 +129,7 @@ def _with_slips(
     remark = " It does so together with the other faults listed." * (len(slips) > 1)
     remark += f" This is input {only} alone." * (only is not None)
     findings = tuple(replace(s.finding, detail=s.finding.detail + remark) for s in slips)
-    name = slips[0].name if len(slips) == 1 else "these slips in type and order together"
+    name = slips[0].name if len(slips) == 1 else "sign, channel order and layout together"
     yield Replay(name, findings, inputs, twin.replay([*history, inputs]))
 
 
@@ -156,13 +156,14 @@ def _combined_slips(twin: Twin, turn: Turn) -> Iterator[Replay]:
 
 
 def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Replay]:
-    if before and not before.is_unwritten:
+    if before:
         stale = Finding(
             Cause.STALE_INPUT,
             "The board's outputs are those of an earlier inference's input. Either the NPU read "
             f"old memory ({_CLEAN}), or the CPU read old outputs ({_INVALIDATE}).",
         )
-        for inputs in dict.fromkeys(filter(None, (before.inputs, before.turn.inputs))):
+        reached = None if before.is_unwritten else before.inputs
+        for inputs in dict.fromkeys(filter(None, (reached, before.turn.inputs))):
             yield from _with_input(twin, turn, "the previous input", stale, inputs)
     reused = Finding(
         Cause.STALE_INPUT,

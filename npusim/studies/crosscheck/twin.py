@@ -103,7 +103,8 @@ class Twin:
                 self._outputs.pop(self._dumped, None)
             pairs = zip(data, tensors, strict=True)
             arrays = [np.frombuffer(raw, each.dtype).reshape(each.shape) for raw, each in pairs]
-            self._dumped = Values(arrays, "the log's own dump")
+            remark = "" if any(array.any() for array in arrays) else ", which is all zeros"
+            self._dumped = Values(arrays, f"the log's own dump{remark}")
         return self._dumped
 
     def first_outputs(self, inputs: Values) -> Values:

@@ -68,6 +68,17 @@ def test_an_earlier_input_is_recognised(bench, frame, seen):
     assert [each["causes"] for each in verdict.json["inferences"]] == [[], *[["stale-input"]] * 2]
 
 
+def test_a_board_that_is_always_one_input_behind_starts_with_zeros(bench, frame):
+    verdict = bench.check(bench.log(frame() * 0, frame(1)), frame(1), frame(2))
+    assert verdict.causes == ["zero-input", "stale-input"]
+
+
+def test_a_match_that_can_be_chance_says_so(bench, bench_of, model_of, frame):
+    tiny = bench_of(model_of(layers=[{"type": "fully_connected", "units": 3}]))
+    assert "by chance" in tiny.check(tiny.log(frame() * 0), frame()).diagnosis["zero-input"]
+    assert "by chance" not in bench.check(bench.log(frame() * 0), frame()).diagnosis["zero-input"]
+
+
 def invoke_without_writing(board):
     left = [slot.array.copy() for slot in board.board.interpreter().inputs]
     return board.run(left).uart
