@@ -15,7 +15,6 @@ from firmware_model.errors import BadInput, NpusimError
 from npusim import __version__
 from npusim.studies.engines.tasks import Task
 
-_CONNECT_SECONDS = 10
 _POLL_SECONDS = 1
 _TASKS_PER_THREAD = 2
 
@@ -24,8 +23,8 @@ _latest = threading.local()
 
 
 class Cluster:
-    def __init__(self, address: str, patience_seconds: float = 30) -> None:
-        """It gives up once the cluster has had no worker for `patience_seconds`."""
+    def __init__(self, address: str, patience_seconds: float = 20) -> None:
+        """It waits `patience_seconds` for the scheduler, and as long for a worker."""
         try:
             from distributed import Client
         except ImportError:
@@ -37,7 +36,7 @@ class Cluster:
         self._was_quiet, self._log.disabled = self._log.disabled, True  # it logs tracebacks
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+                self._client = Client(address, timeout=patience_seconds, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError):
             self._log.disabled = self._was_quiet
             raise BadInput(

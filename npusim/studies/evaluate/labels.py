@@ -4,8 +4,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
+from unicodedata import normalize
 
 from numpy.typing import NDArray
 
@@ -18,6 +20,8 @@ from npusim.workload.containers.numpy_files import read_npy
 from npusim.workload.loader import blaming
 
 _Row = list[str]
+_TITLE_ROWS = 10
+_MOST_COLUMNS = 256
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}([.,][0-9]{0,30})?(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _LABEL_HEADER = re.compile(
     r"((true|class)[ _]?)?(labels?|class(es)?|target|category|y|ground[ _]?truth)([ _]?(id|index))?"
@@ -26,6 +30,11 @@ _LABEL_HEADER = re.compile(
 
 def number_in(label: str) -> float | None:
     return float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else None
+
+
+def composed(text: str) -> str:
+    """macOS spells the accents in file names as characters of their own."""
+    return normalize("NFC", text)
 
 
 def array_labels(array: NDArray[Any], source: str) -> Labels:
@@ -51,7 +60,7 @@ def read_labels(path: Path, dataset: Dataset, limits: Limits) -> Labels:
         with blaming(path):
             array = read_npy(data)
         return array_labels(array, str(path))
-    text = decode_text(data, path)
+    text = composed(decode_text(data, path))
     with blaming(path):
         rows = _rows(text)
         return Labels(_by_name(rows, dataset) or _in_order(rows, dataset.count), str(path))
@@ -87,12 +96,20 @@ def _rows(text: str) -> list[_Row]:
 def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
     """For a table in which one column names the samples. Rows for other samples are left."""
     widths = Counter(sum(map(bool, row)) for row in rows)
-    if len(rows) < min(2, dataset.count) or not rows or 2 * widths[1] > len(rows):
+    if len(rows) < min(2, dataset.count) or not rows:
+        return None
+    if 2 * widths[1] > len(rows):
+        if number_in(last := max(rows[-1])) is None and last in dataset.names:
+            raise BadInput("names samples, but no labels; write rows of NAME,LABEL")
         return None
     samples = _spellings(dataset)
     width = max(map(len, rows))
-    table = [row + [""] * (width - len(row)) for row in rows[:]] if width <= 256 else []
-    matches = [[_sample_in(cell, samples) for cell in cells] for cells in zip(*table, strict=True)]
+    table = [row + [""] * (width - len(row)) for row in rows] if width <= _MOST_COLUMNS else []
+    # Class numbers can pass for samples' numbers, so a column headed as labels is not tried.
+    matches = [
+        [None] * len(cells) if _is_headed(cells) else [_sample_in(cell, samples) for cell in cells]
+        for cells in zip(*table, strict=True)
+    ]
     named = max(matches, key=lambda column: len(set(column) - {None}), default=[])
     data = [(n, row) for n, row in zip(named, table, strict=True) if n is not None]
     if not data:
@@ -111,11 +128,18 @@ def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
     return [labels[number] for number in range(dataset.count)]
 
 
+def _is_headed(column: Sequence[str]) -> bool:
+    above = takewhile(lambda cell: number_in(cell) is None, column[:_TITLE_ROWS])
+    return number_in(column[-1]) is not None and any(
+        _LABEL_HEADER.fullmatch(c.lower()) for c in above
+    )
+
+
 def _spellings(dataset: Dataset) -> dict[str, int | None]:
     """A sample goes by its path, its file's name or its stem, where no other shares that."""
     samples: dict[str, int | None] = {}
     for number in range(dataset.count):
-        path = PurePosixPath(dataset.name(number).lower())
+        path = PurePosixPath(composed(dataset.name(number)).lower())
         for spelling in {str(path), path.name, path.stem, str(path.parent / path.stem)}:
             samples[spelling] = None if spelling in samples else number
     return samples | {dataset.name(number): number for number in range(dataset.count)}

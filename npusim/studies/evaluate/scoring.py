@@ -10,7 +10,7 @@ from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.result.records import dequantise
 from npusim.studies.evaluate.dataset import Dataset, Labels
-from npusim.studies.evaluate.labels import number_in
+from npusim.studies.evaluate.labels import composed, number_in
 
 TOP = 5
 
@@ -42,15 +42,17 @@ def class_numbers(
     if names is not None and len(names) != classes:
         raise BadInput(f"--classes lists {len(names):,} names, and the model scores {classes:,}")
     if names is not None:
-        by_name = {name.lower(): number for number, name in reversed(list(enumerate(names)))}
-        numbers = {label: by_name.get(label.lower(), numbers[label]) for label in used}
+        by_name = {
+            composed(name).lower(): number for number, name in reversed(list(enumerate(names)))
+        }
+        numbers = {label: by_name.get(composed(label).lower(), numbers[label]) for label in used}
     elif set(numbers.values()) == {None} or (
         labels is dataset.folders and None in numbers.values()
     ):
         if len(used) != classes:
             raise BadInput(
-                f"{labels.source}: {len(used):,} class names, and the model scores {classes:,}; "
-                "list all its classes in order with --classes FILE"
+                f"{labels.source}: {len(used):,} class names ({', '.join(sorted(used)):.100}), and "
+                f"the model scores {classes:,}; list all its classes in order with --classes FILE"
             )
         # As Keras, PyTorch and scikit-learn number them in training.
         numbers = {label: number for number, label in enumerate(sorted(used))}

@@ -26,7 +26,7 @@ class Journal:
 
     def __init__(self, target: Path) -> None:
         name = cache_key(ascii(target.absolute()))
-        self._path = user_cache_path("npusim", appauthor=False) / "sweeps" / f"{name}.log"
+        self.path = user_cache_path("npusim", appauthor=False) / "sweeps" / f"{name}.log"
         self._software, self._digest = _software(), cache(cache_key)
         self.is_writable = True
 
@@ -39,7 +39,7 @@ class Journal:
 
     def read(self) -> Iterator[tuple[str, Measurement]]:
         """The records that are whole."""
-        with suppress(OSError), self._path.open("rb") as file:
+        with suppress(OSError), self.path.open("rb") as file:
             for line in file:
                 seal, _, record = line.strip().partition(b" ")
                 if record and seal == _seal(record):
@@ -50,8 +50,8 @@ class Journal:
     def add(self, key: str, measurement: Measurement) -> None:
         record = json.dumps([self._software, key, asdict(measurement)]).encode()
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("ab", buffering=0) as file:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("ab", buffering=0) as file:
                 # The line break comes first, to end a record that a kill or a full disk tore.
                 file.write(b"\n%s %s" % (_seal(record), record))
         except OSError:

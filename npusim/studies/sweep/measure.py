@@ -95,9 +95,10 @@ def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
 
 def _over_budget(simulator: Simulator, platform: Platform) -> Iterator[str]:
     """Vela takes its budget as a wish: it gives its smallest plan, and no error, if none fits."""
-    if not platform.sram_budget_kib:
+    mode = platform.named_mode
+    if not (budget_kib := platform.sram_budget_kib or (mode and mode.sram_budget_kib)):
         return
-    budget_bytes = 1024 * platform.sram_budget_kib
+    budget_bytes = 1024 * budget_kib
     for workload in simulator.workloads:
         plan = plan_arena(workload.model)
         is_dedicated = platform.memory_mode == DEDICATED_SRAM

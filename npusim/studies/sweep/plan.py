@@ -4,18 +4,13 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
-from firmware_model.errors import NpusimError, Unsupported
+from firmware_model.errors import NpusimError
+from npusim.config.platform_files import platform_path
 from npusim.studies.sweep.axes import Grid
 from npusim.workload.loader import Loader, Setup
 
 _PROBES = 40
-
-
-class Refusal(NamedTuple):
-    error: NpusimError
-    blames_model: bool = False  # and not the settings
 
 
 class Plan:
@@ -24,33 +19,36 @@ class Plan:
     def __init__(self, grid: Grid) -> None:
         self.grid, self._loader = grid, Loader()
         self._ever_works = cache(self._probe)
+        for axis in grid.axes:  # a missing file is always a mistake
+            for value in map(axis.setting, axis.values):
+                if axis.key == "platform.preset":
+                    platform_path(str(value))
+                elif axis.key.endswith(".model") and isinstance(value, str):
+                    target = grid.base.with_settings({axis.key: value})
+                    target.check_paths(target.scenario())
 
-    def setup(self, number: int) -> Setup | Refusal:
-        """A key or value that works at no point is a mistake, and raises its error."""
+    def setup(self, number: int) -> Setup | NpusimError:
+        """The error is raised if no point works, or if it blames a value that works at none."""
         positions = self.grid.positions(number)
         outcome = self._settle(positions)
-        if isinstance(outcome, Refusal):
-            suspects = [] if outcome.blames_model else enumerate(positions)
-            if not self._ever_works() or not all(self._ever_works(*each) for each in suspects):
-                raise outcome.error
+        if isinstance(outcome, NpusimError):
+            blamed = [
+                (n, positions[n])
+                for n, axis in enumerate(self.grid.axes)
+                if f"{axis.key.rpartition('.')[2]}: " in str(outcome)
+            ]
+            if not self._ever_works() or not all(self._ever_works(*each) for each in blamed):
+                raise outcome
         return outcome
 
-    def _settle(self, positions: Sequence[int]) -> Setup | Refusal:
+    def _settle(self, positions: Sequence[int]) -> Setup | NpusimError:
         try:
             target = self.grid.target(positions)
             scenario = target.scenario()
             target.check_paths(scenario)
-        except NpusimError as error:
-            return Refusal(error)
-        try:
-            for job in scenario.jobs:
-                self._loader.read(job, target, scenario.limits)
-        except NpusimError as error:
-            return Refusal(error, blames_model=True)
-        try:
             return self._loader.settle(target, scenario)
         except NpusimError as error:
-            return Refusal(error, blames_model=isinstance(error, Unsupported))
+            return error
 
     def _probe(self, axis: int | None = None, position: int = 0) -> bool:
         """Whether some point settles, among all or among those with one value."""

@@ -11,7 +11,7 @@ from npusim.studies.engines.models import compile_all
 from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.journal import Journal
 from npusim.studies.sweep.measure import Measurement, measurer
-from npusim.studies.sweep.plan import Plan, Refusal
+from npusim.studies.sweep.plan import Plan
 from npusim.workload.loader import Build, ModelFile, Setup
 from npusim.workload.vela import Compiled
 
@@ -71,8 +71,8 @@ class _Runner:
 
     def _setup(self, number: int) -> Setup | None:
         setup = self._plan.setup(number)
-        if isinstance(setup, Refusal):
-            self._done[number] = Measurement(str(setup.error))
+        if isinstance(setup, NpusimError):
+            self._done[number] = Measurement(str(setup))
             return None
         # The threshold is applied afterwards, so that trying another one times nothing again.
         self._thresholds_ms[number] = setup.scenario.threshold_ms
