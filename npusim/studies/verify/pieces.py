@@ -14,6 +14,7 @@ from firmware_model.hal import Array
 from npusim.program.operations import Convolution, Kernel, Pooling
 
 _GUESSES = 2  # tried by their place in the stream, for a layer whose values are all wrong
+_DOUBT = 1e-9  # a share of wrong values that only an exact match beats
 _NEXT_PIECES = 32  # of one kind, among which a layer's next piece must be
 
 
@@ -102,7 +103,7 @@ class Pieces:
             share = np.count_nonzero(block != wanted) / block.size
             # A flat corner of a result would agree with many a small piece.
             if not share and block.size < rows.size and block.min() == block.max() and not row:
-                share = 1e-9
+                share = _DOUBT
             if share < least:
                 best, least = number, share
             if not share:

@@ -8,13 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_model.errors import BadInput
 from firmware_model.hal import Array
 from firmware_model.tflm.interpreter import Interpreter
 from firmware_model.tflm.kernels.litert import LiteRt
+from firmware_model.tflm.kernels.movement import COPY
 from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
-from firmware_model.tflm.model import Model, Subgraph, Tensor
-from firmware_model.tflm.node import Node
+from firmware_model.tflm.model import Model, Operator, Subgraph, Tensor
+from firmware_model.tflm.node import Node, quantization_of
 from firmware_model.tflm.validation import FAULTS, callees, inconsistent
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
@@ -36,7 +38,15 @@ class Reference:
         self._runs = len(runs)
         written = (index for operator in self.graph.operators for index in operator.outputs)
         everything = tuple(dict.fromkeys((*self.graph.inputs, *written)))
-        self.alone = self._interpret(replace(self.graph, outputs=everything), runs)
+        graph = replace(self.graph, outputs=everything)
+        self._in_float: set[int] = set()
+        try:
+            self.alone = self._interpret(graph, runs)
+        except BadInput:
+            self._in_float = {n for n, op in enumerate(graph.operators) if _may_abort(op, graph)}
+            if not self._in_float:
+                raise
+            self._run_around_softmax(graph, runs)
 
     def close(self) -> None:
         self._kernels.close()
@@ -53,6 +63,8 @@ class Reference:
         """A layer's outputs. `constants` stand in for the model's own."""
         operator = self.graph.operators[layer]
         fed = {index: values[index] for index in operator.inputs if index in values}
+        if layer in self._in_float:
+            return {operator.outputs[0]: _softmax(operator, self.graph, fed[operator.inputs[0]])}
         is_as_before = all(_same(array, self.alone[index]) for index, array in fed.items())
         if not operator.outputs or (is_as_before and not constants and not as_litert):
             return {index: self.alone[index] for index in operator.outputs}
@@ -64,6 +76,17 @@ class Reference:
             return self._compute(graph, fed, as_litert)
         except FAULTS as fault:
             raise inconsistent(operator, graph, fault) from None
+
+    def _run_around_softmax(self, graph: Subgraph, runs: Sequence[Sequence[Array]]) -> None:
+        operators = (
+            Operator(COPY, op.inputs, op.outputs) if layer in self._in_float else op
+            for layer, op in enumerate(graph.operators)
+        )
+        self.alone = self._interpret(replace(graph, operators=tuple(operators)), runs)
+        values = dict(self.alone)
+        for layer in range(len(graph.operators)):
+            values |= self.evaluate(layer, values)
+        self.alone = values
 
     def _compute(self, graph: Subgraph, fed: Values, as_litert: bool) -> dict[int, Array]:
         """Without an interpreter, each of which would start a process of its own for LiteRT."""
@@ -109,6 +132,23 @@ class Reference:
         finally:
             interpreter.close()
         return results
+
+
+def _may_abort(operator: Operator, graph: Subgraph) -> bool:
+    """The integer kernels of both references do, once the exponentials add up to 512."""
+    ends = [graph.tensors[index] for index in (*operator.inputs, *operator.outputs)]
+    is_quantised = all(t.quantization and t.dtype.itemsize == 1 and t.data is None for t in ends)
+    return operator.name == "SOFTMAX" and is_quantised and ends[0].shape[-1:] >= (512,)
+
+
+def _softmax(operator: Operator, graph: Subgraph, logits: Array) -> Array:
+    source, output = (graph.tensors[ends[0]] for ends in (operator.inputs, operator.outputs))
+    below_peak = logits.astype(float) - logits.max(axis=-1, keepdims=True)
+    powers = np.exp(below_peak * quantization_of(source).scale * operator.options.beta)
+    steps = np.rint(powers / powers.sum(axis=-1, keepdims=True) / quantization_of(output).scale)
+    limits = np.iinfo(output.dtype)
+    result: Array = (steps + quantization_of(output).zero_point).clip(limits.min, limits.max)
+    return result.astype(output.dtype)
 
 
 def _same(first: Array, second: Array) -> bool:

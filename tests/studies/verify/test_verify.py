@@ -184,6 +184,13 @@ def test_following_litert_where_the_references_disagree_is_no_fault(cli, tmp_pat
     assert (status, first["kind"]) == (0, "reference")
 
 
+def test_a_flat_softmax_that_aborts_the_reference_is_still_verified(cli, tmp_path):
+    ends = [tensor((1, 1000), "int8", 0.05)], [tensor((1, 1000), "int8", 1 / 256, -128)]
+    model = single("SOFTMAX", *ends, options("Softmax", beta=1.0))
+    finished = cli("verify", saved(tmp_path, model), "--json", "-")
+    assert (finished.status, finished.json["layers_compared"]) == (0, 1)
+
+
 def test_a_stream_that_stops_fails_with_the_reason(cli, source, compiled):
     finished = cli("verify", source, compiled, "--npu", "ethos-u55-32")
     assert finished.status == 1
