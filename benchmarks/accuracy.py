@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the rows whose name holds this text")
     parser.add_argument("--plot", type=Path, help="an image to draw; needs matplotlib")
     arguments = parser.parse_args()
-    print(f"{'':52}{'measured':>12}{'npusim':>12}{'error':>8}Vela total  Vela NPU  beats")
+    print(f"{'':52}{'measured':>12}{'npusim':>12}{'error':>8}{'Vela':>10}{'Vela NPU':>10}  beats")
     rows = []
     for measurement in read_measurements(arguments.corpus):
         if arguments.only in measurement.name:

@@ -10,7 +10,7 @@ how much each constant matters, and what a fit to all four would change.
 import argparse
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from random import Random
 from typing import Any, TypeAlias
@@ -45,7 +45,7 @@ _FITS = {
         "dma_buffer_bytes": _POWERS_OF_TWO,
         "input_jobs_ahead": (0.67, 1.33),
         "input_bursts_in_flight": (0.75, 1.5),
-        "weight_buffer_bytes": _POWERS_OF_TWO,
+        "weight_buffer_bytes": (0.57, 1.14, 2.3),
         "output_depth": _POWERS_OF_TWO,
     },
     ("U85",): _SHARED
@@ -90,9 +90,6 @@ class Rows:
         self.measurements = measurements
         self._platforms = {each.name: each.simulator().platform for each in measurements}
         self._cycles: dict[tuple[str, TimingRules], int] = {}
-        self._schedule = lru_cache(64)(
-            lambda program, rules: Schedule([program.entry], program.spec, rules, Limits())
-        )
 
     def cycles(self, row: Measurement, choices: Sequence[Choice]) -> int:
         programs, platform = _programs(row.model), self._platforms[row.name]
@@ -100,7 +97,8 @@ class Rows:
         rules = _changed(timing_rules(spec), row.family, choices)
         if (row.name, rules) not in self._cycles:
             ports = {n: port_timing(platform, area, spec, rules) for n, area in _AREAS.items()}
-            timings = (time_stream(self._schedule(each, rules), ports) for each in programs)
+            schedules = (Schedule([each.entry], spec, rules, Limits()) for each in programs)
+            timings = (time_stream(schedule, ports) for schedule in schedules)
             self._cycles[row.name, rules] = sum(timing.active_cycles for timing in timings)
         return self._cycles[row.name, rules]
 

@@ -104,7 +104,7 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         input_bursts_in_flight=4,  # [fitted]
         input_bytes_per_cycle=8,  # [fitted]
         shares_subkernel_rows=False,  # [counters]
-        weight_buffer_bytes=2048 * spec.cores,  # [fitted]
+        weight_buffer_bytes=1792 * spec.cores,  # [fitted]
         streams_rows=False,  # [Vela]
         scale_buffer_bytes=256 * spec.cores,  # [Vela]
         output_cycles=tuple(zip(_U55_TRAITS, rates, strict=True)),
@@ -123,7 +123,8 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         burst_bytes=128,  # [fitted]
         max_reads=(64, 64),  # [driver]
         max_writes=(32, 32),  # [driver]
-        input_bursts_in_flight=inf,  # [fitted]
+        input_bursts_in_flight=inf,
+        input_window_bytes=2048,  # [guessed]; anything larger fits as well
         typical_error_percent=3,
         worst_error_percent=11,
     )

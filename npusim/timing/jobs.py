@@ -6,7 +6,7 @@ one slice of the input's depth and one sub-kernel. Nothing here depends on the p
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import cycle, product
+from itertools import product
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -30,7 +30,7 @@ class Work(NamedTuple):
     decode_cycles: float = 0
     weights: Transfer | None = None
     first_rows_share: float = 1  # of the job, after which the output unit can start
-    delivery_cycles: float = 0
+    delivery_cycles: float = 0  # the part of decoding that the PMU counts as active
 
 
 class Job(NamedTuple):
@@ -58,7 +58,7 @@ def count_jobs(kernel: Kernel) -> int:
     if not isinstance(kernel.compute, Convolution | Pooling):
         return blocks
     window = kernel.compute.window
-    return blocks * len(_slices(kernel, (0, 1))) * len(_subkernel_taps(window))
+    return blocks * len(_slices(kernel)) * len(window.y.subkernels()) * len(window.x.subkernels())
 
 
 def cut_blocks(chain: list[Kernel], spec: NpuSpec, rules: TimingRules) -> Iterator[Block]:
@@ -136,7 +136,7 @@ class _MacJobs:
     ) -> tuple[list[Job], tuple[Range, ...]]:
         """A block's jobs, and the latest few slices, which stay in the input buffer after it."""
         jobs, rules = [], self._rules
-        for channels in _slices(self._kernel, (0, 1))[:: -1 if backwards else 1]:
+        for channels in _slices(self._kernel)[:: -1 if backwards else 1]:
             reading = [self._job(shape, channels, subkernel) for subkernel in subkernels]
             jobs += [Job(work=reading[0].work)] if channels in kept else reading
             if len(reading) == 1:
@@ -148,12 +148,14 @@ class _MacJobs:
     def _with_matrix(self, jobs: list[Job], z: Range, backwards: bool) -> list[Job]:
         """A matrix multiply reads its weights from IFM2."""
         assert self.matrix
-        slices = _slices(self._kernel, z)[:: -1 if backwards else 1]
+        slices = _slices(self._kernel)[:: -1 if backwards else 1]
         reads = [self._traffic.input(self.matrix, Box(0, 1, *z, *each)) for each in slices]
-        return [
-            job._replace(work=job.work._replace(weights=read if read.beats else None))
-            for job, read in zip(jobs, cycle(reads))
-        ]
+        first_jobs = range(0, len(jobs), len(jobs) // len(slices))  # of each slice
+        jobs = list(jobs)
+        for number, read in zip(first_jobs, reads, strict=True):
+            work = jobs[number].work._replace(weights=read if read.beats else None)
+            jobs[number] = jobs[number]._replace(work=work)
+        return jobs
 
     def _subkernels(self, y: Range, x: Range) -> Iterator[_Subkernel]:
         window, (height, width, _) = self._window, self._kernel.shape
@@ -204,12 +206,14 @@ class _MacJobs:
 
     def _count_slots(self) -> int:
         """The weights of all jobs at one position."""
-        kernel = self._kernel
+        kernel, window = self._kernel, self._window
         depths, slices = (
             Counter(back - front for front, back in ranges)
-            for ranges in (_cut(kernel.shape[2], kernel.blocking.block[2]), _slices(kernel, (0, 1)))
+            for ranges in (_cut(kernel.shape[2], kernel.blocking.block[2]), _slices(kernel))
         )
-        subkernels = Counter(_subkernel_taps(self._window))
+        subkernels = Counter(
+            len(y) * len(x) for y, x in product(window.y.subkernels(), window.x.subkernels())
+        )
         return sum(
             depths[depth]
             * slices[channels]
@@ -223,14 +227,11 @@ def _cut(size: int, step: int) -> list[Range]:
     return [(start, min(start + step, size)) for start in range(0, size, step)]
 
 
-def _slices(kernel: Kernel, own_channels: Range) -> list[Range]:
+def _slices(kernel: Kernel) -> list[Range]:
+    """Of the input's depth. Without a sum over it, each output needs just one channel."""
     if sums_depth(kernel) and kernel.ifm:
         return _cut(kernel.ifm.shape[2], kernel.blocking.slice_depth)
-    return [own_channels]
-
-
-def _subkernel_taps(window: Window) -> list[int]:
-    return [len(y) * len(x) for x in window.x.subkernels() for y in window.y.subkernels()]
+    return [(0, 1)]
 
 
 def _reach(axis: Axis, taps: range, outputs: Range, all_outputs: int) -> Range:

@@ -61,8 +61,10 @@ class Flow:
         self.unhindered = min(self.port_limit, window_beats / self.round_trip)
         self.limit = min(self.unhindered, pace)
         self.burst_limit = self.limit / burst_beats
-        waiting = 1 / self.unhindered - 1 / timing.beats_per_cycle
-        self._waiting_per_beat = waiting if pace >= self.unhindered else 0.0
+        # What the limits on its requests add to the time of each beat.
+        self._waiting_per_beat = max(
+            0.0, 1 / self.unhindered - 1 / min(timing.beats_per_cycle, pace)
+        )
 
     def tail_cycles(self, beats: float) -> float:
         """From the last beat being served until it arrives: the latency that is not yet paid."""

@@ -15,7 +15,7 @@ from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules
 from npusim.config.limits import Limits
 from npusim.program.operands import TABLE_REGION, ChainBuffer, FeatureMap
-from npusim.program.operations import Branch, Convolution, Dma, Elementwise, Kernel, Wait
+from npusim.program.operations import Branch, Convolution, Dma, Elementwise, Kernel, Operation, Wait
 from npusim.program.stream import Segment
 from npusim.timing import channels
 from npusim.timing.channels import Transfer
@@ -104,29 +104,28 @@ class Schedule:
             words, position = max(1, (end - position) // 4), end
             beats, bursts = 4 * words / beat_bytes, 4 * words / self.rules.short_burst_bytes
             self.fetches[channels.COMMANDS].append(Fetch(Transfer(COMMAND_REGION, beats, bursts)))
-            kernels, dmas = self.kernels, len(self.dmas)
-            match operation:
-                case Kernel() if operation.offset not in chains:
-                    action = Action(words)  # a chain is issued whole, at its last link
-                case Kernel():
-                    self._add_chain(chains[operation.offset])
-                    room = max(0, kernels + 1 - self.rules.kernels_in_flight)
-                    begun = kernels if self.rules.waits_for_last_job else 0
-                    action = Action(
-                        words, finished_kernels=room, begun_kernels=begun, issues=Kernel
-                    )
-                case Dma():
-                    self._add_dma(operation)
-                    room = max(0, dmas + 1 - self.rules.dmas_in_flight)
-                    action = Action(words, finished_dmas=room, issues=Dma)
-                case Wait(for_dma=True, outstanding=outstanding):
-                    action = Action(words, finished_dmas=max(0, dmas - outstanding))
-                case Wait(outstanding=outstanding):
-                    action = Action(words, finished_kernels=max(0, kernels - outstanding))
-                case _:  # a branch needs the last result, and the end needs everything
-                    action = Action(words, kernels, dmas)
-            self.actions.append(action)
+            self.actions.append(self._act(words, operation, chains.get(operation.offset)))
         self.command_beats += units_touched(segment.start, position - segment.start, beat_bytes)
+
+    def _act(self, words: int, operation: Operation, chain: list[Kernel] | None) -> Action:
+        kernels, dmas, rules = self.kernels, len(self.dmas), self.rules
+        match operation:
+            case Kernel() if chain:
+                self._add_chain(chain)
+                room = max(0, kernels + 1 - rules.kernels_in_flight)
+                begun = kernels if rules.waits_for_last_job else 0
+                return Action(words, finished_kernels=room, begun_kernels=begun, issues=Kernel)
+            case Kernel():  # a chain is issued whole, at its last link
+                return Action(words)
+            case Dma():
+                self._add_dma(operation)
+                room = max(0, dmas + 1 - rules.dmas_in_flight)
+                return Action(words, finished_dmas=room, issues=Dma)
+            case Wait(for_dma=True, outstanding=outstanding):
+                return Action(words, finished_dmas=max(0, dmas - outstanding))
+            case Wait(outstanding=outstanding):
+                return Action(words, finished_kernels=max(0, kernels - outstanding))
+        return Action(words, kernels, dmas)  # a branch needs the last result, and the end all
 
     def _add_dma(self, dma: Dma) -> None:
         read, write = (self._dma_end(dma, end) for end in (dma.source, dma.destination))
