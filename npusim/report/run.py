@@ -185,7 +185,7 @@ def _without(
 def _changes(advice: Advice) -> Table:
     rows = (
         (
-            f"{each.change}\n  {each.note or _options(each)}",
+            "\n  ".join([each.change, *([each.note] if each.note else _options(each))]),
             "" if each.time_ms is None else milliseconds(each.time_ms),
             "" if each.gain_percent is None else f"{each.gain_percent:.1f}%",
         )
@@ -194,18 +194,18 @@ def _changes(advice: Advice) -> Table:
     return table(f"Changes, and the {advice.measure}", ("change", "ms>", "gain>"), rows)
 
 
-def _options(change: Change) -> str:
-    return " ".join(
+def _options(change: Change) -> list[str]:
+    return [
         f"--set {key}={value:.10g}" if isinstance(value, float) else f"--set {key}={value}"
         for key, value in change.settings.items()
-    )
+    ]
 
 
 def _advice_lines(advice: Advice) -> Iterator[str]:
     best = next((each for each in advice.changes if each.gain_percent is not None), None)
     if best and best.time_ms and (best.gain_percent or 0) >= WORTHWHILE_PERCENT:
         gain = f"by {best.gain_percent:.0f}%, to {milliseconds(best.time_ms)} ms"
-        yield f"{best.change} cuts the {advice.measure} {gain}\n{_options(best)}"
+        yield "\n".join([f"with {best.change}, the {advice.measure} falls {gain}", *_options(best)])
     elif advice.is_thorough:
         yield f"no change that was simulated gains {WORTHWHILE_PERCENT}%"
     yield from (f"{each.change} ({each.note})" for each in advice.changes if not each.settings)

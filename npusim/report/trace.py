@@ -11,6 +11,7 @@ from firmware_model.hal import Busy, Print, Routine, Work
 from npusim.result.accounting import named_steps
 from npusim.result.records import Result
 from npusim.soc.chip import NpuSpan
+from npusim.soc.cpu import CpuSpan
 from npusim.workload.loader import Workload
 
 TRACE_SLICES = 200_000  # about 20 MB of JSON
@@ -128,7 +129,8 @@ def _outline(
     timeline = result.timeline
     # The report that a single inference prints afterwards would dwarf it.
     end_ps = timeline.end_ps if result.jobs else timeline.work_end_ps or timeline.end_ps
-    for span in merge(timeline.cpu, timeline.npu, key=lambda span: span.start_ps):
+    both: list[Sequence[CpuSpan | NpuSpan]] = [timeline.cpu, timeline.npu]
+    for span in merge(*both, key=lambda span: span.start_ps):
         if span.start_ps >= end_ps:
             break
         if len(placed) >= most_slices:

@@ -23,6 +23,7 @@ from npusim.timing.system import rules_of
 
 WORTHWHILE_PERCENT = 1
 _CHEAP_BLOCK_JOBS = 1_000  # re-timed in less time than Python takes to start the command
+_NOTABLE_HOST_SHARE = 0.05
 _FASTEST_CPU = "cortex-m85"
 
 
@@ -72,7 +73,7 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
     ]
     changes.sort(key=lambda each: inf if each.gain_percent is None else -each.gain_percent)
     measure = f"worst response of {jobs[job].name}" if jobs else "latency"
-    return Advice(measure, [*changes, *_off_the_host(result, layers, least_ms)], thorough)
+    return Advice(measure, [*changes, *_off_the_host(result, layers)], thorough)
 
 
 def _inferences(result: Result) -> list[Inference]:
@@ -107,8 +108,9 @@ def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Ch
     return replace(change, gain_percent=gain_percent, time_ms=after_ms)
 
 
-def _off_the_host(result: Result, layers: list[Layer], least_ms: float) -> Iterator[Change]:
+def _off_the_host(result: Result, layers: list[Layer]) -> Iterator[Change]:
     """That takes another model, so there is only a bound on its gain."""
+    least_ms = _NOTABLE_HOST_SHARE * sum(layer.time_ms for layer in layers)
     hosted = [layer for layer in layers if layer.unit == "cpu" and layer.time_ms > least_ms]
     if hosted and result.platform.spec:
         slowest = max(hosted, key=lambda layer: layer.time_ms)
@@ -123,28 +125,32 @@ def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> It
         bound_ms[layer.bound] += layer.time_ms
     host_ms = sum(each.host.cycles for each in _inferences(result)) / platform.host_mhz / 1e3
     if platform.cpu != _FASTEST_CPU:
-        yield _candidate(f"a {_FASTEST_CPU} as the host", host_ms / 4, cpu=_FASTEST_CPU)
+        yield _candidate(f"a {_FASTEST_CPU} as the host", host_ms / 4, {"cpu": _FASTEST_CPU})
     is_source = all(
         not (each.file.model and each.file.model.npu_operators) for each in simulator.workloads
     )
     if spec is None:
         if platform.npus:
-            yield _candidate(f"add an {platform.npus[0]}", host_ms, True, npu=platform.npus[0])
+            yield _candidate(
+                f"an {platform.npus[0]}", host_ms, {"npu": platform.npus[0]}, recompiles=True
+            )
         return
-    yield _candidate("twice the host's clock", host_ms / 2, cpu_mhz=2 * platform.host_mhz)
+    yield _candidate("twice the host's clock", host_ms / 2, {"cpu_mhz": 2 * platform.host_mhz})
     for name in platform.memories:
         yield from _faster_memory(platform, spec, name, layers, bound_ms)
     rate = {"npu_timing.weights_per_cycle": 2 * rules_of(platform, spec).weights_per_cycle}
     text = "a weight decoder twice as fast (hypothetical hardware)"
-    yield _candidate(text, bound_ms[WEIGHT_DECODER] / 2, **rate)
+    yield _candidate(text, bound_ms[WEIGHT_DECODER] / 2, rate)
     yield from _into_sram(platform, bound_ms, is_source)
     if is_source and (larger := f"{spec.family}-{2 * spec.macs}") in NPUS:
         computing_ms = bound_ms[MACS] + bound_ms[OUTPUT_UNIT]
-        settings = _with_npu(simulator, larger)
-        yield _Candidate(Change(f"the next NPU size ({larger})", settings), computing_ms / 2, True)
+        keys = _with_npu(simulator, larger)
+        yield _candidate(f"the next NPU size ({larger})", computing_ms / 2, keys, recompiles=True)
 
 
-def _candidate(text: str, promise_ms: float, recompiles: bool = False, **keys: Any) -> _Candidate:
+def _candidate(
+    text: str, promise_ms: float, keys: Mapping[str, Any], *, recompiles: bool = False
+) -> _Candidate:
     settings = {f"platform.{key}": value for key, value in keys.items()}
     return _Candidate(Change(text, settings), promise_ms, recompiles)
 
@@ -157,7 +163,7 @@ def _faster_memory(
 
     def changed(text: str, promise_ms: float, values: Mapping[str, float]) -> Iterator[_Candidate]:
         if keys := {f"memories.{name}.{key}": value for key, value in values.items() if value}:
-            yield _candidate(text, promise_ms, **keys)
+            yield _candidate(text, promise_ms, keys)
 
     width_bytes = memory.bytes_per_cycle or spec.beat_bytes
     port_mb_s = spec.beat_bytes * platform.npu_mhz
@@ -178,7 +184,7 @@ def _faster_memory(
     if memory.other_traffic_mb_s:
         freed_ms = moving_ms * (1 - left_mb_s / peak_mb_s)
         quiet = {f"memories.{name}.other_traffic_mb_s": 0}
-        yield _candidate(f"no other traffic on {name}", freed_ms, **quiet)
+        yield _candidate(f"no other traffic on {name}", freed_ms, quiet)
     sooner = {
         "read_latency_cycles": memory.read_latency_cycles / 2,
         "write_latency_cycles": memory.write_latency_cycles / 2,
@@ -198,12 +204,14 @@ def _into_sram(
     if arena != sram:
         recompiled = is_source and platform.memory_mode == DEDICATED_SRAM and not platform.arena_in
         keys = {"memory_mode": SHARED_SRAM} if recompiled else {"arena_in": sram}
-        yield _candidate(f"the arena in {sram}", bound_ms[arena] / 2, is_source, **keys)
+        yield _candidate(f"the arena in {sram}", bound_ms[arena] / 2, keys, recompiles=is_source)
     if weights != sram:
         recompiled = is_source and arena == sram and not platform.weights_in
         keys = {"memory_mode": SRAM_ONLY} if recompiled else {"weights_in": sram}
         # No more promising than a faster memory, as it often does not fit.
-        yield _candidate(f"the weights in {sram}", bound_ms[weights] / 3, is_source, **keys)
+        yield _candidate(
+            f"the weights in {sram}", bound_ms[weights] / 3, keys, recompiles=is_source
+        )
 
 
 def _with_npu(simulator: Simulator, npu: str) -> dict[str, Any]:
@@ -213,4 +221,4 @@ def _with_npu(simulator: Simulator, npu: str) -> dict[str, Any]:
     for name, memory in now.memories.items():
         others = dict(then.memories.get(name, ()))
         held |= {f"memories.{name}.{key}": own for key, own in memory if own != others.get(key)}
-    return {f"platform.{key}": value for key, value in {"npu": npu, **held}.items()}
+    return {"npu": npu, **held}

@@ -253,7 +253,7 @@ def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Se
 
 def _flattened(table: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     """Nested tables as dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         is_table = isinstance(value, Mapping)
         flat |= _flattened(value, f"{prefix}{key}.") if is_table else {prefix + key: value}
