@@ -14,7 +14,7 @@ from npusim.files import decode_text, read_bytes
 from npusim.result.records import SCHEMA, Check
 
 T = TypeVar("T")
-Amount = Annotated[float, Field(ge=0, le=1e30, strict=True)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 
 _LARGEST_BYTES = 256 << 20
 _CHECK = "baseline"

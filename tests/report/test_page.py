@@ -29,7 +29,7 @@ onload = () => {
   const seen = { errors, titles: texts("h2"), cells: texts("td"), dots: all("circle").length };
   seen.views = ["All", "Zoom in", "All"].map((label) => (press(label), view()));
   const spot = all("canvas")[0]?.getBoundingClientRect();
-  const at = { clientX: spot?.x + 700 || 0, clientY: spot?.y + 30 || 0 };
+  const at = { clientX: spot?.x + 700 || 0, clientY: spot?.y + 90 || 0 };
   Object.assign(at, { deltaY: -1, buttons: 1, movementX: 50 });
   const events = [new WheelEvent("wheel", at), new PointerEvent("pointermove", at),
     new MouseEvent("dblclick", at)];
@@ -82,7 +82,7 @@ def test_the_page_draws_zooms_and_sorts_and_names_stay_text(cli, browse, odd_nam
     assert seen["sorted"][0] == NAMES[-1] and seen["dots"] >= len(NAMES)
     whole, zoomed, again = seen["views"]
     assert whole == again and whole[0] != zoomed[0] and whole[1] != zoomed[1]
-    assert len({whole[0], *seen["moves"]}) == 4 and seen["tip"].startswith("on the NPU")
+    assert len({whole[0], *seen["moves"]}) == 4 and seen["tip"].split("\n")[0] in NAMES
 
 
 def test_names_stay_text_in_the_terminal(cli, odd_names, tmp_path):
