@@ -205,9 +205,8 @@ class Platform(Settings):
         names = list(dict.fromkeys([*modes, *MEMORY_MODES]))
         name = next((each for each in names if each.lower() == given), None)
         if name is None:
-            raise ValueError(
-                f"memory_mode: there is no '{values['memory_mode']}'; choose from {', '.join(names)}"
-            )
+            wrong = values["memory_mode"]
+            raise ValueError(f"memory_mode: there is no '{wrong}'; choose from {', '.join(names)}")
         like = modes[name].get("like") if isinstance(modes.get(name), Mapping) else name
         platform = build({**values, "memory_mode": like})
         platform._mode_name = name
@@ -221,9 +220,8 @@ class Platform(Settings):
     def _can_place_everything(self) -> Self:
         for key, name in (("weights_in", self.weights_in), ("arena_in", self.arena_in)):
             if name is not None and not self._named(name):
-                raise ValueError(
-                    f"{key}: {self.name} has no memory '{name}'; {suggest(name, list(self.memories))}"
-                )
+                known = ", ".join(self.memories)
+                raise ValueError(f"{key}: {self.name} has no memory '{name}'; choose from {known}")
         if not self._first("sram"):
             raise ValueError("memories: one must be of kind 'sram'")
         if self.memory_mode == DEDICATED_SRAM and not (self.arena_in or self._first("dram")):

@@ -182,11 +182,16 @@ def _toml_lines(table: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[str
     if path and values:
         yield f"\n[{'.'.join(map(_toml_key, path))}]\n"
     for key, value in values.items():
-        yield f"{_toml_key(key)} = {json.dumps(value, ensure_ascii=False)}\n"
+        yield f"{_toml_key(key)} = {_toml_value(value)}\n"
     for key, value in table.items():
         if isinstance(value, Mapping):
             yield from _toml_lines(value, (*path, key))
 
 
 def _toml_key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else json.dumps(key, ensure_ascii=False)
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml_value(key)
+
+
+def _toml_value(value: Any) -> str:
+    """JSON's numbers, strings and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

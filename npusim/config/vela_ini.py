@@ -142,7 +142,10 @@ def _read_sections(path: Path) -> dict[str, dict[str, str]]:
         parser.read_file((line.strip() for line in text.splitlines()), path.name)
     except configparser.Error as error:
         raise BadInput(f"{path}: not a Vela ini: {' '.join(str(error).split()):.200}") from None
-    return {name.strip(): dict(parser[name]) for name in parser.sections()}
+    return {
+        name.strip(): {key: value.strip("\"'") for key, value in parser[name].items()}
+        for name in parser.sections()
+    }
 
 
 def _names(sections: Mapping[str, object], prefix: str) -> list[str]:

@@ -15,8 +15,8 @@ def print_calibration(console: Console, calibration: Calibration, written_to: st
     show(console, table("Measurements", headers, map(_comparison_row, calibration.comparisons)))
     for system in calibration.systems:
         title = f" for {', '.join(system.npus)}" if len(calibration.systems) > 1 else ""
-        headers = ("parameter", "before>", "after>", "unit", "")
-        show(console, table(f"Parameters{title}", headers, map(_finding_row, system.findings)))
+        columns = ("parameter", "before>", "after>", "unit", "")
+        show(console, table(f"Parameters{title}", columns, map(_finding_row, system.findings)))
     show(console, table("", (), _summary(calibration, written_to)))
 
 

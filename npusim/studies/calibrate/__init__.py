@@ -13,7 +13,7 @@ from npusim.arch.spec import NPUS
 from npusim.arch.timing import timing_rules
 from npusim.config.platform_files import as_designed, usual_preset
 from npusim.simulator.simulator import Simulator
-from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit
+from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit_all, fit_few
 from npusim.studies.calibrate.measurements import (
     ACTIVE_CYCLES,
     LATENCY_MS,
@@ -94,7 +94,7 @@ def fit_system(
     npus: Sequence[str],
     only: Collection[str] | None = None,
 ) -> SystemFit:
-    """`only` names the parameters that may move."""
+    """`only` names the parameters to fit, whether or not the rows determine them."""
     platform = rows[0][1].platform
     parameters = list(parameters_of(platform, NPUS[platform.npu]))
     measured = np.array([measurement.value for measurement, _ in rows])
@@ -114,6 +114,7 @@ def fit_system(
         for n, each in enumerate(parameters)
         if not _out_of_sight(each, rows) and (only is None or each.name in only)
     }
+    fit = fit_few if only is None else fit_all
     best = fit(lambda point: np.log(estimates(point) / measured), bounds)
     pairs = zip(rows, before.tolist(), estimates(best.point).tolist(), strict=True)
     return SystemFit(

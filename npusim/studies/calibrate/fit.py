@@ -54,13 +54,17 @@ class Fit:
         """To first order, after a fit to the other rows."""
         matrix, errors = np.delete(self.matrix, rows, 0), np.delete(self.errors, rows)
         step = np.linalg.solve(_normal(matrix, _NOISE), matrix.T @ errors / _NOISE**2)
-        return self.errors[list(rows)] - self.matrix[list(rows)] @ step
+        return np.asarray(self.errors[list(rows)] - self.matrix[list(rows)] @ step)
 
 
-def fit(errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, float]]) -> Fit:
-    """Fit everything. Then let go, loosest first, of each parameter that is not needed."""
+def fit_all(errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, float]]) -> Fit:
     start = dict.fromkeys(bounds, 0.0)
-    best = _descend(errors_at, bounds, Fit(start, errors_at(start), {}))
+    return _descend(errors_at, bounds, Fit(start, errors_at(start), {}))
+
+
+def fit_few(errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, float]]) -> Fit:
+    """Fit everything. Then let go, loosest first, of each parameter that is not needed."""
+    best = fit_all(errors_at, bounds)
     noise, needed, confirmed = best.noise, set[int](), set[int]()
     while doubtful := {
         n: spread
@@ -87,7 +91,7 @@ def fit(errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, 
 def _descend(
     errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, float]], best: Fit
 ) -> Fit:
-    """Levenberg-Marquardt. The timing has steps and corners, so slopes are taken over a wide span."""
+    """Levenberg-Marquardt. The timing has steps and corners, so a slope spans a wide range."""
     lowest, highest = np.array([bounds[n] for n in best.point]).reshape(-1, 2).T
     probe = _PROBE
     for _ in range(_MOST_STEPS if best.point else 0):
@@ -106,7 +110,7 @@ def _descend(
         if before - _cost(best) < 0.02 + 0.03 * before:
             if probe < 0 or best.misfit < len(best.errors) * _NOISE**2:
                 break
-            probe = -_PROBE / 3  # it may be at a corner, where the other side slopes differently
+            probe = -_PROBE / 3  # at a corner, the other side slopes differently
     return best
 
 
@@ -149,7 +153,7 @@ def _free_step(
 
 
 def _normal(matrix: Vector, noise: float) -> Vector:
-    return matrix.T @ matrix / noise**2 + np.eye(matrix.shape[1]) / _PRIOR_SPREAD**2
+    return np.asarray(matrix.T @ matrix / noise**2 + np.eye(matrix.shape[1]) / _PRIOR_SPREAD**2)
 
 
 def _cost(at: Fit) -> float:

@@ -20,6 +20,7 @@ _PLATFORM_KEYS = ("npu", "memory_mode", "weights_in", "arena_in")
 _FILLER_WORDS = {"npu", "measured", "inference", "in", "mean", "average", "median"}
 _MS_PER_UNIT = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 _BLANKS = {"", "-", "n/a", "na", "#n/a"}
+_SUMMARIES = {"total", "sum", "mean", "average", "median"}
 _GROUPED = r"[1-9]\d{0,2}(%s\d{3})+"
 
 
@@ -33,7 +34,7 @@ class Measurement:
 
 
 class _Column(NamedTuple):
-    index: int
+    number: int
     metric: str
     unit: str = ""
 
@@ -52,7 +53,7 @@ def read_measurements(path: Path) -> tuple[list[Measurement], list[str]]:
     """With the names of the columns that were not used."""
     text = decode_text(read_bytes(path, _LARGEST_CSV_BYTES), path)
     separator, header, rows = _find_table(text, path)
-    cells = (row[c.index] for _, row in rows for c in header.measured if c.metric == LATENCY_MS)
+    cells = (row[c.number] for _, row in rows for c in header.measured if c.metric == LATENCY_MS)
     mark = _decimal_mark(cells)
     measurements = [
         measurement
@@ -63,7 +64,7 @@ def read_measurements(path: Path) -> tuple[list[Measurement], list[str]]:
         raise BadInput(f"{path}: has no measurements under its header")
     if len(measurements) > _MOST_MEASUREMENTS:
         raise BadInput(f"{path}: has more than {_MOST_MEASUREMENTS:,} measurements")
-    used = {header.model, *header.platform.values(), *(each.index for each in header.measured)}
+    used = {header.model, *header.platform.values(), *(each.number for each in header.measured)}
     return measurements, [cell for n, cell in enumerate(header.cells) if cell and n not in used]
 
 
@@ -99,8 +100,8 @@ def _header(cells: list[str], path: Path) -> _Header | None:
         return None
     for metric in (ACTIVE_CYCLES, TOTAL_CYCLES, LATENCY_MS):
         same = [column for column in measured if column.metric == metric]
-        if len(set(column.unit for column in same)) < len(same):
-            names = " and ".join(f"'{cells[column.index]}'" for column in same)
+        if len({column.unit for column in same}) < len(same):
+            names = " and ".join(f"'{cells[column.number]}'" for column in same)
             raise BadInput(f"{path}: {names} are the same measurement; keep one")
     # Beside a column of files, "model" or "name" is only a label.
     model = max(
@@ -120,15 +121,15 @@ def _lower(text: str) -> str:
     return text.casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
 
 
-def _measured(index: int, words: set[str]) -> _Column | None:
+def _measured(number: int, words: set[str]) -> _Column | None:
     words = words - _FILLER_WORDS
     if words in ({"cycles"}, {"active"}, {"active", "cycles"}):
-        return _Column(index, ACTIVE_CYCLES)
+        return _Column(number, ACTIVE_CYCLES)
     if words == {"total", "cycles"}:
-        return _Column(index, TOTAL_CYCLES)
+        return _Column(number, TOTAL_CYCLES)
     units = words & set(_MS_PER_UNIT)
     if words and len(units) <= 1 and words - units <= {"latency", "time"}:
-        return _Column(index, LATENCY_MS, "".join(units))
+        return _Column(number, LATENCY_MS, "".join(units))
     return None
 
 
@@ -140,15 +141,17 @@ def _measurements(
         raise BadInput(
             f"{where}: has more cells than the header; quote a value that holds '{separator}'"
         )
-    filled = [each for each in header.measured if row[each.index].lower() not in _BLANKS]
-    if not filled:
-        return  # a remark, or a model that is still to be measured
+    filled = [each for each in header.measured if row[each.number].lower() not in _BLANKS]
+    if not filled or row[header.model].lower().rstrip(":") in _SUMMARIES:
+        return  # a remark, a model that is still to be measured, or a sum of the rows above
     if not row[header.model]:
+        if not re.search(r"\d", "".join(row)):
+            return  # a row of units
         raise BadInput(f"{where}: names no model")
     model = path.parent / row[header.model].replace("\\", "/")
     platform = tuple((key, row[n]) for key, n in header.platform.items() if row[n])
     for column in {each.metric: each for each in filled}.values():
-        value = _value(row[column.index], column, mark, separator, where)
+        value = _value(row[column.number], column, mark, separator, where)
         yield Measurement(where, model, platform, column.metric, value)
 
 
@@ -203,5 +206,5 @@ def _number(digits: str, mark: str, cell: str, where: str) -> float:
     except ValueError:
         value = 0
     if not 0 < value < 1e15:
-        raise BadInput(f"{where}: '{cell:.40}' is not a positive number written like the others")
+        raise BadInput(f"{where}: '{cell:.40}' is not a positive number")
     return value

@@ -41,13 +41,14 @@ def platform_text(calibration: Calibration, folder: Path) -> str:
     first = calibration.systems[0].platform
     rows = calibration.comparisons
     npus = {npu for system in calibration.systems for npu in system.npus}
+    own |= sorted(set.intersection(*(set(each.measurement.platform) for each in rows)))
     if all(each.npu == first.npu for each in rows):
         own.setdefault("npu", first.npu)
     table = {
         "preset": _seen_from(folder, calibration.preset),
         "description": f"{first.name}, fitted to {calibration.source}",
         **own,
-        "origins": {key: "assumed: given to npusim calibrate" for key in own},
+        "origins": dict.fromkeys(own, "assumed: as in the runs that were fitted"),
     }
     if len(calibration.systems) == 1 and npus >= set(first.npus):
         return _HEADING + toml_text(
