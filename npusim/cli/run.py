@@ -183,7 +183,7 @@ def _write_outputs(folder: Path, result: "Result") -> None:
 
     from npusim.files import replacing, write_bytes
 
-    inferences = [job.alone for job in result.jobs] or [result]
+    inferences = result.inferences
     for index, output in enumerate(each for inference in inferences for each in inference.outputs):
         write_bytes(folder / f"output{index}.bin", output.tobytes())
         with replacing(folder / f"output{index}.npy") as partial:

@@ -78,7 +78,8 @@ def _interleaved(places: list[Array], layout: WeightLayout) -> Array:
     piece = layout.microblock_depth * order.tap_depth * order.tap_multiple // layout.decoders
     if any(len(place) != len(places[0]) or len(place) % piece for place in places):
         raise CorruptWeights("the fast format cannot hold this kernel")
-    return np.stack([place.reshape(-1, piece) for place in places], axis=1).ravel()
+    merged: Array = np.stack([place.reshape(-1, piece) for place in places], axis=1).ravel()
+    return merged
 
 
 def _places(layout: WeightLayout, decoder: int, shape: tuple[int, ...]) -> Array:

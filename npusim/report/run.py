@@ -42,7 +42,7 @@ def print_result(
     comparison: "Comparison | None" = None,
 ) -> None:
     """The details come first, so that the summary is what stays on the screen."""
-    inferences = [job.alone for job in result.jobs] or [result]
+    inferences = result.inferences
     if with_uart and result.uart:
         _print_uart(console, result.uart)
     for inference in inferences:
@@ -62,7 +62,7 @@ def print_result(
 
 
 def summary(result: Result, advice: Advice | None) -> Iterator[tuple[str, str]]:
-    yield from _facts(result, [job.alone for job in result.jobs] or [result])
+    yield from _facts(result, result.inferences)
     if advice:
         yield from (("advice", line) for line in _advice_lines(advice))
 

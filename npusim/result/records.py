@@ -128,6 +128,11 @@ class Result(Inference):
     load: Mapping[str, float] = field(default_factory=dict)  # of the cpu, the npu and each memory
 
     @property
+    def inferences(self) -> list[Inference]:
+        """Each job, as it ran alone."""
+        return [job.alone for job in self.jobs] or [self]
+
+    @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
 

@@ -80,7 +80,7 @@ class Board:
         task = self.task(number, job, dialect if self._computes else dialect.without_report())
         with blaming(workload.source):
             [invoked], timeline = self.chip.run_timed([Thread(workload.name, 0, task)])
-        notes = list(interpreter.notes)
+        notes = [*filter(None, [workload.note]), *interpreter.notes]
         if any(span.execution.guessed for span in timeline.npu):
             notes.append(
                 "the command stream branches on data, which a timing-only run does not have: "

@@ -59,7 +59,8 @@ class Chip:
     ) -> None:
         self.platform, spec = platform, platform.spec
         self.memory = MemoryMap(platform, limits, shared)
-        self.npu = spec and Npu(spec, platform, self.memory, prepared, limits, computes=computes)
+        parts = platform, self.memory, prepared, limits
+        self.npu = Npu(spec, *parts, computes=computes) if spec else None
         self._ports: dict[int, int] = {}
         self._clock: tuple[simpy.Environment, Cpu] | None = None
         self._npu_spans: list[NpuSpan] = []

@@ -77,7 +77,7 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
 
 
 def _inferences(result: Result) -> list[Inference]:
-    return [job.alone for job in result.jobs] or [result]
+    return result.inferences
 
 
 def _is_cheap(result: Result) -> bool:

@@ -33,7 +33,7 @@ def inspect(workload: Workload, *, with_commands: bool) -> dict[str, Any]:
         "inputs": [_tensor(tensor) for tensor in model.inputs],
         "outputs": [_tensor(tensor) for tensor in model.outputs],
         "arena_bytes": plan.size_bytes,
-        "fast_scratch_bytes": plan.fast_scratch_bytes if workload.uses_fast_scratch else 0,
+        "fast_scratch_bytes": plan.fast_scratch_bytes,
         "operators": [
             {
                 "operator": operator.name,

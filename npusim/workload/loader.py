@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from firmware_model.errors import BadInput, NpusimError, Unsupported
-from firmware_model.tflm.model import FAST_SCRATCH, PAYLOAD, Model
+from firmware_model.tflm.arena import fast_scratch_tensors
+from firmware_model.tflm.model import PAYLOAD, Model, Subgraph
 from firmware_model.tflm.validation import check_model
 from npusim.config.base import validate
 from npusim.config.limits import Limits
@@ -42,6 +43,7 @@ class Workload:
     programs: tuple[Program | None, ...]  # for each NPU operator; None if its NPU is unknown
     # For a model that was compiled here: by stream and offset, each kernel's layer.
     layers: Mapping[tuple[bytes, int], SourceLayer] = field(default_factory=dict)
+    note: str = ""  # about how it was compiled
 
     @property
     def compiled_for(self) -> str | None:
@@ -168,7 +170,7 @@ class Loader:
             output = read_container(compiled.tflite, "Vela's output", build.limits)
             workload = self._workload(file, output, build.limits)
             layers = dict(_source_layers(workload.programs, compiled.origins, file.file.model))
-            self._compiled[build] = replace(workload, layers=layers)
+            self._compiled[build] = replace(workload, layers=layers, note=compiled.note)
         return self._compiled[build]
 
     def _workload(self, file: Workload, runs: Container, limits: Limits) -> Workload:
@@ -218,15 +220,17 @@ def _build(job: Job, target: Target, limits: Limits) -> bytes:
 
 
 def _with_fast_scratch(model: Model, programs: list[Program | None]) -> Model:
-    """A .pte does not store the size of its fast scratch, so that comes from the stream."""
-    tensors = {id(subgraph): list(subgraph.tensors) for subgraph in model.subgraphs}
-    for (subgraph, operator), program in zip(model.npu_operators, programs, strict=True):
-        index = operator.inputs[FAST_SCRATCH]
-        if program and not subgraph.tensors[index].size_bytes:
-            sized = tensors[id(subgraph)][index]
-            size_bytes = max(sized.size_bytes, program.region_sizes.get(_FAST_REGION, 0))
-            tensors[id(subgraph)][index] = replace(sized, shape=(size_bytes,))
-    return Model(tuple(replace(each, tensors=tuple(tensors[id(each)])) for each in model.subgraphs))
+    """The streams decide: a .pte stores no size, and Vela 4 stores one even if none is used."""
+    needed = max((each.region_sizes.get(_FAST_REGION, 0) for each in programs if each), default=0)
+
+    def resized(subgraph: Subgraph) -> Subgraph:
+        tensors = list(subgraph.tensors)
+        for index in fast_scratch_tensors(subgraph):
+            size_bytes = needed and (tensors[index].size_bytes or needed)
+            tensors[index] = replace(tensors[index], shape=(size_bytes,))
+        return replace(subgraph, tensors=tuple(tensors))
+
+    return Model(tuple(map(resized, model.subgraphs)))
 
 
 def _source_layers(

@@ -5,7 +5,7 @@ Vela runs in a process of its own, because it can crash on a damaged model.
 
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from firmware_model.errors import BadInput
 from npusim.config.limits import Limits
 from npusim.workload.disk_cache import cache_key, read_entry, write_entry
 from npusim.workload.vela_config import VelaOptions
+
+_OLDER_CORE = "--debug-force-legacy-core"
 
 # For each command stream, by the offset of each kernel command: the source operator's number
 # and Vela's name for its type.
@@ -23,18 +25,34 @@ Origins = list[dict[int, tuple[int, str]]]
 class Compiled:
     tflite: bytes
     origins: Origins
+    note: str = ""
 
 
 def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
     key = cache_key("vela", version("ethos-u-vela"), source, options.ini, *options.arguments)
     entry = read_entry(key)
     if entry is None:
-        compiled = _run_vela(source, suffix, options, limits)
+        compiled = _compile(source, suffix, options, limits)
         rows = [[[offset, *origin] for offset, origin in each.items()] for each in compiled.origins]
-        write_entry(key, [compiled.tflite, json.dumps(rows).encode()])
+        write_entry(key, [compiled.tflite, json.dumps(rows).encode(), compiled.note.encode()])
         return compiled
-    streams = json.loads(entry[1])
-    return Compiled(entry[0], [{row[0]: (row[1], row[2]) for row in rows} for rows in streams])
+    origins = [{row[0]: (row[1], row[2]) for row in rows} for rows in json.loads(entry[1])]
+    return Compiled(entry[0], origins, entry[2].decode())
+
+
+def _compile(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
+    try:
+        return _run_vela(source, suffix, options, limits)
+    except BadInput as refusal:
+        # Vela 5 gives up on a boolean input or output, as IF and WHILE have, before the U85.
+        if suffix != "tflite" or "could not run on NPU" not in str(refusal):
+            raise
+        older = replace(options, arguments=(*options.arguments, _OLDER_CORE))
+        try:
+            compiled = _run_vela(source, suffix, older, limits)
+        except BadInput:
+            raise refusal from None
+        return replace(compiled, note=f"Vela compiles this model only with {_OLDER_CORE}")
 
 
 def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
@@ -73,7 +91,7 @@ def _complaint(status: int, output: str) -> str:
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     errors = [line for line in lines if "error" in line.lower()]
     if not 0 <= status < 128 and not errors:
-        return "Vela crashed on this model, which is probably damaged"
+        return "Vela crashed on this model, which may be damaged"
     return f"Vela could not compile it: {(errors or lines or ['it gave no reason'])[-1]:.300}"
 
 

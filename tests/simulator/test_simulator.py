@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from platformdirs import user_cache_path
 
+from firmware_model.tflm.writer import write_tflite
 from npusim import BadInput, FirmwareFailure, Network, Simulator, save_tflite
+from tests.firmware_model.tflm.graphs import branch, counting_loop
 from tests.support.reference import run_tflm_many
 
 NETWORK = Network(
@@ -141,3 +143,19 @@ def test_a_model_cut_short_is_refused_by_name(tmp_path):
         (tmp_path / "cut.tflite").write_bytes(data[:size])
         with pytest.raises(BadInput, match=r"cut\.tflite: "):
             Simulator(tmp_path / "cut.tflite")
+
+
+@pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u85-256"])
+def test_if_and_while_run_beside_an_npu(npu, tmp_path):
+    x = np.float32([1, -2, 3, -4])
+    cases = [(counting_loop, np.int32([7]), 8 * x), (branch, [True], -x), (branch, [False], abs(x))]
+    for model, first, expected in cases:
+        (tmp_path / "m.tflite").write_bytes(write_tflite(model()))
+        result = Simulator(tmp_path / "m.tflite", npu=npu).run([np.array(first), x])
+        np.testing.assert_array_equal(result.outputs[-1], expected)
+        assert any("legacy-core" in note for note in result.notes) == ("u55" in npu)
+
+
+def test_a_fast_scratch_that_no_stream_uses_takes_no_memory(corpus):
+    result = Simulator(corpus / "compiled/himax_person_detect_u55-64/model.tflite").estimate()
+    assert [use.area for use in result.memory] == ["constants", "arena"]

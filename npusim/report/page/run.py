@@ -44,7 +44,7 @@ def run_page(
                 "traffic": _traffic(inference, mhz),
                 "live": live_bytes(inference.timeline.npu, mhz),
             }
-            for inference in [job.alone for job in result.jobs] or [result]
+            for inference in result.inferences
         ],
     }
     return page(figures, "timeline.js", "run.js")
