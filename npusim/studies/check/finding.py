@@ -52,10 +52,14 @@ def recompile(name: str, detail: str, workload: Workload, board: Platform, *extr
 def place(workload: Workload, program: Program, operation: Kernel | Dma) -> str:
     """An operation by its offset in the stream and, where that is known, its layer."""
     text = f"{'DMA' if isinstance(operation, Dma) else operation.name} at offset {operation.offset}"
-    if len(workload.programs) > 1:
-        text += f" of stream {workload.programs.index(program)}"
-    layer = workload.layers.get((program.stream, operation.offset))
-    return f"{text} (layer {layer.number}, {quoted(layer.name)})" if layer else text
+    number = workload.programs.index(program)
+    text += f" of stream {number}" if len(workload.programs) > 1 else ""
+    if layer := workload.layers.get((program.stream, operation.offset)):
+        return f"{text} (layer {layer.number}, {quoted(layer.name)})"
+    graph, operator = workload.model.npu_operators[number]
+    if len(workload.programs) > 1 and operator.outputs:
+        return f"{text} (which gives {quoted(graph.tensors[operator.outputs[0]].name)})"
+    return text
 
 
 def quoted(tensor_name: str) -> str:
