@@ -74,7 +74,8 @@ def resolve_platform(
     for path, file in files:
         table = _overlaid(table, _for_npu(file, npu, path))
     table |= {"npu": npu, "npus": offered}
-    blamed = source if preset.lower() in preset_names() else preset
+    is_wrong_npu = asked not in (None, NO_NPU, *NPUS)
+    blamed = source if is_wrong_npu or preset.lower() in preset_names() else preset
     if npu not in names or uses_fast_scratch is not None:
         shared = validate(Platform, table | {"memory_mode": SHARED_SRAM}, blamed)
         table = _in_a_mode_that_suits(table, shared, uses_fast_scratch)
