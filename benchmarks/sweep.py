@@ -62,7 +62,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "vww.tflite")
         model.write_bytes(simulator.workloads[0].file.data)
-        vela = [sys.executable, "-m", "ethosu.vela", model, "--accelerator-config=ethos-u55-128"]
+        vela = [
+            sys.executable,
+            "-m",
+            "ethosu.vela",
+            model.name,
+            "--accelerator-config=ethos-u55-128",
+        ]
         compile_s = cpu_seconds(
             lambda: subprocess.run(vela, cwd=folder, check=True, capture_output=True)
         )

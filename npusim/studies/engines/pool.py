@@ -4,6 +4,7 @@ The standard library's pools do not serve. One hangs when a worker dies, the oth
 its tasks, and both leave their workers behind if the parent is killed.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -102,7 +103,9 @@ class _Worker:
     def __init__(self) -> None:
         context = get_context("spawn")
         self.pipe, its_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(its_end,), daemon=True)
+        self.process = context.Process(
+            target=_serve, args=(its_end, gc.get_threshold()), daemon=True
+        )
         self._start: Start | None = None
         with _ignoring_ctrl_c():  # which the worker inherits, so it is deaf from its first moment
             self.process.start()
@@ -120,11 +123,12 @@ class _Worker:
         self.process.join()
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:
     """Until the parent ends this process, or is gone itself."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Leaving by an exception ends Vela too, and removes its temporary folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    gc.set_threshold(*gc_thresholds)
     work: Callable[[Any], Any] | None = None
     with suppress(EOFError, OSError):
         while True:

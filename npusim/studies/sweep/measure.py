@@ -1,5 +1,6 @@
 """Time one point, and say what it costs and whether it is feasible."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +46,8 @@ def measurer(
     bench = Bench(files, built)
 
     def measure(setup: Setup) -> Measurement:
+        # The last point's board holds its memories in a cycle: few objects, but many bytes.
+        gc.collect(1)
         try:
             simulator = bench.simulator(setup)
             return _measurement(simulator, simulator.estimate())
@@ -81,6 +84,9 @@ def _measurement(simulator: Simulator, result: Result) -> Measurement:
 
 
 def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
+    for workload in simulator.workloads:
+        if not result.passed and workload.compiled_for not in (None, result.platform.npu):
+            yield f"{workload.name} is compiled for {workload.compiled_for}; give its source model"
     for job in result.jobs:
         if job.missed:
             yield f"{job.name} misses {job.missed:,} of {job.released:,} deadlines"

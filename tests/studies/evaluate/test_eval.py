@@ -120,8 +120,8 @@ def test_too_few_named_subfolders_give_no_accuracy_until_the_classes_are_listed(
 
 
 def test_a_model_with_two_inputs_takes_every_layout(evaluate):
-    layers = [{"type": "sub", "inputs": ["a", "b"]}]
-    model = save("two.tflite", layers, input={"a": [8, 8, 1], "b": [8, 8, 1]})
+    layers = [{"type": "sub", "input": ["a", "b"]}]
+    model = save("two.tflite", layers, input=[{"name": n, "shape": [8, 8, 1]} for n in "ab"])
     simulator = npusim.Simulator(model)
     wanted = crcs(simulator.infer([X[n], X[n + 3]])[0] for n in range(3))
     np.savez("set.npz", b=X[3:6], a=X[:3])

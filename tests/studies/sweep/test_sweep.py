@@ -100,6 +100,15 @@ def test_a_point_that_cannot_work_is_a_row_with_its_reason(sweep, model, varied,
     assert reason in bad["reason"]
 
 
+def test_a_compiled_model_is_only_re_timed(sweep, model):
+    Path("vela.tflite").write_bytes(npusim.Simulator(model).workloads[0].binary)
+    varied = "platform.npu=ethos-u55-128,ethos-u55-64", f"{LATENCY}=8,800"
+    fast, slow, other, _ = sweep("vela.tflite", *varied)
+    assert fast["latency_ms"] < slow["latency_ms"]
+    assert other["latency_ms"] is None
+    assert "compiled for ethos-u55-128" in other["reason"]
+
+
 def test_a_model_that_vela_refuses_fails_every_point(sweep, model):
     Path("bad.tosa").write_bytes(b"\x08\0\0\0TOSA" + bytes(64))
     points = sweep("bad.tosa", "platform.npu_mhz=1,2", status=1)
