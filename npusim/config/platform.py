@@ -177,6 +177,8 @@ class Platform(Settings):
     """The SRAM that Vela should plan for (its arena cache size)."""
     optimise: Annotated[str, one_of("Performance", "Size")] = "Performance"
     """Vela's strategy."""
+    reference_system: bool = False
+    """Whether it is one of Arm's models, which the timing is held against, and not a board."""
     enforce_sizes: bool = True
     """Whether a model that overflows a memory fails, as on a board, or only gets a note."""
     uart_baud: Annotated[int, Field(ge=1)] = 115_200

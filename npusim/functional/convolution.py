@@ -98,5 +98,7 @@ def multiply_matrices(
     dtype = np.float64 if max(ifm.dtype.itemsize, ifm2.dtype.itemsize) <= 2 else np.int64
     matrix = recipe.scratch("matrix", right.shape, dtype)
     recipe.call(np.subtract, right, dtype(ifm2.zero_point), matrix)
-    for rows, values in writer.bands():
-        recipe.compute(values, lambda part=left[rows]: (part - dtype(ifm.zero_point)) @ matrix)  # type: ignore[misc]
+    for rows, sums in writer.bands(dtype):
+        vectors = recipe.scratch("patches", left[rows].shape, dtype)
+        recipe.call(np.subtract, left[rows], dtype(ifm.zero_point), vectors)
+        recipe.call(np.matmul, vectors, matrix, sums)

@@ -42,7 +42,8 @@ def float_factors(factors: Factors, low: int, high: int) -> FloatFactors | None:
     )
     doubtful = np.abs(fast.intercept) + abs(low) + 257 >= 2.0**53 * unit
     if doubtful.any():
-        chosen = FloatFactors(*(each[doubtful] for each in fast[:4]), fast.steps)  # type: ignore[call-arg]
+        slope, intercept, zero, change = (each[doubtful] for each in fast[:4])
+        chosen = FloatFactors(slope, intercept, zero, change, fast.steps)
         if not _agree(Factors(*(each[doubtful] for each in exact)), chosen, low):
             return None
     return fast

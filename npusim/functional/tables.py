@@ -7,6 +7,7 @@ import numpy as np
 
 from firmware_model.hal import Array
 from npusim.program.operations import Table, TableKind
+from npusim.program.registers import value_range
 
 _SEGMENTS = 512
 _FRACTION_BITS = {TableKind.TANH: 8, TableKind.SIGMOID: 9}
@@ -30,7 +31,7 @@ def _expand_segments(
     fraction_bits = _FRACTION_BITS.get(kind, 7)
     x = np.arange(-_SEGMENTS // 2 << fraction_bits, _SEGMENTS // 2 << fraction_bits)
     results = _interpolate(kind, entries, x, fraction_bits) if entries else _built_in(kind, x)
-    return Lookup(int(x[0]), (np.clip(results, *clamp) if clamp else results).astype(dtype))
+    return Lookup(int(x[0]), np.clip(results, *clamp or value_range(dtype)).astype(dtype))
 
 
 def _interpolate(kind: TableKind, entries: bytes, x: Array, fraction_bits: int) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 from firmware_model.errors import BadInput
 from npusim.files import write_bytes
 
-_FORMAT = "2"  # change it when what an entry holds changes
+_FORMAT = "3"  # change it when what an entry holds changes
 _DIGEST_BYTES = 32
 
 

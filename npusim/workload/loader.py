@@ -244,7 +244,8 @@ def _source_layers(
             continue
         unclaimed.remove(own)
         for offset, (number, vela_name) in own.items():
-            layer = SourceLayer(number, f"{vela_name.lower()} {number}", vela_name)
+            name = f"{vela_name.lower()} {number}" if number >= 0 else "added by Vela"
+            layer = SourceLayer(number, name, vela_name)
             # The database does not say which subgraph a number counts in.
             graphs = (
                 [g for g in source.subgraphs if 0 <= number < len(g.operators)] if source else []

@@ -17,7 +17,7 @@ from npusim.workload.vela_config import VelaOptions
 _OLDER_CORE = "--debug-force-legacy-core"
 
 # For each command stream, by the offset of each kernel command: the source operator's number
-# and Vela's name for its type.
+# and Vela's name for its type. The number is negative where Vela does not say the source.
 Origins = list[dict[int, tuple[int, str]]]
 
 
@@ -107,7 +107,10 @@ def _read_origins(path: Path) -> Origins:
         return list(csv.DictReader(found[1].splitlines())) if found else []
 
     sources = {row["id"]: (int(row["ext_key"]), row["operator"]) for row in table("source")}
-    optimised = {row["id"]: sources.get(row["source_id"]) for row in table("optimised")}
+    optimised = {
+        row["id"]: sources.get(row["source_id"], (-int(row["id"]), row["operator"]))
+        for row in table("optimised")
+    }
     streams: dict[int, dict[int, tuple[int, str]]] = {}
     for row in table("queue"):
         if origin := optimised.get(row["optimised_id"]):

@@ -55,3 +55,17 @@ def test_layers_cascaded_through_rolling_buffers_equal_tflite_micros(npu, dtype,
     [(_, ours, theirs)] = compare(network, npu, tmp_path, **{"platform.optimise": "Size"})
     np.testing.assert_array_equal(ours, theirs)
     assert len(np.unique(ours)) > 50
+
+
+@pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u85-256"])
+@pytest.mark.parametrize("scale", [2**-12, 2**-10, 0.003])
+def test_int16_tanh_and_sigmoid_equal_tflite_micros_on_every_input(npu, scale, tmp_path):
+    layers = [{"type": name, "name": name, "input": "input"} for name in ("tanh", "sigmoid")]
+    described = {"shape": [64, 64, 16], "scale": scale, "zero_point": 0}
+    model = build(
+        Network(input=described, layers=layers, output=["tanh", "sigmoid"], dtype="int16")
+    )
+    (tmp_path / "model.tflite").write_bytes(model)
+    inputs = [np.arange(-32768, 32768, dtype=np.int16).reshape(1, 64, 64, 16)]
+    ours = Simulator(tmp_path / "model.tflite", npu=npu).infer(inputs)
+    np.testing.assert_array_equal(ours, run_tflm(model, inputs))
