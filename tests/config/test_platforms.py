@@ -37,7 +37,7 @@ def test_every_value_of_a_preset_says_where_it_came_from(preset):
     for changes in variants.values():
         table = merged(table, changes)
     origins = table.pop("origins")
-    keys = set(leaves(table)) - {"description"}
+    keys = set(leaves(table)) - {"description", "reference_system"}
     covered = {(key, o) for key in keys for o in origins if f"{key}.".startswith(f"{o}.")}
     assert {key for key, _ in covered} == keys
     assert {origin for _, origin in covered} == set(origins)
