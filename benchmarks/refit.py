@@ -32,7 +32,6 @@ Choice: TypeAlias = tuple[str, float]  # a rule, and a factor on it; or a switch
 _FINE, _POWERS_OF_TWO, _SWITCH = (0.5, 0.75, 1.33, 2), (0.5, 2), (-1,)
 _SHARED = {
     "command_buffer_bytes": _POWERS_OF_TWO,
-    "waits_for_last_job": _SWITCH,
     "short_burst_bytes": (2,),
     "input_bytes_per_cycle": _POWERS_OF_TWO,
     "job_cycles": (0, 2),
@@ -43,7 +42,7 @@ _FITS = {
     | {
         "burst_bytes": _POWERS_OF_TWO,
         "dma_buffer_bytes": _POWERS_OF_TWO,
-        "input_jobs_ahead": (0.67, 1.33),
+        "input_jobs_ahead": (0.5, 0.75, 1.5),
         "input_bursts_in_flight": (0.75, 1.5),
         "weight_buffer_bytes": (0.57, 1.14, 2.3),
         "output_depth": _POWERS_OF_TWO,
@@ -51,7 +50,7 @@ _FITS = {
     ("U85",): _SHARED
     | {
         "added_latency_cycles": (0, 0.5, 2),
-        "decoder_bytes_per_cycle": (0.6, 1.6),
+        "decoder_bytes_per_cycle": (0.67, 1.33),
         "fast_weight_buffer_bytes": _POWERS_OF_TWO,
         "streams_rows": _SWITCH,
         "output_bursts_in_flight": _FINE,

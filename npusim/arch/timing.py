@@ -23,7 +23,6 @@ class TimingRules:
     parser_words_per_cycle: float = 1  # [guessed]
     kernels_in_flight: int = 2  # [Vela]
     dmas_in_flight: int
-    waits_for_last_job: bool  # a kernel is issued once the one before has begun its last job
     # The AXI ports; pairs are for the SRAM port and the external one
     burst_bytes: int
     short_burst_bytes: int = 64  # of commands and scales [fitted], to the sweep of MAXR
@@ -33,7 +32,7 @@ class TimingRules:
     least_latency_cycles: int = 4  # [guessed]
     dma_buffer_bytes: int
     # The input unit
-    input_jobs_ahead: int
+    input_jobs_ahead: int = 4  # [counters] on U85, and [fitted] alike on the others
     input_buffer_bytes: float = inf
     input_tiles: tuple[Tiles, Tiles] = (_PIXELS, _PIXELS)  # the second for microblocks of 1x4
     input_kept_slices: int  # stay in the buffer from one block of channels to the next
@@ -92,14 +91,12 @@ _U55_OUTPUT_CYCLES = {  # [Vela], by MACs a core
 def _u55_u65(spec: NpuSpec) -> TimingRules:
     rates = _U55_OUTPUT_CYCLES[spec.macs // spec.cores]
     u55 = TimingRules(
-        command_buffer_bytes=256,  # [fitted]
+        command_buffer_bytes=512,  # [fitted]
         dmas_in_flight=1,  # [Vela]
-        waits_for_last_job=False,  # [fitted]
         burst_bytes=64,  # [driver]
         max_reads=(32, 32),  # [driver]
         max_writes=(16, 16),  # [driver]
-        dma_buffer_bytes=2048,  # [fitted]
-        input_jobs_ahead=3,  # [fitted]
+        dma_buffer_bytes=4096,  # [fitted]
         input_kept_slices=2,  # [counters]
         input_bursts_in_flight=4,  # [fitted]
         input_bytes_per_cycle=8,  # [fitted]
@@ -176,13 +173,11 @@ def _u85(spec: NpuSpec) -> TimingRules:
     return TimingRules(
         command_buffer_bytes=1024,  # [fitted]
         dmas_in_flight=4,  # [Vela]
-        waits_for_last_job=True,  # [fitted]
         burst_bytes=burst_bytes,
         max_reads=(12, 64 if spec.macs > 256 else 32),  # [driver]
         max_writes=(16, 32),  # [driver]
         added_latency_cycles=16,  # [fitted]
         dma_buffer_bytes=whole_bursts(dma),
-        input_jobs_ahead=4,  # [counters]
         input_buffer_bytes=input_kib * 1024,
         input_tiles=_U85_INPUT_TILES[spec.macs],
         input_kept_slices=4,  # [counters]
@@ -193,7 +188,7 @@ def _u85(spec: NpuSpec) -> TimingRules:
         weight_buffer_bytes=whole_bursts(weights, spec.decoders),
         zero_run_speedup=4,  # [Vela]
         delivered_weights_per_cycle=64,  # [counters]
-        decoder_bytes_per_cycle=5,  # [fitted]
+        decoder_bytes_per_cycle=6,  # [fitted]
         fast_weight_buffer_bytes=4096,  # [fitted]; Vela has 2 to 4 KiB
         fast_weights_per_cycle=32,  # [Vela]
         streams_rows=True,  # [fitted]; Vela's depthwise blocks leave room for one more row only

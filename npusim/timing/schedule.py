@@ -33,7 +33,7 @@ class Action(NamedTuple):
     words: int
     finished_kernels: int = 0
     finished_dmas: int = 0
-    begun_kernels: int = 0  # up to their last job
+    begun_kernels: int = 0  # up to their last job; fitted, and the same on every generation
     issues: type[Kernel] | type[Dma] | None = None
 
 
@@ -113,8 +113,7 @@ class Schedule:
             case Kernel() if chain:
                 self._add_chain(chain)
                 room = max(0, kernels + 1 - rules.kernels_in_flight)
-                begun = kernels if rules.waits_for_last_job else 0
-                return Action(words, finished_kernels=room, begun_kernels=begun, issues=Kernel)
+                return Action(words, finished_kernels=room, begun_kernels=kernels, issues=Kernel)
             case Kernel():  # a chain is issued whole, at its last link
                 return Action(words)
             case Dma():

@@ -84,6 +84,15 @@ def test_a_dma_runs_beside_a_kernel_until_a_wait():
     assert after.cycles(FAST, SLOW) == stream().cycles(FAST, SLOW) + setup + ONE_POOL
 
 
+def test_a_kernel_holds_up_later_commands_until_the_one_before_has_begun_its_last_job():
+    def dma_start(rows):
+        stream = Kernels().pool((rows, 4, 16), block=(4, 4, 16)).op("POOL")
+        activities = stream.dma((0, 0), (1, 1 << 18), 80).timing().activities()
+        return next(each.start for each in activities if each.name == "dma read")
+
+    assert dma_start(80) - dma_start(40) == 10 * POOL
+
+
 def test_weights_from_a_slow_memory_set_the_pace():
     stream = Kernels().conv((1, 1, 64), 1024, weight_bytes=65536, scale_bytes=0)
     timing = stream.timing(FAST, SLOW)
