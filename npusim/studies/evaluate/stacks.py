@@ -19,9 +19,9 @@ from npusim.config.limits import Limits
 from npusim.studies.evaluate.dataset import Dataset, Labels, Sample
 from npusim.studies.evaluate.labels import array_labels
 from npusim.workload.containers.kinds import NPY_MAGIC, ZIP_MAGIC
-from npusim.workload.containers.numpy_files import _header
+from npusim.workload.containers.numpy_files import read_npy_header
 from npusim.workload.inputs.fit import describe
-from npusim.workload.inputs.formats import Wanted, _choose
+from npusim.workload.inputs.formats import Wanted, choose_array
 
 _LABEL_NAMES = ("labels", "label", "y", "y_test", "y_val", "y_true", "targets", "target")
 _DAMAGED = "damaged or cut short; save or copy it again"
@@ -39,7 +39,7 @@ class _Stored(NamedTuple):
         if prod(self.shape) * self.dtype.itemsize > limits.file_bytes:
             raise limits.exceeded("file_mib", "an array that must be read whole")
         with self.open() as file:
-            _header(file)  # type: ignore[arg-type]
+            read_npy_header(file)
             return self._read(file, self.shape)
 
     def rows(self, limits: Limits) -> Iterator[NDArray[Any]]:
@@ -47,7 +47,7 @@ class _Stored(NamedTuple):
             yield from (np.array(row) for row in self.whole(limits))
             return
         with self.open() as file:
-            _header(file)  # type: ignore[arg-type]
+            read_npy_header(file)
             for _ in range(self.shape[0]):
                 yield self._read(file, self.shape[1:])
 
@@ -102,7 +102,7 @@ def _members(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Stored]]:
 
 def _stored(opener: Callable[[], IO[bytes]]) -> _Stored:
     with opener() as file:
-        stored = _Stored(opener, *_header(file))  # type: ignore[arg-type]
+        stored = _Stored(opener, *read_npy_header(file))
     if stored.dtype.hasobject:
         raise BadInput("holds pickled Python objects, which are never loaded; save plain arrays")
     if min(stored.shape, default=0) < 0:
@@ -129,7 +129,7 @@ def _dataset(
         needed = " and ".join(map(describe, tensors))
         raise BadInput(f"holds {held or 'nothing'}, but {needed}; stack samples along a first axis")
     wanted = Wanted(tensors, range(len(tensors)), "input")
-    chosen = [stacks[_choose(fitting, index, wanted)] for index in wanted.indices]
+    chosen = [stacks[choose_array(fitting, index, wanted)] for index in wanted.indices]
     return _one_in_each_row(path, list(filter(None, chosen)), labels, limits)
 
 

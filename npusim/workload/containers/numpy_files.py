@@ -3,7 +3,7 @@
 import io
 import warnings
 from math import prod
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ _DAMAGED = "damaged or cut short; save or copy it again"
 def read_npy(data: bytes) -> NDArray[Any]:
     """A read-only view of `data`, so that a declared shape allocates nothing."""
     file = io.BytesIO(data)
-    shape, is_fortran, dtype = _header(file)
+    shape, is_fortran, dtype = read_npy_header(file)
     if dtype.hasobject:
         raise BadInput("holds pickled Python objects, which are never loaded; save plain arrays")
     try:
@@ -33,7 +33,7 @@ def read_npy(data: bytes) -> NDArray[Any]:
 
 def npy_body(data: bytes) -> bytes:
     file = io.BytesIO(data)
-    _header(file)
+    read_npy_header(file)
     return file.read()
 
 
@@ -58,7 +58,7 @@ def unzip(data: bytes, limits: Limits) -> dict[str, bytes]:
         raise BadInput(f"the archive is {_DAMAGED}") from None
 
 
-def _header(file: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy: Any = np.lib.format
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -82,7 +82,7 @@ def _read_npz(data: bytes, wanted: Wanted, limits: Limits) -> list[Input]:
         raise BadInput("an archive or workbook, not a NumPy .npz; unpack it, or save it as CSV")
     inputs = []
     for index in wanted.indices:
-        name = _choose(list(members), index, wanted)
+        name = choose_array(list(members), index, wanted)
         loaded = fit(read_npy(members[name]), wanted.tensors[index])
         inputs.append(Input(loaded.array, f"'{name}', {loaded.note}"))
     return inputs
@@ -111,7 +111,7 @@ def _read_c_source(data: bytes, wanted: Wanted, limits: Limits) -> list[Input]:
         raise problems[0] if problems else BadInput("defines no C array of data")
     inputs = []
     for index in wanted.indices:
-        name = _choose(fitting or list(arrays), index, wanted)
+        name = choose_array(fitting or list(arrays), index, wanted)
         loaded = _fit_c_array(arrays[name], wanted.tensors[index])
         inputs.append(Input(loaded.array, f"array '{name}', {loaded.note}"))
     return inputs
@@ -129,7 +129,7 @@ def _fit_c_array(values: NDArray[Any], tensor: Tensor) -> Input:
     return fit(values, tensor)
 
 
-def _choose(names: list[str], index: int, wanted: Wanted) -> str:
+def choose_array(names: list[str], index: int, wanted: Wanted) -> str:
     """The array for one tensor: by its name, else by order among those named for its role."""
     tensor = wanted.tensors[index]
     if tensor.name in names:
