@@ -1,5 +1,8 @@
 """The reasons a simulation cannot run. They live here because both packages raise them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class NpusimError(Exception):
     """Something that the user can put right. The message names the cause and the fix."""
@@ -15,3 +18,12 @@ class Unsupported(NpusimError):
 
 class FirmwareFailure(NpusimError):
     """The simulated firmware failed, as it would on a board."""
+
+
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Put the name of a file, layer or key in front of the errors that it causes."""
+    try:
+        yield
+    except NpusimError as error:
+        raise type(error)(f"{culprit}: {error}") from None

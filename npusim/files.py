@@ -8,7 +8,7 @@ from pathlib import Path
 from firmware_model.errors import BadInput
 
 
-def read_bytes(path: Path, limit_bytes: int) -> bytes:
+def read_bytes(path: Path, limit_bytes: int, fix: str = "") -> bytes:
     try:
         with path.open("rb") as file:
             size_bytes = os.fstat(file.fileno()).st_size
@@ -17,7 +17,7 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     if max(size_bytes, len(data)) > limit_bytes:
-        raise BadInput(f"{path}: larger than the limit of {limit_bytes:,} bytes")
+        raise BadInput(f"{path}: larger than the limit of {limit_bytes:,} bytes{fix and '; '}{fix}")
     return data
 
 

@@ -8,6 +8,7 @@ import gc
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from firmware_model.errors import FirmwareFailure, NpusimError
 
@@ -19,6 +20,8 @@ def main() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)  # a run makes many small objects, and hardly any garbage
     atexit.register(gc.freeze)  # nor need they be looked through on the way out
+    if sys.stdout is None:  # started with it closed
+        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     try:
         status = _run()
         sys.stdout.flush()
@@ -27,14 +30,14 @@ def main() -> int:
     except MemoryError:
         return _complain("this computer ran out of memory", _COULD_NOT_RUN)
     except KeyboardInterrupt:
-        return _complain("interrupted", _INTERRUPTED)
+        status = _INTERRUPTED  # typer returns this itself, once a command has started
     except OSError as error:
         # Python would otherwise try again at exit to write what is left, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return (
             _BROKEN_PIPE if isinstance(error, BrokenPipeError) else _complain(error, _COULD_NOT_RUN)
         )
-    return status
+    return _complain("interrupted", status) if status == _INTERRUPTED else status
 
 
 def _run() -> int:
@@ -44,13 +47,23 @@ def _run() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         return app(prog_name="npusim", standalone_mode=False) or 0
+    except SystemExit as leaving:
+        # rich and typer both answer a closed pipe with status 1, which here means a failed check.
+        if isinstance(leaving.__context__, BrokenPipeError):
+            return _BROKEN_PIPE
+        raise
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer does not export its usage errors' base
             raise
         return _complain(f"{error.format_message()} (see --help)", _COULD_NOT_RUN)
 
 
-def _complain(problem: object, status: int) -> int:
+def remark(problem: object) -> None:
+    """On standard error, without the control characters that a file's text may hold."""
     text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(problem))
     print(f"npusim: {text}", file=sys.stderr)
+
+
+def _complain(problem: object, status: int) -> int:
+    remark(problem)
     return status

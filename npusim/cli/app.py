@@ -1,7 +1,6 @@
 """The commands, in the order that `--help` lists them."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -26,8 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in _COMMANDS:
-    if find_spec(f"npusim.cli.{name}"):
-        app.command(name)(import_module(f"npusim.cli.{name}").command)
+    app.command(name)(import_module(f"npusim.cli.{name}").command)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,6 +1,5 @@
 """`npusim run`"""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -14,7 +13,7 @@ import typer
 from typer import Option
 
 from firmware_model.errors import BadInput
-from npusim.cli import options
+from npusim.cli import options, remark
 
 if TYPE_CHECKING:
     from npusim.result.records import Result
@@ -103,6 +102,8 @@ def command(
         if value is not None
     }
     source = Target.of(target).with_settings(settings)
+    if max_rmse is not None and not any(job.expected for job in source.scenario().jobs):
+        raise BadInput("--max-rmse needs --expected")
     if baseline:
         from npusim.studies.baseline import compare, read_baseline
 
@@ -123,7 +124,7 @@ def command(
     if output_dir:
         _write_outputs(output_dir, result)
     if _is_same(json_path, baseline) and not result.passed:
-        _remark("the run failed, so the baseline was not overwritten")
+        remark("the run failed, so the baseline was not overwritten")
     else:
         options.write_json(json_path, document)
     if trace:
@@ -139,6 +140,8 @@ def command(
         from npusim.report.run import print_result
 
         print_result(terminal(), result, with_uart=not uart, advice=advice, comparison=comparison)
+    if failed := next((check for check in result.checks if not check.passed), None):
+        remark(f"{target}: {failed.name} failed: {failed.detail}")
     raise typer.Exit(0 if result.passed else 1)
 
 
@@ -164,17 +167,13 @@ def _tolerance(option: str, percent: float | None, default: float, baseline: Pat
     return percent
 
 
-def _remark(text: str) -> None:
-    print(f"npusim: {text}", file=sys.stderr)
-
-
 def _write_trace(path: Path, result: "Result", workloads: "Sequence[Workload]") -> None:
     from npusim.report.trace import TRACE_SLICES, perfetto_trace, tracks_of
 
     tracks = tracks_of(result, workloads, TRACE_SLICES)
     options.write_output(path, perfetto_trace(tracks))
     for note in tracks.notes:
-        _remark(f"to keep the trace small, {note}")
+        remark(f"to keep the trace small, {note}")
 
 
 def _write_outputs(folder: Path, result: "Result") -> None:

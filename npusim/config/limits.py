@@ -1,9 +1,12 @@
 """Bounds that stop a damaged or runaway input quickly. Each is above what real use needs."""
 
+from pathlib import Path
+
 from pydantic import PositiveInt
 
 from firmware_model.errors import BadInput
 from npusim.config.base import Settings
+from npusim.files import read_bytes
 
 MIB = 1 << 20
 
@@ -37,6 +40,10 @@ class Limits(Settings):
     @property
     def memory_bytes(self) -> int:
         return self.memory_mib * MIB
+
+    def read(self, path: Path) -> bytes:
+        """A model or data file."""
+        return read_bytes(path, self.file_bytes, "raise limits.file_mib")
 
     def exceeded(self, key: str, what: str) -> BadInput:
         """The error for `what` having gone past the limit named `key`."""

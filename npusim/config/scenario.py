@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from npusim.config.base import Settings
 from npusim.config.limits import Limits
-from npusim.config.platform import one_of
+from npusim.config.platform import Platform, one_of
 
 LOG_FORMATS = ("core-22.02", "core-22.05", "core-22.11", "mlek", "executorch")
 
@@ -74,12 +74,22 @@ class Scenario(Settings):
     """How much of each output the log holds; 0 leaves the CRC alone."""
     max_rmse: Annotated[float, Field(ge=0)] | None = None
     """The byte-level RMSE by which an output may differ from what is expected."""
-    threshold_ms: Interval | None = None
+    threshold_ms: Duration | None = None
     """The latency above which a run fails."""
     sweep: Mapping[str, Any] = Field(default_factory=dict)
     """For `npusim sweep`: keys, each with the list of values to try."""
     limits: Limits = Field(default_factory=Limits)
     """Bounds on size and work."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misplaced_keys(cls, values: Any) -> Any:
+        homes: dict[str, type[Settings]] = {"platform": Platform, "jobs": Job, "limits": Limits}
+        for key in values if isinstance(values, Mapping) else ():
+            for home, model in homes.items():
+                if key in model.model_fields and key not in cls.model_fields:
+                    raise ValueError(f"unknown key '{key}'; did you mean '{home}.{key}'?")
+        return values
 
     @property
     def is_scheduled(self) -> bool:

@@ -42,7 +42,8 @@ def threshold_check(name: str, latency_ms: float, threshold_ms: float) -> Check:
 
 
 def deadline_check(job: JobResult, deadline_ms: float) -> Check:
-    worst = f"worst {job.worst_response_ms:.4g} ms, {_margin(job.worst_response_ms, deadline_ms, ' ms')}"
+    worst_ms = job.worst_response_ms
+    worst = f"worst {worst_ms:.4g} ms, {_margin(worst_ms, deadline_ms, ' ms')}"
     detail = f"{job.missed:,} of {job.released:,} releases missed; {worst}"
     return Check(f"{job.name}: deadline", not job.missed, detail)
 

@@ -46,7 +46,10 @@ def _platform_caveats(platform: Platform, preset: Platform) -> Iterator[str]:
     if platform.npus and platform.npu not in platform.npus:
         yield f"hypothetical hardware: {platform.name} does not come with {platform.npu}"
     if not (platform.reference_system or platform.measured_error_percent):
-        yield f"the error on {platform.name} itself is unmeasured, and may be far larger; see npusim calibrate"
+        yield (
+            f"the error on {platform.name} itself is unmeasured, and may be far larger; "
+            "see npusim calibrate"
+        )
     elif platform.measured_error_percent and platform.memories != preset.memories:
         yield f"the memories differ from those of {platform.name} as it was measured"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from firmware_model.apps import job as app
 from firmware_model.driver.ethosu import Driver
-from firmware_model.errors import FirmwareFailure
+from firmware_model.errors import FirmwareFailure, blaming
 from firmware_model.hal import Area, Array, Task
 from firmware_model.tflm.interpreter import Interpreter
 from firmware_model.tflm.memory import OutOfMemory
@@ -17,7 +17,7 @@ from npusim.result.records import Inference, MemoryUse
 from npusim.soc.chip import Chip, Thread, Timeline
 from npusim.soc.cpu import on_the_wire
 from npusim.soc.npu import Prepared
-from npusim.workload.loader import Workload, blaming
+from npusim.workload.loader import Workload
 
 
 class Outcome(NamedTuple):
@@ -64,7 +64,9 @@ class Board:
             self._driver.monitor = None
         succeeded, uart = self.chip.run_untimed(interpreter.invoke())
         if not succeeded:
-            raise FirmwareFailure(f"{self.workloads[0].name}: {self._failure(uart)}")
+            raise FirmwareFailure(
+                f"{self.workloads[0].name}: {self._failure(self.workloads[0], uart)}"
+            )
         return [slot.array for slot in interpreter.outputs]
 
     def task(
@@ -86,7 +88,7 @@ class Board:
                 "the command stream branches on data, which a timing-only run does not have: "
                 "no conditional branch was taken"
             )
-        failure = None if invoked else self._failure(timeline.uart)
+        failure = None if invoked else self._failure(workload, timeline.uart)
         return Outcome(self._inference(workload, invoked, timeline), failure, notes)
 
     def memory_use(self) -> list[MemoryUse]:
@@ -119,13 +121,19 @@ class Board:
             needs = " and ".join(f"{use.used_bytes:,} bytes of {use.area}" for use in full)
             return f"{needs} do not fit in {full[0].memory}, which has {full[0].size_bytes:,}"
 
-    def _failure(self, uart: str) -> str:
+    def _failure(self, workload: Workload, uart: str) -> str:
         npu = self.chip.npu
         if "occured" in uart and npu and npu.fault:
             fault = npu.fault
             kind = str(fault.status.name).lower().replace("_", " ")
             return f"{kind} at offset {fault.offset} of the command stream: {fault.reason}"
-        return next((line for line in uart.splitlines() if "E: " in line), "Invoke failed")
+        line = next((line for line in uart.splitlines() if "E: " in line), "Invoke failed")
+        if workload.compiled_for in (None, self.platform.npu):
+            return line
+        return (
+            f"{line}; the model is compiled for {workload.compiled_for}, not {self.platform.npu}: "
+            "choose that NPU, or give the uncompiled model"
+        )
 
     def _inference(
         self, workload: Workload, invoked: app.Inference | None, timeline: Timeline

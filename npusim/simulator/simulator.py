@@ -207,7 +207,7 @@ class Simulator:
             yield Check(
                 self._check_name(number, "firmware"), not failure, failure or "Invoke succeeded"
             )
-            if threshold_ms and inference.latency_ms is not None:
+            if threshold_ms is not None and inference.latency_ms is not None:
                 name = self._check_name(number, "threshold")
                 yield checks.threshold_check(name, inference.latency_ms, threshold_ms)
 

@@ -1,12 +1,12 @@
 """From a scenario's jobs to a settled platform and models that the firmware can run."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from firmware_model.errors import BadInput, NpusimError, Unsupported
+from firmware_model.errors import BadInput, Unsupported
+from firmware_model.errors import blaming as blaming
 from firmware_model.tflm.arena import fast_scratch_tensors
 from firmware_model.tflm.model import PAYLOAD, Model, Subgraph
 from firmware_model.tflm.validation import check_model
@@ -16,7 +16,6 @@ from npusim.config.platform import SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import Table, merged
-from npusim.files import read_bytes
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program, Programs, read_payload
 from npusim.workload.containers import Container, read_container
@@ -149,7 +148,7 @@ class Loader:
         if not is_known:
             if job.model:
                 path = target.base_dir / job.model
-                name, source, data = path.stem, str(path), read_bytes(path, limits.file_bytes)
+                name, source, data = path.stem, str(path), limits.read(path)
             else:
                 name, source, data = "network", target.name, _build(job, target, limits)
             self._files[key] = self._parse(name, source, data, limits)
@@ -170,7 +169,8 @@ class Loader:
             output = read_container(compiled.tflite, "Vela's output", build.limits)
             workload = self._workload(file, output, build.limits)
             layers = dict(_source_layers(workload.programs, compiled.origins, file.file.model))
-            self._compiled[build] = replace(workload, layers=layers, note=compiled.note)
+            notes = filter(None, [compiled.note, *_dropped_constants(file.model, workload.model)])
+            self._compiled[build] = replace(workload, layers=layers, note="; ".join(notes))
         return self._compiled[build]
 
     def _workload(self, file: Workload, runs: Container, limits: Limits) -> Workload:
@@ -185,25 +185,27 @@ class Loader:
         return replace(file, model=model, binary=runs.data, programs=tuple(programs))
 
 
-@contextmanager
-def blaming(source: object) -> Iterator[None]:
-    """Put a file's name in front of the errors that it causes."""
-    try:
-        yield
-    except NpusimError as error:
-        raise type(error)(f"{source}: {error}") from None
-
-
 def _model_file(
     file: Workload, platform: Platform, designed: Platform, limits: Limits
 ) -> ModelFile:
     spec, container, build = platform.spec, file.file, None
     if spec is None and container.model is None:
         raise Unsupported(f"{file.source}: a TOSA graph runs only on an NPU; choose one with --npu")
+    _check_tensor_sizes(file, limits)
     if spec and not file.programs and container.kind in ("tflite", "tosa"):
         options = vela_options(platform, spec, designed)
         build = Build(container.data, container.kind, options, limits)
     return ModelFile(file.name, file.source, container.data, build)
+
+
+def _check_tensor_sizes(file: Workload, limits: Limits) -> None:
+    """Before Vela sees them: it takes minutes over a huge tensor, or fails obscurely."""
+    for subgraph in file.model.subgraphs:
+        for tensor in subgraph.tensors:
+            if tensor.data is None and tensor.size_bytes > limits.memory_bytes:
+                size = f"{list(tensor.shape)} is {tensor.size_bytes >> 20:,} MiB"
+                what = f"{file.source}: tensor {tensor.name[:60]!r} of {size}"
+                raise limits.exceeded("memory_mib", what)
 
 
 def _build(job: Job, target: Target, limits: Limits) -> bytes:
@@ -231,6 +233,16 @@ def _with_fast_scratch(model: Model, programs: list[Program | None]) -> Model:
         return replace(subgraph, tensors=tuple(tensors))
 
     return Model(tuple(map(resized, model.subgraphs)))
+
+
+def _dropped_constants(source: Model, compiled: Model) -> Iterator[str]:
+    outputs = source.outputs if source.subgraphs else []  # TOSA is not read
+    for before, after in zip(outputs, compiled.outputs, strict=False):
+        if before.data is not None and after.data is None:
+            yield (
+                f"output {after.name[:60]!r} is a constant, and Vela drops its values: "
+                "here and on a board it holds whatever is in the arena"
+            )
 
 
 def _source_layers(

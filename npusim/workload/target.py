@@ -74,10 +74,25 @@ class Target:
             raise BadInput(f"no such file{'s' * (len(missing) > 1)}: {', '.join(missing)}")
 
     def _paths(self, scenario: Scenario) -> Iterator[Path]:
+        if (preset := str(scenario.platform.get("preset"))).lower().endswith(".toml"):
+            yield Path(preset)
         for job in scenario.jobs:
             inputs = [source for source in job.input if not _is_generator(source)]
             names = [*filter(None, [job.model]), *inputs, *job.expected]
+            names += _array_files(job.network)
             yield from (self.base_dir / name for name in names)
+
+
+def _array_files(network: Any) -> Iterator[str]:
+    """The files that a described network names. It may not have been validated yet."""
+    pending = [network]
+    while pending:
+        if isinstance(table := pending.pop(), Mapping | Settings):
+            keys = dict(table)
+            values = map(keys.get, ("weights", "bias", "constant"))
+            yield from (value.replace("\\", "/") for value in values if isinstance(value, str))
+            if isinstance(layers := keys.get("layers"), list):
+                pending += reversed(layers)
 
 
 def _is_generator(source: Any) -> bool:

@@ -259,6 +259,55 @@ def test_a_closed_pipe_is_no_error_message(model):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+    assert process.returncode not in (0, 1)
+
+
+def test_a_run_needs_no_standard_output(cli, model, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        assert cli("run", model, "--json", "result.json").status == 0
+    assert json.loads(Path("result.json").read_text())["schema"] == 1
+
+
+def test_a_failed_check_is_named_on_standard_error(cli, model):
+    done = cli("run", model, "--threshold-ms", "0", "--json", "-")
+    assert (done.status, done.json["checks"][-1]["passed"]) == (1, False)
+    assert done.err.startswith("npusim: my model.tflite: threshold failed: ")
+
+
+def test_the_wrong_npu_is_named_with_the_right_one(cli, model):
+    cli("inspect", model, "--npu", "ethos-u55-128", "--save", "built.tflite")
+    done = cli("run", "built.tflite", "--npu", "ethos-u55-256")
+    assert done.status == 1
+    assert "compiled for ethos-u55-128, not ethos-u55-256" in done.err
+
+
+def test_missing_platforms_and_weights_are_listed_with_the_other_files(cli, model):
+    Path("net.toml").write_text("""
+        [[jobs]]
+        network.input = [4]
+        network.layers = [
+          { type = "fully_connected", units = 4, weights = "w.npy", bias = "b.npy" },
+          { type = "repeat", layers = [{ type = "add", constant = "c.npy" }] },
+        ]""")
+    done = cli("run", "net.toml", "--platform", "board.toml", "--input", "x.bin")
+    assert done.err == "npusim: no such files: board.toml, x.bin, w.npy, b.npy, c.npy\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        (["--max-rmse", "1"], "needs --expected"),
+        (["--set", "npu_mhz=400"], "did you mean 'platform.npu_mhz'?"),
+        (["--set", "period_ms=20"], "did you mean 'jobs.period_ms'?"),
+        (["--set", "limits.file_mib=1", "--input", "large.bin"], "raise limits.file_mib"),
+    ],
+)
+def test_a_refusal_names_its_fix(cli, model, options, fix):
+    Path("large.bin").write_bytes(bytes(2 << 20))
+    done = cli("run", model, *options)
+    assert done.status == 2
+    assert fix in done.err
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

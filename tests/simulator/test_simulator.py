@@ -1,13 +1,16 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from platformdirs import user_cache_path
 
+from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
 from npusim import BadInput, FirmwareFailure, Network, Simulator, save_tflite
-from tests.firmware_model.tflm.graphs import branch, counting_loop
+from tests.firmware_model.tflm.graphs import branch, constant, counting_loop, single, tensor
+from tests.support.builds import saved
 from tests.support.reference import run_tflm_many
 
 NETWORK = Network(
@@ -44,6 +47,23 @@ def test_an_output_is_not_overwritten_by_the_next_inference(simulator):
     kept = first.copy()
     assert (simulator.infer([~X])[0] != kept).any()
     np.testing.assert_array_equal(first, kept)
+
+
+def test_a_huge_tensor_is_refused_before_vela_sees_it(tmp_path):
+    huge = tensor((1, 30000, 30000, 3), "int8", 0.1)
+    with pytest.raises(BadInput, match=r"model.tflite: tensor .* 2,574 MiB.*limits.memory_mib"):
+        Simulator(saved(tmp_path, single("RELU", [huge], [huge])))
+
+
+def test_a_constant_output_is_right_or_said_to_be_lost(tmp_path):
+    values = tensor((1, 4), "int8", 0.1)
+    [graph] = single("RELU", [values], [values]).subgraphs
+    tensors = [*graph.tensors, constant([1, 2, 3], "int8", 0.1)]
+    tensors = tuple(replace(each, name=f"t{n}") for n, each in enumerate(tensors))
+    path = saved(tmp_path, Model((replace(graph, tensors=tensors, outputs=(1, 2)),)))
+    assert Simulator(path, npu="none").run().outputs[1].tolist() == [1, 2, 3]
+    result = Simulator(path).run()
+    assert result.outputs[1].tolist() == [1, 2, 3] or "'t2' is a constant" in result.notes[0]
 
 
 def test_outputs_go_into_the_callers_arrays(simulator):

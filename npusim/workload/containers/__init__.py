@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from firmware_model.errors import BadInput, NpusimError
+from firmware_model.errors import BadInput, blaming
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.model import Model
 from npusim.config.limits import Limits
@@ -22,14 +22,12 @@ class Container:
 
 
 def read_container(data: bytes, source: str, limits: Limits) -> Container:
-    try:
+    with blaming(source):
         if len(data) > limits.file_bytes:
             raise limits.exceeded("file_mib", "the file's size")
         if kind := kind_of(data):
             return _lower(kind, data, limits)
         return replace(_lower(*_model_in_c_source(data, limits), limits), from_c_array=True)
-    except NpusimError as error:
-        raise type(error)(f"{source}: {error}") from None
 
 
 def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:

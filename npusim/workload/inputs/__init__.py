@@ -6,10 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import BadInput, blaming
 from firmware_model.tflm.model import Tensor
 from npusim.config.limits import Limits
-from npusim.files import read_bytes
 from npusim.workload.inputs.fit import Input, fit, fit_array, fit_bytes
 from npusim.workload.inputs.formats import Role, Wanted, read_file
 from npusim.workload.inputs.generators import generate, is_generator
@@ -64,11 +63,9 @@ def _load_one(source: Source, wanted: Wanted, base_dir: Path, limits: Limits) ->
         return [Input(arrays[index], str(source)) for index in wanted.indices]
     if isinstance(source, str | Path):
         path = base_dir / source
-        data = read_bytes(path, limits.file_bytes)
-        try:
+        data = limits.read(path)
+        with blaming(path):
             inputs = read_file(data, path.suffix.lower(), wanted, limits)
-        except BadInput as error:
-            raise BadInput(f"{path}: {error}") from None
         return [Input(loaded.array, f"{path.name}: {loaded.note}") for loaded in inputs]
     if isinstance(source, bytes | bytearray | memoryview):
         return [fit_bytes(bytes(source), wanted.only())]

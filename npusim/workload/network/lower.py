@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import BadInput, blaming
 from firmware_model.tflm.model import Operator, Quantization, Subgraph, Tensor
 from npusim.config import layers
 from npusim.config.limits import Limits
 from npusim.workload.network import fixed, operators, probes, shapes
 from npusim.workload.network.graph import Call, Graph, Value, options, per_tensor
-from npusim.workload.network.plan import Plan, Step, blaming
+from npusim.workload.network.plan import Plan, Step
 from npusim.workload.network.weights import Source, train
 
 _UINT8_OFFSET = 128

@@ -1,13 +1,11 @@
 """Unroll repeats, resolve names and check shapes and sizes, before any weight is made."""
 
 from collections import ChainMap, Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from math import prod
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import BadInput, blaming
 from npusim.config import layers
 from npusim.config.layers import BLOCK_INPUT, PREVIOUS, Network
 from npusim.config.limits import Limits
@@ -46,14 +44,6 @@ def plan_network(network: Network, limits: Limits) -> Plan:
         outputs = tuple(dict.fromkeys(planner.resolve(name, scope) for name in network.output))
     _check_everything_is_used(network, planner.steps, outputs)
     return Plan(network, tuple(planner.steps), outputs)
-
-
-@contextmanager
-def blaming(culprit: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{culprit}: {error}") from None
 
 
 @dataclass

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_model.errors import BadInput
-from npusim import files
+from firmware_model.errors import BadInput, blaming
 from npusim.config import layers
 from npusim.config.limits import Limits
 from npusim.workload.containers.numpy_files import read_npy
-from npusim.workload.network.plan import blaming
 from npusim.workload.network.probes import FITTED, NOISE, Probe
 from npusim.workload.network.shapes import Shape
 
@@ -46,7 +44,7 @@ class Source:
         """Finite numbers, from a `.npy` file or written in place."""
         if isinstance(values, str):
             path = self.base_dir / values.replace("\\", "/")
-            data = files.read_bytes(path, self.limits.file_bytes)
+            data = self.limits.read(path)
             key = f"{key} in {path}"
             if not data.startswith(np.lib.format.MAGIC_PREFIX):
                 raise BadInput(f"{key}: not a .npy file; write one array with numpy.save")
