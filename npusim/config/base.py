@@ -8,6 +8,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from firmware_model.errors import BadInput
 
+_IN_TOML_TERMS = {
+    "missing": "must be given",
+    "tuple_type": "must be a [list], or [[tables]] in double brackets",
+    "list_type": "must be a [list], or [[tables]] in double brackets",
+    "dict_type": "must be a table",
+    "model_type": "must be a table",
+}
+
 
 class Settings(BaseModel):
     """Frozen, and an unknown key is refused with the nearest valid one.
@@ -51,13 +59,17 @@ def validate(model: type[S], values: Mapping[str, Any], source: object) -> S:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise BadInput(f"{source}: {'; '.join(list(_problems(error))[:3])}") from None
+        raise refusal(error, source) from None
+
+
+def refusal(error: ValidationError, source: object) -> BadInput:
+    return BadInput(f"{source}: {'; '.join(list(_problems(error))[:3])}")
 
 
 def _problems(error: ValidationError) -> Iterator[str]:
     for problem in error.errors():
         key = ".".join(str(part) for part in problem["loc"])
-        message = problem["msg"].removeprefix("Value error, ")
+        message = _IN_TOML_TERMS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
         if isinstance(problem["input"], str | int | float) and problem["type"] != "value_error":
             message += f", not {problem['input']!r:.60}"
         yield f"{key}: {message}" if key else message

@@ -5,9 +5,9 @@ from numbers import Number
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from npusim.config.base import Settings, suggest
+from npusim.config.base import Settings, refusal, suggest
 
 MAX_NESTING = 16
 PREVIOUS = "previous"
@@ -387,6 +387,12 @@ class Network(Settings):
     """The share of seeded weights that are zero."""
     spread: Spread = 40.0
     """The standard deviation of the other seeded weights, in integer steps."""
+
+    def __init__(self, /, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise refusal(error, "network") from None
 
     @model_validator(mode="before")
     @classmethod

@@ -47,4 +47,5 @@ class Limits(Settings):
 
     def exceeded(self, key: str, what: str) -> BadInput:
         """The error for `what` having gone past the limit named `key`."""
-        return BadInput(f"{what}: past the limit of {getattr(self, key):,}; raise limits.{key}")
+        limit = f"{getattr(self, key):,}{' MiB' * key.endswith('_mib')}"
+        return BadInput(f"{what}: past the limit of {limit}; raise limits.{key}")

@@ -36,7 +36,7 @@ def platform_path(name: str, base_dir: Path = Path()) -> Path:
         return bundled_ini()
     if ini:
         raise BadInput(f"no such file: {path}")
-    raise BadInput(f"no platform or file '{name}'; {suggest(name, preset_names())}")
+    raise BadInput(f"no platform or file '{name}'; {suggest(path.name, preset_names())}")
 
 
 def inherited_paths(name: str) -> list[Path]:

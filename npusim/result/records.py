@@ -14,6 +14,7 @@ from npusim.config.platform import Platform
 from npusim.soc.chip import Timeline
 
 SCHEMA = 1
+_MOST_CLASSES = 1 << 20  # a longer row is a signal, and costly to sort
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,11 @@ def dequantise(array: Array, tensor: Tensor) -> Array:
 
 def top_classes(array: Array, tensor: Tensor, count: int = 5) -> list[tuple[int, float]]:
     """The highest scores, if the output is one row of them."""
-    if array.size < 2 or array.size != max(array.shape) or array.dtype.kind == "b":
+    if (
+        not 2 <= array.size <= _MOST_CLASSES
+        or array.size != max(array.shape)
+        or array.dtype.kind == "b"
+    ):
         return []
     if array.dtype.kind != "f" and (tensor.quantization is None or array.dtype.itemsize > 2):
         return []  # indices or counts, not scores

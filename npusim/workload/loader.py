@@ -212,12 +212,10 @@ def _build(job: Job, target: Target, limits: Limits) -> bytes:
     from npusim.config.layers import Network
     from npusim.workload.network import build_tflite
 
-    network = job.network
-    if isinstance(network, Mapping):
-        network = validate(Network, network, f"{target.name}: network")
-    if not isinstance(network, Network):
-        raise BadInput(f"{target.name}: network must be a table with an input and layers")
     with blaming(target.name):
+        network = Network(**job.network) if isinstance(job.network, Mapping) else job.network
+        if not isinstance(network, Network):
+            raise BadInput("network must be a table with an input and layers")
         return build_tflite(network, target.base_dir, limits)
 
 

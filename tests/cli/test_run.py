@@ -219,7 +219,8 @@ def test_paths_in_a_scenario_are_its_own_and_those_typed_are_the_callers(cli, mo
     Path("far/board.toml").write_text('preset = "corstone-310"\nnpu_mhz = 123\n')
     Path("far/x.bin").write_bytes(bytes(192))
     Path("x.bin").write_bytes(bytes(range(192)))
-    text = '[platform]\npreset = "board.toml"\n[[jobs]]\nmodel = "../my model.tflite"\ninput = "x.bin"\n'
+    text = '[platform]\npreset = "board.toml"\n'
+    text += '[[jobs]]\nmodel = "../my model.tflite"\ninput = "x.bin"\n'
     Path("far/s.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     own, typed = (
         cli("run", "far/s.toml", "--json", "-", *more).json for more in ([], ["--input", "x.bin"])
@@ -267,6 +268,21 @@ def test_a_run_needs_no_standard_output(cli, model, monkeypatch):
         patch.setattr(sys, "stdout", None)
         assert cli("run", model, "--json", "result.json").status == 0
     assert json.loads(Path("result.json").read_text())["schema"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("s.toml.txt", '[[jobs]]\nmodel = "m"', "must end in .toml"),
+        ("s.toml", '[jobs]\nmodel = "m"', "jobs: must be a [list], or [[tables]]"),
+        ("s.toml", 'platform.preset = "corstone300"\n{job}', "did you mean 'corstone-300'"),
+        ("s.toml", '{job}\ninput = "x.gif"', "is not a PNG, JPEG or BMP"),
+    ],
+)
+def test_a_slip_in_a_scenario_is_named(cli, model, name, text, cause):
+    Path("x.gif").write_bytes(b"GIF89a\0\0")
+    Path(name).write_text(text.format(job=f'[[jobs]]\nmodel = "{model}"'))
+    assert cause in cli("run", Path(name).absolute()).err
 
 
 def test_a_failed_check_is_named_on_standard_error(cli, model):

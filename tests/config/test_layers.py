@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from firmware_model.errors import BadInput
-from npusim.config.base import validate
 from npusim.config.layers import MAX_NESTING, TYPES, Network
 
 CONV = {"type": "conv", "filters": 4, "kernel": 3}
@@ -18,7 +17,7 @@ FIXED = {
 
 
 def network(*layers, **settings):
-    return validate(Network, {"input": [8, 8, 3], "layers": list(layers), **settings}, "net.toml")
+    return Network(**{"input": [8, 8, 3], "layers": list(layers), **settings})
 
 
 @pytest.mark.parametrize(
@@ -42,7 +41,7 @@ def network(*layers, **settings):
     ],
 )
 def test_a_faulty_layer_is_refused_with_its_cause(layer, message):
-    with pytest.raises(BadInput, match=f"^net.toml: .*{message}"):
+    with pytest.raises(BadInput, match=f"^network: .*{message}"):
         network(layer)
 
 

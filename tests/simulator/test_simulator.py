@@ -49,6 +49,12 @@ def test_an_output_is_not_overwritten_by_the_next_inference(simulator):
     np.testing.assert_array_equal(first, kept)
 
 
+def test_infer_takes_raw_bytes_and_names_what_it_cannot_take(simulator):
+    np.testing.assert_array_equal(simulator.infer([X.tobytes()]), simulator.infer([X]))
+    with pytest.raises(BadInput, match="got str, but tensor"):
+        simulator.infer(["x.bin"])
+
+
 def test_a_huge_tensor_is_refused_before_vela_sees_it(tmp_path):
     huge = tensor((1, 30000, 30000, 3), "int8", 0.1)
     with pytest.raises(BadInput, match=r"model.tflite: tensor .* 2,574 MiB.*limits.memory_mib"):

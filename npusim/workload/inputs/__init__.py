@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from firmware_model.errors import BadInput, blaming
 from firmware_model.tflm.model import Tensor
 from npusim.config.limits import Limits
-from npusim.workload.inputs.fit import Input, fit, fit_array, fit_bytes
+from npusim.workload.inputs.fit import Input, fit, fit_array
 from npusim.workload.inputs.formats import Role, Wanted, read_file
 from npusim.workload.inputs.generators import generate, is_generator
 
@@ -67,6 +67,4 @@ def _load_one(source: Source, wanted: Wanted, base_dir: Path, limits: Limits) ->
         with blaming(path):
             inputs = read_file(data, path.suffix.lower(), wanted, limits)
         return [Input(loaded.array, f"{path.name}: {loaded.note}") for loaded in inputs]
-    if isinstance(source, bytes | bytearray | memoryview):
-        return [fit_bytes(bytes(source), wanted.only())]
     return [fit(source, wanted.only())]

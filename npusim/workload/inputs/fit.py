@@ -25,6 +25,8 @@ def fit_array(array: ArrayLike, tensor: Tensor) -> NDArray[Any]:
 
 
 def fit(values: ArrayLike, tensor: Tensor) -> Input:
+    if isinstance(values, bytes | bytearray | memoryview):
+        return fit_bytes(bytes(values), tensor)
     try:
         array = np.asarray(values)
     except (ValueError, TypeError):
@@ -32,7 +34,8 @@ def fit(values: ArrayLike, tensor: Tensor) -> Input:
     given = f"{array.dtype.name} {list(array.shape)}"
     mismatch = f"got {given}, but {describe(tensor)}"
     if array.dtype.kind not in "biuf":
-        raise BadInput(mismatch)
+        kind = given if array.ndim else type(values).__name__
+        raise BadInput(f"got {kind}, but {describe(tensor)}")
     found, needed = long_axes(array.shape), long_axes(tensor.shape)
     if array.size != prod(tensor.shape) or (found != needed and min(len(found), len(needed)) > 1):
         is_permuted = sorted(found) == sorted(needed)

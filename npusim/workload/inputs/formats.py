@@ -21,7 +21,7 @@ Role = Literal["input", "output"]
 _RAW_SUFFIXES = (".bin", ".raw")
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".inc")
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic")
 _IMAGE_MAGICS = (b"\x89PNG\r\n", b"\xff\xd8\xff")
 _ROLE_NAMES = {
     "input": r"input|ifm|(^|_)in($|_|\d)",

@@ -37,8 +37,10 @@ def read_text(text: str, tensor: Tensor) -> Input:
     lines = [(number, line) for number, line in lines if _cells(line)]
     headings = next((i for i, (_, line) in enumerate(lines) if _is_data(line, lines[-1][1])), 0)
     rows = [_row(number, line) for number, line in _with_decimal_points(lines[headings:])]
-    values = [value for row in rows for value in row]
     skipped = f" below line {lines[headings - 1][0]}" if headings else ""
+    if sum(map(len, rows)) > prod(tensor.shape) == sum(map(len, bare := _unnumbered(rows))):
+        rows, skipped = bare, f"{skipped} without the row or column numbers"
+    values = [value for row in rows for value in row]
     is_hexadecimal = all("0x" in line.lower() for _, line in lines[headings:])
 
     if is_hexadecimal and (stored := _bit_patterns(values, tensor)) is not None:
@@ -74,6 +76,19 @@ def _is_data(line: str, last_line: str) -> bool:
 
 def _is_table(rows: list[list[float]]) -> bool:
     return len(rows) > 1 and len(rows[0]) > 1 and len({len(row) for row in rows}) == 1
+
+
+def _unnumbered(rows: list[list[float]]) -> list[list[float]]:
+    """pandas numbers a table's columns and rows from 0. Fewer than three could well be data."""
+
+    def counts(values: list[float]) -> bool:
+        return values == list(range(len(values)))
+
+    body = rows[1:] if rows and counts(rows[0]) else rows
+    for table in body, rows:
+        if len(table) >= 3 and _is_table(table) and counts([row[0] for row in table]):
+            return [row[1:] for row in table]
+    return body if rows and len(rows[0]) >= 3 else rows
 
 
 def _with_decimal_points(lines: list[_Line]) -> list[_Line]:

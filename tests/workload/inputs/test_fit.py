@@ -46,7 +46,7 @@ def test_scalars_and_booleans_fit():
         (np.full(6, np.nan), "NaN"),
         (np.zeros(6, complex), "complex128"),
         ([[1], [2, 3]], "no regular array"),
-        (None, "object"),
+        (None, "got NoneType"),
     ],
 )
 def test_a_wrong_shape_or_type_is_named(given, message):
