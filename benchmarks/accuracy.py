@@ -87,7 +87,7 @@ def plot(rows: list[Comparison], path: Path) -> None:
         ):
             fill = _COLOURS[family] if source == "FVP" else "black"
             style = {"ms": size, "mec": _COLOURS[family], "mfc": fill, "alpha": 0.75}
-            axes.plot(measured, values, _MARKERS[source], label=label, **style)  # type: ignore[arg-type]
+            axes.plot(measured, values, _MARKERS[source], label=label, **style)
     ends = min(row.measured.value for row in rows), max(row.measured.value for row in rows)
     cycles.plot(ends, ends, color="0.3", lw=0.8, zorder=0)
     errors.axhline(0, color="0.3", lw=0.8, zorder=0)

@@ -54,6 +54,7 @@ class Measurement:
 
     def estimate_in(self, result: Result) -> float:
         assert result.npu
+        assert result.latency_ms is not None
         return result.latency_ms if self.kind == "latency" else result.npu.active_cycles
 
     def error_percent(self, estimate: float) -> float:

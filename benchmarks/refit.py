@@ -149,7 +149,7 @@ def refit(rows: Rows, factors: Mapping[str, Sequence[float]]) -> list[tuple[Meas
         effects[choice] = changed - errors
         print(f"{_named([choice]):36}{100 * np.sqrt(weights @ changed**2):5.2f}%", flush=True)
     print(f"all four: {_named(best_choices(errors, effects, weights))}")
-    left_out = []
+    left_out: list[tuple[Measurement, float]] = []
     for network in dict.fromkeys(row.network for row in rows.measurements):
         choices = best_choices(errors, effects, rows.weights(network))
         its_rows = [row for row in rows.measurements if row.network == network]

@@ -109,8 +109,8 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         output_area=None,  # [Vela]
         output_depth=8,  # [fitted]
         completion_cycles=96,  # [fitted]
-        typical_error_percent=1.2,
-        worst_error_percent=5,
+        typical_error_percent=1,
+        worst_error_percent=6,
     )
     if spec.family == U55:
         return u55
@@ -122,8 +122,8 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         max_writes=(32, 32),  # [driver]
         input_bursts_in_flight=inf,
         input_window_bytes=2048,  # [guessed]; anything larger fits as well
-        typical_error_percent=3,
-        worst_error_percent=11,
+        typical_error_percent=1.5,
+        worst_error_percent=7,
     )
 
 
@@ -199,6 +199,6 @@ def _u85(spec: NpuSpec) -> TimingRules:
         output_depth=min(outputs[-1], 16),  # [counters]
         output_bursts_in_flight=3 * sram_ports,  # [fitted]
         completion_cycles=64,  # [fitted]
-        typical_error_percent=6,
-        worst_error_percent=15,
+        typical_error_percent=3,
+        worst_error_percent=13,
     )
