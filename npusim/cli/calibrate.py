@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from firmware_model.errors import BadInput
 from npusim.cli import options
 
 
@@ -34,16 +33,17 @@ def command(
     json_path: options.JsonOption = None,
 ) -> None:
     """Fit a platform file to measurements of your own board."""
+    from npusim.config.platform_files import inherited_paths
     from npusim.report.calibration import calibration_json, print_calibration
     from npusim.report.console import terminal
     from npusim.studies.calibrate import calibrate
-    from npusim.studies.calibrate.platform_file import check_destination, platform_text
+    from npusim.studies.calibrate.platform_file import platform_text
 
     output = output or measurements.parent / f"{measurements.stem}-platform.toml"
-    if output == json_path:
-        raise BadInput("--json and --output cannot both go to the same place")
     settings = options.settings_of(platform, npu, memory_mode, assignments)
-    check_destination(output, measurements, settings["platform.preset"])
+    preset = settings["platform.preset"]
+    read = measurements, *(inherited_paths(preset) if preset else ())
+    options.check_apart({"--output": output, "--json": json_path}, read)
     calibration = calibrate(measurements, settings)
     options.write_output(output, platform_text(calibration, output.parent).encode(errors="replace"))
     options.write_json(json_path, calibration_json(calibration, str(output)))

@@ -19,6 +19,7 @@ def command(
     from npusim.studies.check import check
     from npusim.workload.target import Target
 
+    options.check_apart({"--json": json_path}, [target, platform])
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     checked = check(Target.of(target).with_settings(settings))
     options.write_json(json_path, check_json(checked))

@@ -78,8 +78,8 @@ def command(
     settings |= {"jobs.0.input": inputs or None, "jobs.0.expected": expected or None}
     if target is None and (keep_state or any(each is not None for each in settings.values())):
         raise BadInput("these options are for a simulation; give a model or scenario after the log")
-    if json_path and json_path.is_file() and log.is_file() and json_path.samefile(log):
-        raise BadInput(f"{json_path}: --json would overwrite the log; name another file")
+    read = log, target, platform, *(inputs or ()), *(expected or ())
+    options.check_apart({"--json": json_path}, read)
     logged = _read(log, baud, idle_seconds)
 
     from npusim.studies.crosscheck.counters import Tolerance

@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from firmware_model.errors import BadInput
 from npusim.cli import options
-from npusim.cli.sweep import CsvOption, JobsOption, SchedulerOption
 
 
 def command(
@@ -28,23 +27,24 @@ def command(
         Path | None, Option(metavar="FILE", help="The classes' names, in the model's order.")
     ] = None,
     json_path: options.JsonOption = None,
-    csv_path: CsvOption = None,
+    csv_path: options.CsvOption = None,
     output_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Write outputN.npy and samples.csv.")
     ] = None,
-    jobs: JobsOption = None,
-    scheduler: SchedulerOption = None,
+    jobs: options.JobsOption = None,
+    scheduler: options.SchedulerOption = None,
 ) -> None:
     """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
     from npusim.report.console import terminal
     from npusim.report.evaluation import print_evaluation, write_evaluation
-    from npusim.report.sweep_progress import progress_bar
+    from npusim.report.progress import progress_bar
     from npusim.studies.engines import open_engine
     from npusim.studies.evaluate.run import Answer, load_model, open_evaluation
     from npusim.workload.target import Target
 
-    if json_path == csv_path == options.STANDARD_STREAM:
-        raise BadInput("--json and --csv cannot both go to standard output")
+    options.check_apart(
+        {"--json": json_path, "--csv": csv_path}, [target, dataset, platform, labels, classes]
+    )
     if output_dir and output_dir.resolve() == dataset.resolve():
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
     chosen = Target.of(target).with_settings(

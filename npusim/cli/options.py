@@ -1,7 +1,10 @@
 """The options that commands share, and what they mean."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from os import devnull
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +46,22 @@ JsonOption = Annotated[
     Path | None,
     typer.Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output."),
 ]
+CsvOption = Annotated[
+    Path | None,
+    typer.Option("--csv", metavar="FILE", help="Write every row; - is standard output."),
+]
+JobsOption = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "-j", metavar="N", min=1, help="Processes to use; by default, one a core."
+    ),
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
+    ),
+]
 
 
 def settings_of(
@@ -65,6 +84,22 @@ def settings_of(
             raise BadInput(f"--set {assignment}: write KEY=VALUE, as in platform.npu_mhz=400")
         settings[key.strip()] = parse_value(value)
     return settings
+
+
+def check_apart(outputs: Mapping[str, Path | None], inputs: Iterable[Path | str | None]) -> None:
+    """No output, given by its option, may replace another, or a file that the command reads."""
+    for (one, its), (other, theirs) in combinations(outputs.items(), 2):
+        if is_same(its, theirs):
+            where = "standard output" if its == STANDARD_STREAM else its
+            raise BadInput(f"{one} and {other} cannot both go to {where}")
+    for read in inputs:
+        for option, path in outputs.items():
+            if path != STANDARD_STREAM and is_same(path, read):
+                raise BadInput(f"{path}: {option} would overwrite an input; name another file")
+
+
+def is_same(one: Path | str | None, other: Path | str | None) -> bool:
+    return bool(one and other and realpath(one) == realpath(other) != realpath(devnull))
 
 
 def write_output(path: Path, data: bytes) -> None:

@@ -6,19 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from firmware_model.errors import BadInput
 from npusim.cli import options
-
-JobsOption = Annotated[
-    int | None,
-    Option("--jobs", "-j", metavar="N", min=1, help="Processes to use; by default, one a core."),
-]
-SchedulerOption = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
-]
-CsvOption = Annotated[
-    Path | None, Option("--csv", metavar="FILE", help="Write every row; - is standard output.")
-]
 
 
 def command(
@@ -35,19 +23,19 @@ def command(
         float | None, Option(metavar="X", help="Name the smallest designs this fast; fail if none.")
     ] = None,
     json_path: options.JsonOption = None,
-    csv_path: CsvOption = None,
+    csv_path: options.CsvOption = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the front as .png, .svg or .pdf.")
     ] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a report as one page.")] = None,
-    jobs: JobsOption = None,
-    scheduler: SchedulerOption = None,
+    jobs: options.JobsOption = None,
+    scheduler: options.SchedulerOption = None,
 ) -> None:
     """Explore designs: time every combination of settings, and show the Pareto front."""
     from npusim.report.console import terminal
     from npusim.report.plot import check_can_plot, plot_sweep
+    from npusim.report.progress import progress_bar
     from npusim.report.sweep import print_sweep, sweep_csv
-    from npusim.report.sweep_progress import progress_bar
     from npusim.studies.engines import open_engine
     from npusim.studies.sweep.axes import grid_of
     from npusim.studies.sweep.document import sweep_json
@@ -55,9 +43,8 @@ def command(
     from npusim.studies.sweep.run import run_sweep
     from npusim.workload.target import Target
 
-    streamed = [json_path, csv_path, html].count(options.STANDARD_STREAM)
-    if streamed > 1:
-        raise BadInput("only one of --json, --csv and --html can go to standard output")
+    outputs = {"--json": json_path, "--csv": csv_path, "--html": html, "--plot": plot}
+    options.check_apart(outputs, [target, platform])
     if plot:
         check_can_plot(plot)
     settings = options.settings_of(platform, npu, memory_mode, assignments)
@@ -76,6 +63,6 @@ def command(
         from npusim.report.page import sweep_page
 
         options.write_output(html, sweep_page(document).encode(errors="backslashreplace"))
-    if not streamed:
+    if options.STANDARD_STREAM not in outputs.values():
         print_sweep(terminal(), document, sweep.resumed)
     raise typer.Exit(0 if all(check["passed"] for check in document["checks"]) else 1)

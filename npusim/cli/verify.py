@@ -35,6 +35,7 @@ def command(
     from npusim.studies.verify import verify
     from npusim.workload.target import Target
 
+    options.check_apart({"--json": json_path}, [source, compiled, platform, *(inputs or ())])
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     target = Target.of(source).with_settings(settings | {"jobs.0.input": inputs})
     verified = verify(target, compiled, runs)

@@ -13,6 +13,7 @@ def check_json(checked: Checked) -> dict[str, Any]:
         "name": checked.name,
         "platform": checked.platform.name,
         "npu": checked.platform.npu,
+        "notes": list(checked.notes),
         "checks": [_finding_json(finding) for finding in checked.findings],
     }
 
@@ -25,6 +26,8 @@ def print_checked(console: Console, checked: Checked) -> None:
             console.print(plain(f"{heading} {finding.name}: {finding.fix}"))
             # Unwrapped, so that they can be copied.
             console.out(plain("".join(f"  {line}\n" for line in finding.commands)))
+    for note in checked.notes:
+        console.print(plain(f"Note: {note}"))
     failed = [finding.name for finding in checked.findings if not finding.passed]
     board = f"{checked.platform.name} ({checked.platform.npu})"
     verdict = (

@@ -15,8 +15,8 @@ from rich.console import Console
 
 from firmware_model.tflm.model import Tensor
 from npusim.files import replacing
+from npusim.report.cells import csv_cell
 from npusim.report.console import shape_text, shortened, show, table
-from npusim.report.sweep import Record, csv_cell
 from npusim.result.records import SCHEMA
 from npusim.studies.evaluate.run import Answer, Evaluation
 
@@ -29,7 +29,7 @@ def write_evaluation(
     json_path: Path | None,
     csv_path: Path | None,
     folder: Path | None,
-) -> Record:
+) -> dict[str, Any]:
     """Returns the JSON document, with only its first samples. An error leaves no file behind."""
     outputs, shown, top1, top5 = evaluation.model.outputs, [], 0, 0
     notes: list[str] = []
@@ -65,7 +65,7 @@ def write_evaluation(
     return summary | {"samples": shown}
 
 
-def print_evaluation(console: Console, document: Record) -> None:
+def print_evaluation(console: Console, document: dict[str, Any]) -> None:
     samples, count = document["samples"], document["count"]
     title = (
         "Samples" if count == len(samples) else f"Samples (the first {len(samples)} of {count:,})"
@@ -92,7 +92,7 @@ def _sample(evaluation: Evaluation, number: int, answer: Answer) -> dict[str, An
     }
 
 
-def _cells(sample: Record) -> Sequence[Any]:
+def _cells(sample: dict[str, Any]) -> Sequence[Any]:
     return sample["name"], *sample["crc32"], *(sample["top_classes"][:1] or [None]), sample["label"]
 
 
@@ -115,7 +115,7 @@ def _totals(evaluation: Evaluation, top1: int, top5: int, inputs: list[str]) -> 
     }
 
 
-def _summary(document: Record) -> Iterator[tuple[str, str]]:
+def _summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
     count = document["count"]
     yield "model", f"{document['name']} on {document['npu'].replace('none', 'the CPU')}"
     yield "samples", f"{count:,}"

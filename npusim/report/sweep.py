@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias
 from rich.console import Console
 from rich.table import Table
 
+from npusim.report.cells import cell_text, csv_cell
 from npusim.report.console import checks_table, milliseconds, show, table
 from npusim.result.records import Check
 
@@ -50,12 +50,6 @@ def sweep_csv(document: Record) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def csv_cell(value: Any) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return "" if value is None else "'" * is_formula + _text(value)
-
-
 def short_names(keys: Sequence[str]) -> dict[str, str]:
     """The last part of each key, with as many before it as tell it from the others."""
 
@@ -68,11 +62,7 @@ def short_names(keys: Sequence[str]) -> dict[str, str]:
 
 
 def design_text(point: Record, names: Mapping[str, str]) -> str:
-    return ", ".join(f"{names[key]}={_text(value)}" for key, value in point["settings"].items())
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return ", ".join(f"{names[key]}={cell_text(each)}" for key, each in point["settings"].items())
 
 
 def _abridged(points: Sequence[Record]) -> list[int]:
@@ -105,7 +95,9 @@ def _points(title: str, rows: list[int], points: Sequence[Record], names: dict[s
         point = points[number]
         yield number + 1
         yield from (
-            map(_text, point["settings"].values()) if has_columns else [design_text(point, names)]
+            map(cell_text, point["settings"].values())
+            if has_columns
+            else [design_text(point, names)]
         )
         yield "-" if point["latency_ms"] is None else milliseconds(point["latency_ms"])
         if has_jobs:

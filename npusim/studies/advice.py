@@ -15,7 +15,7 @@ from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform
 from npusim.program.operations import Kernel
-from npusim.result.records import Inference, Layer, Result
+from npusim.result.records import Layer, Result
 from npusim.simulator.simulator import Simulator
 from npusim.timing.jobs import count_jobs
 from npusim.timing.stream_timing import MACS, OUTPUT_UNIT, WAITING, WEIGHT_DECODER
@@ -56,7 +56,7 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
     """Unless `thorough`, only the most promising re-timing is tried, and only if that is cheap."""
     if any(not check.passed and check.name.endswith("firmware") for check in result.checks):
         return None
-    layers = [layer for inference in _inferences(result) for layer in inference.layers]
+    layers = [layer for inference in result.inferences for layer in inference.layers]
     least_ms = WORTHWHILE_PERCENT / 100 * sum(layer.time_ms for layer in layers)
     candidates = [
         each for each in _candidates(simulator, result, layers) if each.promise_ms > least_ms
@@ -74,10 +74,6 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
     changes.sort(key=lambda each: inf if each.gain_percent is None else -each.gain_percent)
     measure = f"worst response of {jobs[job].name}" if jobs else "latency"
     return Advice(measure, [*changes, *_off_the_host(result, layers)], thorough)
-
-
-def _inferences(result: Result) -> list[Inference]:
-    return result.inferences
 
 
 def _is_cheap(result: Result) -> bool:
@@ -123,7 +119,7 @@ def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> It
     bound_ms: defaultdict[str, float] = defaultdict(float)
     for layer in layers:
         bound_ms[layer.bound] += layer.time_ms
-    host_ms = sum(each.host.cycles for each in _inferences(result)) / platform.host_mhz / 1e3
+    host_ms = sum(each.host.cycles for each in result.inferences) / platform.host_mhz / 1e3
     if platform.cpu != _FASTEST_CPU:
         yield _candidate(f"a {_FASTEST_CPU} as the host", host_ms / 4, {"cpu": _FASTEST_CPU})
     is_source = all(

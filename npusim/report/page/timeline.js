@@ -10,7 +10,9 @@ function timelineSection({ names, notes, tracks }) {
 
   const scale = () => Math.max(1, canvas.clientWidth - LABELS) / span;
   const timeAt = (event) => from + (event.offsetX - LABELS) / scale();
-  const inMs = (ns) => (ns / 1e6).toLocaleString("en", { maximumFractionDigits: 6 });
+  const inMs = (ns) => (ns / 1e6).toLocaleString("en", {
+    maximumFractionDigits: Math.max(0, 9 - Math.floor(Math.log10(span))),
+  });
 
   function view(start, length) {
     span = Math.min(total, Math.max(50, length));
@@ -37,7 +39,8 @@ function timelineSection({ names, notes, tracks }) {
     };
     for (const tick of ticks(from, from + span, Math.max(2, (width - LABELS) / 100))) {
       box(colour("--rule"), LABELS + (tick - from) * perNs, 4, 1, height);
-      write(colour("--faint"), `${inMs(tick)} ms`, LABELS + (tick - from) * perNs + 4, 0, 96);
+      const label = `${inMs(tick)} ms`, x = LABELS + (tick - from) * perNs + 4;
+      if (x + pen.measureText(label).width < width) write(colour("--faint"), label, x, 0, 96);
     }
     tracks.forEach(([group, name, slices], row) => {
       const y = RULER + row * ROW;

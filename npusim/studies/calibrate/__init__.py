@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import BadInput, blaming
 from firmware_model.hal import Area
 from npusim.arch.spec import NPUS
 from npusim.arch.timing import timing_rules
@@ -29,7 +29,6 @@ from npusim.studies.calibrate.records import (
     SystemFit,
     typical_and_worst,
 )
-from npusim.workload.loader import blaming
 
 Changes = Mapping[tuple[str, ...], float]
 
@@ -168,14 +167,20 @@ def _findings(
     parameters: Sequence[Parameter], best: Fit, rows: Sequence[tuple[Measurement, Run]]
 ) -> Iterator[Finding]:
     spreads = best.spreads()
+    # Without a measurement to spare, a fit is exact whichever parameters it happens to move.
+    distinct = {(each.model, each.platform, each.metric) for each, _ in rows}
+    is_a_guess = len(distinct) <= len(best.point) < len(best.slopes)
     for n, parameter in enumerate(parameters):
         if n in best.point:
             value = parameter.value(best.point[n])
             margin = parameter.value(best.point[n] + spreads[n]) - value
-            if not margin or value == parameter.least:
+            if is_a_guess:
+                remark = "moved, but with so few rows it may stand in for another"
+                yield Finding(parameter, value, remark, determined=False)
+            elif not margin or value == parameter.least:
                 yield Finding(parameter, value, "at its limit")
             elif spreads[n] > LOOSEST_SPREAD:
-                yield Finding(parameter, value, "it had to move, but the value is loose")
+                yield Finding(parameter, value, "moved, but the value is loose", determined=False)
             else:
                 yield Finding(parameter, value, f"give or take {float(f'{margin:.2g}'):,g}")
         elif n in best.confirmed:

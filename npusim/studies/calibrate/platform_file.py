@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from firmware_model.errors import BadInput
 from npusim.arch.spec import NPUS
 from npusim.config.platform_files import (
     as_designed,
-    inherited_paths,
     platform_path,
     preset_names,
     resolve_platform,
@@ -24,12 +22,6 @@ _HEADING = """\
 # Written by `npusim calibrate`. What is not set here comes from `preset`.
 # The `vela` keys keep uncompiled models compiled as they were for the fit.
 """
-
-
-def check_destination(output: Path, measurements: Path, preset: str | None) -> None:
-    for path in [measurements, *(inherited_paths(preset) if preset else ())]:
-        if path.resolve() == output.resolve():
-            raise BadInput(f"{output}: the calibration needs this file; choose another --output")
 
 
 def platform_text(calibration: Calibration, folder: Path) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from firmware_model.errors import blaming
 from firmware_model.tflm.arena import plan_arena
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
@@ -13,7 +14,7 @@ from npusim.studies.check.memory import check_memory_mode, check_sizes
 from npusim.studies.check.npu import check_alignment, check_npu
 from npusim.studies.check.operators import check_operators
 from npusim.studies.check.streams import check_commands, check_regions, check_weights
-from npusim.workload.loader import Loader, Workload, blaming
+from npusim.workload.loader import Loader, Workload
 from npusim.workload.target import Target
 
 __all__ = ["Checked", "Finding", "check"]
@@ -28,6 +29,15 @@ class Checked:
     @property
     def passed(self) -> bool:
         return all(finding.passed for finding in self.findings)
+
+    @property
+    def notes(self) -> Iterator[str]:
+        """Where the platform may not be the board, so that a pass proves less."""
+        name, npu, npus = self.platform.name, self.platform.npu, self.platform.npus
+        if self.platform.spec and npus and npu not in npus:
+            yield f"hypothetical hardware: {name} comes with {', '.join(npus)}, and not {npu}"
+        if not self.platform.enforce_sizes:
+            yield f"{name} has no fixed sizes; set your board's in platform.memories.NAME.size_kib"
 
 
 def check(target: Target) -> Checked:

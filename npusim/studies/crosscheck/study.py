@@ -48,7 +48,8 @@ class Crosscheck:
         (damage if twin else found.notes).extend(tensors.lost_elements(logged))
         if turn and not misfit and not damage:
             damage += tensors.lost_rows(logged.outputs, turn.outputs)
-        if not logged.complete:
+        is_whole = twin and tensors.is_whole(logged, twin.simulator.outputs)
+        if not (logged.complete or (logged.ends_in_outputs and is_whole)):
             cut = "the log is cut short: a report begins and does not end"
         _judge_log(found, twin, cut, damage)
         if twin and turn and not damage and not cut and not logged.faults:

@@ -70,6 +70,14 @@ def missing(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
     return None
 
 
+def is_whole(logged: LoggedInference, tensors: Sequence[Tensor]) -> bool:
+    """Whether every element of every output is printed."""
+    return len(logged.outputs) == len(tensors) and all(
+        len(seen.values) == prod(tensor.shape) or len(seen.data) == tensor.size_bytes
+        for seen, tensor in zip(logged.outputs, tensors, strict=True)
+    )
+
+
 def lost_elements(logged: LoggedInference) -> Iterator[str]:
     for index, tensor in enumerate(logged.outputs):
         if tensor.indices and (lost := tensor.indices[-1] + 1 - len(tensor.indices)):

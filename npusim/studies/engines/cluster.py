@@ -24,7 +24,7 @@ _latest = threading.local()
 
 class Cluster:
     def __init__(self, address: str, patience_seconds: float = 20) -> None:
-        """It waits `patience_seconds` for the scheduler, and as long for a worker."""
+        """It waits `patience_seconds` for a worker, and half as long for the scheduler."""
         try:
             from distributed import Client
         except ImportError:
@@ -36,7 +36,7 @@ class Cluster:
         self._was_quiet, self._log.disabled = self._log.disabled, True  # it logs tracebacks
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._client = Client(address, timeout=patience_seconds, set_as_default=False)
+                self._client = Client(address, timeout=patience_seconds / 2, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError):
             self._log.disabled = self._was_quiet
             raise BadInput(
@@ -77,8 +77,7 @@ class Cluster:
             yield self._ask(submit, _perform, *arguments, pure=False), task.number
 
     def _threads(self) -> int:
-        if self._client.status != "running":
-            raise BadInput(f"the Dask scheduler at {self._address} is gone")
+        self._check_connected()
         threads: int = sum(self._ask(self._client.nthreads).values())
         if threads:
             self._staffed_at = time.monotonic()
@@ -89,6 +88,10 @@ class Cluster:
             )
         return threads
 
+    def _check_connected(self) -> None:
+        if self._client.status != "running":
+            raise BadInput(f"the Dask scheduler at {self._address} is gone") from None
+
     def _ask(self, method: Any, *arguments: Any, **options: Any) -> Any:
         try:
             with warnings.catch_warnings(action="ignore"):  # that a model makes a large task
@@ -96,6 +99,7 @@ class Cluster:
         except NpusimError:
             raise
         except Exception as error:
+            self._check_connected()
             cause = error.__cause__ or error
             reason = f"{type(cause).__name__}: {' '.join(str(cause).split()):.200}"
             if isinstance(cause, ImportError):

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
+from firmware_model.errors import BadInput
+
+MOST_SAMPLES = 1_000_000  # a small archive can declare billions
+
 
 class File(NamedTuple):
     data: bytes
@@ -30,9 +34,17 @@ class Dataset:
     names: Sequence[str] = ()  # without them, samples are numbered from 0
     labels: Labels | None = None
     folders: Labels | None = None  # each sample's subfolder, which may be its class
+    unused: Sequence[str] = ()  # arrays with a row for each sample, which may be the labels
 
     def name(self, number: int) -> str:
         return self.names[number] if self.names else str(number)
+
+
+def check_count(samples: int, source: object) -> None:
+    if samples > MOST_SAMPLES:
+        raise BadInput(
+            f"{source}: {samples:,} samples are past the limit of {MOST_SAMPLES:,}; split the set"
+        )
 
 
 def natural(name: str) -> tuple[list[str | int], str]:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from firmware_model.errors import BadInput
 from npusim.config.limits import Limits
-from npusim.files import read_bytes
 from npusim.studies.evaluate.dataset import Dataset, File, Labels, Sample, natural
 
-LABELS_FILE = re.compile(r"labels\.(csv|tsv|txt|npy)", re.IGNORECASE)
+LABELS_FILE = re.compile(r"(\w+[_-])?labels\.(csv|tsv|txt|npy)", re.IGNORECASE)
 
 _NOT_A_SAMPLE = re.compile(
-    r"[.~].*|__macosx|thumbs\.db|desktop\.ini|(readme|licen[cs]e|labels|classes)(\.\w+)?",
+    r"[.~].*|__macosx|thumbs\.db|desktop\.ini|(readme|licen[cs]e|labels|classes)(\.\w+)?|"
+    + LABELS_FILE.pattern,
     re.IGNORECASE,
 )
 _HOLD_SEVERAL_ARRAYS = (".npz", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
@@ -34,7 +34,7 @@ def open_folder(folder: Path, inputs: int, limits: Limits, others: Collection[Pa
     def samples() -> Iterator[Sample]:
         for name in names:
             paths = (folder / file for file in found[name])
-            yield [File(read_bytes(path, limits.file_bytes), path.suffix.lower()) for path in paths]
+            yield [File(limits.read(path), path.suffix.lower()) for path in paths]
 
     in_subfolders = all("/" in name for name in names)
     classes = Labels([name.partition("/")[0] for name in names], f"the subfolders of {folder}")

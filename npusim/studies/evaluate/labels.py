@@ -11,13 +11,12 @@ from unicodedata import normalize
 
 from numpy.typing import NDArray
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import BadInput, blaming
 from npusim.config.limits import Limits
-from npusim.files import decode_text, read_bytes
-from npusim.studies.evaluate.dataset import Dataset, Labels
+from npusim.files import decode_text
+from npusim.studies.evaluate.dataset import Dataset, Labels, check_count
 from npusim.workload.containers.kinds import NPY_MAGIC
 from npusim.workload.containers.numpy_files import read_npy
-from npusim.workload.loader import blaming
 
 _Row = list[str]
 _TITLE_ROWS = 10
@@ -39,6 +38,7 @@ def composed(text: str) -> str:
 
 def array_labels(array: NDArray[Any], source: str) -> Labels:
     """Class numbers, names, or one-hot rows."""
+    check_count(max(array.shape, default=1), source)
     if array.ndim == 2 and min(array.shape) > 1 and array.dtype.kind in "biuf":
         if ((array == array.max(1, keepdims=True)).sum(1) != 1).any():
             raise BadInput(f"{source}: a row has no single highest class; give one for each sample")
@@ -55,7 +55,7 @@ def array_labels(array: NDArray[Any], source: str) -> Labels:
 
 
 def read_labels(path: Path, dataset: Dataset, limits: Limits) -> Labels:
-    data = read_bytes(path, limits.file_bytes)
+    data = limits.read(path)
     if data.startswith(NPY_MAGIC):
         with blaming(path):
             array = read_npy(data)
@@ -68,7 +68,7 @@ def read_labels(path: Path, dataset: Dataset, limits: Limits) -> Labels:
 
 def read_classes(path: Path, limits: Limits) -> list[str]:
     """A name on each line, in the order of the model's scores."""
-    lines = decode_text(read_bytes(path, limits.file_bytes), path).splitlines()
+    lines = decode_text(limits.read(path), path).splitlines()
     return [line.strip().strip('"') for line in lines if line.strip()]
 
 
@@ -116,7 +116,8 @@ def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
         return None
     header = table[: table.index(data[0][1])]
     filled = [n for n in range(width) if any(row[n] for _, row in data)]
-    column = _label_column(header, [n for n in filled if n != matches.index(named)])
+    others = [n for n in filled if n != matches.index(named)]
+    column = _label_column(header, [row for _, row in data], others)
     labels: dict[int, str] = {}
     for number, row in data:
         if row[column] and labels.setdefault(number, row[column]) != row[column]:
@@ -153,12 +154,18 @@ def _sample_in(cell: str, samples: dict[str, int | None]) -> int | None:
     return next((samples[each] for each in spellings if each in samples), None)
 
 
-def _label_column(above: Sequence[_Row], columns: list[int]) -> int:
+def _label_column(above: Sequence[_Row], rows: Sequence[_Row], columns: list[int]) -> int:
     if len(columns) == 1:
         return columns[0]
     for row in above:
         if headed := [n for n in columns if _LABEL_HEADER.fullmatch(row[n].lower())]:
             return headed[0]
+    if len(columns) == 2:  # MLPerf Tiny's rows are a name, the number of classes, and a label
+        counts, labels = ({row[n] for row in rows} for n in columns)
+        if len(counts) == 1 and (classes := number_in(min(counts))):
+            numbers = map(number_in, labels)
+            if all(number is not None and number < classes for number in numbers):
+                return columns[1]
     raise BadInput("cannot tell which column holds the labels; head it 'label'")
 
 

@@ -10,20 +10,20 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-from firmware_model.errors import BadInput, NpusimError
+from firmware_model.errors import BadInput, NpusimError, blaming
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.limits import Limits
 from npusim.studies.engines import Engine, Task
 from npusim.studies.engines.models import Bench, compile_all
-from npusim.studies.evaluate.dataset import Dataset, File, Sample
+from npusim.studies.evaluate.dataset import Dataset, File, Sample, check_count
 from npusim.studies.evaluate.folders import LABELS_FILE, open_folder
 from npusim.studies.evaluate.labels import read_classes, read_labels
 from npusim.studies.evaluate.scoring import best_classes, class_numbers, scores_among
 from npusim.studies.evaluate.stacks import open_stack
 from npusim.workload.inputs.fit import Input, fit
 from npusim.workload.inputs.formats import Wanted, read_file
-from npusim.workload.loader import Build, Loader, Setup, blaming
+from npusim.workload.loader import Build, Loader, Setup
 from npusim.workload.target import Target
 from npusim.workload.vela import Compiled
 
@@ -113,6 +113,7 @@ def open_evaluation(
             dataset = open_folder(path, len(model.inputs), limits, list(filter(None, own)))
         else:
             dataset = stack.enter_context(open_stack(path, model.inputs, limits))
+        check_count(dataset.count, path)
         yield _labelled(Evaluation(model, path, dataset), labels_path, classes_path)
 
 
@@ -127,7 +128,8 @@ def _labelled(plain: Evaluation, labels_path: Path | None, classes_path: Path | 
     try:
         given = read_labels(labels_path, dataset, limits) if labels_path else None
         if not (labels := given or dataset.labels or dataset.folders):
-            return plain
+            hint = "no accuracy: if '{}' holds the labels, name it 'labels'"
+            return replace(plain, notes=list(map(hint.format, dataset.unused[:1])))
         numbers = class_numbers(labels, dataset, plain.model.outputs, names)
     except BadInput as error:
         if is_asked_for:

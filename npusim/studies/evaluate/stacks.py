@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -113,11 +114,8 @@ def _stored(opener: Callable[[], IO[bytes]]) -> _Stored:
 def _dataset(
     path: Path, arrays: dict[str, _Stored], tensors: Sequence[Tensor], limits: Limits
 ) -> Dataset:
-    sizes, names = [prod(tensor.shape) for tensor in tensors], [tensor.name for tensor in tensors]
-    labels = None
-    by_spelling = {name.lower(): name for name in arrays if name not in names}
-    key = next((by_spelling[name] for name in _LABEL_NAMES if name in by_spelling), None)
-    if key and len(arrays) > len(tensors):
+    sizes, labels = [prod(tensor.shape) for tensor in tensors], None
+    if key := _labels_among(arrays, tensors):
         labels = array_labels(arrays.pop(key).whole(limits), f"'{key}' in {path}")
     numbers = {name: each for name, each in arrays.items() if each.dtype.kind in "biuf"}
     if len(sizes) == 1 and _are_samples(numbers, sizes[0]):
@@ -130,7 +128,21 @@ def _dataset(
         raise BadInput(f"holds {held or 'nothing'}, but {needed}; stack samples along a first axis")
     wanted = Wanted(tensors, range(len(tensors)), "input")
     chosen = [stacks[choose_array(fitting, index, wanted)] for index in wanted.indices]
-    return _one_in_each_row(path, list(filter(None, chosen)), labels, limits)
+    dataset = _one_in_each_row(path, list(filter(None, chosen)), labels, limits)
+    per_sample = [name for name, each in arrays.items() if each.shape[:1] == (dataset.count,)]
+    return replace(dataset, unused=[name for name in per_sample if name not in fitting])
+
+
+def _labels_among(arrays: dict[str, _Stored], tensors: Sequence[Tensor]) -> str | None:
+    if len(arrays) <= len(tensors):
+        return None
+    if list(arrays) == [f"arr_{n}" for n in range(len(tensors) + 1)]:  # np.savez(file, x, y)
+        first, *_, last = arrays.values()
+        is_stack = prod(first.shape[1:]) == prod(tensors[0].shape)
+        return f"arr_{len(tensors)}" if is_stack and last.shape == first.shape[:1] else None
+    taken = {tensor.name for tensor in tensors}
+    by_spelling = {name.lower(): name for name in arrays if name not in taken}
+    return next((by_spelling[name] for name in _LABEL_NAMES if name in by_spelling), None)
 
 
 def _are_samples(arrays: dict[str, _Stored], size: int) -> bool:

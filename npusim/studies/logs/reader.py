@@ -78,6 +78,7 @@ class Reader:
 
     def _note_cut(self, last: Passage) -> None:
         self._log.line = last.first_line
+        self._log.ends_mid_line = last.text.endswith(CUT)
         line = last.text[-_CUT_LINE_CHARACTERS:].replace(CUT, " cycles")
         rules = (rule for rules in self._rules.values() for rule in rules)
         if rule := next((rule for rule in rules if rule.pattern.search(line)), None):

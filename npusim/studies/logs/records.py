@@ -142,6 +142,8 @@ class LoggedInference:
     dialect: str  # core, mlek, executorch, zephyr, nxp, tflm, or driver if only it spoke
     line: int  # the first line that belongs to it, from 1
     complete: bool  # every report that began also ended, if only in an error
+    # It stops after a whole line of outputs that have no end mark, so the model must tell.
+    ends_in_outputs: bool = False
     job: str | None = None
     inferences: int = 1  # how many the counts are the mean of
 

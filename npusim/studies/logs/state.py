@@ -32,6 +32,7 @@ NAME = r"[^\0]{0,200}?"
 RESULTS = "arena runtime block finished report totals profile values pmu output_crc reply"
 OVER = "status failed"
 ANYTHING = f"job inputs input_crc operators fault {RESULTS}"
+_OUTPUT_ENDS = {"program_end", "output_dump_end"}  # only implied, by whatever is printed next
 
 # Dialects share lines. An inference takes the last of these that any of its lines is from.
 _DIALECTS = ("driver", "tflm", "zephyr", "core", "mlek", "nxp", "executorch")
@@ -92,6 +93,7 @@ class Model:
 class Log:
     def __init__(self) -> None:
         self.line = 0
+        self.ends_mid_line = False
         self.draft = Draft()
         self.section: Section | None = None
         self.finished: list[LoggedInference] = []
@@ -135,10 +137,12 @@ class Log:
         draft, model, npu = self.draft, self.model, self.npu
         if not npu.product and any(event.startswith(("SRAM", "EXT")) for event in draft.pmu):
             npu = replace(npu, product="ethos-u85")
+        pending = draft.awaited - draft.marks
         record = LoggedInference(
             draft.dialect,
             draft.line,
             self.is_complete,
+            ends_in_outputs=bool(pending) and pending <= _OUTPUT_ENDS and not self.ends_mid_line,
             outputs=tuple(draft.outputs),
             inputs=tuple(draft.inputs),
             model_outputs=tuple(model.outputs),

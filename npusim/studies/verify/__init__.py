@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from firmware_model.errors import BadInput, Unsupported
+from firmware_model.errors import BadInput, Unsupported, blaming
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph, Tensor
 from npusim.config.scenario import Scenario
@@ -17,7 +17,7 @@ from npusim.studies.verify.inputs import seeded_inputs
 from npusim.studies.verify.reference import Reference
 from npusim.studies.verify.watch import Watched, watch
 from npusim.workload.inputs import load_inputs
-from npusim.workload.loader import Loader, Workload, blaming
+from npusim.workload.loader import Loader, Workload
 from npusim.workload.target import Target
 
 __all__ = ["Difference", "Kind", "Verified", "verify"]

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from firmware_model.errors import FirmwareFailure
+from firmware_model.errors import FirmwareFailure, blaming
 from firmware_model.hal import Array
 from firmware_model.tflm.arena import align, plan_arena
 from firmware_model.tflm.kernels.movement import COPY
@@ -35,7 +35,7 @@ from npusim.simulator.board import Board
 from npusim.soc.npu import Npu, Prepared
 from npusim.studies.verify.pieces import Piece
 from npusim.workload.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
-from npusim.workload.loader import Workload, blaming
+from npusim.workload.loader import Workload
 from npusim.workload.weight_cache import WeightCache
 
 _LONGEST_OVERRUN_BYTES = 16 * MIB

@@ -71,7 +71,7 @@ def test_one_row_moves_one_parameter_and_says_why_not_the_others(cli, models, tm
     cycles = Simulator(models["dense"], "himax-we2").estimate().npu.active_cycles
     path = write_csv(tmp_path / "m.csv", "model,npu_cycles", [(models["dense"], cycles // 2)])
     done = cli("calibrate", path, "--platform", "himax-we2", "--output", tmp_path / "p.toml")
-    assert done.out.count("not determined") == 4
+    assert done.out.count("not determined") == 5 and "stand in" in done.out
     assert "too few models" in done.out
     before, after = (
         resolve_platform({"preset": str(p)}) for p in ("himax-we2", tmp_path / "p.toml")
@@ -120,7 +120,7 @@ def test_it_starts_from_an_ini_or_its_own_file_in_another_folder(
     assert second["measurements"][0]["before"] == first["measurements"][0]["after"]
     assert_reproduced(second)
     done = cli("calibrate", path, "--platform", "b/second.toml", "--output", "a/first.toml")
-    assert "choose another --output" in done.err
+    assert "--output would overwrite an input" in done.err
 
 
 @pytest.mark.parametrize(

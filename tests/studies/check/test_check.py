@@ -70,6 +70,15 @@ def test_sound_builds_pass(failures, source, compiled, dedicated):
     assert failures(source, "--npu", "ethos-u85-256") == failures(source, "--npu", "none") == {}
 
 
+def test_a_pass_says_where_the_platform_is_no_real_board(cli, compiled):
+    def notes(*options):
+        return " ".join(cli("check", compiled, *options, "--json", "-").json["notes"])
+
+    assert notes("--platform", "infineon-psoc-edge") == ""
+    assert "comes with ethos-u55-64" in notes("--platform", "himax-we2", "--npu", U55)
+    assert "no fixed sizes" in notes("--platform", "Arm/vela.ini:Ethos_U55_Deep_Embedded")
+
+
 @pytest.mark.parametrize("board", ["himax-we2", "nxp-imx93", "corstone-320"])
 def test_the_vela_command_puts_a_wrong_npu_right(failures, tmp_path, source, compiled, board):
     (finding,) = failures(compiled, "--platform", board).values()

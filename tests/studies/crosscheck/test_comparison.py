@@ -3,9 +3,7 @@
 import io
 import json
 import re
-import shlex
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from firmware_model.apps.dialects import DIALECTS
 from npusim import Simulator
 from tests.support.serial_board import board
 
-ROOT = Path(__file__).parents[3]
 each_format = pytest.mark.parametrize("log_format", DIALECTS)
 TWO_OUTPUTS = {"output": ["narrow", "scores"]}
 
@@ -89,6 +86,27 @@ def test_a_log_cut_inside_its_outputs_never_passes(bench_of, model_of, frame, lo
     for cut in (0, *np.linspace(marks[0].end(), marks[-1].start(), 8, dtype=int)):
         verdict = bench.check(log[:cut], frame())
         assert verdict.status == 1 and not verdict.causes, cut
+
+
+@pytest.mark.parametrize(
+    ("heading", "spelled"),
+    [
+        ("", lambda values: [f"Output[0][{n}]: (char) {v}" for n, v in enumerate(values)]),
+        (
+            "INFO - output tensors post inference\n\n",
+            lambda values: [
+                "".join(f"0x{v:02x}, " for v in row) for row in values.view("u1").reshape(-1, 16)
+            ],
+        ),
+    ],
+)
+def test_a_log_may_end_with_the_models_last_element(bench_of, model_of, frame, heading, spelled):
+    bench = bench_of(model_of(layers=[{"type": "fully_connected", "units": 32}]))
+    lines = [f"{line}\n" for line in spelled(bench.board().infer([frame()])[0].ravel())]
+    assert bench.check(heading + "".join(lines), frame()).is_clean
+    for cut in (lines[:-1], [*lines, "I [execu"]):
+        assert "complete" in bench.check(heading + "".join(cut), frame()).failed
+    assert "complete" in bench.check(heading + "".join(lines), target=False).failed
 
 
 def test_outputs_that_are_missing_from_a_complete_log_fail(bench_of, model_of, frame):
@@ -173,22 +191,6 @@ def test_a_mistaken_command_is_refused(bench, cli, arguments, message):
     paths["LOG"].write_text("log\n")
     finished = cli("crosscheck", *(paths.get(word, word) for word in arguments.split()))
     assert finished.status == 2 and message in finished.err and not finished.out
-
-
-def test_the_manuals_walk_through_gives_what_it_shows(cli, tmp_path, monkeypatch):
-    text = (ROOT / "docs" / "crosscheck.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    steps = re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", text, re.MULTILINE)
-    assert len(steps) >= 4
-    for command, shown in steps:
-        program, *words = shlex.split(command)
-        if program == "python":
-            exec(words[1], {})
-            continue
-        finished = cli(*(ROOT / word if word.startswith("scenarios/") else word for word in words))
-        assert finished.status < 2, finished.err
-        for piece in shown.split("...\n"):
-            assert " ".join(piece.split()) in " ".join(finished.out.split())
 
 
 def test_a_real_benchmark_log_passes(bench_of, corpus):

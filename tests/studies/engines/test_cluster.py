@@ -95,6 +95,16 @@ def test_a_cluster_without_workers_is_not_awaited_for_ever(unstaffed):
         list(engine.run([Task(0, start, ("echo", 0))], 1))
 
 
+def test_a_scheduler_that_stops_during_the_work_is_one_line(unstaffed):
+    def tasks():
+        yield Task(0, start, ("echo", 0))
+        with distributed.Client(unstaffed) as other:
+            other.shutdown()
+
+    with closing(cluster.Cluster(unstaffed, 4)) as engine, pytest.raises(BadInput, match="is gone"):
+        list(engine.run(tasks(), 1))
+
+
 def test_a_worker_refuses_the_work_of_another_release():
     with pytest.raises(BadInput, match="install npusim 0 there"):
         cluster._perform("npusim 0", "key", b"", b"")

@@ -89,6 +89,26 @@ def test_arrays_are_read_however_they_are_stacked(evaluate, model, scores, store
     assert found(evaluate(model, "set")) == crcs(scores)
 
 
+def test_labels_that_were_saved_without_a_name_are_used(evaluate, model, scores):
+    np.savez("set.npz", X, scores.argmax(1))
+    assert evaluate(model, "set.npz")["top1"] == 1
+    np.savez("set.npz", X[0].ravel(), X[1].ravel())
+    assert found(evaluate(model, "set.npz")) == crcs(scores[:2])
+
+
+def test_an_array_that_may_be_the_labels_is_named(evaluate, model, scores):
+    np.savez("set.npz", x=X, truth=scores.argmax(1))
+    document = evaluate(model, "set.npz")
+    assert document["top1"] is None and "'truth'" in document["notes"][0]
+
+
+def test_a_folder_in_mlperf_tinys_layout_is_scored(evaluate, model, scores):
+    write({f"set/tst_{n}.bin": x for n, x in enumerate(X)})
+    rows = (f"tst_{n}.bin,7,{label}\n" for n, label in enumerate(scores.argmax(1)))
+    Path("set/y_labels.csv").write_text("".join(rows))
+    assert evaluate(model, "set")["top1"] == 1
+
+
 def test_a_folder_holds_any_form_of_input_and_its_own_results(evaluate, model, scores):
     write({"set/s1.bin": X[0], "set/.DS_Store": X[0, 0], "set/README.md": X[0, 0]})
     np.save("set/s2.npy", X[1])
@@ -171,6 +191,8 @@ def with_a_false_header(file):
         (lambda file: np.savez(file, x=np.array([{}])), "pickled"),
         (lambda file: np.savez(file, train=X, test=X), "cannot tell which"),
         (lambda file: np.savez(file, x=X, labels=[1, 2]), "2 labels for 70 samples"),
+        (lambda file: np.savez_compressed(file, x=np.zeros((10**6 + 1, 64), "i1")), "limit"),
+        (lambda file: np.savez_compressed(file, x=X, y=np.zeros(10**6 + 1, "i1")), "limit"),
     ],
 )
 def test_a_bad_data_set_is_one_line(cli, model, store, message):
