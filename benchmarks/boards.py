@@ -1,6 +1,6 @@
 """Hold the board presets against the corpus's silicon rows, and refit the RA8P1.
 
-python benchmarks/boards.py CORPUS [--refit]
+python benchmarks/boards.py --corpus PATH [--refit]
 """
 
 import argparse
@@ -50,7 +50,7 @@ def refit(corpus: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--corpus", required=True, type=Path)
     parser.add_argument("--refit", action="store_true", help=f"rewrite {FITTED_BOARD}.toml first")
     arguments = parser.parse_args()
     if arguments.refit:

@@ -22,7 +22,7 @@ class Limits(Settings):
     """The layers of a described network, after repeats."""
     stream_steps: PositiveInt = 200_000
     """The operations that one command stream may execute, which stops an endless branch."""
-    block_jobs: PositiveInt = 2_000_000
+    block_jobs: PositiveInt = 500_000
     """The block jobs that one command stream may be timed in."""
     loop_iterations: PositiveInt = 10_000
     """The iterations of the WHILE operators on the host, in one inference."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from npusim.arch.spec import U55
 from npusim.arch.timing import timing_rules
-from npusim.config.platform import Platform
+from npusim.config.platform import DEDICATED_SRAM, Platform
 from npusim.program.operations import (
     Convolution,
     Dma,
@@ -43,6 +44,8 @@ def _host_caveats(inferences: Sequence[Inference]) -> Iterator[str]:
 def _platform_caveats(platform: Platform, preset: Platform) -> Iterator[str]:
     if platform.npu_timing.model_dump(exclude_none=True):
         yield "hypothetical hardware: npu_timing changes the NPU itself"
+    if platform.spec and platform.spec.family != U55 and platform.memory_mode != DEDICATED_SRAM:
+        yield f"no measurement covers {platform.spec.family} in {platform.memory_mode}"
     if platform.npus and platform.npu not in platform.npus:
         yield f"hypothetical hardware: {platform.name} does not come with {platform.npu}"
     if not (platform.reference_system or platform.measured_error_percent):
@@ -76,6 +79,8 @@ def _features(operation: Kernel | Dma) -> Iterator[str]:
             yield "16-bit data"
         if max(window.y.dilation, window.x.dilation) > 1:
             yield "dilation"
+        if isinstance(compute, Convolution) and len(window.x.subkernels()) > 1:
+            yield "kernels wider than 8"
         if isinstance(compute, Convolution) and window.upscale is Upscale.ZEROS:
             yield "transposed convolution"
     if isinstance(compute, Convolution) and compute.weights is None:
