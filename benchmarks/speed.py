@@ -133,7 +133,8 @@ def main() -> None:
         folder = Path(name)
         for rows in (inference(sources), estimation(sources, folder), commands(sources, folder)):
             for work, peer, ours, theirs, most, unit in rows:
-                figures = f"{ours:8.1f} {unit}{theirs:8.1f} {unit}  {peer:14}{ours / theirs:7.3f}{most:8.3f}"
+                figures = f"{ours:8.1f} {unit}{theirs:8.1f} {unit}  {peer:14}"
+                figures += f"{ours / theirs:7.3f}{most:8.3f}"
                 print(
                     f"{work:54}{figures}  {'met' if ours <= most * theirs else 'MISSED'}",
                     flush=True,

@@ -30,7 +30,9 @@ SECTIONS = {
 }
 INTRODUCTION = """# Scenario and platform keys
 
-`tools/reference.py` writes this page from the models in `npusim/config/`. [Layers](layers.md) have a page of their own. A platform's defaults here apply where its preset or file says nothing.
+`tools/reference.py` writes this page from the models in `npusim/config/`.
+[Layers](layers.md) have a page of their own.
+A platform's defaults here apply where its preset or file says nothing.
 """
 FILE_KEYS = {
     "preset": {
@@ -86,7 +88,8 @@ def page(known: dict[str, Any]) -> Iterator[str]:
             default = field.get("default")
             shown = "" if default in (None, "", []) else f"`{json.dumps(default)}`"
             shown = "required" if key in known[name].get("required", ()) else shown
-            yield f"| `{key}` | {kind(field)} | {shown} | {' '.join(field['description'].split())} |"
+            meaning = " ".join(field["description"].split())
+            yield f"| `{key}` | {kind(field)} | {shown} | {meaning} |"
         yield ""
 
 

@@ -163,7 +163,7 @@ def _scale(registers: Registers, name: str) -> Scale:
 
 def _elementwise(command: Command, registers: Registers) -> Elementwise:
     mode = choice(ElementwiseMode, bits(command.parameter, 0, 6), "elementwise mode")
-    # Vela 4 leaves scales in the registers beside 32-bit operands, and relies on their not applying.
+    # Vela 4 leaves scales beside 32-bit operands, and relies on their not applying.
     is_wide = registers.dtype("IFM").itemsize > 2 and mode is not ElementwiseMode.LRELU
     if is_wide or mode in (ElementwiseMode.MUL, ElementwiseMode.DIV):
         return Elementwise(mode)

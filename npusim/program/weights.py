@@ -15,7 +15,7 @@ _RECORD_BYTES = 10
 
 
 class WeightStore(dict[str, Array]):
-    """Decoded weights by content: Vela moves many through one buffer, so an address says nothing."""
+    """Decoded weights by content: Vela moves many through one buffer, so addresses say nothing."""
 
     def decode(self, streams: Sequence[bytes], layout: WeightLayout) -> tuple[str, Array]:
         """The key, and the weights by output channel, row, column and input channel."""

@@ -148,7 +148,8 @@ def test_a_stop_before_the_end_fails():
 def test_the_driver_names_each_field_that_does_not_match():
     uart = run_model(Stream("ethos-u65-512").stop().model(), U55).inference.uart
     assert uart.startswith(
-        "E: NPU config mismatch. npu.product=0, optimizer.product=1 (ethosu_device_u55_u65.c:352)\r\n"
+        "E: NPU config mismatch. npu.product=0, optimizer.product=1 "
+        "(ethosu_device_u55_u65.c:352)\r\n"
         "E: NPU config mismatch. npu.macs_per_cc=7, optimizer.macs_per_cc=9"
     )
     assert "E: Failed to invoke inference." in uart

@@ -82,7 +82,8 @@ class Graph:
         ]
         attributes = (
             f"scale32 = {str(wide).lower()}, rounding_mode = #tosa.rounding_mode<{rounding}>, "
-            f"per_channel = {str(count > 1).lower()}, input_unsigned = false, output_unsigned = false"
+            f"per_channel = {str(count > 1).lower()}, "
+            "input_unsigned = false, output_unsigned = false"
         )
         return self.op("rescale", [x, *operands], typed(x.shape, element), attributes)
 
@@ -126,7 +127,8 @@ class Graph:
         results = body(*arguments)
         inner, self.lines = "\n".join(self.lines), outer
         header = ", ".join(f"{each.name}: {each.mlir}" for each in arguments)
-        return f'{{\n^bb0({header}):\n{inner}\n"tosa.yield"({_names(results)}) : ({_types(results)}) -> ()\n}}'
+        ending = f'"tosa.yield"({_names(results)}) : ({_types(results)}) -> ()'
+        return f"{{\n^bb0({header}):\n{inner}\n{ending}\n}}"
 
 
 def _names(values):
