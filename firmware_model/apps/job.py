@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from firmware_model.driver.ethosu import Driver
+from firmware_model.driver.ethosu import Driver, fast_memory_too_small
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.hal import Array, Hal, Print, Task
+from firmware_model.hal import Area, Array, Hal, Print, Task
 from firmware_model.log import ErrorStyle
-from firmware_model.tflm.interpreter import Interpreter, ProfilerEvent
-from firmware_model.tflm.memory import Slot
+from firmware_model.tflm.interpreter import Interpreter, ProfilerEvent, node_failed
+from firmware_model.tflm.memory import OutOfMemory, Slot
+from firmware_model.tflm.model import ETHOS_U, Model
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,20 @@ class Dialect:
 
     def without_report(self) -> "Dialect":
         return replace(self, report=lambda inference: "")
+
+
+def out_of_memory_log(
+    job: InferenceJob, dialect: Dialect, model: Model, error: OutOfMemory, free_bytes: int
+) -> str:
+    """The fast scratch is the driver's memory, so its lack shows only at the first NPU operator."""
+    if error.area is not Area.FAST_SCRATCH:
+        return dialect.allocation_failed(job)
+    names = [operator.name for operator in model.subgraphs[0].operators]
+    return (
+        fast_memory_too_small(dialect.error_style, free_bytes, error.size_bytes)
+        + (node_failed(ETHOS_U, names.index(ETHOS_U)) if ETHOS_U in names else "")
+        + dialect.invoke_failed(job)
+    )
 
 
 def run_inference(

@@ -15,6 +15,7 @@ from firmware_model.log import ErrorStyle, location_last
 _DRIVER = "ethosu_driver.c"
 _ALIGNMENT_BYTES = 16
 _NPU = "npu"
+_INVOKE_FAILED = "Failed to invoke inference.", _DRIVER, 725
 
 # The line that reports each fault. Fields of CONFIG are in the order that they are compared.
 _DEVICE_U55_U65 = (
@@ -67,7 +68,7 @@ class Driver:
                 return False
         except PayloadError as error:
             errors = self.error_style(str(error), _DRIVER, error.line)
-        yield Print(errors + self.error_style("Failed to invoke inference.", _DRIVER, 725))
+        yield Print(errors + self.error_style(*_INVOKE_FAILED))
         return False
 
     def _mismatches(self, optimizer: OptimizerConfig) -> Iterator[str]:
@@ -132,6 +133,11 @@ class Driver:
 
     def _device_error(self, text: str, fault: str) -> str:
         return self.error_style(text, self._device_file, self._lines[fault])
+
+
+def fast_memory_too_small(error_style: ErrorStyle, has_bytes: int, needs_bytes: int) -> str:
+    text = f"Fast memory area too small. fast_memory_size={has_bytes}, base_addr_size={needs_bytes}"
+    return error_style(text, _DRIVER, 676) + error_style(*_INVOKE_FAILED)
 
 
 def _check_alignment(stream_address: int, base_addresses: Sequence[int]) -> None:

@@ -120,6 +120,10 @@ class Interpreter:
             self.notes.append(note)
 
 
+def node_failed(name: str, number: int) -> str:
+    return f"Node {name} (number {number}) failed to invoke with status 1\r\n"
+
+
 def _run_steps(
     steps: Sequence[tuple[str, Step]], hal: Hal, events: list[ProfilerEvent]
 ) -> Task[bool]:
@@ -128,7 +132,7 @@ def _run_steps(
         succeeded = yield from step()
         events.append(ProfilerEvent(name, hal.cpu_cycles() - start))
         if not succeeded:
-            yield Print(f"Node {name} (number {number}) failed to invoke with status 1\r\n")
+            yield Print(node_failed(name, number))
             return False
     return True
 

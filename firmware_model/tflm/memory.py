@@ -19,6 +19,7 @@ class Slot:
 class OutOfMemory(Exception):
     def __init__(self, area: Area, size_bytes: int) -> None:
         super().__init__(f"the {area.value} needs {size_bytes:,} bytes, more than its memory has")
+        self.area, self.size_bytes = area, size_bytes
 
 
 def allocate_tensors(model: Model, plan: ArenaPlan, hal: Hal) -> list[dict[int, Slot]]:

@@ -158,11 +158,8 @@ def dequantise(array: Array, tensor: Tensor) -> Array:
 
 def top_classes(array: Array, tensor: Tensor, count: int = 5) -> list[tuple[int, float]]:
     """The highest scores, if the output is one row of them."""
-    if (
-        not 2 <= array.size <= _MOST_CLASSES
-        or array.size != max(array.shape)
-        or array.dtype.kind == "b"
-    ):
+    is_one_row = 2 <= array.size <= _MOST_CLASSES and array.size == max(array.shape)
+    if not is_one_row or array.dtype.kind == "b":
         return []
     if array.dtype.kind != "f" and (tensor.quantization is None or array.dtype.itemsize > 2):
         return []  # indices or counts, not scores

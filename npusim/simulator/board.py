@@ -26,6 +26,12 @@ class Outcome(NamedTuple):
     notes: list[str]
 
 
+class _NoRoom(NamedTuple):
+    error: OutOfMemory
+    free_bytes: int  # that the area could have had
+    reason: str
+
+
 class Board:
     """With `computes` false, it keeps time and works out no tensor."""
 
@@ -46,8 +52,8 @@ class Board:
 
     def interpreter(self, number: int = 0) -> Interpreter:
         interpreter = self._interpreters[number]
-        if isinstance(interpreter, str):
-            raise FirmwareFailure(f"{self.workloads[number].name}: {interpreter}")
+        if isinstance(interpreter, _NoRoom):
+            raise FirmwareFailure(f"{self.workloads[number].name}: {interpreter.reason}")
         return interpreter
 
     def reset(self) -> None:
@@ -76,9 +82,11 @@ class Board:
 
     def run_alone(self, number: int, job: app.InferenceJob, dialect: app.Dialect) -> Outcome:
         workload, interpreter = self.workloads[number], self._interpreters[number]
-        if isinstance(interpreter, str):
-            timeline = Timeline(uart=on_the_wire(dialect.allocation_failed(job)))
-            return Outcome(self._inference(workload, None, timeline), interpreter, [])
+        if isinstance(interpreter, _NoRoom):
+            error, free_bytes, reason = interpreter
+            log = app.out_of_memory_log(job, dialect, workload.model, error, free_bytes)
+            timeline = Timeline(uart=on_the_wire(log))
+            return Outcome(self._inference(workload, None, timeline), reason, [])
         task = self.task(number, job, dialect if self._computes else dialect.without_report())
         with blaming(workload.source):
             [invoked], timeline = self.chip.run_timed([Thread(workload.name, 0, task)])
@@ -105,8 +113,7 @@ class Board:
             for area, name in names.items()
         ]
 
-    def _allocate(self, workload: Workload, limits: Limits) -> Interpreter | str:
-        """An interpreter, or why there is no room for one."""
+    def _allocate(self, workload: Workload, limits: Limits) -> Interpreter | _NoRoom:
         try:
             with blaming(workload.source):
                 return Interpreter(
@@ -116,10 +123,12 @@ class Board:
                     computes=self._computes,
                     loop_limit=limits.loop_iterations,
                 )
-        except OutOfMemory:
+        except OutOfMemory as error:
             full = [use for use in self.memory_use() if not use.fits]
             needs = " and ".join(f"{use.used_bytes:,} bytes of {use.area}" for use in full)
-            return f"{needs} do not fit in {full[0].memory}, which has {full[0].size_bytes:,}"
+            reason = f"{needs} do not fit in {full[0].memory}, which has {full[0].size_bytes:,}"
+            others = sum(use.used_bytes for use in full if use.area != error.area.value)
+            return _NoRoom(error, max(0, full[0].size_bytes - others), reason)
 
     def _failure(self, workload: Workload, uart: str) -> str:
         npu = self.chip.npu

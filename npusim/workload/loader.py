@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from firmware_model.errors import BadInput, Unsupported
-from firmware_model.errors import blaming as blaming
+from firmware_model.errors import BadInput, Unsupported, blaming
 from firmware_model.tflm.arena import fast_scratch_tensors
 from firmware_model.tflm.model import PAYLOAD, Model, Subgraph
 from firmware_model.tflm.validation import check_model

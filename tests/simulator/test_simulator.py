@@ -55,6 +55,15 @@ def test_infer_takes_raw_bytes_and_names_what_it_cannot_take(simulator):
         simulator.infer(["x.bin"])
 
 
+def test_too_little_fast_memory_is_the_drivers_error_and_not_the_arenas(tmp_path):
+    built = Simulator(NETWORK, npu="ethos-u65-256", memory_mode="Dedicated_Sram")
+    small = {"platform.memories.sram.size_kib": 1, "platform.enforce_sizes": True}
+    result = Simulator(saved(tmp_path, built.workloads[0].binary), settings=small).run()
+    assert not result.passed
+    assert result.uart.startswith("E: Fast memory area too small. fast_memory_size=1024, ")
+    assert "Node ethos-u (number 0) failed" in result.uart
+
+
 def test_a_huge_tensor_is_refused_before_vela_sees_it(tmp_path):
     huge = tensor((1, 30000, 30000, 3), "int8", 0.1)
     with pytest.raises(BadInput, match=r"model.tflite: tensor .* 2,574 MiB.*limits.memory_mib"):
