@@ -1,5 +1,6 @@
 """Read and write users' files: bounded on the way in, all or nothing on the way out."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ def read_bytes(path: Path, limit_bytes: int, fix: str = "") -> bytes:
 
 def decode_text(data: bytes, source: Path | str) -> str:
     try:
-        return data.decode("utf-8-sig")
+        return data.decode(json.detect_encoding(data))  # PowerShell and Excel write UTF-16
     except UnicodeDecodeError:
         raise BadInput(f"{source}: not UTF-8 text; save it as UTF-8") from None
 

@@ -6,6 +6,7 @@ Each imports what it needs inside its function, so that `--help` does not wait f
 import atexit
 import gc
 import os
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -43,6 +44,7 @@ def main() -> int:
 def _run() -> int:
     from npusim.cli.app import app
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
     with suppress(AttributeError):  # a name that the terminal cannot show is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -31,6 +31,7 @@ def command(
     from npusim.workload.loader import Loader
     from npusim.workload.target import Target
 
+    options.check_apart({"--json": json_path, "--save": save}, [target, platform])
     chosen = Target.of(target).with_settings(
         options.settings_of(platform, npu, memory_mode, assignments)
     )

@@ -1,11 +1,8 @@
 """`npusim run`"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from math import inf
-from os import devnull
-from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -84,7 +81,10 @@ def command(
 
     if timing_only and (expected or output_dir or uart):
         raise BadInput("--timing-only computes nothing for --expected, --output-dir or --uart")
-    _check_apart({"--json": json_path, "--uart": uart, "--trace": trace, "--html": html}, baseline)
+    written = {"--uart": uart, "--trace": trace, "--html": html}
+    read = [target, platform, *(inputs or ()), *(expected or ())]
+    options.check_apart({"--json": json_path} | written, read)
+    options.check_apart(written, [baseline])  # only --json may replace it
     tolerances = (
         _tolerance("--latency-tolerance", latency_tolerance, _LATENCY_TOLERANCE_PERCENT, baseline),
         _tolerance("--memory-tolerance", memory_tolerance, _MEMORY_TOLERANCE_PERCENT, baseline),
@@ -123,7 +123,7 @@ def command(
         options.write_output(uart, result.uart.encode(errors="replace"))
     if output_dir:
         _write_outputs(output_dir, result)
-    if _is_same(json_path, baseline) and not result.passed:
+    if options.is_same(json_path, baseline) and not result.passed:
         remark("the run failed, so the baseline was not overwritten")
     else:
         options.write_json(json_path, document)
@@ -143,18 +143,6 @@ def command(
     if failed := next((check for check in result.checks if not check.passed), None):
         remark(f"{target}: {failed.name} failed: {failed.detail}")
     raise typer.Exit(0 if result.passed else 1)
-
-
-def _check_apart(paths: Mapping[str, Path | None], baseline: Path | None) -> None:
-    """Only --json may replace the baseline."""
-    for (one, its), (other, theirs) in combinations({**paths, "--baseline": baseline}.items(), 2):
-        if _is_same(its, theirs) and (one, other) != ("--json", "--baseline"):
-            where = "standard output" if its == options.STANDARD_STREAM else its
-            raise BadInput(f"{one} and {other} cannot both go to {where}")
-
-
-def _is_same(one: Path | None, other: Path | None) -> bool:
-    return bool(one and other and realpath(one) == realpath(other) != realpath(devnull))
 
 
 def _tolerance(option: str, percent: float | None, default: float, baseline: Path | None) -> float:
@@ -182,8 +170,8 @@ def _write_outputs(folder: Path, result: "Result") -> None:
 
     from npusim.files import replacing, write_bytes
 
-    inferences = result.inferences
-    for index, output in enumerate(each for inference in inferences for each in inference.outputs):
+    outputs = (output for inference in result.inferences for output in inference.outputs)
+    for index, output in enumerate(outputs):
         write_bytes(folder / f"output{index}.bin", output.tobytes())
         with replacing(folder / f"output{index}.npy") as partial:
             np.save(partial, output)

@@ -30,6 +30,8 @@ class Limits(Settings):
     """The releases of all periodic jobs in one run. One with many host steps counts as several."""
     sweep_points: PositiveInt = 100_000
     """The points of one sweep."""
+    samples: PositiveInt = 1_000_000
+    """The samples of one data set."""
     compile_seconds: PositiveInt = 900
     """The time that Vela may take over one model."""
 

@@ -251,7 +251,7 @@ def _times(inference: Inference, result: Result) -> Iterator[tuple[str, str]]:
         "host",
         f"{milliseconds(host.cycles / platform.host_mhz / 1e3)} ms: {host.cycles:,} cycles{driver}",
     )
-    bound_ns: Counter[str] = Counter()
+    bound_ns = Counter(driver=round(1e3 * host.driver_cycles / platform.host_mhz))
     for layer in inference.layers:
         bound_ns[layer.bound] += round(1e6 * layer.time_ms)
     if platform.spec and bound_ns.total():

@@ -56,7 +56,7 @@ class Simulator:
         return other
 
     @classmethod
-    def _of(cls, setup: Setup, loader: Loader, prepared: Prepared) -> "Simulator":
+    def from_setup(cls, setup: Setup, loader: Loader, prepared: Prepared) -> "Simulator":
         """For a worker, which has no files: it can `infer` and `estimate`."""
         simulator = cls.__new__(cls)
         simulator._adopt(setup, loader, prepared)

@@ -204,6 +204,7 @@ def test_all_missing_paths_are_named_together(cli, model):
         (["--log-format", "core"], "log_format"),
         (["--print-bytes", "-1"], "print_bytes"),
         (["--timing-only", "--output-dir", "x"], "--timing-only"),
+        (["--json", "my model.tflite"], "would overwrite an input"),
         (["--frobnicate"], "--frobnicate"),
         (["--json", "my model.tflite/x"], "cannot be written"),
     ],

@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -63,8 +64,14 @@ def test_a_wrong_scenario_names_its_file_and_fault(tmp_path, text, message):
         Simulator(tmp_path / "s.toml").estimate()
 
 
-def test_utf_16_is_named(tmp_path):
-    (tmp_path / "s.toml").write_text(TINY, encoding="utf-16")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_windows_ways_of_saving_change_nothing(tmp_path, encoding):
+    (tmp_path / "s.toml").write_text(f"# 5 µs\n{TINY}", encoding=encoding, newline="\r\n")
+    assert Target.of(tmp_path / "s.toml").table == tomllib.loads(TINY)
+
+
+def test_a_code_page_is_named(tmp_path):
+    (tmp_path / "s.toml").write_text(f"# 5 µs\n{TINY}", encoding="cp1252")
     with pytest.raises(BadInput, match="save it as UTF-8"):
         Simulator(tmp_path / "s.toml")
 

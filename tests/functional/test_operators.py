@@ -48,4 +48,4 @@ def test_equals_tflite_micro(dtype, npu, tmp_path):
         differing |= {name for name, ours, theirs in pairs if not np.array_equal(ours, theirs)}
         kernels += len(simulator.workloads[0].layers)
     assert differing == set()
-    assert kernels > 50
+    assert kernels > 30

@@ -168,7 +168,7 @@ def edited(**keys):
         (lambda text: b"[" * 100_000, "Invalid JSON"),
         (lambda text: b"[]", "not a whole result"),
         (lambda text: b'{"schema": 1, "points": [], "checks": []}', "not a whole result"),
-        (lambda text: text.encode("utf-16"), "save it as UTF-8"),
+        (lambda text: f"°{text}".encode("cp1252"), "save it as UTF-8"),
         (edited(latency_ms=float("nan")), "latency_ms"),
         (edited(latency_ms="fast"), "latency_ms"),
         (edited(latency_ms=None), "failed"),

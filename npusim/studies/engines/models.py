@@ -44,4 +44,4 @@ class Bench:
             self._npu_timing = setup.platform.npu_timing
             self._prepared.schedules.clear()  # there would be more for every such design
         self._loader.workloads(setup, self._built)
-        return Simulator._of(setup, self._loader, self._prepared)
+        return Simulator.from_setup(setup, self._loader, self._prepared)

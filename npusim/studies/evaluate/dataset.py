@@ -7,9 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
-from firmware_model.errors import BadInput
-
-MOST_SAMPLES = 1_000_000  # a small archive can declare billions
+from npusim.config.limits import Limits
 
 
 class File(NamedTuple):
@@ -40,11 +38,9 @@ class Dataset:
         return self.names[number] if self.names else str(number)
 
 
-def check_count(samples: int, source: object) -> None:
-    if samples > MOST_SAMPLES:
-        raise BadInput(
-            f"{source}: {samples:,} samples are past the limit of {MOST_SAMPLES:,}; split the set"
-        )
+def check_count(samples: int, source: object, limits: Limits) -> None:
+    if samples > limits.samples:  # a small archive can declare billions
+        raise limits.exceeded("samples", f"{source}: {samples:,} samples")
 
 
 def natural(name: str) -> tuple[list[str | int], str]:

@@ -36,9 +36,9 @@ def composed(text: str) -> str:
     return normalize("NFC", text)
 
 
-def array_labels(array: NDArray[Any], source: str) -> Labels:
+def array_labels(array: NDArray[Any], source: str, limits: Limits) -> Labels:
     """Class numbers, names, or one-hot rows."""
-    check_count(max(array.shape, default=1), source)
+    check_count(max(array.shape, default=1), source, limits)
     if array.ndim == 2 and min(array.shape) > 1 and array.dtype.kind in "biuf":
         if ((array == array.max(1, keepdims=True)).sum(1) != 1).any():
             raise BadInput(f"{source}: a row has no single highest class; give one for each sample")
@@ -59,7 +59,7 @@ def read_labels(path: Path, dataset: Dataset, limits: Limits) -> Labels:
     if data.startswith(NPY_MAGIC):
         with blaming(path):
             array = read_npy(data)
-        return array_labels(array, str(path))
+        return array_labels(array, str(path), limits)
     text = composed(decode_text(data, path))
     with blaming(path):
         rows = _rows(text)

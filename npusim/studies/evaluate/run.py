@@ -113,7 +113,7 @@ def open_evaluation(
             dataset = open_folder(path, len(model.inputs), limits, list(filter(None, own)))
         else:
             dataset = stack.enter_context(open_stack(path, model.inputs, limits))
-        check_count(dataset.count, path)
+        check_count(dataset.count, path, limits)
         yield _labelled(Evaluation(model, path, dataset), labels_path, classes_path)
 
 

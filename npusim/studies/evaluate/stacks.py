@@ -116,7 +116,7 @@ def _dataset(
 ) -> Dataset:
     sizes, labels = [prod(tensor.shape) for tensor in tensors], None
     if key := _labels_among(arrays, tensors):
-        labels = array_labels(arrays.pop(key).whole(limits), f"'{key}' in {path}")
+        labels = array_labels(arrays.pop(key).whole(limits), f"'{key}' in {path}", limits)
     numbers = {name: each for name, each in arrays.items() if each.dtype.kind in "biuf"}
     if len(sizes) == 1 and _are_samples(numbers, sizes[0]):
         return _one_in_each(path, numbers, labels, limits)

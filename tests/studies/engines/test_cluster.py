@@ -43,6 +43,8 @@ def serve(folder, workers):
         process = subprocess.Popen(command, cwd=folder, text=True, **pipes)
     with process:
         yield process.stdout.readline().strip()
+        if not workers:  # a cluster whose scheduler is gone waits half a minute to close
+            process.kill()
 
 
 @pytest.fixture(scope="module")

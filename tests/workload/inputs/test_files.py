@@ -163,7 +163,7 @@ REFUSED = [
     ("a.csv", "1.234;2;3;4;5;6", "'1.234' may be for decimals or thousands"),
     ("a.csv", "0,5\n" * 6, "decimals with a point"),
     ("a.csv", "1,234;2;3;4;5;6", "decimals or thousands"),
-    ("a.csv", "1,2,3,4,5,6".encode("utf-16"), "UTF-8"),
+    ("a.csv", "°C\n1,2,3,4,5,6".encode("cp1252"), "UTF-8"),
     ("a.npy", saved(np.save, np.array([{}])), "pickled"),
     ("a.npy", huge_npy(), "damaged"),
     ("a.npz", saved(np.savez, a=STORED, b=STORED), r"which of its arrays \(a, b\)"),
