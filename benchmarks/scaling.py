@@ -36,8 +36,7 @@ def periods(folder: Path, count: int) -> list[str]:
 
 
 def sweep(folder: Path, points: int) -> list[str]:
-    values = ",".join(str(20 + point) for point in range(points))
-    vary = f"platform.memories.ext.read_latency_cycles={values}"
+    vary = f"platform.npu_mhz=100:{99 + points}"  # so that every point is the same work
     return ["sweep", scenario(folder), "--vary", vary, "--jobs", "1"]
 
 

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -38,18 +38,21 @@ class Row(NamedTuple):
     peer: str
     ours: float
     theirs: float
-    most: float  # the target for ours / theirs
+    most: float | None  # the target for ours / theirs
     unit: str = "ms"
 
 
-def race(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> list[float]:
-    times = np.zeros((rounds, 2))
-    for row in times:
-        for column, work in enumerate((ours, theirs)):
-            start = time.perf_counter()
-            work()
-            row[column] = time.perf_counter() - start
-    return list(1e3 * times.min(axis=0))
+def race(
+    ours: Callable[[], object], theirs: Callable[[], object], rounds: int, in_a_row: int = 1
+) -> list[float]:
+    times = [
+        [
+            min(timeit.repeat(work, "gc.enable()", repeat=in_a_row, number=1))
+            for work in (ours, theirs)
+        ]
+        for _ in range(rounds)
+    ]
+    return list(1e3 * np.min(times, axis=0))
 
 
 def process(*command: object, cache: Path | None = None) -> None:
@@ -78,7 +81,7 @@ def inference(sources: Path) -> Iterator[Row]:
             return wheel.get_output(0)
 
         assert np.array_equal(simulator.infer([x])[0], reference())
-        times_ms = race(partial(simulator.infer, [x]), reference, 15)
+        times_ms = race(partial(simulator.infer, [x]), reference, 6, in_a_row=4)
         label = f"warm infer, {name}" + ", for size" * (strategy == "Size")
         yield Row(label, "tflite-micro", *times_ms, 1 / times)
 
@@ -90,6 +93,32 @@ def estimation(sources: Path, folder: Path) -> Iterator[Row]:
         simulator.estimate()  # each call times the stream afresh
         times_ms = race(simulator.estimate, vela(model, npu, folder), 3)
         yield Row(f"warm estimate, {MOBILENET}, {npu}", "vela", *times_ms, 1)
+
+
+def sweeping(sources: Path, folder: Path) -> Iterator[Row]:
+    """A sweep of one point is taken off, which leaves what each further point costs."""
+    model, points = sources / "mlperf_vww" / "model.tflite", 40
+    empty_caches = (folder / f"sweep{number}" for number in count())  # so that nothing resumes
+
+    def sweep(size: int) -> None:
+        vary = f"platform.memories.ext.read_latency_cycles=64:{63 + size}"
+        process(
+            SCRIPTS / "npusim",
+            "sweep",
+            model,
+            "--vary",
+            vary,
+            "--jobs",
+            1,
+            cache=next(empty_caches),
+        )
+
+    one_ms, compile_ms = race(partial(sweep, 1), vela(model, U55, folder), 5)
+    many_ms, again_ms = race(partial(sweep, 1 + points), vela(model, U55, folder), 5)
+    point_ms = (many_ms - one_ms) / points
+    yield Row(
+        "a re-timed point of a sweep, mlperf_vww", "vela", point_ms, min(compile_ms, again_ms), 0.1
+    )
 
 
 def commands(sources: Path, folder: Path) -> Iterator[Row]:
@@ -110,6 +139,11 @@ def commands(sources: Path, folder: Path) -> Iterator[Row]:
         partial(process, SCRIPTS / "npusim", "--help"), partial(python, "import numpy"), 9
     )
     yield Row("npusim --help", "import numpy", *times_ms, 2)
+    imports = "import numpy, simpy, typer, rich.table; from pydantic import BaseModel, Field"
+    times_ms = race(
+        partial(python, imports), vela(sources / MLPERF[0] / "model.tflite", U55, folder), 5
+    )
+    yield Row("only importing the libraries that a run needs", "vela", *times_ms, None)
 
 
 def peak_memory_mb(model: Path, cache: Path) -> float:
@@ -131,14 +165,14 @@ def main() -> None:
     print(f"{'work':54}{'ours':>11}{'peer':>11}  {'':14}{'ratio':>7}{'target':>8}")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for rows in (inference(sources), estimation(sources, folder), commands(sources, folder)):
+        timed = (each(sources, folder) for each in (estimation, sweeping, commands))
+        for rows in (inference(sources), *timed):
             for work, peer, ours, theirs, most, unit in rows:
                 figures = f"{ours:8.1f} {unit}{theirs:8.1f} {unit}  {peer:14}"
-                figures += f"{ours / theirs:7.3f}{most:8.3f}"
-                print(
-                    f"{work:54}{figures}  {'met' if ours <= most * theirs else 'MISSED'}",
-                    flush=True,
+                verdict = (
+                    f"{most:8.3f}  {'met' if ours <= most * theirs else 'MISSED'}" if most else ""
                 )
+                print(f"{work:54}{figures}{ours / theirs:7.3f}{verdict}", flush=True)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,9 @@ def combine(recipe: Recipe, kernel: Kernel, elementwise: Elementwise, writer: Ou
             b = _widen(recipe, kernel.ifm2, parts[1], recipe.scratch("b", parts[1].shape, np.int64))
             apply_scale(recipe, b, elementwise.scales[1])
             arguments.append(b)
-        if mode in _UFUNCS:
+        if mode is Mode.SHR and kernel.output.scale.rounding is Rounding.NATURAL:
+            _shift_right_halves_up(recipe, a, arguments[1])
+        elif mode in _UFUNCS:
             recipe.call(_UFUNCS[mode], *arguments, out=values)
         else:
             width = 8 * kernel.ifm.dtype.itemsize
@@ -71,6 +73,15 @@ def _leaky_relu(recipe: Recipe, values: Array, elementwise: Elementwise) -> None
     for half, scale in zip((values, negative), elementwise.scales, strict=True):
         apply_scale(recipe, half, scale)  # every rounding leaves the other half's zeros at zero
     recipe.update(values, np.add, negative)
+
+
+def _shift_right_halves_up(recipe: Recipe, values: Array, shifts: Array) -> None:
+    """Every softmax does this, so it is spelled out: (2x >> n) + 1 >> 1."""
+    recipe.update(shifts, np.bitwise_and, 63)
+    recipe.update(values, np.add, values)
+    recipe.update(values, np.right_shift, shifts)
+    recipe.update(values, np.add, 1)
+    recipe.update(values, np.right_shift, 1)
 
 
 def _formula(mode: Mode, rounding: Rounding, width: int, a: Array, b: Array) -> Array:

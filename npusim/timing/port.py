@@ -8,6 +8,7 @@ Left out: the order of single bursts, and priorities between the NPU's channels.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil, inf
 from operator import attrgetter
 
@@ -96,6 +97,12 @@ def _level(flows: list[Flow], bus: float, slots: float) -> float:
     return inf
 
 
+@lru_cache(maxsize=4)
+def _known_shares(timing: PortTiming) -> dict[tuple[Flow, ...], tuple[list[float], float]]:
+    """Rates and their sum. A sweep leaves most ports as they were, and the same flows meet again."""
+    return {}
+
+
 class Port:
     """The hottest code of a simulation, which is why it compares where `min` would read better."""
 
@@ -107,7 +114,7 @@ class Port:
         self._served: list[simpy.Event] = []
         self._rates: list[float] = []
         self._total_rate = 0.0
-        self._shares: dict[tuple[Flow, ...], tuple[list[float], float]] = {}
+        self._shares = _known_shares(timing)
         self._timer: simpy.Event | None = None
         self._first_to_end = 0
         self._updated = 0.0

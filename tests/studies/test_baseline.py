@@ -197,7 +197,7 @@ def test_missing_files_are_named_together(cli, tmp_path):
         (("--latency-tolerance", 5), "needs --baseline"),
         (("--baseline", "b.json", "--memory-tolerance", -1), "0 or more"),
         (("--baseline", "b.json", "--latency-tolerance", "nan"), "0 or more"),
-        (("--baseline", "b.json", "--html", "./b.json"), "cannot both"),
+        (("--baseline", "b.json", "--html", "./b.json"), "would overwrite"),
         (("--json", "-", "--trace", "-"), "standard output"),
     ],
 )
