@@ -25,7 +25,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in _COMMANDS:
-    app.command(name)(import_module(f"npusim.cli.{name}").command)
+    command = import_module(f"npusim.cli.{name}").command
+    app.command(name, short_help=command.__doc__)(command)  # else the list cuts it short
 
 
 @app.callback(invoke_without_command=True)

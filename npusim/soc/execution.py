@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from npusim.functional.engine import Engine, Observer
 from npusim.program.accesses import Reach, bus_error
@@ -48,10 +49,15 @@ class Executor:
 
     def _within_regions(self, segment: Segment) -> Segment:
         if segment not in self._checked:
-            faults = (bus_error(operation, self._regions) for operation in segment.operations)
-            fault = next(filter(None, faults), None)
+            fault = _first_bus_error(segment, tuple(self._regions.items()))
             self._checked[segment] = _cut_short(segment, fault) if fault else segment
         return self._checked[segment]
+
+
+@lru_cache(maxsize=16)  # each point of a sweep asks again
+def _first_bus_error(segment: Segment, reaches: tuple[tuple[int, Reach], ...]) -> Fault | None:
+    regions = dict(reaches)
+    return next(filter(None, (bus_error(each, regions) for each in segment.operations)), None)
 
 
 def _cut_short(segment: Segment, fault: Fault) -> Segment:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules
-from npusim.timing.port import Flow, Port
+from npusim.timing.port import Flow, Port, flow_of
 
 COMMANDS, INPUT, OUTPUT, SCALES = "commands", "input", "output", "scales"
 WEIGHTS, FAST_WEIGHTS = "weights", "fast weights"
@@ -61,13 +61,13 @@ class Channel(dict[Transfer, Route]):
     def __missing__(self, transfer: Transfer) -> Route:
         region, beats, bursts, least_cycles = transfer
         port = self._ports[region]
-        # Rounding lets transfers that are nearly alike use the shares that the port has cached.
+        # Rounding lets transfers that are nearly alike use the same cached shares.
         burst_beats = min(max(round(beats / bursts, 1), 1.0), self.window_beats)
         pace = beats / least_cycles if least_cycles else inf
         key = region, burst_beats, min(pace, port.timing.beats_per_cycle)
         if key not in self._flows:
             window = min(self.window_beats, self._bursts_in_flight * burst_beats)
-            self._flows[key] = Flow(port.timing, self.name in WRITERS, burst_beats, window, pace)
+            self._flows[key] = flow_of(port.timing, self.name in WRITERS, burst_beats, window, pace)
         flow = self._flows[key]
         route = self[transfer] = Route(port, flow, flow.tail_cycles(beats))
         return route

@@ -52,7 +52,7 @@ class Flow:
         self, timing: PortTiming, writes: bool, burst_beats: float, window_beats: float, pace: float
     ) -> None:
         """The channel has `window_beats` in flight at most, and takes `pace` beats a cycle."""
-        self.writes, self.burst_beats = writes, burst_beats
+        self.timing, self.writes, self.burst_beats = timing, writes, burst_beats
         self.latency = timing.write_latency if writes else timing.read_latency
         # A burst holds a slot until its last beat.
         self.round_trip = self.latency + burst_beats * timing.lanes / timing.beats_per_cycle
@@ -97,10 +97,14 @@ def _level(flows: list[Flow], bus: float, slots: float) -> float:
     return inf
 
 
-@lru_cache(maxsize=4)
-def _known_shares(timing: PortTiming) -> dict[tuple[Flow, ...], tuple[list[float], float]]:
-    """Rates and their sum. A sweep leaves most ports as they were, and the same flows meet again."""
-    return {}
+# The same flows meet again and again, also from one point of a sweep to the next.
+flow_of = lru_cache(maxsize=2048)(Flow)
+
+
+@lru_cache(maxsize=16384)
+def _rates_and_total(*flows: Flow) -> tuple[list[float], float]:
+    rates = share(flows[0].timing, flows)
+    return rates, sum(rates)
 
 
 class Port:
@@ -114,7 +118,6 @@ class Port:
         self._served: list[simpy.Event] = []
         self._rates: list[float] = []
         self._total_rate = 0.0
-        self._shares = _known_shares(timing)
         self._timer: simpy.Event | None = None
         self._first_to_end = 0
         self._updated = 0.0
@@ -165,11 +168,7 @@ class Port:
 
     def _plan(self) -> None:
         """Set the rates, and a timer for the first transfer that will end."""
-        flows = tuple(self._flows)
-        if flows not in self._shares:
-            rates = share(self.timing, flows)
-            self._shares[flows] = rates, sum(rates)
-        self._rates, self._total_rate = rates, total_rate = self._shares[flows]
+        self._rates, self._total_rate = rates, total_rate = _rates_and_total(*self._flows)
         delay = inf
         for number, beats in enumerate(self._beats_left):
             if beats / rates[number] < delay:
