@@ -200,7 +200,11 @@ def test_a_stopped_sweep_ends_quietly_and_keeps_its_points(cli, model, how):
     command = "sweep", model, "--vary", f"{LATENCY}=1:600", "--jobs", "2", "--json", "s.json"
     journal, deadline = Journal(model).path, time.monotonic() + 120
     with subprocess.Popen(
-        [sys.executable, "-m", "npusim", *command], stderr=subprocess.PIPE, start_new_session=True
+        [sys.executable, "-m", "npusim", *command],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        # Tests that a shell started in the background would pass on their deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while not journal.exists() or journal.read_bytes().count(b"\n") < 8:
             assert process.poll() is None and time.monotonic() < deadline
