@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from firmware_model.errors import FirmwareFailure, NpusimError
+from npusim.report.cells import plain
 
 _FAILED, _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 
@@ -61,9 +62,7 @@ def _run() -> int:
 
 
 def remark(problem: object) -> None:
-    """On standard error, without the control characters that a file's text may hold."""
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(problem))
-    print(f"npusim: {text}", file=sys.stderr)
+    print(f"npusim: {plain(problem)}", file=sys.stderr)
 
 
 def _complain(problem: object, status: int) -> int:

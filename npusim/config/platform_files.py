@@ -83,9 +83,9 @@ def resolve_platform(
     return validate(Platform, merged(table, changes), source) if changes else designed
 
 
-def as_designed(settings: Mapping[str, Any], npu: str) -> Platform:
-    """The preset or file that `settings` start from, without their changes."""
-    return resolve_platform({"npu": npu} | {k: v for k, v in settings.items() if k == "preset"})
+def as_designed(preset: str, npu: str) -> Platform:
+    """A preset or file, without a user's changes."""
+    return resolve_platform({"npu": npu, "preset": preset})
 
 
 def platform_toml(name: str) -> bytes:

@@ -121,17 +121,14 @@ class OutputWriter:
         view = direct_view(workspace, kernel.ofm)
         is_one_band = prod(kernel.shape) <= _BAND_ELEMENTS
         # Otherwise a band could overwrite input that a later one needs.
-        if view is not None and view.flags.c_contiguous and is_one_band and not self._is_reordered:
+        if (
+            view is not None
+            and view.flags.c_contiguous
+            and is_one_band
+            and not kernel.output.reorders
+        ):
             return view, True
         return self._recipe.scratch("result", kernel.shape, kernel.ofm.dtype), False
-
-    @property
-    def _is_reordered(self) -> bool:
-        return self._kernel.output.reversed_axis is not None or self._kernel.output.axes != (
-            0,
-            1,
-            2,
-        )
 
     def _narrow(self, values: Array, result: Array) -> None:
         recipe, output = self._recipe, self._kernel.output
@@ -150,7 +147,7 @@ class OutputWriter:
         ofm, output, result = self._kernel.ofm, self._kernel.output, self._result
         if self._is_stored or ofm is None:
             return
-        if self._is_reordered:
+        if output.reorders:
             flipped = (
                 result if output.reversed_axis is None else np.flip(result, output.reversed_axis)
             )

@@ -15,10 +15,6 @@ class Command(NamedTuple):
     parameter: int
     data: int | None
 
-    @property
-    def end(self) -> int:
-        return self.offset + (4 if self.data is None else 8)
-
 
 def decode(stream: bytes, spec: NpuSpec, start: int = 0) -> Iterator[Command]:
     names = COMMANDS[spec.family]

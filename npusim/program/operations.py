@@ -66,6 +66,10 @@ class OutputStage:
     reversed_axis: int | None = None
     axes: tuple[int, int, int] = (0, 1, 2)  # the computed axes, in the order they are stored
 
+    @property
+    def reorders(self) -> bool:
+        return self.reversed_axis is not None or self.axes != (0, 1, 2)
+
 
 class Upscale(Enum):
     NONE = 0

@@ -168,8 +168,3 @@ def read_payload(payload: bytes) -> tuple[NpuSpec | None, bytes]:
                     stream = payload[offset : offset + size_bytes]
                     break
     return spec, stream
-
-
-def regions_used(payload: bytes) -> set[int]:
-    spec, stream = read_payload(payload)
-    return set(Program(stream, spec, Limits()).region_sizes) if spec else set()

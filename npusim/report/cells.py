@@ -1,6 +1,11 @@
-"""A JSON value as the text of a table's cell, or of a CSV's."""
+"""A value as text that is safe in a terminal, a table's cell or a CSV's."""
 
 import json
+
+
+def plain(value: object) -> str:
+    """Without the control characters by which a file's text could command a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
 
 
 def cell_text(value: object) -> str:

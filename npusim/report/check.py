@@ -4,7 +4,8 @@ from typing import Any
 
 from rich.console import Console
 
-from npusim.report.console import checks_table, plain, show
+from npusim.report.cells import plain
+from npusim.report.console import checks_table, show
 from npusim.studies.check import Checked, Finding
 
 

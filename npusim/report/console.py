@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from npusim.report.cells import plain
 from npusim.result.records import Check
 
 _WIDEST = 100
@@ -16,11 +17,6 @@ def terminal() -> Console:
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDEST
     return console
-
-
-def plain(value: object) -> str:
-    """Without the control characters by which a file's text could command a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from npusim.report.console import checks_table, plain, shortened, show, table
+from npusim.report.cells import plain
+from npusim.report.console import checks_table, shortened, show, table
 from npusim.result.records import SCHEMA
 from npusim.studies.crosscheck.records import Comparison, Figure, counted, crc_text
 from npusim.studies.crosscheck.summary import Summary

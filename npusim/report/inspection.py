@@ -5,7 +5,8 @@ from typing import Any
 
 from rich.console import Console
 
-from npusim.report.console import plain, shape_text, shortened, show, size_text, table
+from npusim.report.cells import plain
+from npusim.report.console import shape_text, shortened, show, size_text, table
 
 _KINDS = {"tflite": "TFLite", "pte": "ExecuTorch", "npz": "Vela raw output", "tosa": "TOSA graph"}
 

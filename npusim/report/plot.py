@@ -7,7 +7,7 @@ from typing import Any
 
 from firmware_model.errors import BadInput
 from npusim.files import replacing
-from npusim.report.console import plain
+from npusim.report.cells import plain
 from npusim.report.sweep import Record, short_names
 
 _FORMATS = (".png", ".svg", ".pdf")

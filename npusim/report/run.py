@@ -9,11 +9,11 @@ from rich.table import Table
 
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
+from npusim.report.cells import plain
 from npusim.report.console import (
     checks_table,
     milliseconds,
     percent,
-    plain,
     shape_text,
     shortened,
     show,

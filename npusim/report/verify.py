@@ -5,7 +5,8 @@ from typing import Any
 
 from rich.console import Console
 
-from npusim.report.console import checks_table, plain, shortened, show, table
+from npusim.report.cells import plain
+from npusim.report.console import checks_table, shortened, show, table
 from npusim.studies.verify import Kind, Verified
 
 _MOST_ROWS = 12

@@ -87,5 +87,5 @@ def _features(operation: Kernel | Dma) -> Iterator[str]:
         yield "matmul"
     if isinstance(compute, Resize) and compute.bilinear:
         yield "bilinear resize"
-    if operation.output.axes != (0, 1, 2) or operation.output.reversed_axis is not None:
+    if operation.output.reorders:
         yield "transposes"

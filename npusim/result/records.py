@@ -1,7 +1,7 @@
 """What a run returns."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -97,7 +97,7 @@ class Inference:
 
     @property
     def crc32(self) -> list[str]:
-        return [f"{zlib.crc32(output.tobytes()):08x}" for output in self.outputs]
+        return list(map(crc32_of, self.outputs))
 
 
 @dataclass(frozen=True)
@@ -154,6 +154,14 @@ def dequantise(array: Array, tensor: Tensor) -> Array:
     else:
         real = (array.astype(float) - quantization.zero_point) * quantization.scale
     return np.asarray(real, np.float32)
+
+
+def firmware_failure(checks: Iterable[Check]) -> Check | None:
+    return next((c for c in checks if not c.passed and c.name.endswith("firmware")), None)
+
+
+def crc32_of(output: Array) -> str:
+    return f"{zlib.crc32(output.tobytes()):08x}"
 
 
 def top_classes(array: Array, tensor: Tensor, count: int = 5) -> list[tuple[int, float]]:

@@ -1,6 +1,7 @@
 """A result as JSON. Scripts rely on these keys: add to them, and change none."""
 
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import Any
 
 from npusim.result.records import SCHEMA, Inference, JobResult, Result, top_classes
@@ -22,10 +23,11 @@ def result_json(result: Result) -> dict[str, Any]:
 
 
 def _inference(inference: Inference) -> dict[str, Any]:
+    crcs = zip_longest(range(len(inference.output_tensors)), inference.crc32)
     return {
         "name": inference.name,
         "inputs": list(inference.input_notes),
-        "outputs": [_output(inference, index) for index in range(len(inference.output_tensors))],
+        "outputs": [_output(inference, index, crc) for index, crc in crcs],
         "latency_ms": inference.latency_ms,
         "npu": asdict(inference.npu) | {"pmu_not_modelled": list(inference.npu.pmu_not_modelled)},
         "host": asdict(inference.host),
@@ -33,14 +35,14 @@ def _inference(inference: Inference) -> dict[str, Any]:
     }
 
 
-def _output(inference: Inference, index: int) -> dict[str, Any]:
+def _output(inference: Inference, index: int, crc32: str | None) -> dict[str, Any]:
     tensor = inference.output_tensors[index]
     top = top_classes(inference.outputs[index], tensor) if inference.outputs else []
     return {
         "name": tensor.name,
         "shape": list(tensor.shape),
         "dtype": tensor.dtype.name,
-        "crc32": inference.crc32[index] if inference.outputs else None,
+        "crc32": crc32,
         "top_classes": [{"index": number, "score": score} for number, score in top],
     }
 

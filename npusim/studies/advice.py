@@ -15,7 +15,7 @@ from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform
 from npusim.program.operations import Kernel
-from npusim.result.records import Layer, Result
+from npusim.result.records import Layer, Result, firmware_failure
 from npusim.simulator.simulator import Simulator
 from npusim.timing.jobs import count_jobs
 from npusim.timing.stream_timing import MACS, OUTPUT_UNIT, WAITING, WEIGHT_DECODER
@@ -54,7 +54,7 @@ class _Candidate(NamedTuple):
 
 def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | None:
     """Unless `thorough`, only the most promising re-timing is tried, and only if that is cheap."""
-    if any(not check.passed and check.name.endswith("firmware") for check in result.checks):
+    if firmware_failure(result.checks):
         return None
     layers = [layer for inference in result.inferences for layer in inference.layers]
     least_ms = WORTHWHILE_PERCENT / 100 * sum(layer.time_ms for layer in layers)
@@ -92,8 +92,8 @@ def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Ch
     full = {use.memory for use in after.memory if not use.fits}
     if newly_full := full - {use.memory for use in before.memory if not use.fits}:
         return replace(change, note=f"it does not fit in {min(newly_full)}")
-    if failed := [c for c in after.checks if not c.passed and c.name.endswith("firmware")]:
-        return replace(change, note=failed[0].detail)
+    if failed := firmware_failure(after.checks):
+        return replace(change, note=failed.detail)
     if after.notes != before.notes:  # such as that, without data, another path was timed
         before = simulator.estimate()
     before_ms, after_ms = (

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from firmware_model.errors import BadInput
 from npusim.files import decode_text, read_bytes
-from npusim.result.records import SCHEMA, Check
+from npusim.result.records import SCHEMA, Check, firmware_failure
 
 T = TypeVar("T")
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
@@ -125,7 +125,7 @@ def compare(
     before: Run, document: Mapping[str, Any], latency_percent: float, memory_percent: float
 ) -> Comparison:
     after = Run.model_validate(document)
-    if any(not check.passed and check.name.endswith("firmware") for check in after.checks):
+    if firmware_failure(after.checks):
         return Comparison([Check(f"{_CHECK} latency", False, "the firmware failed")])
     checks: list[Check] = []
     layers: list[LayerChange] = []

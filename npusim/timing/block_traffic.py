@@ -57,7 +57,7 @@ class BlockTraffic:
         ofm, output = self._last.ofm, self._last.output
         if not isinstance(ofm, FeatureMap):
             return None
-        if output.reversed_axis is not None or output.axes != (0, 1, 2):
+        if output.reorders:
             box = _as_stored(box, self._leader.shape, output)
         element_bytes = ofm.dtype.itemsize
         longest = min(BRICK_DEPTH * self._spec.cores, _LONGEST_NHWC_WRITE_BYTES // element_bytes)

@@ -18,11 +18,10 @@ from npusim.config.tables import Table, merged
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program, Programs, read_payload
 from npusim.workload.containers import Container, read_container
+from npusim.workload.containers.graph import FAST_SCRATCH_REGION
 from npusim.workload.target import Target
 from npusim.workload.vela import Compiled, Origins, compile_model
 from npusim.workload.vela_config import VelaOptions, vela_options
-
-_FAST_REGION = 2
 
 
 class SourceLayer(NamedTuple):
@@ -49,7 +48,9 @@ class Workload:
 
     @property
     def uses_fast_scratch(self) -> bool:
-        return any(_FAST_REGION in program.region_sizes for program in self.programs if program)
+        return any(
+            FAST_SCRATCH_REGION in program.region_sizes for program in self.programs if program
+        )
 
 
 class Build(NamedTuple):
@@ -220,7 +221,9 @@ def _build(job: Job, target: Target, limits: Limits) -> bytes:
 
 def _with_fast_scratch(model: Model, programs: list[Program | None]) -> Model:
     """The streams decide: a .pte stores no size, and Vela 4 stores one even if none is used."""
-    needed = max((each.region_sizes.get(_FAST_REGION, 0) for each in programs if each), default=0)
+    needed = max(
+        (each.region_sizes.get(FAST_SCRATCH_REGION, 0) for each in programs if each), default=0
+    )
 
     def resized(subgraph: Subgraph) -> Subgraph:
         tensors = list(subgraph.tensors)

@@ -135,7 +135,7 @@ def _systems(
     platforms = [run.platform for run in runs.values()]
     alike: dict[str, list[str]] = {}
     for npu in dict.fromkeys([*(each.npu for each in platforms), *platforms[0].npus]):
-        designed = as_designed({"preset": settings["platform.preset"]}, npu)
+        designed = as_designed(settings["platform.preset"], npu)
         system = npu.rpartition("-")[0], designed.npu_mhz, designed.memories, designed.driver
         alike.setdefault(repr(system), []).append(npu)
     systems: dict[tuple[str, ...], list[tuple[Measurement, Run]]] = {}

@@ -65,7 +65,7 @@ def _fitted(calibration: Calibration, system: SystemFit, own: Mapping[str, Any])
 def _plans_to_keep(preset: str, system: SystemFit, changes: Table) -> Iterator[tuple[str, float]]:
     """What Vela was told during the fit, wherever the new values would tell it otherwise."""
     npu = system.platform.npu
-    designed = as_designed({"preset": preset}, npu)
+    designed = as_designed(preset, npu)
     fitted = resolve_platform({**changes, "preset": preset, "npu": npu})
     for name in fitted.memories:
         told = told_to_vela(name, fitted, NPUS[npu], designed)

@@ -1,6 +1,5 @@
 """Open a data set for a model, and give each sample's outputs in order."""
 
-import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from firmware_model.errors import BadInput, NpusimError, blaming
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.limits import Limits
+from npusim.result.records import crc32_of
 from npusim.studies.engines import Engine, Task
 from npusim.studies.engines.models import Bench, compile_all
 from npusim.studies.evaluate.dataset import Dataset, File, Sample, check_count
@@ -152,7 +152,7 @@ def _answerer(
         except NpusimError as error:
             return error
         top = [] if scores is None else best_classes(outputs[scores], simulator.outputs[scores])
-        crcs = [f"{zlib.crc32(output.tobytes()):08x}" for output in outputs]
+        crcs = list(map(crc32_of, outputs))
         return Answer(outputs, crcs, top, [each.note for each in inputs])
 
     return lambda batch: list(map(answer, batch))

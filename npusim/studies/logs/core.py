@@ -3,6 +3,7 @@
 from npusim.studies.logs.records import LoggedOperator, VerdictKind
 from npusim.studies.logs.state import (
     ANYTHING,
+    COUNT,
     END,
     END_OF_COUNT,
     NAME,
@@ -22,7 +23,6 @@ from npusim.studies.logs.state import (
 
 # ExecuTorch shares the profiler's lines, and follows a sum over inferences with its mean.
 MEAN = rf"(?: \((?P<mean>{NUMBER}\.\d\d) per inference\)|(?! ?\(\d| \(?\0))"
-_COUNT = rf"(?P<count>{NUMBER})"
 _JOB = rf"(?:job=(?P<job>{NAME}), )?"
 _SIZES = rf"expected=(?P<expected>{NUMBER}), network=(?P<network>{NUMBER}){END}"
 _INDEX = rf"index=(?P<index>{NUMBER}), "
@@ -97,7 +97,7 @@ RULES = (
     rule(
         "core",
         "arena_used",
-        rf"arena_used_bytes ?: {_COUNT}{END}",
+        rf"arena_used_bytes ?: {COUNT}{END}",
         sets("arena_bytes"),
         marks="arena",
         after="arena block finished report",
@@ -105,7 +105,7 @@ RULES = (
     rule(
         "core",
         "cycle",
-        rf" : cycle_cnt : {_COUNT} cycles{MEAN}",
+        rf" : cycle_cnt : {COUNT} cycles{MEAN}",
         _operator,
         marks="operators",
         after="",
@@ -121,7 +121,7 @@ RULES = (
     rule(
         "core",
         "cycle",
-        rf"Inference runtime: {_COUNT} CPU cycles total{MEAN}",
+        rf"Inference runtime: {COUNT} CPU cycles total{MEAN}",
         sets("cpu_cycles"),
         marks="runtime",
         after="runtime",
@@ -130,7 +130,7 @@ RULES = (
     rule(
         "core",
         "cycle",
-        rf"Inference runtime: {_COUNT} cycles",
+        rf"Inference runtime: {COUNT} cycles",
         sets("cpu_cycles"),
         marks="runtime",
         after="runtime block finished",

@@ -9,6 +9,7 @@ from npusim.studies.logs.core import MEAN
 from npusim.studies.logs.records import LoggedTensor
 from npusim.studies.logs.state import (
     ANYTHING,
+    COUNT,
     END,
     END_OF_COUNT,
     NUMBER,
@@ -27,7 +28,6 @@ _VALUE = re.compile(
 )
 _DTYPES = {"int": "int32", "float": "float32", "char": "int8", "bool": "bool"}
 _BOOLS = {"true": 1.0, "false": 0.0}
-_COUNT = rf"(?P<count>{NUMBER})"
 _BEATS = ("RD_DATA_BEAT_RECEIVED", "WR_DATA_BEAT_WRITTEN")
 _ZEPHYR_U55_U65 = tuple(f"{port}_{beats}" for port in ("AXI0", "AXI1") for beats in _BEATS)
 _ZEPHYR_U85 = (*U85_EVENTS[:4], *(f"SRAM{port}_{_BEATS[0]}" for port in range(4)))
@@ -169,18 +169,18 @@ RULES = (
         after="measured values",
         awaits="pmu_end",
     ),
-    rule("executorch", "NPU ", rf"NPU delegations: {_COUNT}{MEAN}", _delegations),
+    rule("executorch", "NPU ", rf"NPU delegations: {COUNT}{MEAN}", _delegations),
     rule("zephyr", "Ethos-U", "Ethos-U PMU report:", marks="pmu", after="pmu", awaits="pmu_end"),
     rule(
         "zephyr",
         "ethosu_pmu",
-        rf"ethosu_pmu_cycle_cntr : {{1,2}}{_COUNT}{END}(?P<unit> cycles)?+{MEAN}",
+        rf"ethosu_pmu_cycle_cntr : {{1,2}}{COUNT}{END}(?P<unit> cycles)?+{MEAN}",
         _cycle_counter,
         marks="cycle_counter",
         after="cycle_counter",
         is_result=True,
     ),
-    rule("zephyr", "ethosu_pmu", rf"ethosu_pmu_cntr(\d) : {_COUNT}{END_OF_COUNT}{MEAN}", _counter),
+    rule("zephyr", "ethosu_pmu", rf"ethosu_pmu_cntr(\d) : {COUNT}{END_OF_COUNT}{MEAN}", _counter),
     rule(
         "executorch",
         "Ethos-U",

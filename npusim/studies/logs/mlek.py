@@ -9,6 +9,7 @@ from npusim.studies.logs.records import LoggedTensor
 from npusim.studies.logs.rows import Margin, Rows
 from npusim.studies.logs.state import (
     ANYTHING,
+    COUNT,
     END,
     NAME,
     NUMBER,
@@ -29,7 +30,6 @@ _ROW_BYTES = 16
 _MOST_TENSORS = 1000
 _MOST_MODELS = 8
 _MOST_AXES = 16
-_COUNT = rf"(?P<count>{NUMBER})"
 _EVENT = r"(?P<event>[A-Z][A-Z0-9_]{2,60}+|total)"
 _UNIT = "(?:cycles|beats)"
 _TYPE = re.compile(rf"tensor type is (\w{{1,16}}+){END}", re.ASCII)
@@ -186,13 +186,13 @@ def _active_and_idle(draft: Draft) -> int | None:
 
 
 _COUNTERS = (
-    ("NPU ", rf"NPU {_EVENT}: {_COUNT} {_UNIT}"),  # from 22.05
-    ("NPU ", rf"NPU {_EVENT} {_UNIT}: {_COUNT}(?:/ (?P<mean>{NUMBER}) /|{END})"),
-    ("cycle", rf"(?P<event>Active|Idle) NPU cycles: {{1,8}}{_COUNT}{END}"),  # 21.03
+    ("NPU ", rf"NPU {_EVENT}: {COUNT} {_UNIT}"),  # from 22.05
+    ("NPU ", rf"NPU {_EVENT} {_UNIT}: {COUNT}(?:/ (?P<mean>{NUMBER}) /|{END})"),
+    ("cycle", rf"(?P<event>Active|Idle) NPU cycles: {{1,8}}{COUNT}{END}"),  # 21.03
 )
 _CPU_CYCLES = (
-    rf"CPU (?:ACTIVE|TOTAL): {_COUNT} cycles",
-    rf"CPU (?:ACTIVE |TOTAL )?cycles(?: \(approx\))?: {{1,8}}{_COUNT}{END}",
+    rf"CPU (?:ACTIVE|TOTAL): {COUNT} cycles",
+    rf"CPU (?:ACTIVE |TOTAL )?cycles(?: \(approx\))?: {{1,8}}{COUNT}{END}",
 )
 _RAN = f"final {RESULTS}"
 
@@ -205,7 +205,7 @@ RULES = (
         marks="model",
         after=f"final {ANYTHING}",
     ),
-    rule("mlek", "tensor", rf"tensor arena\) size used: {_COUNT}{END}", _arena, marks="model"),
+    rule("mlek", "tensor", rf"tensor arena\) size used: {COUNT}{END}", _arena, marks="model"),
     rule(
         "mlek",
         "nference",
@@ -245,7 +245,7 @@ RULES = (
     rule(
         "mlek",
         "nference",
-        rf"Total number of inferences: {_COUNT}{END}",
+        rf"Total number of inferences: {COUNT}{END}",
         sets("inferences"),
         is_result=True,
     ),
@@ -262,7 +262,7 @@ RULES = (
         rule("mlek", key, pattern, _counter, marks="profile", awaits="profile_end", is_result=True)
         for key, pattern in _COUNTERS
     ),
-    rule(None, "NPU ", rf"NPU (?P<event>TOTAL|total) cycles: {_COUNT}{CUT}", _unended_total),
+    rule(None, "NPU ", rf"NPU (?P<event>TOTAL|total) cycles: {COUNT}{CUT}", _unended_total),
     *(rule(None, "cycle", pattern, _cpu_cycles) for pattern in _CPU_CYCLES),
     rule(
         "mlek",

@@ -149,9 +149,8 @@ class LoggedInference:
 
     outputs: tuple[LoggedTensor, ...] = ()  # those whose CRC, data or values were printed
     inputs: tuple[LoggedTensor, ...] = ()
-    # The evaluation kit lists the model's tensors when it starts: shape, type and size only.
+    # The evaluation kit lists the model's outputs when it starts: shape, type and size only.
     model_outputs: tuple[LoggedTensor, ...] = ()
-    model_inputs: tuple[LoggedTensor, ...] = ()
 
     npu_active_cycles: int | None = None
     npu_idle_cycles: int | None = None

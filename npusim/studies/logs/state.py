@@ -23,6 +23,7 @@ Match: TypeAlias = re.Match[str]
 
 # Patterns start with a literal and bound their repeats, which keeps every search linear.
 NUMBER = r"\d{1,20}+"
+COUNT = rf"(?P<count>{NUMBER})"
 END = r"""(?![^\s(,"'\\])"""  # the value before it is not cut short, or run into other text
 # Pasted logs often lack their last line end, but no longer count starts with 0.
 END_OF_COUNT = rf"(?:{END}|(?<=[ =]0)(?=\0))"
@@ -146,7 +147,6 @@ class Log:
             outputs=tuple(draft.outputs),
             inputs=tuple(draft.inputs),
             model_outputs=tuple(model.outputs),
-            model_inputs=tuple(model.inputs),
             pmu=draft.pmu,
             pmu_counters=draft.pmu_counters,
             operators=tuple(draft.operators),

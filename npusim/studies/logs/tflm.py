@@ -3,12 +3,21 @@
 import re
 
 from npusim.studies.logs.records import LoggedOperator, LoggedTensor
-from npusim.studies.logs.state import END, NUMBER, Draft, Log, Match, count, rule, word_before
+from npusim.studies.logs.state import (
+    COUNT,
+    END,
+    NUMBER,
+    Draft,
+    Log,
+    Match,
+    count,
+    rule,
+    word_before,
+)
 
-_COUNT = rf"(?P<count>{NUMBER})"
 _CRC = rf"CRC32: 0x([0-9A-Fa-f]{{1,8}}+)(?:{END}|(?<=0x.{{8}})\0)"
 _EVENT_ROW = re.compile(rf"\d,([\w.:-]{{1,80}}+),({NUMBER})\s*+$", re.ASCII)
-_TOTAL_ROW = re.compile(rf", {_COUNT}\s*+$", re.ASCII)
+_TOTAL_ROW = re.compile(rf", {COUNT}\s*+$", re.ASCII)
 _SET_UP = "tflite::"  # the benchmark also times its own start, under such tags
 
 
@@ -91,9 +100,9 @@ RULES = (
         awaits="output_crc",
     ),
     rule("tflm", "CRC32", f"Output {_CRC}", _output_crc, marks="output_crc", is_result=True),
-    rule(None, "icks", rf" took {_COUNT} ticks \(", _took, after="totals output_crc"),
+    rule(None, "icks", rf" took {COUNT} ticks \(", _took, after="totals output_crc"),
     rule(None, "icks", '"Event","Tag","Ticks"', _events, after="operators output_crc"),
     rule(None, "icks", '"Unique Tag","Total ticks', _totals, after="totals output_crc"),
-    rule(None, "icks", rf'"total number of ticks", ?{_COUNT}{END}', _total),
-    rule(None, "Total |", rf"Total \| {{1,12}}{_COUNT} \|", _arena),
+    rule(None, "icks", rf'"total number of ticks", ?{COUNT}{END}', _total),
+    rule(None, "Total |", rf"Total \| {{1,12}}{COUNT} \|", _arena),
 )

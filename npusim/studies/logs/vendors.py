@@ -5,6 +5,7 @@ from dataclasses import replace
 from npusim.studies.logs.records import LoggedTensor
 from npusim.studies.logs.state import (
     ANYTHING,
+    COUNT,
     END,
     END_OF_COUNT,
     NAME,
@@ -22,7 +23,6 @@ from npusim.studies.logs.text import CUT
 
 _MOST_JOBS = 1000
 _ADDRESS = r"job=(?P<address>\w{1,20}+)"
-_COUNT = rf"(?P<count>{NUMBER})"
 
 
 def _sent(log: Log, match: Match) -> None:
@@ -97,8 +97,8 @@ RULES = (
         after="reply",
         is_result=True,
     ),
-    rule("nxp", "OFM ", rf"OFM size: {_COUNT}{END}", _ofm_size),
+    rule("nxp", "OFM ", rf"OFM size: {COUNT}{END}", _ofm_size),
     rule("nxp", "OFM ", "OFM data: ", _ofm_data, is_result=True),
     rule("nxp", "PMUs : ", rf"PMUs : \[((?: {NUMBER}){{1,8}}+) \]", _pmus),
-    rule("nxp", "Cycle counter", rf"Cycle counter: {_COUNT}{END}", sets("npu_total_cycles")),
+    rule("nxp", "Cycle counter", rf"Cycle counter: {COUNT}{END}", sets("npu_total_cycles")),
 )

@@ -129,10 +129,11 @@ class Follower:
         expected, shared = self._values[index], self._watched.shared.get(index)
         if not expected.size or self._graph.operators[layer].name in _RESHAPES:
             return None if shared is None else Sighting(shared, ())
+        if shared is not None and index in self._watched.on_host:
+            return Sighting(shared, ())
         closest = self._pieces.closest(expected, self._taken)
         if shared is not None:
-            is_it = closest and index not in self._watched.on_host
-            is_it = is_it and closest and np.array_equal(closest.values, shared)
+            is_it = closest and np.array_equal(closest.values, shared)
             return closest if is_it else Sighting(shared, ())
         level = agreement(closest.values, expected) if closest else Agreement.NONE
         if closest and level is Agreement.EXACT:

@@ -95,8 +95,9 @@ def _with_decimal_points(lines: list[_Line]) -> list[_Line]:
     """A comma is a decimal mark where something else separates or quotes the cells."""
     text = "\n".join(line for _, line in lines)
     if ";" in text and "," not in text:
-        pointed = [cell for cell in _cells(text) if "." in cell]
-        if len(pointed) < len(_cells(text)):
+        cells = _cells(text)
+        pointed = [cell for cell in cells if "." in cell]
+        if len(pointed) < len(cells):
             _refuse_thousands(pointed)
     if "," not in text or not re.search(r'[;|"]|[0-9]\t', text):
         return lines
