@@ -105,7 +105,7 @@ class Simulator:
         result = self._result(self.board, outcomes, verdicts)
         return (
             replace(result, outputs=_deliver(result.outputs, out))
-            if out and result.outputs
+            if out is not None and result.outputs
             else result
         )
 

@@ -87,6 +87,13 @@ def test_outputs_go_into_the_callers_arrays(simulator):
     np.testing.assert_array_equal(mine, simulator.run([X]).outputs[0][0])
 
 
+def test_a_bare_array_takes_the_only_output(simulator):
+    inferred, run = np.zeros((2, 1, 7), np.int8)
+    simulator.infer(X, out=inferred)
+    assert simulator.run(X, out=run).outputs[0] is run
+    assert run.any() and np.array_equal(run, inferred)
+
+
 @pytest.mark.parametrize("out", [[np.zeros(8, np.int8)], [np.zeros(7, np.int16)], [[0] * 7], []])
 def test_the_callers_arrays_are_checked(simulator, out):
     with pytest.raises(BadInput, match="out"):
