@@ -68,9 +68,7 @@ class Npu:
         self._tables = np.zeros(TABLE_BYTES, np.uint8)
         self._bindings: dict[tuple[int, ...], _Binding] = {}
         self._timings: dict[object, StreamTiming] = {}
-        self._registers: dict[int, int] = defaultdict(
-            int, {reg.ID: spec.id, reg.CONFIG: spec.config}
-        )
+        self._registers = _after_reset(spec)
         self._pmu = Pmu(self.product)
         self._areas: Mapping[int, Area] = {}
         self.execution: Execution | None = None  # the latest
@@ -100,7 +98,7 @@ class Npu:
                 self._pmu.advance(now_cycles, is_active=True)
                 self._start()
         elif offset == reg.RESET:
-            self._registers = defaultdict(int, {reg.ID: self.spec.id, reg.CONFIG: self.spec.config})
+            self._registers = _after_reset(self.spec)
             self._registers[reg.PROT] = value & 3
             self._pmu.reset()
         elif offset not in (reg.ID, reg.STATUS, reg.QREAD, reg.PROT, reg.CONFIG):
@@ -190,3 +188,7 @@ class Npu:
         if fault.status is Status.WEIGHT_DECODER_FAULT and self.product == reg.U85:
             return 0  # it has no such bit; the driver fails because the end was not reached
         return fault.status
+
+
+def _after_reset(spec: NpuSpec) -> dict[int, int]:
+    return defaultdict(int, {reg.ID: spec.id, reg.CONFIG: spec.config})
