@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_model.errors import BadInput
 from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
 from npusim.config.limits import Limits
 from npusim.program.operations import Branch
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
 from npusim.studies.logs import LoggedInference
-from npusim.workload.inputs import load_expected, load_inputs
+from npusim.workload.inputs import load_expected, load_inputs, sets_of
 
 _RUNNERS_GENERATORS = {"mlek": "mlek", "tflm": "tflm-benchmark"}
 _HISTORY_INFERENCES, _HISTORY_BYTES = 256, 32 << 20  # that a replay of state may run again
@@ -57,10 +55,11 @@ class Twin:
         )
         self.keeps_state = keep_state and self.has_state
         job = simulator.scenario.jobs[0]
-        self.given = [self.load(sources) for sources in _sets(job.input, simulator.inputs)]
+        given = sets_of(job.input, simulator.inputs, "input", *self._loading)
+        self.given = list(map(self.load, given))
         self.expected = [
             Values(load_expected(sources, simulator.outputs, *self._loading))
-            for sources in _sets(job.expected, simulator.outputs, "expected")
+            for sources in sets_of(job.expected, simulator.outputs, "output", *self._loading)
         ]
         self.turns = 0
         self._earlier: tuple[Values, ...] | None = ()
@@ -199,22 +198,3 @@ def twins_of(simulator: Simulator, *, keep_state: bool) -> list[Twin]:
         settings = {"jobs": [table], "platform.npu": simulator.platform.npu}
         twins.append(Twin(simulator.with_settings(settings), keep_state=keep_state))
     return twins
-
-
-def _sets(
-    sources: Sequence[str], tensors: Sequence[Tensor], option: str = "input"
-) -> list[Sequence[str]]:
-    """One source for each tensor is a set, and so is one that feeds them all."""
-    each = max(len(tensors), 1)
-    if len(sources) % each == 0 and not (each > 1 and all(map(_is_archive, sources))):
-        return [sources[start : start + each] for start in range(0, len(sources), each)]
-    if len(sources) == 1 or all(map(_is_archive, sources)):
-        return [[source] for source in sources]
-    raise BadInput(
-        f"--{option} is given {len(sources)} times, but an inference takes {each}; "
-        "give one for each tensor, or such a set for each inference"
-    )
-
-
-def _is_archive(source: str) -> bool:
-    return source.lower().endswith(".npz")

@@ -16,7 +16,7 @@ from npusim.studies.verify.follow import Follower
 from npusim.studies.verify.inputs import seeded_inputs
 from npusim.studies.verify.reference import Reference
 from npusim.studies.verify.watch import Watched, watch
-from npusim.workload.inputs import load_inputs
+from npusim.workload.inputs import load_inputs, sets_of
 from npusim.workload.loader import Loader, Workload
 from npusim.workload.target import Target
 
@@ -117,12 +117,9 @@ def _runs(
     target: Target, scenario: Scenario, tensors: Sequence[Tensor], seeded: int
 ) -> tuple[list[str], list[list[Array]]]:
     """The seeded runs, and then the user's: one for each set of inputs."""
-    given, count = scenario.jobs[0].input, max(1, len(tensors))
-    size = count if len(given) % count == 0 else 1  # one file may hold every tensor
-    loaded = [
-        load_inputs(given[start : start + size], tensors, target.base_dir, scenario.limits)
-        for start in range(0, len(given), size)
-    ]
+    loading = target.base_dir, scenario.limits
+    given = sets_of(scenario.jobs[0].input, tensors, "input", *loading)
+    loaded = [load_inputs(sources, tensors, *loading) for sources in given]
     if seeded * sum(tensor.size_bytes for tensor in tensors) > scenario.limits.memory_bytes:
         raise scenario.limits.exceeded("memory_mib", "the inputs of all the runs")
     notes = [f"seeded {seed}" for seed in range(seeded)]

@@ -13,7 +13,15 @@ from npusim.workload.inputs.fit import Input, fit, fit_array
 from npusim.workload.inputs.formats import Role, Wanted, read_file
 from npusim.workload.inputs.generators import generate, is_generator
 
-__all__ = ["Input", "Source", "fit_array", "is_generator", "load_expected", "load_inputs"]
+__all__ = [
+    "Input",
+    "Source",
+    "fit_array",
+    "is_generator",
+    "load_expected",
+    "load_inputs",
+    "sets_of",
+]
 
 Source = str | Path | NDArray[Any] | bytes
 
@@ -36,6 +44,29 @@ def load_expected(
     if not len(sources):
         return []
     return [loaded.array for loaded in _load(sources, tensors, "output", base_dir, limits)]
+
+
+def sets_of(
+    sources: Sequence[str], tensors: Sequence[Tensor], role: Role, base_dir: Path, limits: Limits
+) -> list[Sequence[str]]:
+    """The sources of each inference: one for each tensor, or one file that holds them all."""
+
+    def holds_all(source: str) -> bool:
+        try:
+            _load([source], tensors, role, base_dir, limits)
+        except BadInput:
+            return False
+        return not is_generator(source)
+
+    each = len(tensors)
+    if each <= 1 or len(sources) == 1 or any(map(holds_all, sources)):
+        return [[source] for source in sources]
+    if len(sources) % each:
+        raise BadInput(
+            f"{len(sources)} {role}s are given, but an inference has {each}; give one for each "
+            "tensor or one file that holds them all, and such a set for each inference"
+        )
+    return [sources[start : start + each] for start in range(0, len(sources), each)]
 
 
 def _load(

@@ -203,6 +203,18 @@ def test_each_given_input_adds_a_run(cli, source, compiled):
     assert inputs == ["seeded 0", "seeded 1", "zeros", "mlek"]
 
 
+def test_each_file_that_holds_every_input_adds_a_run(cli, tmp_path):
+    inputs = [{"name": name, "shape": [4, 4, 8]} for name in "ab"]
+    network = {"input": inputs, "layers": [{"type": "add", "input": ["a", "b"]}]}
+    arguments = [saved(tmp_path, build(network)), "--runs", 1, "--json", "-"]
+    for number in range(2):
+        array = np.full((1, 4, 4, 8), number, np.int8)
+        np.savez(tmp_path / f"set{number}.npz", a=array, b=array)
+        arguments += ["--input", tmp_path / f"set{number}.npz"]
+    _, first, second = cli("verify", *arguments).json["inputs"]
+    assert first.count("set0.npz") == second.count("set1.npz") == 2
+
+
 def test_the_wrong_files_are_refused_in_a_line(cli, tmp_path, source, compiled):
     other = saved(tmp_path, resizing(8))
     for arguments, cause in (

@@ -11,7 +11,7 @@ from PIL import Image
 from firmware_model.errors import BadInput
 from firmware_model.tflm.model import Quantization, Tensor
 from npusim.config.limits import Limits
-from npusim.workload.inputs import load_expected, load_inputs
+from npusim.workload.inputs import load_expected, load_inputs, sets_of
 from tests.support.damage import damaged
 
 X = Tensor("x", (1, 2, 3), np.dtype("int8"), Quantization((0.25,), (2,)))
@@ -259,3 +259,33 @@ def test_damage_is_only_ever_bad_input(load, sample, data):
     with contextlib.suppress(BadInput):
         (loaded,) = load(name, content)
         assert (loaded.array.shape, loaded.array.dtype) == (X.shape, X.dtype)
+
+
+@pytest.fixture
+def set_sizes(tmp_path):
+    np.savez(tmp_path / "both.npz", x=STORED, state=STATE)
+    np.savez(tmp_path / "x.npz", STORED)
+    np.savez(tmp_path / "state.npz", STATE)
+    (tmp_path / "both.h").write_text("int8_t x[] = {1, 2, 3, 4, 5, 6}; int16_t state[] = {7, 8};")
+    return lambda names: list(map(len, sets_of(names.split(), (X, Y), "input", tmp_path, Limits())))
+
+
+@pytest.mark.parametrize(
+    ("names", "sizes"),
+    [
+        ("", []),
+        ("zeros", [1]),
+        ("zeros random:1", [2]),
+        ("x.npz state.npz x.npz zeros", [2, 2]),
+        ("both.npz both.npz", [1, 1]),
+        ("both.h both.h", [1, 1]),
+        ("zeros both.h both.npz", [1, 1, 1]),
+    ],
+)
+def test_what_files_hold_decides_how_many_inferences_they_feed(set_sizes, names, sizes):
+    assert set_sizes(names) == sizes
+
+
+def test_an_incomplete_set_is_refused(set_sizes):
+    with pytest.raises(BadInput, match="3 inputs are given, but an inference has 2"):
+        set_sizes("x.npz state.npz x.npz")
