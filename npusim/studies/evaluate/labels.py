@@ -67,9 +67,11 @@ def read_labels(path: Path, dataset: Dataset, limits: Limits) -> Labels:
 
 
 def read_classes(path: Path, limits: Limits) -> list[str]:
-    """A name on each line, in the order of the model's scores."""
-    lines = decode_text(limits.read(path), path).splitlines()
-    return [line.strip().strip('"') for line in lines if line.strip()]
+    """A name on each line, in the order of the model's scores, perhaps after its number."""
+    lines = [line for line in decode_text(limits.read(path), path).splitlines() if line.strip()]
+    numbered = [re.fullmatch(r"\s*([0-9]+)[\s:,;]++(.+)", line) for line in lines]
+    names = [match[2] for n, match in enumerate(numbered) if match and match[1] == str(n)]
+    return [name.strip().strip('"') for name in (names if len(names) == len(lines) else lines)]
 
 
 def _rows(text: str) -> list[_Row]:
@@ -110,13 +112,15 @@ def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
         [None] * len(cells) if _is_headed(cells) else [_sample_in(cell, samples) for cell in cells]
         for cells in zip(*table, strict=True)
     ]
-    named = max(matches, key=lambda column: len(set(column) - {None}), default=[])
-    data = [(n, row) for n, row in zip(named, table, strict=True) if n is not None]
+    if not matches:
+        return None
+    names = max(range(width), key=lambda n: _likeness(table, n, matches[n]))
+    data = [(n, row) for n, row in zip(matches[names], table, strict=True) if n is not None]
     if not data:
         return None
     header = table[: table.index(data[0][1])]
     filled = [n for n in range(width) if any(row[n] for _, row in data)]
-    others = [n for n in filled if n != matches.index(named)]
+    others = [n for n in filled if n != names]
     column = _label_column(header, [row for _, row in data], others)
     labels: dict[int, str] = {}
     for number, row in data:
@@ -127,6 +131,16 @@ def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
         more = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
         raise BadInput(f"has no label for sample {dataset.name(missing[0])}{more}")
     return [labels[number] for number in range(dataset.count)]
+
+
+def _likeness(
+    table: list[_Row], column: int, samples: Sequence[int | None]
+) -> tuple[int, int, bool]:
+    """To a column of names. The index that pandas adds, unheaded, can match numbered files."""
+    found = {n: row[column] for n, row in zip(samples, table, strict=True) if n is not None}
+    files = sum("." in cell and number_in(cell) is None for cell in found.values())
+    is_extra_index = len(table[0]) > 2 and not table[0][column]
+    return files, len(found), not is_extra_index
 
 
 def _is_headed(column: Sequence[str]) -> bool:
@@ -158,8 +172,9 @@ def _label_column(above: Sequence[_Row], rows: Sequence[_Row], columns: list[int
     if len(columns) == 1:
         return columns[0]
     for row in above:
-        if headed := [n for n in columns if _LABEL_HEADER.fullmatch(row[n].lower())]:
-            return headed[0]
+        headed = [n for n in columns if _LABEL_HEADER.fullmatch(row[n].lower())]
+        if len(likeliest := [n for n in headed if row[n].lower() == "label"] or headed) == 1:
+            return likeliest[0]
     if len(columns) == 2:  # MLPerf Tiny's rows are a name, the number of classes, and a label
         counts, labels = ({row[n] for row in rows} for n in columns)
         if len(counts) == 1 and (classes := number_in(min(counts))):

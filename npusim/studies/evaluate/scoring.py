@@ -14,6 +14,8 @@ from npusim.studies.evaluate.labels import composed, number_in
 
 TOP = 5
 
+_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
+
 
 def scores_among(outputs: Sequence[Tensor]) -> int | None:
     """The first output that is one row of numbers."""
@@ -38,6 +40,8 @@ def class_numbers(
             f"{labels.source}: {len(labels.values):,} labels for {dataset.count:,} samples"
         )
     classes, used = prod(outputs[scores].shape), set(labels.values)
+    if labels is dataset.folders and names is None and set(map(str.lower, used)) <= _SPLITS:
+        raise BadInput(f"{labels.source} are not classes; give one of them, such as {min(used)}")
     numbers = {label: number_in(label) for label in used}
     if names is not None and len(names) != classes:
         raise BadInput(f"--classes lists {len(names):,} names, and the model scores {classes:,}")

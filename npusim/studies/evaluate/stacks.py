@@ -142,7 +142,10 @@ def _labels_among(arrays: dict[str, _Stored], tensors: Sequence[Tensor]) -> str 
         return f"arr_{len(tensors)}" if is_stack and last.shape == first.shape[:1] else None
     taken = {tensor.name for tensor in tensors}
     by_spelling = {name.lower(): name for name in arrays if name not in taken}
-    return next((by_spelling[name] for name in _LABEL_NAMES if name in by_spelling), None)
+    found = [name for name in _LABEL_NAMES if name in by_spelling]
+    splits = {name.lower().partition("_")[2] for name in arrays if name.lower() not in found}
+    matching = [name for name in found if name.partition("_")[2] in splits]  # y_val for x_val
+    return next((by_spelling[name] for name in (*matching, *found)), None)
 
 
 def _are_samples(arrays: dict[str, _Stored], size: int) -> bool:

@@ -216,3 +216,16 @@ def test_memory_does_not_grow_with_the_data_set(cli, model):
 
     _, small, large = map(peak_bytes, (1, 100, 1000))
     assert large - small < 200_000
+
+
+def test_labels_are_those_of_the_inputs_split(evaluate, model, scores):
+    best = scores.argmax(1)
+    np.savez("set.npz", x_val=X, y_test=(best + 1) % 7, y_val=best)
+    assert evaluate(model, "set.npz")["top1"] == 1
+
+
+def test_the_splits_of_a_data_set_are_not_its_classes(evaluate, tmp_path):
+    model = save(tmp_path / "two.tflite", [{"type": "fully_connected", "units": 2}], input=[64])
+    write({f"set/{split}/{kind}/0.bin": X[0] for split in ("train", "test") for kind in "ab"})
+    document = evaluate(model, "set")
+    assert document["top1"] is None and "are not classes" in document["notes"][0]

@@ -5,7 +5,7 @@ import pytest
 from npusim import BadInput
 from npusim.config.limits import Limits
 from npusim.studies.evaluate.dataset import Dataset
-from npusim.studies.evaluate.labels import read_labels
+from npusim.studies.evaluate.labels import read_classes, read_labels
 from npusim.studies.evaluate.scoring import class_numbers
 
 FILES = ["a 1.png", "b.png", "x/c.png"]
@@ -31,6 +31,7 @@ def numbers(tmp_path, text, names=FILES, classes=None):
         "b.png,0\nx/c.png,1\nother.png,1\na 1.png,2",
         "Test set;;\n;;\nLabel;File;\n2,0;A 1.PNG;\n0,0;b.png;\n1,0;c.png;\n",
         "a 1.png 2\nb.png 0\nx/c.png 1",
+        "file,category,label\na 1.png,0,2\nb.png,0,0\nc.png,1,1",
         "a 1\t2\nb\t0\nc\t1",
         'n,path,size,class\n0,"D:\\set\\a 1.png",1,owl\n1,./b.png,1,cat\n2,set/x/c.png,1,dog',
     ],
@@ -59,6 +60,7 @@ def test_a_list_of_classes_numbers_the_names(tmp_path):
         ("a 1.png,2\nc.png,1", "no label for sample b.png"),
         ("a 1.png,2\nb.png,0\nb.png,1\nc.png,1", "two labels"),
         ("a 1.png,2,1\nb.png,0,1\nc.png,1,1", "which column"),
+        ("file,class,target\na 1.png,2,1\nb.png,0,1\nc.png,1,1", "which column"),
         ("p.png,2\nq.png,0\nr.png,1", "none of the samples"),
         ("a 1.png\nb.png\nx/c.png", "no labels"),
     ],
@@ -66,3 +68,23 @@ def test_a_list_of_classes_numbers_the_names(tmp_path):
 def test_unclear_labels_are_refused_with_the_cause(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
         numbers(tmp_path, text)
+
+
+@pytest.mark.parametrize("suffix", ["", ".bin"])
+def test_pandas_index_is_not_taken_for_the_names(tmp_path, suffix):
+    text = f",file,label\n1,3{suffix},1\n2,1{suffix},2\n3,2{suffix},0"
+    assert numbers(tmp_path, text, names=["1.bin", "2.bin", "3.bin"]) == [2, 0, 1]
+
+
+def test_pandas_index_alone_names_the_rows_of_an_array(tmp_path):
+    assert numbers(tmp_path, ",label\n0,2\n1,0\n2,1", names=()) == [2, 0, 1]
+    assert numbers(tmp_path, ",digit\n0,2\n1,0\n2,1", names=()) == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("0 no\r\n1: big cat\r\n", ["no", "big cat"]), ("0 cats\n2 cats", ["0 cats", "2 cats"])],
+)
+def test_classes_may_follow_their_numbers(tmp_path, text, names):
+    (path := tmp_path / "classes.txt").write_bytes(text.encode())
+    assert read_classes(path, Limits()) == names
