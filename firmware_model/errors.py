@@ -12,6 +12,10 @@ class BadInput(NpusimError):
     """A file, setting or argument is wrong, damaged or past a limit."""
 
 
+class KernelFailed(BadInput):
+    """A host operator stopped while it ran, for which the input's values may be to blame."""
+
+
 class Unsupported(NpusimError):
     """The input is valid, but needs something that is not modelled."""
 

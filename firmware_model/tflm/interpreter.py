@@ -17,7 +17,7 @@ from firmware_model.tflm.kernels.work import work_of
 from firmware_model.tflm.memory import Slot, allocate_tensors
 from firmware_model.tflm.model import CONSTANTS, ETHOS_U, PAYLOAD, SCRATCH, Model, Operator
 from firmware_model.tflm.node import Kernel, Node
-from firmware_model.tflm.validation import FAULTS, callees, check_model, inconsistent
+from firmware_model.tflm.validation import FAULTS, callees, check_model, failed, inconsistent
 
 _REPAIRED_PLAN = (
     "The compiler planned a subgraph over tensors that its caller still needs. "
@@ -154,6 +154,6 @@ def _run_on_host(node: Node, kernel: Kernel | None, work: Work) -> Task[bool]:
             with np.errstate(all="ignore"):  # the C kernels overflow silently too
                 kernel()
         except FAULTS as fault:
-            raise inconsistent(node.operator, node.subgraph, fault) from None
+            raise failed(node.operator, node.subgraph, fault) from None
     yield work
     return True

@@ -6,7 +6,7 @@ freely, and `inconsistent` reports whatever they raise.
 
 from math import isfinite
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import BadInput, KernelFailed
 from firmware_model.tflm.model import (
     ETHOS_U,
     FIRST_INPUT,
@@ -40,10 +40,19 @@ def describe(operator: Operator, subgraph: Subgraph) -> str:
 
 
 def inconsistent(operator: Operator, subgraph: Subgraph, fault: Exception) -> BadInput:
+    return BadInput(f"{_cannot_run(operator, subgraph, fault)}; {_ADVICE}")
+
+
+def failed(operator: Operator, subgraph: Subgraph, fault: Exception) -> KernelFailed:
+    advice = f"give inputs that it accepts, or {_ADVICE}"
+    return KernelFailed(f"{_cannot_run(operator, subgraph, fault)}; {advice}")
+
+
+def _cannot_run(operator: Operator, subgraph: Subgraph, fault: Exception) -> str:
     cause = "its operands or options are missing or do not fit together"
     if isinstance(fault, ValueError):
         cause = str(fault).partition("\n")[0][:200]
-    return BadInput(f"{describe(operator, subgraph)} cannot run: {cause}; {_ADVICE}")
+    return f"{describe(operator, subgraph)} cannot run: {cause}"
 
 
 def callees(operator: Operator) -> list[int]:

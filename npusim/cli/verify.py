@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from firmware_model.errors import BadInput, KernelFailed
 from npusim.cli import options
 
 
@@ -25,7 +26,7 @@ def command(
     assignments: options.SetOption = None,
     inputs: options.InputOption = None,
     runs: Annotated[
-        int, Option(metavar="N", min=1, max=1000, help="Runs on seeded inputs, besides --input.")
+        int, Option(metavar="N", min=0, max=1000, help="Runs on seeded inputs, besides --input.")
     ] = 8,
     json_path: options.JsonOption = None,
 ) -> None:
@@ -38,7 +39,12 @@ def command(
     options.check_apart({"--json": json_path}, [source, compiled, platform, *(inputs or ())])
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     target = Target.of(source).with_settings(settings | {"jobs.0.input": inputs})
-    verified = verify(target, compiled, runs)
+    try:
+        verified = verify(target, compiled, runs)
+    except KernelFailed as error:
+        if runs:
+            raise BadInput(f"{error}. To run only your own inputs, give --runs 0") from None
+        raise
     options.write_json(json_path, verify_json(verified))
     if json_path != options.STANDARD_STREAM:
         print_verified(terminal(), verified)

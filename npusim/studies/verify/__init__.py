@@ -120,6 +120,8 @@ def _runs(
     loading = target.base_dir, scenario.limits
     given = sets_of(scenario.jobs[0].input, tensors, "input", *loading)
     loaded = [load_inputs(sources, tensors, *loading) for sources in given]
+    if not seeded and not loaded:
+        raise BadInput("with --runs 0, give at least one --input")
     if seeded * sum(tensor.size_bytes for tensor in tensors) > scenario.limits.memory_bytes:
         raise scenario.limits.exceeded("memory_mib", "the inputs of all the runs")
     notes = [f"seeded {seed}" for seed in range(seeded)]

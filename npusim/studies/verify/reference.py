@@ -17,7 +17,7 @@ from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
 from firmware_model.tflm.model import Model, Operator, Subgraph, Tensor
 from firmware_model.tflm.node import Node, quantization_of
-from firmware_model.tflm.validation import FAULTS, callees, inconsistent
+from firmware_model.tflm.validation import FAULTS, callees, failed
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.soc.chip import Chip
@@ -75,7 +75,7 @@ class Reference:
         try:
             return self._compute(graph, fed, as_litert)
         except FAULTS as fault:
-            raise inconsistent(operator, graph, fault) from None
+            raise failed(operator, graph, fault) from None
 
     def _run_around_softmax(self, graph: Subgraph, runs: Sequence[Sequence[Array]]) -> None:
         operators = (

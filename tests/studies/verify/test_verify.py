@@ -248,3 +248,14 @@ def test_every_layer_of_an_old_velas_build_is_recovered(cli, corpus):
     names = "source/tflm_person_detect", "compiled/tflm_person_detect_u55-256"
     finished = cli("verify", *(corpus / name / "model.tflite" for name in names), "--json", "-")
     assert (finished.status, finished.json["layers_not_seen"]) == (0, [])
+
+
+def test_a_model_that_refuses_seeded_values_is_verified_on_its_own_inputs(cli, tmp_path):
+    operand = tensor((1, 5, 6, 8), "int8", 0.1)
+    model = single("DIV", [operand, operand], [tensor(operand.shape, "int8", 0.05)], options("Div"))
+    arguments = saved(tmp_path, model), "--npu", U85
+    assert "give --runs 0" in cli("verify", *arguments).err
+    assert "at least one --input" in cli("verify", *arguments, "--runs", 0).err
+    np.save(path := tmp_path / "x.npy", np.arange(240, dtype=np.uint8).view(np.int8) | 1)
+    status, first = verdict(cli, *arguments, "--runs", 0, "--input", path, "--input", path)
+    assert (status, first["operator"]) == (1, "DIV")
