@@ -77,6 +77,15 @@ class Model:
         return [main.tensors[index] for index in main.outputs]
 
     @property
+    def has_state(self) -> bool:
+        """On U85, Vela moves resource variables into the streams, and leaves only CALL_ONCE."""
+        return any(
+            any(tensor.is_variable for tensor in graph.tensors)
+            or any(operator.name in ("VAR_HANDLE", "CALL_ONCE") for operator in graph.operators)
+            for graph in self.subgraphs
+        )
+
+    @property
     def npu_operators(self) -> list[tuple[Subgraph, Operator]]:
         return [
             (subgraph, operator)

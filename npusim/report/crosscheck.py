@@ -113,7 +113,7 @@ def _facts(
         yield "platform", f"{platform.name}: {npu_text}"
     for twin in twins:
         state = "kept" if twin.keeps_state else "reset"
-        remarks = ", compiled here" * twin.is_compiled_here
+        remarks = ", compiled here" * twin.workload.is_compiled_here
         remarks += f"; its state is {state} between inferences" * twin.has_state
         yield "model", twin.workload.name + remarks
     yield from (("input", found.input_note) for found in detailed if found.input_note)

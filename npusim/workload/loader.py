@@ -47,6 +47,10 @@ class Workload:
         return next((program.spec.name for program in self.programs if program), None)
 
     @property
+    def is_compiled_here(self) -> bool:
+        return self.binary != self.file.data and bool(self.programs)
+
+    @property
     def uses_fast_scratch(self) -> bool:
         return any(
             FAST_SCRATCH_REGION in program.region_sizes for program in self.programs if program

@@ -5,6 +5,7 @@ inputs. A reply is an error text (empty on success) and the outputs.
 """
 
 import os
+import signal
 import struct
 import sys
 from collections.abc import Sequence
@@ -81,6 +82,7 @@ def _listen(requests: "SimpleQueue[list[bytes]]") -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
     # What native code prints must not mix with the replies.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -108,7 +108,7 @@ def _diagnose(
     lengths = {len(program.stream) // 4 for program in twin.workload.programs if program}
     advice = (
         "The model was compiled here, so give the very file that was flashed as the target."
-        if twin.is_compiled_here
+        if twin.workload.is_compiled_here
         else "Check that the board was flashed with this file."
     )
     if not all(figure.passed for figure in beats):

@@ -121,7 +121,7 @@ def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | No
 
 
 def _recompile(boards: Sequence[NpuSpec], twin: Twin | None, dialect: str) -> str:
-    source = twin.workload.source if twin and twin.is_compiled_here else ""
+    source = twin.workload.source if twin and twin.workload.is_compiled_here else ""
     if not source.lower().endswith((".tflite", ".tosa")):
         source = "model.tflite"
     advice = "Export it again with this NPU as the target or, for a .tflite, compile"

@@ -230,7 +230,8 @@ def _judge_npu(found: Comparison, twin: Twin) -> bool:
     boards = fitting(npu)
     if platform.spec in boards or (platform.spec is None and not has_counts(logged)):
         return True
-    name = boards[0].name if len(boards) == 1 else "another NPU" if platform.spec else "an NPU"
+    unknown = f"an {npu.product}" if npu.product else "another NPU" if platform.spec else "an NPU"
+    name = boards[0].name if len(boards) == 1 else unknown
     found.judge("npu", f"the log is from {name}, and the simulation of {platform.npu}", "")
     detail = (
         f"The log is from {name}, and the simulation of {platform.npu}. Give the file that was "

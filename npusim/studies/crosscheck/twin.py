@@ -49,10 +49,7 @@ class Turn:
 class Twin:
     def __init__(self, simulator: Simulator, *, keep_state: bool) -> None:
         self.simulator, self.workload = simulator, simulator.workloads[0]
-        graphs = self.workload.model.subgraphs
-        self.has_state = any(tensor.is_variable for g in graphs for tensor in g.tensors) or any(
-            operator.name == "VAR_HANDLE" for g in graphs for operator in g.operators
-        )
+        self.has_state = self.workload.model.has_state
         self.keeps_state = keep_state and self.has_state
         job = simulator.scenario.jobs[0]
         given = sets_of(job.input, simulator.inputs, "input", *self._loading)
@@ -67,10 +64,6 @@ class Twin:
         self._defaults: dict[str, list[Values]] = {}
         self._outputs: dict[Values, Values] = {}  # of the given and the default inputs
         self._timed: tuple[Values | None, Result] | None = None
-
-    @property
-    def is_compiled_here(self) -> bool:
-        return self.workload.binary != self.workload.file.data and bool(self.workload.programs)
 
     @cached_property
     def failure(self) -> str | None:

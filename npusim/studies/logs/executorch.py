@@ -14,6 +14,7 @@ from npusim.studies.logs.state import (
     END_OF_COUNT,
     NUMBER,
     Draft,
+    Handler,
     Log,
     Match,
     count,
@@ -130,6 +131,14 @@ def _events(log: Log, match: Match) -> None:
         log.draft.flaws.append("a line of the PMU report is missing or garbled")
 
 
+def _flaw(flaw: str) -> Handler:
+    def handler(log: Log, _: Match) -> None:
+        if flaw not in log.draft.flaws:
+            log.draft.flaws.append(flaw)
+
+    return handler
+
+
 def _name_counters(draft: Draft, events: tuple[str, ...], *, assumed: bool) -> None:
     counters = draft.pmu_counters
     draft.pmu = {event: counters[n] for n, event in enumerate(events) if n in counters}
@@ -151,6 +160,13 @@ RULES = (
         after="program_end",
         awaits="program_end",
         is_result=True,
+    ),
+    # Firmware may be built to print no values, so these would otherwise pass for none.
+    rule(
+        "executorch",
+        "utput",
+        r"Output\[\d{1,3}\]\[\d{1,9}\]: [^\0]{0,200}+$",
+        _flaw("a line that gives an output's value cannot be read"),
     ),
     rule(
         "executorch",
@@ -186,6 +202,14 @@ RULES = (
         "Ethos-U",
         r"Ethos-U PMU Events:\[([\w, ]{1,600}+)\]",
         _events,
+        marks="pmu_end",
+    ),
+    # Numbers may then be split as well, with nothing to show it.
+    rule(
+        "executorch",
+        "Ethos-U",
+        r"Ethos-U PMU Events:\[[\w, ]{0,600}+$",
+        _flaw("the PMU report's lines are wrapped or clipped, as by a narrow terminal"),
         marks="pmu_end",
     ),
     rule("executorch", "Model ", "Model executed successfully", is_result=True),

@@ -1,11 +1,14 @@
 """Where a log comes from: a file, standard input or a serial port."""
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING
 
 from firmware_model.errors import BadInput
@@ -56,7 +59,7 @@ def read_serial(
 
 def _listen(device: "Serial", idle_seconds: float) -> Iterator[LoggedInference]:
     reader = Reader()
-    with device:
+    with device, _deferring_ctrl_c() as stopped:
         heard = understood = time.monotonic()
         while True:
             try:
@@ -70,6 +73,22 @@ def _listen(device: "Serial", idle_seconds: float) -> Iterator[LoggedInference]:
                 understood = now
             elif now - understood > _SETTLE_SECONDS:
                 yield from reader.settle()
-            if now - heard > idle_seconds:
+            if stopped.is_set() or now - heard > idle_seconds:
                 break
     yield from reader.finish()
+
+
+@contextmanager
+def _deferring_ctrl_c() -> Iterator[Event]:
+    """The first Ctrl-C ends only the log, so that what was heard is still judged."""
+    pressed, usual = Event(), signal.getsignal(signal.SIGINT)
+
+    def note(*_: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, usual)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)

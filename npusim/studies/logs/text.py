@@ -12,6 +12,9 @@ _OVERLAP_CHARACTERS = 256
 # Dropping NUL also reads UTF-16, as PowerShell writes it, because firmware prints ASCII.
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x1b"))
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,32}+[@-~]|\([0-B])")
+# CRs and colour codes as `cat -v`, syslog and web pages spell them out after a line's text.
+_SPELLED_MARKS = ("^M", "#015", "[0m", "<br")
+_SPELLED_END = re.compile(r"(?:\^M|#015|\[0m|<br ?/?>){1,4}+$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -58,4 +61,7 @@ class Passages:
         # A log that was copied from a web page or a chat has no-break spaces.
         text = "".join([*self._unended, ending]).replace("\N{NO-BREAK SPACE}", " ")
         self._unended, self._unended_characters = [], 0
-        return Passage(self._line, _TERMINAL_CODE.sub("", text) if "\x1b" in text else text)
+        text = text.replace("^[[", "\x1b[").replace("#033[", "\x1b[")
+        text = _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
+        is_spelled = any(mark in text for mark in _SPELLED_MARKS)
+        return Passage(self._line, _SPELLED_END.sub("", text) if is_spelled else text)

@@ -86,6 +86,15 @@ def branch():
     return Model((main, *arms))
 
 
+def running_sum():
+    """Returns [7, 8] plus every input so far."""
+    main, start = delay_line().subgraphs
+    once, find, read, _ = main.operators
+    add = Operator("ADD", (1, 2), (3,), options("Add"))
+    steps = once, find, read, add, Operator("ASSIGN_VARIABLE", (0, 3), ())
+    return Model((Subgraph((*main.tensors, main.tensors[2]), steps, (1,), (3,)), start))
+
+
 def delay_line():
     """Returns the input of the inference before, and at first [7, 8]."""
     handle, value = tensor((), "int32"), tensor((2,), "int8", 1.0)

@@ -68,6 +68,8 @@ def test_the_jobs_of_a_scenario_are_told_apart(bench, bench_of, model_of):
     scenario.write_text("".join(jobs))
     first, second = (job.alone.uart for job in Simulator(scenario).run().jobs)
     assert bench_of(scenario).check(second + second + first).is_clean
+    assert "none is of" in bench_of(scenario).check(first + first).failed["log"]
+    assert bench_of(scenario).check(first, options=["--inferences", 1]).is_clean
 
 
 @each_format
@@ -204,3 +206,18 @@ def test_every_real_log_is_read(bench, corpus):
         verdict = bench.check(path.read_text(errors="replace"), target=False)
         assert verdict.json["inferences"], path
         assert not verdict.causes and set(verdict.failed) <= {"log"}, path
+
+
+def test_values_that_cannot_be_read_do_not_pass_for_none(bench, frame):
+    log = bench.log(frame(), log_format="executorch")
+    assert bench.check(without("Output[", log), frame()).is_clean
+    garbled = re.sub(r"(Output\[.*\d)", r"\1;", log)
+    assert bench.check(garbled, frame()).causes == ["damaged-capture"]
+
+
+@pytest.mark.parametrize("columns", [80, 120])
+def test_a_wrapped_pmu_report_is_the_captures_fault(bench, frame, columns):
+    log = bench.log(frame(), log_format="executorch")
+    wrapped = re.sub(rf"([^\r\n]{{{columns}}})(?=[^\r\n])", r"\1\r\n", log)
+    verdict = bench.check(wrapped, frame())
+    assert "wrapped" in verdict.failed["capture"] and set(verdict.causes) <= {"damaged-capture"}

@@ -58,6 +58,7 @@ def test_a_mismatch_that_fits_two_products_gives_both_unless_the_model_tells(ben
 def test_a_log_from_another_npu_than_the_simulations_says_so(bench):
     log = bench.board("mlek", npu="ethos-u85-256").run().uart
     assert bench.check(log).causes == ["wrong-npu"]
+    assert "from an ethos-u85," in bench.check(log).diagnosis["wrong-npu"]
     assert bench.check(log, options=["--npu", "none"]).causes == ["wrong-npu"]
     assert "--npu ethos-u85-256" in bench.check(f"MACs/cc:    256\n{log}").diagnosis["wrong-npu"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from firmware_model.tflm.writer import write_tflite
-from tests.firmware_model.tflm.graphs import delay_line
+from tests.firmware_model.tflm.graphs import running_sum
 from tests.support.printed_logs import printed
 
 
@@ -104,15 +104,16 @@ def test_a_generator_that_was_not_named_is_recognised(bench):
     assert "--input mlek" in bench.check(bench.log("mlek")).diagnosis["different-input"]
 
 
-def test_state_is_reset_unless_it_is_asked_to_be_kept(bench_of, tmp_path):
-    (model := tmp_path / "delay.tflite").write_bytes(write_tflite(delay_line()))
+@pytest.mark.parametrize("npu", ["none", "ethos-u85-256"])
+def test_state_is_reset_unless_it_is_asked_to_be_kept(bench_of, tmp_path, npu):
+    (model := tmp_path / "sum.tflite").write_bytes(write_tflite(running_sum()))
     bench = bench_of(model)
-    reset, keep = ["--npu", "none"], ["--npu", "none", "--keep-state"]
-    board = bench.board(npu="none")
+    reset, keep = ["--npu", npu], ["--npu", npu, "--keep-state"]
+    board = bench.board(npu=npu)
     (tensor,) = board.inputs
     inputs = [np.full(tensor.shape, value, tensor.dtype) for value in (3, 5, 8)]
     kept = "".join(board.run([x]).uart for x in inputs)
-    fresh = "".join(bench.board(npu="none").run([x]).uart for x in inputs)
+    fresh = "".join(bench.board(npu=npu).run([x]).uart for x in inputs)
     assert bench.check(fresh, *inputs, options=reset).is_clean
     assert bench.check(kept, *inputs, options=keep).is_clean
     assert bench.check(kept, *inputs, options=reset).causes == ["state-not-reset"]

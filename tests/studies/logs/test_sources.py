@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from itertools import islice
@@ -41,3 +42,13 @@ def test_standard_input_is_read_as_bytes():
     code = "from npusim.studies.logs import read_stdin; print(len(list(read_stdin())))"
     run = subprocess.run([sys.executable, "-c", code], input=b"\xff" + LOG * 2, capture_output=True)
     assert run.stdout.strip() == b"2"
+
+
+def test_ctrl_c_while_an_inference_is_judged_ends_the_log_and_loses_nothing():
+    usual = signal.getsignal(signal.SIGINT)
+    with board(LOG * 2, b"tick\r\n") as port:
+        inferences = read_serial(port)
+        assert next(inferences).complete
+        signal.raise_signal(signal.SIGINT)
+        assert len(list(inferences)) == 1
+    assert signal.getsignal(signal.SIGINT) is usual
