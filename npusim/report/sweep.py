@@ -99,7 +99,8 @@ def _points(title: str, rows: list[int], points: Sequence[Record], names: dict[s
             if has_columns
             else [design_text(point, names)]
         )
-        yield "-" if point["latency_ms"] is None else milliseconds(point["latency_ms"])
+        latencies = (each["latency_ms"] for each in point["jobs"] or [point])
+        yield ", ".join("-" if ms is None else milliseconds(ms) for ms in latencies)
         if has_jobs:
             yield f"{sum(job['missed'] for job in point['jobs']):,}" if point["jobs"] else "-"
         yield "-" if point["macs"] is None else point["macs"]

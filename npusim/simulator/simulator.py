@@ -14,6 +14,7 @@ from firmware_model.errors import BadInput
 from firmware_model.hal import Area, Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.base import Settings
+from npusim.config.platform import DEDICATED_SRAM
 from npusim.result import checks
 from npusim.result.confidence import confidence_in
 from npusim.result.records import Check, Result
@@ -165,6 +166,13 @@ class Simulator:
         if not self.platform.enforce_sizes:
             full = dict.fromkeys(use.memory for use in memory if not use.fits)
             notes += [f"this needs more {name} than {self.platform.name} has" for name in full]
+        if self.platform.memory_mode != DEDICATED_SRAM:
+            notes += [
+                f"{each.name} is compiled for {DEDICATED_SRAM}: it is given a fast scratch here, "
+                f"which firmware in {self.platform.memory_mode} mode does not do"
+                for each in self.workloads
+                if each.uses_fast_scratch
+            ]
         result = Result(
             **vars(alone[0]),
             platform=self.platform,

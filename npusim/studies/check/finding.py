@@ -55,7 +55,8 @@ def place(workload: Workload, program: Program, operation: Kernel | Dma) -> str:
     number = workload.programs.index(program)
     text += f" of stream {number}" if len(workload.programs) > 1 else ""
     if layer := workload.layers.get((program.stream, operation.offset)):
-        return f"{text} (layer {layer.number}, {quoted(layer.name)})"
+        source = f"layer {layer.number}, {quoted(layer.name)}" if layer.number >= 0 else layer.name
+        return f"{text} ({source})"
     graph, operator = workload.model.npu_operators[number]
     if len(workload.programs) > 1 and operator.outputs:
         return f"{text} (which gives {quoted(graph.tensors[operator.outputs[0]].name)})"

@@ -65,7 +65,8 @@ def _overflow(
         return recompile(name, f"{detail}. {fast_scratch_peak(workload)}", workload, board)
     if area is Area.ARENA:
         detail = f"{detail}. {arena_peak(workload)}"
-        if workload.programs:
+        is_smallest = workload.is_compiled_here and platform.optimise == "Size"
+        if workload.programs and not is_smallest:
             return recompile(name, detail, workload, board, "--optimise", "Size")
         return Finding(name, False, detail, "make the tensors at the peak smaller")
     roomy = [

@@ -121,11 +121,22 @@ def test_a_board_without_external_ram_cannot_run_a_dedicated_sram_build(failures
     assert list(failures(dedicated, "--platform", "himax-we2")) == ["npu", "memory mode"]
 
 
+def test_run_says_that_it_lends_a_fast_scratch(cli, dedicated):
+    arguments = "run", dedicated, "--timing-only", "--json", "-"
+    assert not cli(*arguments).json["notes"]
+    assert "fast scratch" in cli(*arguments, "--memory-mode", "Shared_Sram").json["notes"][0]
+
+
 def test_an_arena_overflow_names_the_layer_at_the_peak(failures, source):
     (finding,) = failures(source, "--set", "platform.memories.sram.size_kib=64").values()
     assert finding["name"] == "arena"
     assert "'narrow'" in finding["detail"] and "48x48x32 input" in finding["detail"]
     assert finding["commands"][0].endswith("--optimise Size")
+
+
+def test_a_build_for_size_is_not_told_to_optimise_for_size(failures, source):
+    settings = "--set", "platform.memories.sram.size_kib=16", "--set", "platform.optimise=Size"
+    assert failures(source, *settings)["arena"]["fix"] == "make the tensors at the peak smaller"
 
 
 def test_the_peak_of_a_host_model_names_its_tensors(failures, source):
