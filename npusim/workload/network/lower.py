@@ -41,6 +41,7 @@ class _Lowering:
     source: Source
     graph: Graph
     to_share: dict[str, Quantization] = field(default_factory=dict)
+    _converted: set[Quantization] = field(default_factory=set)  # of the uint8 inputs
 
     def run(self) -> Subgraph:
         values, inputs = {}, []
@@ -88,6 +89,11 @@ class _Lowering:
         """The tensor that the caller sees. TFLite Micro computes in int8, so uint8 is converted."""
         if self.plan.network.dtype != "uint8":
             return value.index
+        # Where the conversions at both ends undo each other, Vela 5.2 clamps the output at 127.
+        if is_input:
+            self._converted.add(value.quantization)
+        elif value.quantization in self._converted:
+            value = operators.barrier(self.graph, f"{name}/barrier", value)
         inner = self.graph.tensors[value.index]
         shifted = per_tensor(
             value.quantization.scale, value.quantization.zero_point + _UINT8_OFFSET

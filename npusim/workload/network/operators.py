@@ -72,6 +72,16 @@ def reshape(graph: Graph, name: str, value: Value, shape: Shape) -> Value:
     return graph.emit(name, call, shape, probes.reshape(value.real, value.shape, shape), value)
 
 
+def barrier(graph: Graph, name: str, value: Value) -> Value:
+    """An average of one element: it changes no value, and Vela merges nothing across it."""
+    if any(op.name == "AVERAGE_POOL_2D" and value.index in op.outputs for op in graph.operators):
+        return value
+    if len(value.shape) != 3:
+        image = reshape(graph, f"{name}/image", value, (1, 1, *value.shape)[-3:])
+        return reshape(graph, f"{name}/back", barrier(graph, name, image), value.shape)
+    return pool(graph, name, value, [Slide(size, 1, 1) for size in value.shape[:2]], maximum=False)
+
+
 def activated(
     graph: Graph,
     name: str,

@@ -23,6 +23,7 @@ NOISE, FLAT = slice(0, 12), slice(12, None)
 FITTED = slice(0, 8)
 # Primes, so that a stride does not meet the same few values again and again.
 _KEPT_POSITIONS, _KEPT_CHANNELS = 11, 4099
+_FEW_VALUES = 4
 
 
 def corner(shape: Shape) -> Shape:
@@ -50,6 +51,8 @@ def inputs(random: np.random.RandomState, shape: Shape, low: int, high: int) -> 
     flat = probe[FLAT]
     levels = random.uniform(low, high, (len(flat), *[1] * (len(shape) - 1), flat.shape[-1]))
     flat += 0.75 * (levels - flat)
+    if prod(shape) < _FEW_VALUES:  # so few random ones can miss a whole end of the range
+        flat[0], flat[1] = low, high
     return np.rint(probe)
 
 
