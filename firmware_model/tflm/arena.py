@@ -11,7 +11,15 @@ from typing import TypeAlias
 import numpy as np
 
 from firmware_model.hal import Array
-from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Model, Subgraph, Tensor
+from firmware_model.tflm.model import (
+    ETHOS_U,
+    FAST_SCRATCH,
+    FIRST_INPUT,
+    SCRATCH,
+    Model,
+    Subgraph,
+    Tensor,
+)
 from firmware_model.tflm.validation import callees
 
 ALIGNMENT_BYTES = 16
@@ -89,6 +97,28 @@ def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
         for operator in subgraph.operators
         if operator.name == ETHOS_U and operator.inputs[FAST_SCRATCH] != operator.inputs[SCRATCH]
     }
+
+
+def misplaced_state(model: Model) -> list[str]:
+    """Variables that the compiler initialises at one offset and then uses at another."""
+    main = model.subgraphs[0]
+    used = {
+        tensor.name: tensor.arena_offset
+        for operator in main.operators
+        if operator.name == ETHOS_U
+        for tensor in (main.tensors[index] for index in operator.inputs[FIRST_INPUT:])
+    }
+    starts = [
+        model.subgraphs[n] for op in main.operators if op.name == "CALL_ONCE" for n in callees(op)
+    ]
+    written = (
+        graph.tensors[index]
+        for graph in starts
+        for operator in graph.operators
+        if operator.name == ETHOS_U
+        for index in operator.outputs
+    )
+    return [t.name for t in written if used.get(t.name, t.arena_offset) != t.arena_offset]
 
 
 def _offline_offsets(

@@ -10,7 +10,7 @@ from firmware_model.driver.ethosu import Driver, NpuJob
 from firmware_model.driver.registers import REGIONS
 from firmware_model.errors import Unsupported
 from firmware_model.hal import Hal, Print, Task, Work
-from firmware_model.tflm.arena import plan_arena
+from firmware_model.tflm.arena import misplaced_state, plan_arena
 from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow, Step
 from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
@@ -22,6 +22,10 @@ from firmware_model.tflm.validation import FAULTS, callees, check_model, failed,
 _REPAIRED_PLAN = (
     "The compiler planned a subgraph over tensors that its caller still needs. "
     "It was moved here, but a board may give wrong outputs."
+)
+_MISPLACED_STATE = (
+    "The compiler initialises this model's state in one place and reads it from another, so the "
+    "outputs are wrong, here as on a board. Compile it in another memory mode."
 )
 
 
@@ -50,6 +54,7 @@ class Interpreter:
         self.events: list[ProfilerEvent] = []  # of the main subgraph, in the last invocation
         self.notes: list[str] = []  # what a reader of the timing should know
         self._note(_REPAIRED_PLAN if self.plan.repaired else "")
+        self._note(_MISPLACED_STATE if misplaced_state(model) else "")
         self._kernels = HostKernels()
         self._control_flow = ControlFlow(computes, loop_limit)
         self._callees: dict[int, Callee] = {}

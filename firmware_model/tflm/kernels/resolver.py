@@ -51,6 +51,11 @@ _IN_TFLITE_MICRO = frozenset({
     detection.POST_PROCESS,
 })  # fmt: skip
 
+_WEIGHTED = frozenset({
+    "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+})  # fmt: skip
+
 # A kernel is taken to hang once it is far slower than LiteRT is on any laptop.
 _PATIENCE_SECONDS, _STEPS_PER_SECOND = 30, 1e7
 
@@ -96,4 +101,15 @@ def _missing_from_firmware(node: Node, work: Work) -> str:
         return f"TFLite Micro has no kernel for this model's {work.kind}; LiteRT's stands in."
     if work.dtype == "uint8" and work.kind != "CAST":
         return "TFLite Micro has no uint8 kernels; on the host, LiteRT's stand in."
+    if _is_hybrid(node):
+        return (
+            "TFLite Micro has no kernels for integer weights on float data; LiteRT's stand in. "
+            "Quantise the model fully, with a representative data set."
+        )
     return ""
+
+
+def _is_hybrid(node: Node) -> bool:
+    if node.operator.name not in _WEIGHTED or node.output_tensor().dtype.kind != "f":
+        return False
+    return any(array.dtype.itemsize == 1 for array in node.inputs)

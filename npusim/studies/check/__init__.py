@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from firmware_model.errors import blaming
-from firmware_model.tflm.arena import plan_arena
+from firmware_model.tflm.arena import misplaced_state, plan_arena
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.platform_files import resolve_platform
-from npusim.studies.check.finding import Finding
+from npusim.studies.check.finding import Finding, quoted
 from npusim.studies.check.hazards import check_hazards
 from npusim.studies.check.memory import check_memory_mode, check_sizes
 from npusim.studies.check.npu import check_alignment, check_npu
@@ -68,3 +68,6 @@ def _check_model(
     if plan_arena(workload.model).repaired:
         detail = "Vela planned a subgraph over tensors that its caller still needs"
         yield Finding("plan", False, detail, "convert the model without IF, WHILE and CALL_ONCE")
+    if names := misplaced_state(workload.model):
+        detail = f"Vela initialises {quoted(names[0])} in one place, and reads it from another"
+        yield Finding("state", False, detail, "compile it in another memory mode")

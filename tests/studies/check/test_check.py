@@ -203,10 +203,12 @@ def test_the_resolvers_calls_are_printed(cli, tmp_path):
 
 def test_operators_that_tflite_micro_lacks_fail(failures, tmp_path):
     values, small = tensor((2,), "float32"), tensor((2,), "uint8", 0.5)
+    hybrid = [values, constant([[1, 2], [3, 4]], "int8", 0.5)]
     for model, words in (
         (single("TILE", [values, constant([1])], [values]), "no kernel for TILE"),
         (single("MyOwn", [values], [values]), "no kernel for MyOwn"),
         (single("ADD", [small, small], [small], options("Add")), "no uint8"),
+        (single("FULLY_CONNECTED", hybrid, [values], options("FullyConnected")), "integer weights"),
     ):
         failed = failures(saved(tmp_path, model), "--npu", "none")
         assert words in failed["operators"]["detail"]
@@ -217,3 +219,13 @@ def test_no_real_build_raises_an_alarm(failures, corpus):
     small = [path for path in paths if path.stat().st_size < 1 << 18]
     assert small
     assert {path: failed for path in small if (failed := failures(path))} == {}
+
+
+@pytest.mark.parametrize(("mode", "is_wrong"), [("Shared_Sram", False), ("Sram_Only", True)])
+def test_state_that_vela_misplaces_is_reported(cli, failures, corpus, mode, is_wrong):
+    case = corpus / "source" / "esphome_okay_nabu_streaming"
+    arguments = case / "model.tflite", "--npu", "ethos-u85-256", "--memory-mode", mode
+    files = "--input", case / "input0.bin", "--expected", case / "expected0.bin"
+    ran = cli("run", *arguments, *files, "--json", "-")
+    is_noted = any("state in one place" in note for note in ran.json["notes"])
+    assert ran.status == is_noted == ("state" in failures(*arguments)) == is_wrong
