@@ -33,7 +33,6 @@ from npusim.studies.calibrate.records import (
 Changes = Mapping[tuple[str, ...], float]
 
 _FARTHEST_RATIO = 300  # beyond it, a unit is wrong rather than a memory
-_POOR_FIT_PERCENT = 10
 _SPARE_MODELS = 2  # more than there are parameters, for an error on unseen models to mean anything
 
 
@@ -77,12 +76,13 @@ def calibrate(path: Path, settings: Mapping[str, Any]) -> Calibration:
     preset = str(settings["platform.preset"])
     systems = [fit_system(rows, npus) for npus, rows in _systems(measurements, settings).items()]
     notes = [f"columns not used: {', '.join(unused)}"] if unused else []
-    after = (each.error_percent(each.after) for system in systems for each in system.comparisons)
-    if max(map(abs, after)) > _POOR_FIT_PERCENT:
-        notes.append(
-            "memories and driver cannot explain these measurements: check the NPU's clock "
-            "(--set platform.npu_mhz=...), the memory mode, and where the weights are"
-        )
+    notes += [
+        f"memories and driver cannot explain these measurements, least of all {row.metric} at "
+        f"{row.where}: check that row, the NPU's clock (--set platform.npu_mhz=...), the memory "
+        "mode, and where the weights are"
+        for system in systems
+        if (row := system.unexplained)
+    ]
     if not all(system.expected_error_percent for system in systems):
         notes.append("too few models to tell the error on others, which will be larger")
     return Calibration(path.name, preset, settings, systems, notes)
@@ -188,8 +188,7 @@ def _findings(
         elif n not in best.slopes:
             yield Finding(parameter, None, _out_of_sight(parameter, rows), determined=False)
         else:
-            why = "cannot tell it from the others" if best.matters(n) else "hardly depend on it"
-            yield Finding(parameter, None, f"the rows {why}", determined=False)
+            yield Finding(parameter, None, best.why_undetermined(n), determined=False)
 
 
 def _expected_error(

@@ -46,9 +46,13 @@ class Fit:
         variances = np.diag(np.linalg.inv(_normal(self.matrix, self.noise)))
         return dict(zip(self.point, map(float, np.sqrt(variances)), strict=True))
 
-    def matters(self, parameter: int) -> bool:
-        """Whether the data would determine it if it were the only one."""
-        return bool(np.linalg.norm(self.slopes[parameter]) * LOOSEST_SPREAD > self.noise)
+    def why_undetermined(self, parameter: int) -> str:
+        effect = np.linalg.norm(self.slopes[parameter]) * LOOSEST_SPREAD
+        if effect <= _NOISE:
+            return "the rows hardly depend on it"
+        if effect <= self.noise:
+            return "the rows fit too poorly to show it"
+        return "the rows cannot tell it from the others"
 
     def errors_if_left_out(self, rows: Sequence[int]) -> Vector:
         """To first order, after a fit to the other rows."""

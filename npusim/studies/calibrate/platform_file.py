@@ -52,9 +52,10 @@ def platform_text(calibration: Calibration, folder: Path) -> str:
 
 def _fitted(calibration: Calibration, system: SystemFit, own: Mapping[str, Any]) -> Table:
     table: Table = {"measured_error_percent": system.expected_error_percent, "origins": {}}
+    origin = "assumed: poorly fitted" if system.unexplained else "measured: fitted"
     for path, value in system.changes.items():
         table = with_key(table, ".".join(path), value)
-        table["origins"][".".join(path)] = f"measured: fitted to {calibration.source}"
+        table["origins"][".".join(path)] = f"{origin} to {calibration.source}"
     if system.expected_error_percent:
         table["origins"]["measured_error_percent"] = "measured: with each model left out in turn"
     for key, value in _plans_to_keep(calibration.preset, system, merged(own, table)):

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import log
 from statistics import median
 
 from npusim.config.platform import Platform
 from npusim.studies.calibrate.measurements import Measurement
 from npusim.studies.calibrate.parameters import Parameter
+
+_POOR_FIT_PERCENT = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,14 @@ class SystemFit:
     changes: Mapping[tuple[str, ...], float]
     comparisons: Sequence[Comparison]
     expected_error_percent: tuple[float, float] | None  # on other models: typical and worst
+
+    @property
+    def unexplained(self) -> Measurement | None:
+        """If the fit is poor, the row that is farthest off."""
+        if all(abs(row.error_percent(row.after)) <= _POOR_FIT_PERCENT for row in self.comparisons):
+            return None
+        worst = max(self.comparisons, key=lambda row: abs(log(row.after / row.measurement.value)))
+        return worst.measurement
 
 
 @dataclass(frozen=True)

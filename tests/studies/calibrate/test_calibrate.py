@@ -146,4 +146,18 @@ def test_of_two_parameters_with_one_effect_only_one_is_fitted():
         dict.fromkeys(range(3), (-5, 5)),
     )
     assert best.point == pytest.approx({0: 1, 2: -0.5}, abs=0.01)
-    assert best.matters(1)
+    assert "cannot tell" in best.why_undetermined(1)
+
+
+def test_a_mistyped_row_is_named_and_its_fit_is_not_called_measured(cli, models, tmp_path):
+    rows = [
+        (model, latency_ms(model, "himax-we2") * (10 if name == "small" else 1))
+        for name, model in models.items()
+    ]
+    path = write_csv(tmp_path / "m.csv", "model,latency_ms", rows)
+    document = calibrated(cli, path, "--platform", "himax-we2")
+    assert "cannot explain" in document["notes"][0] and "line 2" in document["notes"][0]
+    origins = resolve_platform({"preset": document["platform_file"]}).origins
+    assert "measured: fitted to m.csv" not in origins.values()
+    [flash] = [each for each in document["parameters"] if each["name"] == "flash bandwidth"]
+    assert "hardly" not in flash["detail"]
