@@ -20,7 +20,11 @@ from npusim.config.limits import Limits
 _COMMENT_OR_LITERAL = re.compile(
     rb"""//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\]|\\.\w{0,3})'""", re.S
 )
-_INITIALISER = re.compile(rb'=\s*+[{"]|\]\s*+\{|(?:array|vector)<[^<>]{1,99}>\s*+\w++\s*+\{')
+_INITIALISER = re.compile(
+    rb'=\s*+(?:#[^\r\n]{0,200}+\s++){0,4}+[{"]'
+    rb"|\]\s*+\{|(?:array|vector)<[^<>]{1,99}>\s*+\w++\s*+\{"
+)
+_NEXT_ROW = re.compile(rb"\}\s*+,\s*+\{")
 _ESCAPE_OR_TEXT = re.compile(rb"\\x[0-9a-fA-F]+|\\[0-7]{1,3}|\\.|[^\\]{1,64}", re.S)
 _DIRECTIVE = re.compile(rb"#[^\r\n]*")
 _ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
@@ -56,6 +60,8 @@ class CArray:
             given = np.frombuffer(self.initialiser, self.dtype)
         else:
             given = _numbers(self.initialiser, self.dtype, where)
+        if given.size < self.declared_length and _NEXT_ROW.search(self.initialiser):
+            raise BadInput(f"{where} leaves values out of its rows; write every element")
         # C fills what an initialiser leaves out with zeros.
         return np.pad(given, (0, max(self.declared_length - given.size, 0)))
 
@@ -89,8 +95,9 @@ def bare_c_array(text: bytes) -> CArray:
 
 def _array(statement: bytes, start: int, strings: list[bytes]) -> CArray | None:
     declaration = _DIRECTIVE.sub(b"", statement[max(start - _DECLARATION_BYTES, 0) : start])
-    declaration = re.split(rb"[{}]", declaration)[-1]
-    head, bracket, dimensions = _without_attributes(declaration).partition(b"[")
+    # Of alternatives under #if, the last is taken.
+    declaration = _without_attributes(re.split(rb"[{}]", declaration)[-1])
+    head, bracket, dimensions = declaration.rstrip(b"= \t\r\n").split(b"=")[-1].partition(b"[")
     words = re.findall(rb"[A-Za-z_]\w*", head)
     if not words:
         return None
