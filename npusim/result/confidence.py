@@ -13,18 +13,32 @@ from npusim.program.operations import (
     Resize,
     Upscale,
 )
-from npusim.result.records import Confidence, Inference
+from npusim.result.records import Confidence, Inference, Layer
 
 _NOTICEABLE_SHARE = 0.02  # of the NPU's time
+_NOTICEABLE_HOST_SHARE = 0.1  # of all the layers' time
+_HOST_ERROR_PERCENT = 7, 20  # typical and worst; docs/host.md has the measurements
 
 
 def confidence_in(
     inferences: Sequence[Inference], platform: Platform, preset: Platform
 ) -> Confidence:
     """`preset` is the platform without the user's changes."""
-    caveats = list(_host_caveats(inferences))
-    if platform.spec is None:
-        return Confidence(None, None, "", caveats)
+    layers = [layer for inference in inferences for layer in inference.layers]
+    on_host = [layer for layer in layers if layer.unit == "cpu"]
+    rough = [layer for layer in on_host if layer.rough]
+    operators = ", ".join(dict.fromkeys(layer.operator for layer in rough))
+    caveats = [f"the host's time is rough for {operators}"] if rough else []
+    least_ms = _NOTICEABLE_HOST_SHARE * _time_ms(layers)
+    if platform.spec is None or 0 < len(on_host) == len(layers):
+        if _time_ms(rough) >= least_ms:
+            return Confidence(None, None, "", caveats)
+        return Confidence(*_HOST_ERROR_PERCENT, "measured Cortex-M boards", caveats)
+    if _time_ms(on_host) > least_ms:
+        caveats.append(
+            "the error given is the NPU's: host operators are off by {}% typically and {}% at "
+            "worst, and by more where they are rough".format(*_HOST_ERROR_PERCENT)
+        )
     caveats += _platform_caveats(platform, preset)
     if features := _unmeasured_features(inferences):
         caveats.append(f"no measurement covers the timing of {', '.join(features)}")
@@ -35,10 +49,8 @@ def confidence_in(
     return Confidence(*errors, "Arm's model of this NPU", caveats)
 
 
-def _host_caveats(inferences: Sequence[Inference]) -> Iterator[str]:
-    layers = (layer for inference in inferences for layer in inference.layers)
-    if rough := list(dict.fromkeys(layer.operator for layer in layers if layer.rough)):
-        yield f"the host's time is rough for {', '.join(rough)}"
+def _time_ms(layers: Sequence[Layer]) -> float:
+    return sum(layer.time_ms for layer in layers)
 
 
 def _platform_caveats(platform: Platform, preset: Platform) -> Iterator[str]:
