@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from npusim.cli import options
+from npusim.cli import options, remark
 
 
 def command(
@@ -45,6 +45,8 @@ def command(
     findings = [inspect(workload, with_commands=disassemble) for workload in workloads]
     if save:
         options.write_output(save, workloads[0].binary)
+        if len(workloads) > 1:
+            remark(f"--save wrote only the first job's model, {workloads[0].name}")
     options.write_json(json_path, findings[0] | ({"jobs": findings} if len(findings) > 1 else {}))
     if options.STANDARD_STREAM not in (json_path, save):
         for found in findings:

@@ -67,7 +67,11 @@ def refusal(error: ValidationError, source: object) -> BadInput:
 
 
 def _problems(error: ValidationError) -> Iterator[str]:
-    for problem in error.errors():
+    problems = error.errors()
+    parents = {problem["loc"][:n] for problem in problems for n in range(len(problem["loc"]))}
+    for problem in problems:
+        if problem["type"] == "too_short" and problem["loc"] in parents:
+            continue  # pydantic counts only the items that were valid
         key = ".".join(str(part) for part in problem["loc"])
         message = _IN_TOML_TERMS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
         if isinstance(problem["input"], str | int | float) and problem["type"] != "value_error":

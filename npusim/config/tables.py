@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from firmware_model.errors import BadInput
+from npusim.config.base import suggest
 from npusim.files import decode_text, read_bytes
 
 Table: TypeAlias = dict[str, Any]
@@ -62,6 +63,10 @@ def _assigned(node: Any, parts: list[str], value: Any, key: str) -> Any:
         ]
         if not chosen and rest and part.isdigit():
             raise BadInput(f"{key}: there is no entry {part}; they count from 0")
+        tables = [item for item in node if isinstance(item, Mapping)]
+        names = [str(item["name"]) for item in tables if "name" in item]
+        if not chosen and rest and names and not any(part in item for item in tables):
+            raise BadInput(f"{key}: nothing is named '{part}'; {suggest(part, names[:20])}")
         if not chosen:
             return [_assigned(item, parts, value, key) for item in node]
         return [

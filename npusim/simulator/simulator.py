@@ -225,7 +225,7 @@ class Simulator:
 
 def _listed(inputs: Sequence[Any]) -> Sequence[Any]:
     """A bare array is one input, not a list of its rows."""
-    return [inputs] if isinstance(inputs, np.ndarray) else inputs
+    return inputs if isinstance(inputs, Sequence) and not isinstance(inputs, bytes) else [inputs]
 
 
 def _check_out(out: Sequence[Array] | None, tensors: Sequence[Tensor]) -> None:

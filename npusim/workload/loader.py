@@ -12,7 +12,7 @@ from firmware_model.tflm.validation import check_model
 from npusim.config.base import validate
 from npusim.config.limits import Limits
 from npusim.config.platform import SRAM_ONLY, Platform
-from npusim.config.platform_files import resolve_platform
+from npusim.config.platform_files import check_memory_names, resolve_platform
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import Table, merged
 from npusim.program.operations import Kernel
@@ -131,7 +131,8 @@ class Loader:
         return self._resolve(settings, source, compiled[0].compiled_for, fast)
 
     def _resolve(self, settings: Mapping[str, Any], source: str, *model: Any) -> Platform:
-        _, table = self._preset(settings, source, *model)
+        designed, table = self._preset(settings, source, *model)
+        check_memory_names(settings.get("memories"), designed)
         changes = {key: value for key, value in settings.items() if key != "preset"}
         return validate(Platform, merged(table, changes), source)
 

@@ -12,6 +12,9 @@ from npusim.config.platform_files import preset_names
 from npusim.config.scenario import Scenario
 from npusim.config.tables import Table, read_toml, with_key
 
+_ARRAY_KEYS = ("weights", "bias", "constant")
+_FILES = ("model", "input", "expected")
+
 
 @dataclass(frozen=True)
 class Target:
@@ -27,6 +30,8 @@ class Target:
             return source
         if isinstance(source, Settings):
             return cls({"jobs": [{"network": source}]}, "the network")
+        if not isinstance(source, str | PathLike):
+            raise BadInput(f"the target is {type(source).__name__}; give a path or a Network")
         path = Path(source)
         if path.suffix.lower() != ".toml":
             return cls({"jobs": [{"model": str(path)}]}, str(path))
@@ -44,7 +49,9 @@ class Target:
         for key, value in settings.items():
             if value is None:
                 continue
-            if key.startswith("jobs.") and key.endswith((".model", ".input", ".expected")):
+            last = key.rpartition(".")[2]
+            # Inside a network, `input` is a shape or a layer's name.
+            if key.startswith("jobs.") and last in (_ARRAY_KEYS if ".network." in key else _FILES):
                 value = self._from_here(value)
             table = with_key(table, key, str(value) if isinstance(value, PathLike) else value)
         return replace(self, table=table)
@@ -89,7 +96,7 @@ def _array_files(network: Any) -> Iterator[str]:
     while pending:
         if isinstance(table := pending.pop(), Mapping | Settings):
             keys = dict(table)
-            values = map(keys.get, ("weights", "bias", "constant"))
+            values = map(keys.get, _ARRAY_KEYS)
             yield from (value.replace("\\", "/") for value in values if isinstance(value, str))
             if isinstance(layers := keys.get("layers"), list):
                 pending += reversed(layers)

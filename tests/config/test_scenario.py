@@ -85,3 +85,24 @@ def test_any_value_for_any_key_gives_a_result_or_a_refusal(changes):
         assert Simulator(target, settings=changes).run().to_json()["schema"] == 1
     except NpusimError as error:
         assert str(error).count("\n") < 2
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("jobs.0.period", r"did you mean 'period_ms'\?$"),
+        ("jobs.b.priority", "nothing is named 'b'; choose from a$"),
+        ("platform.memories.mram.read_latency_cycles", "no memory 'mram'; choose from sram, ext"),
+    ],
+)
+def test_a_mistyped_key_gets_its_cause_alone(tmp_path, key, message):
+    (path := tmp_path / "s.toml").write_text(TINY)
+    with pytest.raises(BadInput, match=message):
+        Simulator(path, settings={key: 1})
+
+
+def test_only_file_names_that_are_typed_start_from_the_working_folder(tmp_path):
+    (path := tmp_path / "s.toml").write_text(TINY)
+    settings = {"jobs.0.network.layers.0.weights": "w.npy", "jobs.0.network.layers.0.input": "x"}
+    [layer] = Target.of(path).with_settings(settings).table["jobs"][0]["network"]["layers"]
+    assert (layer["weights"], layer["input"]) == (str(Path("w.npy").absolute()), "x")

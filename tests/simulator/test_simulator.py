@@ -1,6 +1,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -201,3 +202,50 @@ def test_if_and_while_run_beside_an_npu(npu, tmp_path):
 def test_a_fast_scratch_that_no_stream_uses_takes_no_memory(corpus):
     result = Simulator(corpus / "compiled/himax_person_detect_u55-64/model.tflite").estimate()
     assert [use.area for use in result.memory] == ["constants", "arena"]
+
+
+@pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u85-256"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"type": "max_pool", "kernel": 2},
+        {"type": "reshape", "shape": [-1]},
+        {"type": "resize", "factor": 2, "method": "nearest"},
+        {"type": "add", "input": ["previous", "previous"], "scale": 1 / 128, "zero_point": 128},
+    ],
+    ids=lambda layer: layer["type"],
+)
+def test_a_uint8_output_with_the_inputs_scale_keeps_its_upper_half(tmp_path, layer, npu):
+    save_tflite(Network(input=[4, 4, 4], dtype="uint8", layers=[layer]), path := tmp_path / "m")
+    x = np.arange(0, 256, 4, np.uint8).reshape(1, 4, 4, 4)
+    [[expected]] = run_tflm_many(path.read_bytes(), [[x]])
+    assert expected.max() > 127
+    np.testing.assert_array_equal(Simulator(path, npu=npu).infer([x])[0], expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_range_of_a_single_input_value_is_covered(seed):
+    identity = {"type": "fully_connected", "units": 1, "weights": [[1.0]], "bias": False}
+    simulator = Simulator(Network(input=[1], layers=[identity], seed=seed), npu="none")
+    for value in (-0.95, 0.95):
+        assert simulator.run([np.array([value])]).dequantised[0] == pytest.approx(value, abs=0.02)
+
+
+def test_the_error_to_expect_tells_the_host_from_the_npu(tmp_path):
+    def confidence(model, **options):
+        return Simulator(model, **options).estimate().confidence
+
+    assert confidence(NETWORK, npu="none").worst_error_percent == 20
+    values = tensor((100,), "float32")
+    rough = confidence(saved(tmp_path, single("SIN", [values], [values])))
+    assert rough.worst_error_percent is None and "rough" in rough.caveats[0]
+    mixed = confidence(Path(__file__).parents[2] / "scenarios" / "host_fallback.toml")
+    assert mixed.worst_error_percent < 20 and any("20% at worst" in c for c in mixed.caveats)
+
+
+@pytest.mark.parametrize("given", [None, {"input": X}])
+def test_arguments_of_the_wrong_kind_are_bad_input(simulator, given):
+    with pytest.raises(BadInput):
+        simulator.infer(given)
+    with pytest.raises(BadInput, match="give a path"):
+        Simulator(given)

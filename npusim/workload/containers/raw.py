@@ -42,7 +42,7 @@ def _model(members: _Members) -> Model:
     variables = _variables(members)
     if not outputs:
         raise BadInput("the model has no outputs")
-    if any(region != SCRATCH_REGION for region, _ in variables):
+    if variables and any(region != SCRATCH_REGION for region, _ in inputs + outputs + variables):
         raise state_is_lost()
     sizes = {SCRATCH_REGION: _size(members, "scratch"), INPUT_REGION: 0, OUTPUT_REGION: 0}
     for region, tensor in inputs + outputs + variables:

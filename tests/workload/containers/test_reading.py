@@ -122,8 +122,9 @@ def test_a_raw_files_state_starts_at_its_zero_point(raw):
     tensors = read(npz(raw | variables)).model.subgraphs[0].tensors
     states = [tensor.quantization for tensor in tensors if tensor.is_variable]
     assert states == [None, Quantization((0.5,), (-7,))]
-    with pytest.raises(Unsupported, match=r"state.*without --separate-io-regions"):
-        read(npz(raw | variables | {"variable_region": [3, 4]}))
+    for regions in ({"variable_region": [3, 4]}, {"output_region": raw["output_region"] + 3}):
+        with pytest.raises(Unsupported, match=r"state.*without --separate-io-regions"):
+            read(npz(raw | variables | regions))
 
 
 def test_separate_regions_are_refused_where_npu_operators_share_a_tensor(vela):
