@@ -80,17 +80,19 @@ def resolve_platform(
         shared = validate(Platform, table | {"memory_mode": SHARED_SRAM}, blamed)
         table = _in_a_mode_that_suits(table, shared, uses_fast_scratch)
     designed = validate(Platform, table, blamed)
-    check_memory_names(changes.get("memories"), designed)
-    return validate(Platform, merged(table, changes), source) if changes else designed
+    return with_changes(designed, table, changes, source) if changes else designed
 
 
-def check_memory_names(changed: object, designed: Platform) -> None:
-    for name, keys in changed.items() if isinstance(changed, Mapping) else ():
+def with_changes(designed: Platform, table: Table, changes: Table, source: object) -> Platform:
+    """`table` holds the keys that give `designed`."""
+    memories = changes.get("memories")
+    for name, keys in memories.items() if isinstance(memories, Mapping) else ():
         if name not in designed.memories and isinstance(keys, Mapping) and "kind" not in keys:
             raise BadInput(
                 f"{designed.name} has no memory '{name}'; choose from "
                 f"{', '.join(designed.memories)}, or give a kind to add it"
             )
+    return validate(Platform, merged(table, changes), source)
 
 
 def as_designed(preset: str, npu: str) -> Platform:

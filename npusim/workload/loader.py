@@ -9,12 +9,11 @@ from firmware_model.errors import BadInput, Unsupported, blaming
 from firmware_model.tflm.arena import fast_scratch_tensors
 from firmware_model.tflm.model import PAYLOAD, Model, Subgraph
 from firmware_model.tflm.validation import check_model
-from npusim.config.base import validate
 from npusim.config.limits import Limits
 from npusim.config.platform import SRAM_ONLY, Platform
-from npusim.config.platform_files import check_memory_names, resolve_platform
+from npusim.config.platform_files import resolve_platform, with_changes
 from npusim.config.scenario import Job, Scenario
-from npusim.config.tables import Table, merged
+from npusim.config.tables import Table
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program, Programs, read_payload
 from npusim.workload.containers import Container, read_container
@@ -132,9 +131,8 @@ class Loader:
 
     def _resolve(self, settings: Mapping[str, Any], source: str, *model: Any) -> Platform:
         designed, table = self._preset(settings, source, *model)
-        check_memory_names(settings.get("memories"), designed)
         changes = {key: value for key, value in settings.items() if key != "preset"}
-        return validate(Platform, merged(table, changes), source)
+        return with_changes(designed, table, changes, source)
 
     def _preset(
         self, settings: Mapping[str, Any], source: str = "platform", *model: Any

@@ -56,10 +56,10 @@ def sets_of(
             _load([source], tensors, role, base_dir, limits)
         except BadInput:
             return False
-        return not is_generator(source)
+        return True
 
-    each = len(tensors)
-    if each <= 1 or len(sources) == 1 or any(map(holds_all, sources)):
+    each, files = len(tensors), (source for source in sources if not is_generator(source))
+    if each <= 1 or len(sources) == 1 or any(map(holds_all, files)):
         return [[source] for source in sources]
     if len(sources) % each:
         raise BadInput(
