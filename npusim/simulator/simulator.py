@@ -1,6 +1,6 @@
 """The library's front door."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -225,7 +225,8 @@ class Simulator:
 
 def _listed(inputs: Sequence[Any]) -> Sequence[Any]:
     """A bare array is one input, not a list of its rows."""
-    return inputs if isinstance(inputs, Sequence) and not isinstance(inputs, bytes) else [inputs]
+    is_one = isinstance(inputs, np.ndarray | bytes | Mapping) or not isinstance(inputs, Collection)
+    return [inputs] if is_one else inputs
 
 
 def _check_out(out: Sequence[Array] | None, tensors: Sequence[Tensor]) -> None:

@@ -249,3 +249,7 @@ def test_arguments_of_the_wrong_kind_are_bad_input(simulator, given):
         simulator.infer(given)
     with pytest.raises(BadInput, match="give a path"):
         Simulator(given)
+
+
+def test_inputs_may_be_any_collection(simulator):
+    np.testing.assert_array_equal(simulator.infer({"x": X}.values())[0], simulator.infer([X])[0])

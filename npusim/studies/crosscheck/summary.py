@@ -60,7 +60,7 @@ class Summary:
             self._awaited = f"{asked_for:,} were asked for" * (self.count < asked_for)
         elif len(twins) > 1 and (unseen := [t for t in twins if not t.turns and not t.failure]):
             self._awaited = f"none is of {unseen[0].workload.name}"
-        elif short := [t for t in twins if len(t.given) > t.turns and not t.failure]:
+        elif short := [t for t in twins if 1 < len(t.given) > t.turns and not t.failure]:
             self._awaited = f"{short[0].workload.name} has inputs for {len(short[0].given)}"
 
     @property
