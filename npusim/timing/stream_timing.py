@@ -1,14 +1,14 @@
 """Time a schedule on some memories, and sum up what happened."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
 from npusim.program.operations import Dma, Kernel
 from npusim.timing.channels import WRITERS, Transfer
-from npusim.timing.pipeline import Pipeline
+from npusim.timing.pipeline import Moved, Pipeline
 from npusim.timing.port import PortTiming
 from npusim.timing.schedule import COMMAND_REGION, Demand, Schedule
 
@@ -45,6 +45,17 @@ class Activity(NamedTuple):
     size_bytes: float = 0
 
 
+class _Recording(NamedTuple):
+    """What a timeline needs of a pipeline, without the processes that could not be copied."""
+
+    schedule: Schedule
+    mac_started: Sequence[float]
+    mac_left: Sequence[float]
+    output_started: Sequence[float]
+    output_left: Sequence[float]
+    moved: Sequence[Moved]
+
+
 @dataclass(frozen=True)
 class StreamTiming:
     active_cycles: int
@@ -53,19 +64,19 @@ class StreamTiming:
     unit_cycles: Mapping[str, int]
     stall_cycles: Mapping[str, int]
     memory_busy_cycles: Mapping[str, float]
-    pipeline: Pipeline = field(repr=False, compare=False)
+    recording: _Recording = field(repr=False, compare=False)
 
     def activities(self) -> Iterator[Activity]:
-        run, schedule = self.pipeline, self.pipeline.schedule
+        run, schedule = self.recording, self.recording.schedule
         kernels = [d.operations[0] for d in schedule.demands if isinstance(d.operations[0], Kernel)]
-        for job, start, end in zip(schedule.jobs, run.mac_started, run.mac_left[1:], strict=False):
+        for job, start, end in zip(schedule.jobs, run.mac_started, run.mac_left, strict=False):
             kernel = kernels[job.issued_kernels - 1]
             if job.uses_macs:
                 yield Activity("MAC array", kernel.name, start, end, kernel.offset)
             if decoding := job.job.work.decode_cycles:
                 yield Activity(WEIGHT_DECODER, kernel.name, start, start + decoding, kernel.offset)
         for block, start, end in zip(
-            schedule.blocks, run.output_started, run.output_left[1:], strict=False
+            schedule.blocks, run.output_started, run.output_left, strict=False
         ):
             kernel = kernels[schedule.jobs[block.jobs - 1].issued_kernels - 1]
             yield Activity(OUTPUT_UNIT, kernel.name, start, end, kernel.offset)
@@ -91,7 +102,14 @@ def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Stream
         },
         {cause: round(cycles) for cause, cycles in pipeline.stalls.items()},
         memory_busy,
-        pipeline,
+        _Recording(
+            schedule,
+            pipeline.mac_started,
+            pipeline.mac_left[1:],
+            pipeline.output_started,
+            pipeline.output_left[1:],
+            pipeline.moved,
+        ),
     )
 
 

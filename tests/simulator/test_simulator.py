@@ -1,5 +1,6 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,6 +32,16 @@ def simulator():
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return user_cache_path("npusim")
+
+
+def test_a_result_can_be_copied_as_it_is_when_a_worker_returns_it(simulator):
+    result = simulator.run([X])
+    assert deepcopy(result).to_json() == result.to_json()
+
+
+def test_swapped_arguments_of_save_tflite_are_named(tmp_path):
+    with pytest.raises(BadInput, match="a Network and then a path"):
+        save_tflite(tmp_path / "model.tflite", NETWORK)
 
 
 def test_run_infer_and_estimate_agree(simulator):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from firmware_model.errors import BadInput
 from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
 from npusim import files
@@ -18,4 +19,6 @@ def build_tflite(network: Network, base_dir: Path, limits: Limits) -> bytes:
 
 def save_tflite(network: Network, path: str | Path) -> None:
     """Write `network` as an uncompiled model. Its files are relative to the current folder."""
+    if not isinstance(network, Network):
+        raise BadInput(f"save_tflite takes a Network and then a path, not {type(network).__name__}")
     files.write_bytes(Path(path), build_tflite(network, Path(), Limits()))
