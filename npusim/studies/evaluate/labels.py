@@ -189,6 +189,8 @@ def _in_order(rows: list[_Row], count: int) -> list[str]:
     cells = [[cell for cell in row if cell] for row in rows]
     if cells and len(cells[-1]) == count > 1 and len(cells) < count:
         return cells[-1]
+    if [row[:-1] for row in cells[-count:]] == [[str(n)] for n in range(count)]:
+        return [row[-1] for row in cells[-count:]]  # after the index that pandas adds
     if any(len(row) > 1 for row in cells[-count:] if number_in(row[0]) is None or len(cells) > 1):
         raise BadInput(
             "its rows name none of the samples; write rows of NAME,LABEL, or only labels"

@@ -19,7 +19,12 @@ from npusim.studies.engines.models import Bench, compile_all
 from npusim.studies.evaluate.dataset import Dataset, File, Sample, check_count
 from npusim.studies.evaluate.folders import LABELS_FILE, open_folder
 from npusim.studies.evaluate.labels import read_classes, read_labels
-from npusim.studies.evaluate.scoring import best_classes, class_numbers, scores_among
+from npusim.studies.evaluate.scoring import (
+    assumed_numbering,
+    best_classes,
+    class_numbers,
+    scores_among,
+)
 from npusim.studies.evaluate.stacks import open_stack
 from npusim.workload.inputs.fit import Input, fit
 from npusim.workload.inputs.formats import Wanted, read_file
@@ -135,7 +140,8 @@ def _labelled(plain: Evaluation, labels_path: Path | None, classes_path: Path | 
         if is_asked_for:
             raise
         return replace(plain, notes=[f"no accuracy: {error}"])  # they may not be meant as labels
-    return replace(plain, labels=numbers, labels_source=labels.source)
+    notes = [] if names else assumed_numbering(labels, numbers)
+    return replace(plain, labels=numbers, labels_source=labels.source, notes=notes)
 
 
 def _answerer(

@@ -14,6 +14,7 @@ from npusim.studies.evaluate.labels import composed, number_in
 
 TOP = 5
 
+_CLASSES_SHOWN = 12
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 
 
@@ -70,3 +71,13 @@ def class_numbers(
                 f"'{label:.60}', which is not {known}"
             )
     return [valid[label] for label in labels.values]
+
+
+def assumed_numbering(labels: Labels, numbers: Sequence[int]) -> list[str]:
+    """A note, if the labels are names: a model trained on another order scores as if broken."""
+    classes = sorted(set(zip(numbers, labels.values, strict=True)))
+    if all(number_in(label) is not None for _, label in classes):
+        return []
+    shown = ", ".join(f"{number} {label:.30}" for number, label in classes[:_CLASSES_SHOWN])
+    more = ", ..." * (len(classes) > _CLASSES_SHOWN)
+    return [f"classes are numbered by name ({shown}{more}); for another order, give --classes"]

@@ -125,7 +125,9 @@ def test_a_folder_holds_any_form_of_input_and_its_own_results(evaluate, model, s
 @pytest.mark.parametrize("classes", ["0123456", "abcdefg"])
 def test_subfolders_are_classes(evaluate, model, scores, classes):
     write({f"set/{classes[scores[n].argmax()]}/{n}.bin": x for n, x in enumerate(X)})
-    assert evaluate(model, "set")["top1"] == 1
+    document = evaluate(model, "set")
+    assert document["top1"] == 1
+    assert ("(0 a, 1 b, " in " ".join(document["notes"])) == classes.isalpha()
 
 
 def test_too_few_named_subfolders_give_no_accuracy_until_the_classes_are_listed(evaluate, model):
