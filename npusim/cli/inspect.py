@@ -32,13 +32,16 @@ def command(
     from npusim.workload.target import Target
 
     options.check_apart({"--json": json_path, "--save": save}, [target, platform])
-    chosen = Target.of(target).with_settings(
-        options.settings_of(platform, npu, memory_mode, assignments)
-    )
+    settings = options.settings_of(platform, npu, memory_mode, assignments)
+    chosen = Target.of(target).with_settings(settings)
     scenario, loader = chosen.scenario(), Loader()
     chosen.check_paths(scenario)
-    if disassemble or platform or npu or memory_mode:
+    names_platform = any(k.startswith("platform.") for k, v in settings.items() if v is not None)
+    if disassemble or names_platform:
         _, workloads = loader.load(chosen, scenario)
+        for each in workloads:
+            if names_platform and each.compiled_for and not each.is_compiled_here:
+                remark(f"{each.source} is already compiled for {each.compiled_for}; shown as it is")
     else:
         files = [(job, loader.read(job, chosen, scenario.limits)) for job in scenario.jobs]
         workloads = [replace(file, name=job.name or file.name) for job, file in files]

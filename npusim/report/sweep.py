@@ -147,10 +147,15 @@ def _summary(
         yield "resumed", f"{resumed:,} of them, from an earlier sweep"
 
     def described(point: Record) -> str:
-        return f"{milliseconds(point['latency_ms'])} ms with {design_text(point, names)}"
+        times = (f"{job['name']} {milliseconds(job['latency_ms'])}" for job in point["jobs"])
+        latencies = " ms, ".join(times) or milliseconds(point["latency_ms"])
+        return f"{latencies} ms with {design_text(point, names)}"
+
+    def total_ms(point: Record) -> float:
+        return float(sum(each["latency_ms"] for each in point["jobs"] or [point]))
 
     if feasible:
-        yield "fastest", described(min(feasible, key=lambda point: point["latency_ms"]))
+        yield "fastest", described(min(feasible, key=total_ms))
     smallest = [point for point in points if point["smallest"]]
     smallest.sort(key=lambda p: (p["macs"], p["sram_bytes"], p["bandwidth_mb_s"], p["latency_ms"]))
     yield from (("smallest", described(point)) for point in smallest[:_MOST_NAMED])

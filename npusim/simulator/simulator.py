@@ -24,6 +24,7 @@ from npusim.workload import weight_cache
 from npusim.workload.inputs import Source, fit_array, load_expected, load_inputs
 from npusim.workload.loader import Loader, Setup
 from npusim.workload.target import Target
+from npusim.workload.vela_config import unused_compiler_keys
 
 
 class Simulator:
@@ -166,6 +167,8 @@ class Simulator:
         if not self.platform.enforce_sizes:
             full = dict.fromkeys(use.memory for use in memory if not use.fits)
             notes += [f"this needs more {name} than {self.platform.name} has" for name in full]
+        if all(each.compiled_for and not each.is_compiled_here for each in self.workloads):
+            notes += unused_compiler_keys([f"platform.{key}" for key in self.scenario.platform])
         if self.platform.memory_mode != DEDICATED_SRAM:
             notes += [
                 f"{each.name} is compiled for {DEDICATED_SRAM}: it is given a fast scratch here, "

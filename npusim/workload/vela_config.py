@@ -1,5 +1,6 @@
 """Describe a platform to Vela: its command line and its configuration file."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from firmware_model.hal import Area
@@ -54,6 +55,15 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
         *("--system-config", system, "--memory-mode", mode),
     )
     return VelaOptions(arguments, "\n".join(lines) + "\n")
+
+
+def unused_compiler_keys(keys: Container[str]) -> list[str]:
+    """Notes for a user who set `keys` when nothing is compiled."""
+    return [
+        f"{key} steers Vela, and nothing is compiled here; give the source model"
+        for key in ("platform.sram_budget_kib", "platform.optimise")
+        if key in keys
+    ]
 
 
 def sram_budget_kib(platform: Platform) -> int | None:

@@ -119,6 +119,15 @@ def test_a_compiled_model_brings_its_npu_and_is_timed_as_its_source_was(cli, mod
     assert compiled["layers"][0]["operator"] == "CONV"
 
 
+def test_options_that_cannot_change_a_compiled_model_say_so(cli, model):
+    source = cli("inspect", model, "--set=platform.npu=ethos-u55-64", "--save", "compiled.tflite")
+    shown = cli("inspect", "compiled.tflite", "--npu", "ethos-u55-256")
+    assert not source.err and "already compiled for ethos-u55-64" in shown.err
+    for target, is_unused in (model, False), ("compiled.tflite", True):
+        notes = cli("run", target, "--set=platform.optimise=Size", "--json", "-").json["notes"]
+        assert ("steers Vela" in " ".join(notes)) == is_unused
+
+
 def test_the_wrong_npu_fails_as_a_board_does(cli, model):
     cli("inspect", model, "--npu", "ethos-u55-64", "--save", "compiled.tflite")
     done = cli("run", "compiled.tflite", "--npu", "ethos-u55-256", "--uart", "log")

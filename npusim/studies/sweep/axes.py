@@ -44,6 +44,7 @@ class Grid:
 
     base: Target
     axes: Sequence[Axis]
+    overridden: Sequence[str] = ()  # keys that an option also gave one value
 
     @property
     def size(self) -> int:
@@ -84,7 +85,8 @@ def grid_of(target: Target, settings: Mapping[str, Any], varied: Sequence[str]) 
     if not axes:
         raise BadInput(f"nothing to vary; name a key and its values, {_EXAMPLE}")
     rest = {key: value for key, value in base.table.items() if key != "sweep"}
-    grid = Grid(replace(base, table=rest), list(axes.values()))
+    overridden = [key for key in typed if settings.get(key) is not None]
+    grid = Grid(replace(base, table=rest), list(axes.values()), overridden)
     if grid.size > limits.sweep_points:
         raise limits.exceeded("sweep_points", f"a sweep of {grid.size:,} points")
     return grid

@@ -14,10 +14,10 @@ from npusim.studies.sweep.measure import Measurement, measurer
 from npusim.studies.sweep.plan import Plan
 from npusim.workload.loader import Build, ModelFile, Setup
 from npusim.workload.vela import Compiled
+from npusim.workload.vela_config import unused_compiler_keys
 
 _Models = tuple[ModelFile, ...]
 _GROUPS_AT_ONCE = 64  # whose compiled models are held in memory
-_COMPILER_KEYS = ("platform.sram_budget_kib", "platform.optimise")
 
 
 @dataclass(frozen=True)
@@ -130,9 +130,10 @@ class _Runner:
                     yield Task(number, start, replace(setup, files=()))
 
     def _notes(self, compiles: int) -> Iterator[str]:
-        for axis in self._plan.grid.axes:
-            if axis.key in _COMPILER_KEYS and not compiles:
-                yield f"{axis.key} steers Vela, and nothing is compiled here; give the source model"
+        for key in self._plan.grid.overridden:
+            yield f"{key} is varied, so the one value that another option gave it is not used"
+        if not compiles:
+            yield from unused_compiler_keys([axis.key for axis in self._plan.grid.axes])
         if not self._journal.is_writable:
             yield "the cache cannot be written, so this sweep could not have been resumed"
 

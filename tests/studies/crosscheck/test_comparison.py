@@ -62,6 +62,13 @@ def test_sets_of_inputs_are_used_in_turn(bench, frame):
     assert bench.check(bench.log(a), a, b, options=["--inferences", 1]).is_clean
 
 
+def test_a_board_that_fails_on_its_only_input_is_not_called_cut_short(bench, frame):
+    verdict = bench.check(
+        "E: NPU config mismatch. npu.macs_per_cc=8, optimizer.macs_per_cc=7\n", frame()
+    )
+    assert verdict.status == 1 and "log" not in verdict.failed
+
+
 def test_the_jobs_of_a_scenario_are_told_apart(bench, bench_of, model_of):
     scenario = bench.folder / "two.toml"
     jobs = (f"[[jobs]]\nmodel = '{m}'\nperiod_ms = 5\n" for m in (bench.model, model_of(seed=1)))

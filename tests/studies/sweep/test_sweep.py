@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -221,3 +222,16 @@ def test_a_stopped_sweep_ends_quietly_and_keeps_its_points(cli, model, how):
 def test_the_shipped_sweep_has_three_axes():
     path = Path(__file__).parents[3] / "scenarios" / "design_sweep.toml"
     assert [len(axis.values) for axis in grid_of(Target.of(path), {}, ()).axes] == [4, 3, 3]
+
+
+def test_an_option_that_a_varied_key_overrides_is_named(cli, model):
+    done = cli("sweep", model, "--npu=ethos-u55-64", "--vary=platform.npu=none", "--json", "-")
+    assert [point["npu"] for point in done.json["points"]] == ["none"]
+    assert "platform.npu is varied" in done.json["notes"][0]
+
+
+def test_the_summary_gives_every_jobs_latency(cli, model):
+    jobs = (f"[[jobs]]\nname = '{name}'\nmodel = '{model}'\nperiod_ms = 5\n" for name in "ab")
+    Path("two.toml").write_text("".join(jobs))
+    shown = cli("sweep", "two.toml", "--vary=platform.npu_mhz=100,400").out
+    assert re.search(r"fastest +a [\d.]+ ms, b [\d.]+ ms with npu_mhz=400", shown)
