@@ -18,7 +18,10 @@ def differing(actual: Array, expected: Array) -> Array:
     return np.flatnonzero(a != b)
 
 
-def expected_check(name: str, actual: Array, expected: Array, max_rmse: float | None) -> Check:
+def expected_check(
+    name: str, actual: Array, expected: Array, max_rmse: float | None, clipped: int = 0
+) -> Check:
+    """`clipped` expected values were moved into the range that the output can hold."""
     indices, rmse = differing(actual, expected), byte_rmse(actual, expected)
     detail = f"all {actual.size:,} elements are equal"
     if indices.size:
@@ -31,8 +34,12 @@ def expected_check(name: str, actual: Array, expected: Array, max_rmse: float | 
             f"(got {got[0]}, expected {wanted[0]}); largest difference {largest:g}; "
             f"byte RMSE {rmse:.4g}"
         )
+    if clipped:
+        detail = (
+            f"{clipped:,} expected values lie outside the output's range; once clipped, {detail}"
+        )
     if max_rmse is None:
-        return Check(name, not indices.size, detail)
+        return Check(name, not indices.size and not clipped, detail)
     return Check(name, rmse <= max_rmse, f"{detail}; {_margin(rmse, max_rmse, '')}")
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from operator import mul
+from operator import itemgetter, mul
 
 from firmware_model import rtos
 from firmware_model.apps.job import Dialect, InferenceJob
@@ -13,6 +13,7 @@ from npusim.config.scenario import Job, Scenario
 from npusim.result.records import Inference, JobResult
 from npusim.simulator.board import Board
 from npusim.soc.chip import Thread, Timeline
+from npusim.soc.cpu import CpuSpan
 
 _PS_PER_MS = 10**9
 _USUAL_PERIODS = 10
@@ -23,8 +24,7 @@ def run_schedule(
     board: Board, scenario: Scenario, dialect: Dialect, alone: Sequence[Inference]
 ) -> tuple[list[JobResult], dict[str, float], Timeline]:
     """`board` only keeps time. A job that prints repeats the log of its run `alone`."""
-    longest_ms = max(job.period_ms or 0 for job in scenario.jobs)
-    duration_ps = _ps(scenario.duration_ms or _USUAL_PERIODS * longest_ms)
+    duration_ps = _ps(scenario.duration_ms or _usual_duration_ms(scenario.jobs, alone))
     releases = [_releases(job, duration_ps) for job in scenario.jobs]
     counts = (-((each.start - each.stop) // each.step) for each in releases)  # len() can overflow
     weights = (1 + len(solo.timeline.cpu) // _HOST_STEPS_A_RELEASE for solo in alone)
@@ -43,6 +43,37 @@ def run_schedule(
     return jobs, _load(timeline, max(duration_ps, timeline.end_ps, 1), board), timeline
 
 
+def overload(jobs: Sequence[JobResult], timeline: Timeline, *, shares_arena: bool) -> str | None:
+    """What the periodic jobs need more than all of. A deadline is then missed, however late."""
+    span_ps = {job.name: job.released * _ps(job.period_ms) for job in jobs if job.period_ms}
+    demand: defaultdict[str, float] = defaultdict(float)
+    for part, spans in ("the CPU's time", timeline.cpu), ("the NPU's time", timeline.npu):
+        for span in (each for each in spans if each.task in span_ps):
+            share = (span.end_ps - span.start_ps) / span_ps[span.task]
+            demand[part] += share
+            demand[f"the period of {span.task}"] += share
+            if shares_arena and not (isinstance(span, CpuSpan) and isinstance(span.request, Print)):
+                demand["the shared arena's time"] += share
+    part, share = max(demand.items(), key=itemgetter(1), default=("", 0))
+    if share <= 1 + 1e-9:
+        return None
+    return f"the work needs {share:.1%} of {part}, so responses grow without end"
+
+
+def _usual_duration_ms(jobs: Sequence[Job], alone: Sequence[Inference]) -> float:
+    """Long enough that every job meets the others, even one that is released late and once."""
+    if not any(job.period_ms for job in jobs):
+        return 0
+    once_ms = (
+        job.preprocess_ms + (solo.latency_ms or 0) + job.postprocess_ms
+        for job, solo in zip(jobs, alone, strict=True)
+    )
+    return max(
+        job.offset_ms + _USUAL_PERIODS * (job.period_ms or own_ms)
+        for job, own_ms in zip(jobs, once_ms, strict=True)
+    )
+
+
 def _ps(milliseconds: float) -> int:
     return round(milliseconds * _PS_PER_MS)
 
@@ -55,13 +86,15 @@ def _releases(job: Job, duration_ps: int) -> range:
 
 
 def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone: Inference) -> str:
-    """Where no outputs were computed, the log of outputs of zeros takes as long to print."""
+    """Where no outputs were computed, the log of tensors of zeros stands in for the real one."""
     uart = alone.uart
     if not alone.outputs:
-        job = InferenceJob(alone.name, print_bytes=scenario.print_bytes)
-        uart = board.chip.run_timed([Thread(alone.name, 0, board.task(number, job, dialect))])[
-            1
-        ].uart
+        inputs = [slot.array for slot in board.interpreter(number).inputs]
+        job = InferenceJob(alone.name, inputs, print_bytes=scenario.print_bytes)
+        _, timeline = board.chip.run_timed(
+            [Thread(alone.name, 0, board.task(number, job, dialect))]
+        )
+        uart = timeline.uart
     return uart.replace("\r\n", "\n")
 
 

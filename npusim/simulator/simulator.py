@@ -21,7 +21,7 @@ from npusim.result.records import Check, Result
 from npusim.simulator.board import Board, Outcome
 from npusim.soc.npu import Prepared
 from npusim.workload import weight_cache
-from npusim.workload.inputs import Source, fit_array, load_expected, load_inputs
+from npusim.workload.inputs import Input, Source, fit_array, load_expected, load_inputs
 from npusim.workload.loader import Loader, Setup
 from npusim.workload.target import Target
 from npusim.workload.vela_config import unused_compiler_keys
@@ -100,9 +100,11 @@ class Simulator:
             outcomes.append(
                 outcome._replace(inference=replace(outcome.inference, input_notes=notes))
             )
-            for index, pair in enumerate(zip(outcome.inference.outputs, wanted, strict=False)):
+            pairs = zip(outcome.inference.outputs, wanted, strict=False)
+            for index, (output, each) in enumerate(pairs):
                 name = self._check_name(number, f"expected output {index}")
-                verdicts.append(checks.expected_check(name, *pair, self.scenario.max_rmse))
+                compared = output, each.array, self.scenario.max_rmse, each.clipped
+                verdicts.append(checks.expected_check(name, *compared))
         self._weights.save()
         result = self._result(self.board, outcomes, verdicts)
         return (
@@ -118,7 +120,11 @@ class Simulator:
             board.run_alone(number, InferenceJob(self.workloads[number].name), dialect)
             for number in self._job_numbers
         ]
-        return self._result(board, outcomes, [])
+        result = self._result(board, outcomes, [])
+        if any(job.expected for job in self.scenario.jobs):
+            unchecked = "only timed, so the expected outputs are not checked"
+            result = replace(result, notes=[*result.notes, unchecked])
+        return result
 
     def reset(self) -> None:
         """Put the state that is kept between inferences back to its start."""
@@ -147,7 +153,7 @@ class Simulator:
         number: int,
         inputs: Sequence[Source] | None = None,
         expected: Sequence[Source] | None = None,
-    ) -> tuple[InferenceJob, list[str], list[Array]]:
+    ) -> tuple[InferenceJob, list[str], list[Input]]:
         job, workload, limits = (
             self.scenario.jobs[number],
             self.workloads[number],
@@ -157,7 +163,8 @@ class Simulator:
         loaded = load_inputs(sources, workload.model.inputs, folder, limits)
         sources, folder = self.target.sources(job.expected, expected)
         wanted = load_expected(sources, workload.model.outputs, folder, limits)
-        arrays, in_firmware = [each.array for each in loaded], [each.tobytes() for each in wanted]
+        arrays = [each.array for each in loaded]
+        in_firmware = [each.array.tobytes() for each in wanted]
         request = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
         return request, [each.note for each in loaded], wanted
 
@@ -190,7 +197,7 @@ class Simulator:
         return self._scheduled(result, outcomes)
 
     def _scheduled(self, result: Result, outcomes: list[Outcome]) -> Result:
-        from npusim.simulator.scheduling import run_schedule
+        from npusim.simulator.scheduling import overload, run_schedule
 
         board, dialect = self._new_board(computes=False), DIALECTS[self.scenario.log_format]
         alone = [outcome.inference for outcome in outcomes]
@@ -200,6 +207,11 @@ class Simulator:
             *result.notes,
             *(note for n in self._job_numbers for note in board.interpreter(n).notes),
         ]
+        if excess := overload(jobs, timeline, shares_arena=self.scenario.arenas == "shared"):
+            if self.scenario.duration_ms or any(job.missed for job in jobs):
+                notes.append(excess)
+            else:  # the usual duration ended before the first miss
+                deadlines.append(Check("load", False, excess))
         if any(span.execution.guessed for span in timeline.npu):
             notes.append("releases are only timed, so no branch that depends on data was taken")
         return replace(

@@ -170,3 +170,33 @@ def test_the_shipped_scenario_meets_its_deadlines_until_the_arena_is_shared(cli)
     assert wake["median_response_ms"] == approx(alone_ms)
     assert alone_ms < wake["worst_response_ms"] <= alone_ms + person["alone"]["latency_ms"]
     assert cli("run", SHIPPED, "--timing-only", "--set", "arenas=shared").status == 1
+
+
+def test_a_timing_only_run_prints_the_inputs_that_a_full_run_does(simulator):
+    printing = changed(simulator, {"prints": True}, log_format="mlek")
+    assert worst(printing) == [job.worst_response_ms for job in printing.run().jobs]
+
+
+def test_a_job_that_is_released_late_still_meets_the_periodic_ones(simulator, short, long):
+    late = worst(simulator, {"period_ms": 3}, {"offset_ms": 299})
+    assert late[0] == approx(long - 1 + short)
+
+
+@pytest.mark.parametrize(
+    ("share", "part"), [(0.3, None), (0.6, "120.0% of the NPU's"), (1.5, "300.0% of the NPU's")]
+)
+def test_an_overload_fails_before_any_release_misses(simulator, short, long, share, part):
+    jobs = ({"period_ms": own / share, "deadline_ms": 1e4} for own in (short, long))
+    overloaded = changed(simulator, *jobs)
+    failed = [check.detail for check in overloaded.estimate().checks if not check.passed]
+    assert [part in detail for detail in failed] == [True] * bool(part)
+    burst = overloaded.with_settings({"duration_ms": 50}).estimate()
+    assert burst.passed and bool(part) == ("without end" in " ".join(burst.notes))
+
+
+@pytest.mark.parametrize(("share", "passes"), [(1, True), (1.01, False)])
+def test_a_job_may_fill_its_own_period_but_no_more(tmp_path, share, passes):
+    job = {"network": SMALL, "preprocess_ms": 0.1, "deadline_ms": 1e4}
+    once = Simulator(write_scenario(tmp_path / "one.toml", job))
+    period_ms = once.estimate().jobs[0].worst_response_ms / share
+    assert once.with_settings({"jobs.0.period_ms": period_ms}).estimate().passed == passes

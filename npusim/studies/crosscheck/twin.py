@@ -55,7 +55,9 @@ class Twin:
         given = sets_of(job.input, simulator.inputs, "input", *self._loading)
         self.given = list(map(self.load, given))
         self.expected = [
-            Values(load_expected(sources, simulator.outputs, *self._loading))
+            Values(
+                [each.array for each in load_expected(sources, simulator.outputs, *self._loading)]
+            )
             for sources in sets_of(job.expected, simulator.outputs, "output", *self._loading)
         ]
         self.turns = 0

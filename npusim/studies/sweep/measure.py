@@ -90,8 +90,7 @@ def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
     for job in result.jobs:
         if job.missed:
             yield f"{job.name} misses {job.missed:,} of {job.released:,} deadlines"
-    if not result.jobs:  # with them, the firmware ran, and the deadlines are all that can fail
-        yield from (check.detail for check in result.checks if not check.passed)
+    yield from (c.detail for c in result.checks if not c.passed and not c.name.endswith("deadline"))
     if not result.platform.enforce_sizes:  # else the firmware has failed, and said so
         for full in (use for use in result.memory if not use.fits):
             needed = sum(use.used_bytes for use in result.memory if use.memory == full.memory)

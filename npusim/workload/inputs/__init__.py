@@ -40,10 +40,8 @@ def load_inputs(
 
 def load_expected(
     sources: Sequence[Source], tensors: Sequence[Tensor], base_dir: Path, limits: Limits
-) -> list[NDArray[Any]]:
-    if not len(sources):
-        return []
-    return [loaded.array for loaded in _load(sources, tensors, "output", base_dir, limits)]
+) -> list[Input]:
+    return _load(sources, tensors, "output", base_dir, limits) if len(sources) else []
 
 
 def sets_of(
@@ -97,5 +95,5 @@ def _load_one(source: Source, wanted: Wanted, base_dir: Path, limits: Limits) ->
         data = limits.read(path)
         with blaming(path):
             inputs = read_file(data, path.suffix.lower(), wanted, limits)
-        return [Input(loaded.array, f"{path.name}: {loaded.note}") for loaded in inputs]
+        return [loaded.after(f"{path.name}: ") for loaded in inputs]
     return [fit(source, wanted.only())]

@@ -1,6 +1,6 @@
 """Check an array against a tensor, and convert it where only one meaning is sensible."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -15,6 +15,10 @@ from firmware_model.tflm.model import Quantization, Tensor
 class Input:
     array: NDArray[Any]  # in the tensor's shape and type
     note: str  # what was done to get it
+    clipped: int = 0  # real values that lay more than a step outside the tensor's range
+
+    def after(self, origin: str) -> "Input":
+        return replace(self, note=origin + self.note)
 
 
 def fit_array(array: ArrayLike, tensor: Tensor) -> NDArray[Any]:
@@ -50,8 +54,7 @@ def fit(values: ArrayLike, tensor: Tensor) -> Input:
         if np.isnan(array).any():
             raise BadInput(f"{mismatch}, which cannot hold NaN")
         if quantization := usable_quantization(tensor):
-            quantised = quantise(array, quantization, tensor.dtype)
-            return Input(quantised.array, f"{given}, {quantised.note}")
+            return quantise(array, quantization, tensor.dtype).after(f"{given}, ")
         if (array != np.floor(array)).any():
             raise BadInput(f"{mismatch} and has no scale to quantise with; give integers")
     elif array.dtype.itemsize == tensor.dtype.itemsize and "b" not in (
@@ -94,7 +97,8 @@ def quantise(real: NDArray[Any], quantization: Quantization, dtype: np.dtype[Any
     note = "quantised with " + ("per-axis scales" if is_per_axis else parameters(quantization))
     if saturated := np.count_nonzero(clipped != rounded):
         note += f" ({saturated:,} of {real.size:,} values saturated)"
-    return Input(np.asarray(clipped).astype(dtype), note)
+    far_outside = int(np.count_nonzero(np.abs(clipped - rounded) > 1))
+    return Input(np.asarray(clipped).astype(dtype), note, far_outside)
 
 
 def usable_quantization(tensor: Tensor) -> Quantization | None:

@@ -84,7 +84,7 @@ def _read_npz(data: bytes, wanted: Wanted, limits: Limits) -> list[Input]:
     for index in wanted.indices:
         name = choose_array(list(members), index, wanted)
         loaded = fit(read_npy(members[name]), wanted.tensors[index])
-        inputs.append(Input(loaded.array, f"'{name}', {loaded.note}"))
+        inputs.append(loaded.after(f"'{name}', "))
     return inputs
 
 
@@ -107,14 +107,21 @@ def _read_c_source(data: bytes, wanted: Wanted, limits: Limits) -> list[Input]:
         if not kind_of(values[:8].tobytes()):
             arrays[array.name] = values
     fitting = [name for name in arrays if any(_has_size(arrays[name], t) for t in wanted.tensors)]
+    if len(arrays) + len(problems) > 1:  # the right size does not make an output an input
+        fitting = [name for name in fitting if not _is_for_other_role(name, wanted)]
     if not fitting and (problems or not arrays):
         raise problems[0] if problems else BadInput("defines no C array of data")
     inputs = []
     for index in wanted.indices:
         name = choose_array(fitting or list(arrays), index, wanted)
         loaded = _fit_c_array(arrays[name], wanted.tensors[index])
-        inputs.append(Input(loaded.array, f"array '{name}', {loaded.note}"))
+        inputs.append(loaded.after(f"array '{name}', "))
     return inputs
+
+
+def _is_for_other_role(name: str, wanted: Wanted) -> bool:
+    roles = {role for role, pattern in _ROLE_NAMES.items() if re.search(pattern, name.lower())}
+    return bool(roles) and wanted.role not in roles and all(t.name != name for t in wanted.tensors)
 
 
 def _has_size(values: NDArray[Any], tensor: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """Read a tensor from numbers in text: a list, a column, or a table with any usual separator."""
 
 import re
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -59,7 +60,7 @@ def read_text(text: str, tensor: Tensor) -> Input:
         array = array.reshape(len(rows), -1)
     loaded = fit(array, tensor)
     _, _, conversion = loaded.note.partition("], ")
-    return Input(loaded.array, f"{len(values):,} numbers{skipped}, {conversion}".rstrip(", "))
+    return replace(loaded, note=f"{len(values):,} numbers{skipped}, {conversion}".rstrip(", "))
 
 
 def _cells(line: str) -> list[str]:

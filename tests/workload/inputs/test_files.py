@@ -118,7 +118,13 @@ def test_arrays_and_bytes_from_python_are_taken_too(tmp_path):
 
 
 def test_a_header_gives_its_expected_output_and_not_its_input(load):
-    assert load("a.h", HEADER, loader=load_expected)[0].ravel().tolist() == [1, 2, 3, 4, 5, 6]
+    [expected] = load("a.h", HEADER, loader=load_expected)
+    assert expected.array.ravel().tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_an_input_of_the_wrong_size_is_not_replaced_by_the_expected_output(load):
+    with pytest.raises(BadInput, match=r"got uint8 \[5\]"):
+        load("a.h", HEADER.replace("0x80, 0xff,", "0x80,"))
 
 
 def test_an_expected_file_of_the_wrong_size_names_both_sizes(load):
