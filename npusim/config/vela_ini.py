@@ -1,7 +1,8 @@
 """Read a system configuration from a Vela ini, as the table of a platform file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from firmware_model.errors import BadInput
 from npusim.arch.spec import NPUS, U55, U65, U85, NpuSpec
 from npusim.config.base import suggest
-from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY
+from npusim.config.platform import DEDICATED_SRAM, NO_NPU, SHARED_SRAM, SRAM_ONLY
 from npusim.config.tables import Table
 from npusim.files import decode_text, read_bytes
 
@@ -73,6 +74,14 @@ class _Section(NamedTuple):
             )
         return value
 
+    def check_spelling(self, used: Sequence[str], known: Sequence[str] = ()) -> None:
+        """Vela passes over a misspelt key, and its default makes a memory as fast as can be."""
+        missing = {key.lower(): key for key in used if key.lower() not in self.values}
+        for key in sorted(self.values.keys() - {each.lower() for each in (*used, *known)}):
+            if nearest := get_close_matches(key[:80], missing, n=1, cutoff=0.8):
+                meant = missing[nearest[0]]
+                raise BadInput(f"{self.where}: Vela ignores '{key:.40}'; did you mean '{meant}'?")
+
     def choice(self, key: str, names: tuple[str, ...]) -> str:
         """The first name is Vela's default."""
         text = self.values.get(key, names[0])
@@ -91,6 +100,10 @@ def ini_table(path: Path, system_name: str = "", mode_name: str = "") -> Table:
     areas = [system.choice(f"{port.lower()}_port", tuple(_KINDS)) for port in _PORTS]
     if "Sram" not in areas:
         raise BadInput(f"{system.where}: axi0_port or axi1_port must be Sram")
+    used, known = (
+        [f"{a}_{key}" for a in each for key in _VELA_DEFAULTS] for each in (areas, _KINDS)
+    )
+    system.check_spelling([*used, "axi0_port", "axi1_port"], known)
     modes = {
         name: mode
         for name in _names(sections, _MODE)
@@ -120,15 +133,14 @@ def ini_table(path: Path, system_name: str = "", mode_name: str = "") -> Table:
             "driver": "assumed: as on the Corstone presets",
         },
         "when": {
-            spec.name: {
+            name: {
                 "memory_mode": mode_name or _usual_mode(possible, spec),
                 "memories": {
                     area.lower(): _memory(system, area, areas.index(area), spec) for area in areas
                 },
             }
-            for spec in NPUS.values()
-        }
-        | {"none": {"memories": {"sram": _memory(system, "Sram", 0, NPUS[f"{U55}-256"])}}},
+            for name, spec in (*NPUS.items(), (NO_NPU, NPUS[_usual_npu(system_name)]))
+        },
     }
 
 
@@ -182,10 +194,9 @@ def _section(path: Path, sections: Mapping[str, Mapping[str, str]], name: str) -
 
 def _mode(mode: _Section, areas: list[str]) -> Table | None:
     """None if it places things as none of Vela's three modes does."""
-    constants, arena, cache = (
-        areas[_PORTS.index(mode.choice(f"{use}_mem_area", _PORTS))]
-        for use in ("const", "arena", "cache")
-    )
+    keys = "const_mem_area", "arena_mem_area", "cache_mem_area"
+    mode.check_spelling([*keys, "arena_cache_size"])
+    constants, arena, cache = (areas[_PORTS.index(mode.choice(key, _PORTS))] for key in keys)
     if cache != "Sram" or constants == "Sram" != arena:
         return None
     like = DEDICATED_SRAM if arena != "Sram" else SRAM_ONLY if constants == "Sram" else SHARED_SRAM

@@ -7,12 +7,14 @@ switching tasks takes none. A mutex passes straight to its highest waiter, and l
 from collections.abc import Generator
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import simpy
 
 from firmware_model.hal import (
+    Area,
     Busy,
     Lock,
     Print,
@@ -52,8 +54,15 @@ def work_cost(work: Work, platform: Platform) -> Cost:
         case Routine.CACHE_MAINTENANCE:
             cycles = driver.cache_cycles + driver.cache_cycles_per_kib * work.size_bytes / 1024
         case _:
-            return operator_cost(work, platform.cpu)
+            return operator_cost(work, platform.cpu, _weight_byte_cycles(platform))
     return Cost(round(cycles), rough=False)
+
+
+def _weight_byte_cycles(platform: Platform) -> float:
+    """The memory's own rate. A timing adapter stands only in front of the NPU."""
+    memory = platform.memories[platform.memory_of(Area.CONSTANTS)]
+    mb_s = (memory.bytes_per_cycle or inf) * (memory.clock_mhz or platform.npu_mhz)
+    return platform.host_mhz / mb_s
 
 
 def on_the_wire(text: str) -> str:

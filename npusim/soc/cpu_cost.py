@@ -99,6 +99,7 @@ _CALL = 480  # layers: RESHAPE of 64 bytes
 _COPY_CALL = 40  # guess
 _COPIED_BYTE = 0.56  # single: RESHAPE
 _INT16_SLOWDOWN = 2  # guess: half the lanes, and 64-bit sums
+_NOTICEABLE_WAIT = 0.1  # of an operator: no measured board has flash that slow
 
 _COPIES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "READ_VARIABLE", "ASSIGN_VARIABLE"})
 _CALLS_ONLY = frozenset({"CALL_ONCE", "IF", "WHILE", "VAR_HANDLE", "SHAPE"})
@@ -131,8 +132,8 @@ _CORES = {
 }
 
 
-def operator_cost(work: Work, cpu: str) -> Cost:
-    """For a model's operator or `Routine.COPY`."""
+def operator_cost(work: Work, cpu: str, memory_byte_cycles: float = 0) -> Cost:
+    """For a model's operator or `Routine.COPY`, whose weights' memory takes that long a byte."""
     core = _CORES[cpu]
     if work.kind is Routine.COPY:
         cycles = core.portable_pace * (_COPY_CALL + _COPIED_BYTE * work.size_bytes)
@@ -147,7 +148,9 @@ def operator_cost(work: Work, cpu: str) -> Cost:
         cycles = core.portable_pace * _portable_cycles(name, work)
     cycles += core.portable_pace * _CALL + core.weight_byte * work.weight_bytes
     measured = name in core.measured and work.dtype == "int8" and not work.broadcasts
-    return Cost(round(cycles), rough=not measured)
+    longer_wait = max(0, memory_byte_cycles - core.weight_byte) * work.weight_bytes
+    rough = not measured or longer_wait > _NOTICEABLE_WAIT * cycles
+    return Cost(round(cycles + longer_wait), rough)
 
 
 def _library_cycles(name: str, work: Work, library: _Library) -> float:

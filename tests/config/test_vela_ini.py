@@ -165,3 +165,23 @@ def test_the_corstones_compile_as_the_evaluation_kit_does(corpus, preset, npu, s
     platform, ini = resolve(preset, npu=npu), corpus / "timing/vela/mlek_default_vela.ini"
     ours, theirs = compiled_both_ways(source, platform, ini, system, platform.memory_mode)
     assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("key", "typed"),
+    [
+        ("OffChipFlash_clock_scale", "OffChipFlash_clockscale"),
+        ("OffChipFlash_read_latency", "Flash_read_latency"),
+        ("arena_cache_size", "arena_cache_sz"),
+    ],
+)
+def test_a_misspelt_key_is_refused_and_an_unrelated_one_is_not(ini, key, typed):
+    ini.write_text(INI.replace(key, f"vendor_revision=2\nDram_clock_scale=1\n{key}"))
+    assert resolve(f"{ini}:Fast").npu_mhz == 400
+    ini.write_text(INI.replace(key, typed))
+    with pytest.raises(BadInput, match=f"did you mean '{key}'"):
+        resolve(f"{ini}:Fast")
+
+
+def test_without_an_npu_the_weights_are_still_in_flash(ini):
+    assert resolve(f"{ini}:Fast", npu="none").memory_of(Area.CONSTANTS) == "offchipflash"
