@@ -17,6 +17,7 @@ from npusim.studies.verify.inputs import seeded_inputs
 from npusim.studies.verify.reference import Reference
 from npusim.studies.verify.watch import Watched, watch
 from npusim.workload.inputs import load_inputs, sets_of
+from npusim.workload.inputs.fit import long_axes, parameters, usable_quantization
 from npusim.workload.loader import Loader, Workload
 from npusim.workload.target import Target
 
@@ -98,19 +99,28 @@ def _source(target: Target, scenario: Scenario, loader: Loader) -> Workload:
 
 
 def _check_ends(source: Workload, compiled: Workload) -> None:
-    """Vela's raw output keeps the size of an element, and not its type."""
-
-    def sizes(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
-        return [(tensor.size_bytes, tensor.dtype.itemsize) for tensor in tensors]
+    def are_alike(one: Tensor, other: Tensor) -> bool:
+        if (one.size_bytes, one.dtype.itemsize) != (other.size_bytes, other.dtype.itemsize):
+            return False
+        if compiled.file.kind != "tflite":  # Vela's raw output keeps no more than that
+            return True
+        scaled = [parameters(each) for each in map(usable_quantization, (one, other)) if each]
+        forms = {(tensor.dtype, *long_axes(tensor.shape)) for tensor in (one, other)}
+        return len(forms) == 1 and len(set(scaled)) <= 1
 
     for role in ("inputs", "outputs"):
         ours, its = getattr(source.model, role), getattr(compiled.model, role)
-        if sizes(ours) != sizes(its):
-            has, needs = (", ".join(f"{t.dtype}{list(t.shape)}" for t in e) for e in (its, ours))
+        if len(ours) != len(its) or not all(map(are_alike, ours, its)):
+            has, needs = (", ".join(map(_form, each)) for each in (its, ours))
             raise BadInput(
                 f"{compiled.source}: its {role} are {has}, and the source's are {needs}; "
                 "give the model that it was compiled from"
             )
+
+
+def _form(tensor: Tensor) -> str:
+    scaled = usable_quantization(tensor)
+    return f"{tensor.dtype}{list(tensor.shape)}" + (f" ({parameters(scaled)})" if scaled else "")
 
 
 def _runs(

@@ -51,6 +51,14 @@ def agreement(actual: Array, expected: Array) -> Agreement:
     return Agreement.NEAR if 4 * count <= np.count_nonzero(expected != usual) else Agreement.NONE
 
 
+def is_shifted(actual: Array, expected: Array) -> bool:
+    """As by a wrong zero point. Any way of rounding moves at most about half of varied values."""
+    unsaturated = (expected.min() < expected) & (expected < expected.max())
+    gaps = actual[unsaturated].astype(int) - expected[unsaturated]
+    is_varied = np.unique(expected[unsaturated]).size >= 16
+    return actual.itemsize == 1 and is_varied and bool(abs(gaps.mean()) > 0.9)
+
+
 def unequal(actual: Array, expected: Array) -> Array:
     bits = f"u{min(actual.itemsize, 8)}"  # so that NaN equals itself
     result: Array = actual.view(bits) != expected.view(bits)

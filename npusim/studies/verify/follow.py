@@ -19,6 +19,7 @@ from npusim.studies.verify.differences import (
     Kind,
     agreement,
     described,
+    is_shifted,
     max_abs,
     unequal,
 )
@@ -220,7 +221,7 @@ class Follower:
         """One step is no rounding where the arithmetic is the same, as with a changed bias."""
         operator = self._graph.operators[layer]
         if operator.name not in WEIGHTED:
-            return False
+            return is_shifted(actual, expected)
         if self._watched.on_host.intersection(operator.outputs):
             return True
         # Multipliers that differ in their last bits change some 1 in 50,000 results, all over.

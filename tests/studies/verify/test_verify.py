@@ -259,3 +259,22 @@ def test_a_model_that_refuses_seeded_values_is_verified_on_its_own_inputs(cli, t
     np.save(path := tmp_path / "x.npy", np.arange(240, dtype=np.uint8).view(np.int8) | 1)
     status, first = verdict(cli, *arguments, "--runs", 0, "--input", path, "--input", path)
     assert (status, first["operator"]) == (1, "DIV")
+
+
+def shifted(folder, shape=(12, 6, 4), scale=0.04, constant=0.12):
+    layer = {"type": "add", "constant": constant, "scale": 0.04, "zero_point": 0}
+    network = {"input": {"shape": list(shape), "scale": scale, "zero_point": 0}, "layers": [layer]}
+    folder.mkdir()
+    return saved(folder, build(network))
+
+
+@pytest.mark.parametrize("change", [{"shape": (4, 12, 6)}, {"scale": 0.02}], ids=str)
+def test_a_model_with_other_inputs_is_refused(cli, tmp_path, change):
+    done = cli("verify", shifted(tmp_path / "a"), vela(shifted(tmp_path / "b", **change), U55))
+    assert done.status == 2 and "its inputs are" in done.err
+
+
+def test_one_step_everywhere_is_no_rounding(cli, tmp_path):
+    other = vela(shifted(tmp_path / "b", constant=0.16), U55)
+    status, first = verdict(cli, shifted(tmp_path / "a"), other)
+    assert (status, first["kind"], first["max_abs"]) == (1, "miscompile", 1)
