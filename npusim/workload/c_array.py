@@ -27,6 +27,7 @@ _INITIALISER = re.compile(
 _NEXT_ROW = re.compile(rb"\}\s*+,\s*+\{")
 _ESCAPE_OR_TEXT = re.compile(rb"\\x[0-9a-fA-F]+|\\[0-7]{1,3}|\\.|[^\\]{1,64}", re.S)
 _DIRECTIVE = re.compile(rb"#[^\r\n]*")
+_CONDITIONAL = re.compile(rb"#[ \t]*+(if|el|endif)([^\r\n]*+)")
 _ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
 _DECLARATION_BYTES = 1000
 _MOST_ARRAYS = 10_000
@@ -79,7 +80,7 @@ def find_c_arrays(text: bytes) -> list[CArray]:
         return b'"%d"' % (len(strings) - 1)
 
     joined = text.removeprefix(codecs.BOM_UTF8).replace(b"\\\r\n", b"").replace(b"\\\n", b"")
-    code = _COMMENT_OR_LITERAL.sub(set_aside, joined)
+    code = _without_if_0(_COMMENT_OR_LITERAL.sub(set_aside, joined))
     matches = list(filter(None, map(_INITIALISER.search, code.split(b";"))))
     if len(matches) > _MOST_ARRAYS:
         raise BadInput(f"defines more than {_MOST_ARRAYS:,} arrays; keep only those that are used")
@@ -91,6 +92,20 @@ def bare_c_array(text: bytes) -> CArray:
     """A list of bytes with no declaration, as in a file meant for `#include`."""
     numbers = _COMMENT_OR_LITERAL.sub(b" ", text.removeprefix(codecs.BOM_UTF8))
     return CArray("unnamed", np.dtype("u1"), 0, numbers)
+
+
+def _without_if_0(code: bytes) -> bytes:
+    """`#if 0` is how C programmers comment a block out."""
+    kept, start, depth = [], 0, 0
+    for directive in _CONDITIONAL.finditer(code):
+        word, rest = directive.groups()
+        if depth:
+            depth += (word == b"if") - (word == b"endif" or (word, depth) == (b"el", 1))
+            start = directive.end()
+        elif (word, rest.strip(b" \t()")) == (b"if", b"0"):
+            kept.append(code[start : directive.start()])
+            start, depth = directive.end(), 1
+    return b"".join(kept) + (b"" if depth else code[start:])
 
 
 def _array(statement: bytes, start: int, strings: list[bytes]) -> CArray | None:

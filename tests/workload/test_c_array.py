@@ -19,6 +19,8 @@ FORMS = [
     '#ifdef __cplusplus\nextern "C" {\n#endif\nconst u8 m[4] = {0u, 0b1010, 128U, (uint8_t)-1};',
     "// it's old: char old[] = {1};\nconst uint8_t m[] = { /* a; */ 0, 10, // b, }\n128, 255};",
     "#ifdef IAR\n#pragma align=16\nu8 m[4] =\n#else\nu8 m[4] ALIGNED =\n#endif\n{0, 10, 128, 255};",
+    "#if 0\n#ifdef A\n#else\nu8 a[] = {2};\n#endif\n#endif\nu8 m[] = {0, 10, 128, 255};",
+    "# if 0 // old\r\nu8 m[] = {1};\r\n#else\r\nu8 m[] = {0, 10, 128, 255};\r\n#endif",
     "const uint16_t m[] = {0x0a00, 0xff80};",
     "[[gnu::aligned(16)]] const uint32_t m[] = {0xff800a00UL};",
     "const uint8_t m[2][2] = {{0, 10}, {128, 255}};",
