@@ -13,6 +13,7 @@ from npusim.studies.logs import LoggedInference
 
 FVP_STEP_CYCLES = 1000
 BEAT_PERCENT = 1.0  # for the same binary the model's beats are the FVP's, so this is generous
+_WIDEST_DEFAULT_PERCENT = 25  # a poor calibration must not make every count pass
 _SPARE_BEATS = 16  # a burst or two of commands that were fetched ahead
 _READS, _WRITES = "_RD_DATA_BEAT_RECEIVED", "_WR_DATA_BEAT_WRITTEN"
 _SHOWN_AS_CYCLES = ("NPU_ACTIVE", "NPU_IDLE")
@@ -58,7 +59,7 @@ def shown_figures(logged: LoggedInference, result: Result | None) -> list[Figure
 def judge_counts(found: Comparison, twin: Twin, result: Result, tolerance: Tolerance) -> None:
     logged, percent = found.logged, tolerance.percent
     if percent is None:
-        percent = result.confidence.worst_error_percent or 0
+        percent = min(result.confidence.worst_error_percent or 0, _WIDEST_DEFAULT_PERCENT)
     # The total includes the driver and the host's operators, so it counts only as a last resort.
     name = f"NPU {'total' if logged.npu_active_cycles is None else 'active'} cycles"
     cycles, beats = None, []
