@@ -43,8 +43,10 @@ def command(
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     preset = settings["platform.preset"]
     read = measurements, *(inherited_paths(preset) if preset else ())
-    options.check_apart({"--output": output, "--json": json_path}, read)
+    outputs = {"--output": output, "--json": json_path}
+    options.check_apart(outputs, read)
     calibration = calibrate(measurements, settings)
+    options.check_apart(outputs, {row.measurement.model for row in calibration.comparisons})
     options.write_output(output, platform_text(calibration, output.parent).encode(errors="replace"))
     options.write_json(json_path, calibration_json(calibration, str(output)))
     if options.STANDARD_STREAM not in (json_path, output):

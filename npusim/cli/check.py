@@ -19,9 +19,10 @@ def command(
     from npusim.studies.check import check
     from npusim.workload.target import Target
 
-    options.check_apart({"--json": json_path}, [target, platform])
     settings = options.settings_of(platform, npu, memory_mode, assignments)
-    checked = check(Target.of(target).with_settings(settings))
+    chosen = Target.of(target).with_settings(settings)
+    options.check_apart({"--json": json_path}, [target, *chosen.named_paths()])
+    checked = check(chosen)
     options.write_json(json_path, check_json(checked))
     if json_path != options.STANDARD_STREAM:
         print_checked(terminal(), checked)

@@ -42,14 +42,13 @@ def command(
     from npusim.studies.evaluate.run import Answer, load_model, open_evaluation
     from npusim.workload.target import Target
 
-    options.check_apart(
-        {"--json": json_path, "--csv": csv_path}, [target, dataset, platform, labels, classes]
-    )
     if output_dir and output_dir.resolve() == dataset.resolve():
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
     chosen = Target.of(target).with_settings(
         options.settings_of(platform, npu, memory_mode, assignments)
     )
+    read = target, dataset, labels, classes, *chosen.named_paths()
+    options.check_apart({"--json": json_path, "--csv": csv_path}, read)
     chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
     own_files = list(filter(None, [target, json_path, csv_path, output_dir]))
     with (

@@ -31,9 +31,9 @@ def command(
     from npusim.workload.loader import Loader
     from npusim.workload.target import Target
 
-    options.check_apart({"--json": json_path, "--save": save}, [target, platform])
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     chosen = Target.of(target).with_settings(settings)
+    options.check_apart({"--json": json_path, "--save": save}, [target, *chosen.named_paths()])
     scenario, loader = chosen.scenario(), Loader()
     chosen.check_paths(scenario)
     names_platform = any(k.startswith("platform.") for k, v in settings.items() if v is not None)

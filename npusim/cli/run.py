@@ -82,8 +82,6 @@ def command(
     if timing_only and (expected or output_dir or uart):
         raise BadInput("--timing-only computes nothing for --expected, --output-dir or --uart")
     written = {"--uart": uart, "--trace": trace, "--html": html}
-    read = [target, platform, *(inputs or ()), *(expected or ())]
-    options.check_apart({"--json": json_path} | written, read)
     options.check_apart(written, [baseline])  # only --json may replace it
     tolerances = (
         _tolerance("--latency-tolerance", latency_tolerance, _LATENCY_TOLERANCE_PERCENT, baseline),
@@ -102,6 +100,7 @@ def command(
         if value is not None
     }
     source = Target.of(target).with_settings(settings)
+    options.check_apart({"--json": json_path} | written, [target, *source.named_paths()])
     if max_rmse is not None and not any(job.expected for job in source.scenario().jobs):
         raise BadInput("--max-rmse needs --expected")
     if baseline:

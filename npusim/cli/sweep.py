@@ -44,13 +44,15 @@ def command(
     from npusim.workload.target import Target
 
     outputs = {"--json": json_path, "--csv": csv_path, "--html": html, "--plot": plot}
-    options.check_apart(outputs, [target, platform])
     if plot:
         check_can_plot(plot)
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     if threshold_ms is not None:
         settings["threshold_ms"] = threshold_ms
-    grid = grid_of(Target.of(target), settings, varied or ())
+    chosen = Target.of(target)
+    options.check_apart(outputs, [target, *chosen.with_settings(settings).named_paths()])
+    grid = grid_of(chosen, settings, varied or ())
+    options.check_apart(outputs, grid.varied_paths())
     with open_engine(jobs, scheduler) as engine, progress_bar() as progress:
         sweep = run_sweep(grid, engine, Journal(target), progress)
     document = sweep_json(sweep)

@@ -36,9 +36,9 @@ def command(
     from npusim.studies.verify import verify
     from npusim.workload.target import Target
 
-    options.check_apart({"--json": json_path}, [source, compiled, platform, *(inputs or ())])
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     target = Target.of(source).with_settings(settings | {"jobs.0.input": inputs})
+    options.check_apart({"--json": json_path}, [source, compiled, *target.named_paths()])
     try:
         verified = verify(target, compiled, runs)
     except KernelFailed as error:

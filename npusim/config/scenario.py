@@ -1,9 +1,11 @@
 """What to run: a platform and its jobs."""
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from npusim.config.base import Settings
 from npusim.config.limits import Limits
@@ -13,8 +15,17 @@ LOG_FORMATS = ("core-22.02", "core-22.05", "core-22.11", "mlek", "executorch")
 
 Duration = Annotated[float, Field(ge=0, le=1e9)]
 Interval = Annotated[float, Field(ge=1e-6, le=1e9)]
+
+
+def _portable(path: str) -> str:
+    if re.search(r"[\b\f\n\r\t]", path):
+        raise ValueError(f"{path!r:.60} holds an escape; write a path with / or in single quotes")
+    return path.replace("\\", os.sep)
+
+
+FileName = Annotated[str, AfterValidator(_portable)]
 Names = Annotated[
-    tuple[str, ...],
+    tuple[FileName, ...],
     BeforeValidator(
         lambda value: [value] if isinstance(value, str) else value,
         json_schema_input_type=str | list[str],
@@ -27,7 +38,7 @@ class Job(Settings):
 
     name: str = ""
     """What logs and reports call it. Without one, the model's file name."""
-    model: str | None = None
+    model: FileName | None = None
     """The model's file, relative to the scenario."""
     network: Any = None
     """A network described as layers, in place of a model."""
@@ -65,7 +76,7 @@ class Scenario(Settings):
     jobs: Annotated[tuple[Job, ...], Field(min_length=1, max_length=256)]
     """What runs on it."""
     duration_ms: Interval | None = None
-    """How long periodic jobs are released for. Without one, ten of the longest period."""
+    """How long periodic jobs are released for. Without one, ten periods of every job."""
     arenas: Annotated[str, one_of("separate", "shared")] = "separate"
     """Jobs that share an arena need less memory, and cannot overlap."""
     log_format: Annotated[str, one_of(*LOG_FORMATS)] = LOG_FORMATS[0]

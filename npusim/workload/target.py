@@ -10,7 +10,7 @@ from firmware_model.errors import BadInput
 from npusim.config.base import Settings, validate
 from npusim.config.platform_files import preset_names
 from npusim.config.scenario import Scenario
-from npusim.config.tables import Table, read_toml, with_key
+from npusim.config.tables import Table, merged, read_toml, with_key
 
 _ARRAY_KEYS = ("weights", "bias", "constant")
 _FILES = ("model", "input", "expected")
@@ -53,7 +53,10 @@ class Target:
             # Inside a network, `input` is a shape or a layer's name.
             if key.startswith("jobs.") and last in (_ARRAY_KEYS if ".network." in key else _FILES):
                 value = self._from_here(value)
-            table = with_key(table, key, str(value) if isinstance(value, PathLike) else value)
+            if isinstance(value, Mapping) and key.partition(".")[0] in ("platform", "limits"):
+                table = merged(table, with_key({}, key, value))  # it lists changes, not the whole
+            else:
+                table = with_key(table, key, str(value) if isinstance(value, PathLike) else value)
         return replace(self, table=table)
 
     def _from_here(self, value: Any) -> Any:
@@ -72,6 +75,19 @@ class Target:
 
     def scenario(self) -> Scenario:
         return validate(Scenario, self.table, self.name)
+
+    def named_paths(self) -> Iterator[Path]:
+        """The files that it may read, whether or not it is valid as it stands."""
+        pending: list[tuple[str, Any]] = [("", self.table)]
+        while pending:
+            key, value = pending.pop()
+            if isinstance(value, Mapping):
+                pending += ((str(each).rpartition(".")[2], its) for each, its in value.items())
+            elif isinstance(value, list):
+                pending += ((key, each) for each in value)
+            elif isinstance(value, str) and key in (*_FILES, *_ARRAY_KEYS, "preset"):
+                folder = Path() if key == "preset" else self.base_dir
+                yield from filter(_exists, [folder / value.replace("\\", "/")])
 
     def check_paths(self, scenario: Scenario, *others: Path | None) -> None:
         """Report every missing file at once."""

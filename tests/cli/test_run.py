@@ -343,3 +343,44 @@ def test_a_full_disk_is_named(cli, model):
         2,
         "npusim: /dev/full: cannot be written: No space left on device\n",
     )
+
+
+def test_expected_values_that_the_output_cannot_hold_are_not_called_equal(cli, model):
+    network = Network(input=[8], layers=[{"type": "relu", "scale": 0.1, "zero_point": -128}])
+    save_tflite(network, "relu.tflite")
+    np.save("x.npy", np.full(8, -0.5, np.float32))
+    arguments = "run", "relu.tflite", "--input", "x.npy", "--expected", "x.npy"
+    done = cli(*arguments)
+    assert done.status == 1 and "8 expected values lie outside" in done.err
+    assert cli(*arguments, "--max-rmse", 1).status == 0
+
+
+def test_a_timing_only_run_says_that_it_checks_no_expected_output(cli, model):
+    Path("y.bin").write_bytes(bytes(10))
+    done = cli("run", model, "--set=jobs.0.expected=y.bin", "--timing-only", "--json", "-")
+    assert "not checked" in done.json["notes"][0]
+
+
+def test_a_table_of_platform_keys_changes_only_those(cli, model):
+    options = "--platform=himax-we2", "--set=platform={npu_mhz=100}", "--json", "-"
+    platform = cli("run", model, *options).json["platform"]
+    assert (platform["name"], platform["npu_mhz"]) == ("himax-we2", 100)
+
+
+def test_the_host_reads_weights_no_faster_than_their_memory_gives_them(cli, model):
+    layers = [{"type": "fully_connected", "units": 200}]
+    save_tflite(Network(input=[500], layers=layers), "wide.tflite")
+    arguments = "run", "wide.tflite", "--platform=himax-we2", "--npu=none", "--json", "-"
+    in_flash, in_sram = cli(*arguments).json, cli(*arguments, "--set=platform.weights_in=sram").json
+    assert in_sram["latency_ms"] < 100_000 / 50e3 < in_flash["latency_ms"]  # at 50 MB/s
+    assert (in_sram["host"]["rough"], in_flash["host"]["rough"]) == (False, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the separator is the system's own")
+def test_a_scenario_from_windows_finds_its_files(cli, model):
+    Path("models").mkdir()
+    Path(model).rename("models/net.tflite")
+    Path("literal.toml").write_text("[[jobs]]\nmodel = 'models\\net.tflite'")
+    Path("escaped.toml").write_text('[[jobs]]\nmodel = "models\\net.tflite"')
+    assert cli("run", "literal.toml").status == 0
+    assert "single quotes" in cli("run", "escaped.toml").err
