@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import isclose
 from pathlib import Path
 from typing import NamedTuple
 
@@ -150,9 +151,13 @@ def _measurements(
         raise BadInput(f"{where}: names no model")
     model = path.parent / row[header.model].replace("\\", "/")
     platform = tuple((key, row[n]) for key, n in header.platform.items() if row[n])
-    for column in {each.metric: each for each in filled}.values():
+    values: dict[str, float] = {}
+    for column in filled:
         value = _value(row[column.number], column, mark, separator, where)
-        yield Measurement(where, model, platform, column.metric, value)
+        if not isclose(value, values.get(column.metric, value), rel_tol=0.5):  # one may be rounded
+            raise BadInput(f"{where}: its latencies disagree; keep one column")
+        values[column.metric] = value
+    yield from (Measurement(where, model, platform, *each) for each in values.items())
 
 
 def _value(cell: str, column: _Column, mark: str, separator: str, where: str) -> float:

@@ -161,3 +161,11 @@ def test_a_mistyped_row_is_named_and_its_fit_is_not_called_measured(cli, models,
     assert "measured: fitted to m.csv" not in origins.values()
     [flash] = [each for each in document["parameters"] if each["name"] == "flash bandwidth"]
     assert "hardly" not in flash["detail"]
+
+
+def test_a_measured_model_is_not_overwritten(cli, models, tmp_path):
+    model = tmp_path / "copy.tflite"
+    model.write_bytes(models["dense"].read_bytes())
+    path = write_csv(tmp_path / "m.csv", "model,latency_ms", [(model.name, 1)])
+    assert "overwrite an input" in cli("calibrate", path, "--output", model).err
+    assert model.read_bytes() == models["dense"].read_bytes()

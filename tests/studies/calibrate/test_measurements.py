@@ -51,6 +51,7 @@ def test_one_plain_number_settles_the_decimal_mark_of_the_rest(tmp_path):
         ("model,latency_ms\na,3 fps\n", "'3 fps' is not"),
         ("model,latency_ms\na,nan\n", "'nan' is not"),
         ("model,cycles\na,-3\n", "'-3' is not"),
+        ("model,latency_ms,latency_us\na,1,5000\n", "latencies disagree"),
         ("model,cycles\n,3000\n", "names no model"),
         ("model,cycles,npu_cycles\na,1,2\n", "keep one"),
     ],

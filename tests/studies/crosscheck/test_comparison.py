@@ -228,3 +228,10 @@ def test_a_wrapped_pmu_report_is_the_captures_fault(bench, frame, columns):
     wrapped = re.sub(rf"([^\r\n]{{{columns}}})(?=[^\r\n])", r"\1\r\n", log)
     verdict = bench.check(wrapped, frame())
     assert "wrapped" in verdict.failed["capture"] and set(verdict.causes) <= {"damaged-capture"}
+
+
+def test_a_poor_calibration_does_not_let_any_count_pass(bench, frame):
+    log = bench.log(frame(), log_format="mlek")
+    slow = re.sub(r"\d+(?= cycles)", lambda count: str(3 * int(count[0])), log)
+    poor = "--set=platform.measured_error_percent=[200,400]"
+    assert "cycles" in bench.check(slow, frame(), options=[poor]).failed
