@@ -10,6 +10,12 @@ ETHOS_U = "ethos-u"
 # The inputs of an ethos-u operator that come before the network's own.
 PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT = range(5)
 
+INT32_TYPE = 2  # TensorType in the TFLite schema
+MATRIX_OPERATORS = frozenset({
+    "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "SVDF",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+})  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Quantization:

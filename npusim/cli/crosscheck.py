@@ -86,8 +86,8 @@ def command(
 
     tolerance = Tolerance(tolerance_percent, tolerance_cycles, beat_tolerance_percent)
     twins = _twins(target, settings, keep_state)
-    for twin in twins[:1]:
-        options.check_apart({"--json": json_path}, twin.simulator.target.named_paths())
+    if twins:
+        options.check_apart({"--json": json_path}, twins[0].simulator.target.named_paths())
     passed = _crosscheck(logged, twins, tolerance, json_path, inferences)
     raise typer.Exit(0 if passed else 1)
 

@@ -40,7 +40,7 @@ def command(
     if disassemble or names_platform:
         _, workloads = loader.load(chosen, scenario)
         for each in workloads:
-            if names_platform and each.compiled_for and not each.is_compiled_here:
+            if names_platform and each.came_compiled:
                 remark(f"{each.source} is already compiled for {each.compiled_for}; shown as it is")
     else:
         files = [(job, loader.read(job, chosen, scenario.limits)) for job in scenario.jobs]

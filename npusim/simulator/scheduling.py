@@ -91,9 +91,8 @@ def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone:
     if not alone.outputs:
         inputs = [slot.array for slot in board.interpreter(number).inputs]
         job = InferenceJob(alone.name, inputs, print_bytes=scenario.print_bytes)
-        _, timeline = board.chip.run_timed(
-            [Thread(alone.name, 0, board.task(number, job, dialect))]
-        )
+        thread = Thread(alone.name, 0, board.task(number, job, dialect))
+        _, timeline = board.chip.run_timed([thread])
         uart = timeline.uart
     return uart.replace("\r\n", "\n")
 

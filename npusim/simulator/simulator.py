@@ -174,7 +174,7 @@ class Simulator:
         if not self.platform.enforce_sizes:
             full = dict.fromkeys(use.memory for use in memory if not use.fits)
             notes += [f"this needs more {name} than {self.platform.name} has" for name in full]
-        if all(each.compiled_for and not each.is_compiled_here for each in self.workloads):
+        if all(each.came_compiled for each in self.workloads):
             notes += unused_compiler_keys([f"platform.{key}" for key in self.scenario.platform])
         if self.platform.memory_mode != DEDICATED_SRAM:
             notes += [

@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from firmware_model.hal import Routine, Work
+from firmware_model.tflm.model import MATRIX_OPERATORS
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,6 @@ _NOTICEABLE_WAIT = 0.1  # of an operator: no measured board has flash that slow
 
 _COPIES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "READ_VARIABLE", "ASSIGN_VARIABLE"})
 _CALLS_ONLY = frozenset({"CALL_ONCE", "IF", "WHILE", "VAR_HANDLE", "SHAPE"})
-_MATRIX_KERNELS = frozenset({
-    "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "SVDF",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM",
-})  # fmt: skip
 _IN_MODELS = frozenset({
     "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "AVERAGE_POOL_2D", "SOFTMAX",
     "RESHAPE",
@@ -140,7 +137,7 @@ def operator_cost(work: Work, cpu: str, memory_byte_cycles: float = 0) -> Cost:
         return Cost(round(cycles), rough=core.measured is not _ON_APOLLO)
     name = str(work.kind)
     # TFLite Micro has no uint8 kernels, so such a model is priced as its int8 conversion.
-    in_library = name in _MATRIX_KERNELS or name in core.library.per_element
+    in_library = name in MATRIX_OPERATORS or name in core.library.per_element
     if in_library and work.dtype in ("int8", "uint8", "int16") and not work.broadcasts:
         cycles = core.library_pace * _library_cycles(name, work, core.library)
         cycles *= _INT16_SLOWDOWN if work.dtype == "int16" else 1

@@ -50,6 +50,10 @@ class Workload:
         return self.binary != self.file.data and bool(self.programs)
 
     @property
+    def came_compiled(self) -> bool:
+        return bool(self.compiled_for) and not self.is_compiled_here
+
+    @property
     def uses_fast_scratch(self) -> bool:
         return any(
             FAST_SCRATCH_REGION in program.region_sizes for program in self.programs if program

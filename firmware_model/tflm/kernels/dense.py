@@ -12,12 +12,11 @@ from firmware_model.tflm.kernels.arithmetic import (
     saturate,
     wrap_int32,
 )
-from firmware_model.tflm.model import Quantization
+from firmware_model.tflm.model import INT32_TYPE, Quantization
 from firmware_model.tflm.node import Kernel, Node, require
 
 # ActivationFunctionType in the TFLite schema: RELU, RELU_N1_TO_1 and RELU6.
 _ACTIVATION_RANGES = {1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
-_INT32 = 2  # TensorType in the TFLite schema
 
 
 def projection(
@@ -47,7 +46,7 @@ def projection(
 def fully_connected(node: Node) -> Kernel:
     (source, weights, *optional), (output,) = node.inputs, node.outputs
     bias, options = optional[0] if optional else np.empty(0), node.operator.options
-    narrow = bias.dtype == np.int32 or (options and options.quantizedBiasType == _INT32)
+    narrow = bias.dtype == np.int32 or (options and options.quantizedBiasType == INT32_TYPE)
     wide = source.dtype == np.int16 and not narrow
     to = node.output_quantization()
     project = projection(node.input_quantization(), node, 1, bias, to.scale, wide)

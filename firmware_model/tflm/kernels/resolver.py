@@ -15,6 +15,7 @@ from firmware_model.tflm.kernels import (
 )
 from firmware_model.tflm.kernels.litert import LiteRt
 from firmware_model.tflm.kernels.variables import Variables
+from firmware_model.tflm.model import MATRIX_OPERATORS
 from firmware_model.tflm.node import Kernel, Node, Resolver
 from firmware_model.tflm.validation import describe
 
@@ -49,11 +50,6 @@ _IN_TFLITE_MICRO = frozenset({
     "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "SQRT", "SQUARE", "SQUARED_DIFFERENCE", "STRIDED_SLICE",
     "SUB", "SUM", "SVDF", "TANH", "TRANSPOSE", "TRANSPOSE_CONV", "UNPACK", "ZEROS_LIKE",
     detection.POST_PROCESS,
-})  # fmt: skip
-
-_WEIGHTED = frozenset({
-    "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM",
 })  # fmt: skip
 
 # A kernel is taken to hang once it is far slower than LiteRT is on any laptop.
@@ -110,6 +106,6 @@ def _missing_from_firmware(node: Node, work: Work) -> str:
 
 
 def _is_hybrid(node: Node) -> bool:
-    if node.operator.name not in _WEIGHTED or node.output_tensor().dtype.kind != "f":
+    if node.operator.name not in MATRIX_OPERATORS or node.output_tensor().dtype.kind != "f":
         return False
     return any(array.dtype.itemsize == 1 for array in node.inputs)

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from firmware_model.tflm.model import Quantization, Subgraph, Tensor
+from firmware_model.tflm.model import INT32_TYPE, Quantization, Subgraph, Tensor
 
 # TFLite Micro moves the bytes of these without a look at their scales.
 _IGNORE_SCALES = frozenset({"BATCH_TO_SPACE_ND", "FILL", "MIRROR_PAD", "PACK", "UNPACK"})
-_INT32 = 2  # TensorType in the TFLite schema
 
 
 def as_tflite_micro(alone: Subgraph) -> Subgraph:
@@ -33,7 +32,7 @@ def _with_bias(alone: Subgraph) -> Subgraph:
     source, weights, bias = (*operator.inputs, -1)[:3]
     output, depthwise = alone.tensors[operator.outputs[0]], operator.name != "CONV_2D"
     if bias < 0:
-        wide = output.dtype == np.int16 and operator.options.quantizedBiasType != _INT32
+        wide = output.dtype == np.int16 and operator.options.quantizedBiasType != INT32_TYPE
         dtype = "float32" if output.dtype.kind == "f" else "int64" if wide else "int32"
         values, quantization = np.zeros(output.shape[-1], dtype), None
         if (given := alone.tensors[source].quantization) and (

@@ -53,10 +53,12 @@ def agreement(actual: Array, expected: Array) -> Agreement:
 
 def is_shifted(actual: Array, expected: Array) -> bool:
     """As by a wrong zero point. Any way of rounding moves at most about half of varied values."""
+    if actual.itemsize > 1:
+        return False
     unsaturated = (expected.min() < expected) & (expected < expected.max())
     gaps = actual[unsaturated].astype(int) - expected[unsaturated]
     is_varied = np.unique(expected[unsaturated]).size >= 16
-    return actual.itemsize == 1 and is_varied and bool(abs(gaps.mean()) > 0.9)
+    return is_varied and bool(abs(gaps.mean()) > 0.9)
 
 
 def unequal(actual: Array, expected: Array) -> Array:

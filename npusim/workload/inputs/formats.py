@@ -119,8 +119,12 @@ def _read_c_source(data: bytes, wanted: Wanted, limits: Limits) -> list[Input]:
     return inputs
 
 
+def _roles_in(name: str) -> set[str]:
+    return {role for role, pattern in _ROLE_NAMES.items() if re.search(pattern, name.lower())}
+
+
 def _is_for_other_role(name: str, wanted: Wanted) -> bool:
-    roles = {role for role, pattern in _ROLE_NAMES.items() if re.search(pattern, name.lower())}
+    roles = _roles_in(name)
     return bool(roles) and wanted.role not in roles and all(t.name != name for t in wanted.tensors)
 
 
@@ -141,9 +145,8 @@ def choose_array(names: list[str], index: int, wanted: Wanted) -> str:
     tensor = wanted.tensors[index]
     if tensor.name in names:
         return tensor.name
-    other_role = "output" if wanted.role == "input" else "input"
-    for_role = [name for name in names if re.search(_ROLE_NAMES[wanted.role], name.lower())]
-    not_for_other = [name for name in names if not re.search(_ROLE_NAMES[other_role], name.lower())]
+    for_role = [name for name in names if wanted.role in _roles_in(name)]
+    not_for_other = [name for name in names if _roles_in(name) <= {wanted.role}]
     for candidates in for_role, not_for_other if len(names) > 1 else names:
         # Order says nothing once some arrays are matched by name.
         if not any(other.name in candidates for other in wanted.tensors):
