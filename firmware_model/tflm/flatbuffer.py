@@ -96,6 +96,7 @@ def _tensor(source: Any, buffers: list[bytes], arena_offset: int) -> Tensor:
         bool(source.isVariable),
         # A compiler plans no room for a resource, as TFLite Micro keeps it outside the plan.
         arena_offset if arena_offset >= 0 and source.type != _RESOURCE else None,
+        {_RESOURCE: "resource", _INT4: "int4"}.get(source.type, ""),
     )
 
 

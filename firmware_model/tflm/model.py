@@ -43,6 +43,7 @@ class Tensor:
     data: bytes | None = None  # a constant's bytes
     is_variable: bool = False  # state that is kept between inferences
     arena_offset: int | None = None  # from the compiler's offline plan
+    stored_as: str = ""  # "int4" or "resource", where `dtype` only stands in for the file's type
 
     @property
     def size_bytes(self) -> int:
