@@ -1,11 +1,14 @@
 """`npusim calibrate`"""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from firmware_model.errors import BadInput
 from npusim.cli import options
+from npusim.files import Outputs
 
 
 def command(
@@ -33,21 +36,19 @@ def command(
     json_path: options.JsonOption = None,
 ) -> None:
     """Fit a platform file to measurements of your own board."""
-    from npusim.config.platform_files import inherited_paths
     from npusim.report.calibration import calibration_json, print_calibration
     from npusim.report.console import terminal
     from npusim.studies.calibrate import calibrate
     from npusim.studies.calibrate.platform_file import platform_text
 
-    output = output or measurements.parent / f"{measurements.stem}-platform.toml"
+    if output is None:
+        output = measurements.parent / f"{measurements.stem}-platform.toml"
+        if os.path.lexists(output):
+            raise BadInput(f"{output} is there already; to replace it, name it with --output")
     settings = options.settings_of(platform, npu, memory_mode, assignments)
-    preset = settings["platform.preset"]
-    read = measurements, *(inherited_paths(preset) if preset else ())
-    outputs = {"--output": output, "--json": json_path}
-    options.check_apart(outputs, read)
-    calibration = calibrate(measurements, settings)
-    options.check_apart(outputs, {row.measurement.model for row in calibration.comparisons})
-    options.write_output(output, platform_text(calibration, output.parent).encode(errors="replace"))
-    options.write_json(json_path, calibration_json(calibration, str(output)))
-    if options.STANDARD_STREAM not in (json_path, output):
+    with Outputs({"--output": output, "--json": json_path}) as outputs:
+        calibration = calibrate(measurements, settings)
+        outputs.write(output, platform_text(calibration, output.parent).encode(errors="replace"))
+        options.write_json(outputs, json_path, calibration_json(calibration, str(output)))
+    if not outputs.takes_standard_output:
         print_calibration(terminal(), calibration, str(output))

@@ -3,6 +3,7 @@
 import typer
 
 from npusim.cli import options
+from npusim.files import Outputs
 
 
 def command(
@@ -20,10 +21,10 @@ def command(
     from npusim.workload.target import Target
 
     settings = options.settings_of(platform, npu, memory_mode, assignments)
-    chosen = Target.of(target).with_settings(settings)
-    options.check_apart({"--json": json_path}, [target, *chosen.named_paths()])
-    checked = check(chosen)
-    options.write_json(json_path, check_json(checked))
-    if json_path != options.STANDARD_STREAM:
+    with Outputs({"--json": json_path}) as outputs:
+        chosen = Target.of(target).with_settings(settings)
+        checked = check(chosen)
+        options.write_json(outputs, json_path, check_json(checked))
+    if not outputs.takes_standard_output:
         print_checked(terminal(), checked)
     raise typer.Exit(0 if checked.passed else 1)

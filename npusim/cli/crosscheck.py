@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from firmware_model.errors import BadInput
 from npusim.cli import options
+from npusim.files import STANDARD_STREAM, Outputs
 
 if TYPE_CHECKING:
     from npusim.studies.crosscheck.counters import Tolerance
@@ -78,24 +79,25 @@ def command(
     settings |= {"jobs.0.input": inputs or None, "jobs.0.expected": expected or None}
     if target is None and (keep_state or any(each is not None for each in settings.values())):
         raise BadInput("these options are for a simulation; give a model or scenario after the log")
-    read = log, target, platform, *(inputs or ()), *(expected or ())
-    options.check_apart({"--json": json_path}, read)
-    logged = _read(log, baud, idle_seconds)
 
+    from npusim.report.console import terminal
+    from npusim.report.crosscheck import print_crosscheck
     from npusim.studies.crosscheck.counters import Tolerance
 
     tolerance = Tolerance(tolerance_percent, tolerance_cycles, beat_tolerance_percent)
-    twins = _twins(target, settings, keep_state)
-    if twins:
-        options.check_apart({"--json": json_path}, twins[0].simulator.target.named_paths())
-    passed = _crosscheck(logged, twins, tolerance, json_path, inferences)
-    raise typer.Exit(0 if passed else 1)
+    with Outputs({"--json": json_path}) as outputs:
+        logged = _read(log, baud, idle_seconds)
+        twins = _twins(target, settings, keep_state)
+        summary = _crosscheck(logged, twins, tolerance, outputs, json_path, inferences)
+    if not outputs.takes_standard_output:
+        print_crosscheck(terminal(), summary, twins)
+    raise typer.Exit(0 if summary.passed else 1)
 
 
 def _read(log: Path, baud: int, idle_seconds: float) -> "Iterator[LoggedInference]":
     from npusim.studies.logs import read_file, read_serial, read_stdin
 
-    if log == options.STANDARD_STREAM:
+    if log == STANDARD_STREAM:
         return read_stdin()
     if _WINDOWS_PORT.fullmatch(str(log)) or log.is_char_device():
         inferences = read_serial(str(log), baud=baud, idle_seconds=idle_seconds)
@@ -120,13 +122,13 @@ def _crosscheck(
     logged: "Iterator[LoggedInference]",
     twins: "list[Twin]",
     tolerance: "Tolerance",
+    outputs: Outputs,
     json_path: Path | None,
     most: int | None,
-) -> bool:
+) -> "Summary":
     from tempfile import SpooledTemporaryFile
 
-    from npusim.report.console import terminal
-    from npusim.report.crosscheck import inference_json, print_crosscheck
+    from npusim.report.crosscheck import inference_json, write_json
     from npusim.studies.crosscheck.study import Crosscheck
     from npusim.studies.crosscheck.summary import Summary
 
@@ -138,18 +140,6 @@ def _crosscheck(
                 rows.write(inference_json(found))
         summary.finish(twins, most)
         if json_path:
-            _write_json(json_path, summary, rows)
-    if json_path != options.STANDARD_STREAM:
-        print_crosscheck(terminal(), summary, twins)
-    return summary.passed
-
-
-def _write_json(path: Path, summary: "Summary", rows: IO[bytes]) -> None:
-    from npusim.files import replacing
-    from npusim.report.crosscheck import write_json
-
-    if path == options.STANDARD_STREAM:
-        write_json(sys.stdout.buffer, summary, rows)
-        return
-    with replacing(path) as partial, partial.open("wb") as file:
-        write_json(file, summary, rows)
+            with outputs.open(json_path) as file:
+                write_json(file, summary, rows)
+    return summary

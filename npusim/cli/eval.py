@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from firmware_model.errors import BadInput
 from npusim.cli import options
+from npusim.files import Outputs
 
 
 def command(
@@ -44,25 +45,26 @@ def command(
 
     if output_dir and output_dir.resolve() == dataset.resolve():
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
-    chosen = Target.of(target).with_settings(
-        options.settings_of(platform, npu, memory_mode, assignments)
-    )
-    read = target, dataset, labels, classes, *chosen.named_paths()
-    options.check_apart({"--json": json_path, "--csv": csv_path}, read)
-    chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
-    own_files = list(filter(None, [target, json_path, csv_path, output_dir]))
-    with (
-        open_engine(jobs, scheduler) as engine,
-        open_evaluation(load_model(chosen, engine), dataset, labels, classes, own_files) as study,
-    ):
+    with Outputs({"--json": json_path, "--csv": csv_path}) as outputs:
+        chosen = Target.of(target).with_settings(
+            options.settings_of(platform, npu, memory_mode, assignments)
+        )
+        chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
+        own_files = list(filter(None, [target, json_path, csv_path, output_dir]))
+        with (
+            open_engine(jobs, scheduler) as engine,
+            open_evaluation(
+                load_model(chosen, engine), dataset, labels, classes, own_files
+            ) as study,
+        ):
 
-        def answers() -> Generator[Answer, None, None]:
-            with progress_bar() as progress:
-                for done, answer in enumerate(study.answers(engine), 1):
-                    progress("samples", done, study.dataset.count)
-                    yield answer
+            def answers() -> Generator[Answer, None, None]:
+                with progress_bar() as progress:
+                    for done, answer in enumerate(study.answers(engine), 1):
+                        progress("samples", done, study.dataset.count)
+                        yield answer
 
-        with closing(answers()) as each:
-            document = write_evaluation(study, each, json_path, csv_path, output_dir)
-    if options.STANDARD_STREAM not in (json_path, csv_path):
+            with closing(answers()) as each:
+                document = write_evaluation(study, each, outputs, json_path, csv_path, output_dir)
+    if not outputs.takes_standard_output:
         print_evaluation(terminal(), document)

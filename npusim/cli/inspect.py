@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from npusim.cli import options, remark
+from npusim.files import Outputs
 
 
 def command(
@@ -32,25 +33,31 @@ def command(
     from npusim.workload.target import Target
 
     settings = options.settings_of(platform, npu, memory_mode, assignments)
-    chosen = Target.of(target).with_settings(settings)
-    options.check_apart({"--json": json_path, "--save": save}, [target, *chosen.named_paths()])
-    scenario, loader = chosen.scenario(), Loader()
-    chosen.check_paths(scenario)
-    names_platform = any(k.startswith("platform.") for k, v in settings.items() if v is not None)
-    if disassemble or names_platform:
-        _, workloads = loader.load(chosen, scenario)
-        for each in workloads:
-            if names_platform and each.came_compiled:
-                remark(f"{each.source} is already compiled for {each.compiled_for}; shown as it is")
-    else:
-        files = [(job, loader.read(job, chosen, scenario.limits)) for job in scenario.jobs]
-        workloads = [replace(file, name=job.name or file.name) for job, file in files]
-    findings = [inspect(workload, with_commands=disassemble) for workload in workloads]
-    if save:
-        options.write_output(save, workloads[0].binary)
-        if len(workloads) > 1:
-            remark(f"--save wrote only the first job's model, {workloads[0].name}")
-    options.write_json(json_path, findings[0] | ({"jobs": findings} if len(findings) > 1 else {}))
-    if options.STANDARD_STREAM not in (json_path, save):
+    with Outputs({"--json": json_path, "--save": save}) as outputs:
+        chosen = Target.of(target).with_settings(settings)
+        scenario, loader = chosen.scenario(), Loader()
+        chosen.check_paths(scenario)
+        names_platform = any(
+            k.startswith("platform.") for k, v in settings.items() if v is not None
+        )
+        if disassemble or names_platform:
+            _, workloads = loader.load(chosen, scenario)
+            for each in workloads:
+                if names_platform and each.came_compiled:
+                    remark(
+                        f"{each.source} is already compiled for {each.compiled_for}; shown as it is"
+                    )
+        else:
+            files = [(job, loader.read(job, chosen, scenario.limits)) for job in scenario.jobs]
+            workloads = [replace(file, name=job.name or file.name) for job, file in files]
+        findings = [inspect(workload, with_commands=disassemble) for workload in workloads]
+        if save:
+            outputs.write(save, workloads[0].binary)
+            if len(workloads) > 1:
+                remark(f"--save wrote only the first job's model, {workloads[0].name}")
+        options.write_json(
+            outputs, json_path, findings[0] | ({"jobs": findings} if len(findings) > 1 else {})
+        )
+    if not outputs.takes_standard_output:
         for found in findings:
             print_inspection(terminal(), found)

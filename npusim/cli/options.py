@@ -1,18 +1,13 @@
 """The options that commands share, and what they mean."""
 
-import sys
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
-from os import devnull
-from os.path import realpath
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from firmware_model.errors import BadInput
-
-STANDARD_STREAM = Path("-")
+from npusim.files import Outputs
 
 TargetArgument = Annotated[
     Path, typer.Argument(metavar="TARGET", help="A scenario (.toml) or a model.", readable=False)
@@ -86,38 +81,14 @@ def settings_of(
     return settings
 
 
-def check_apart(outputs: Mapping[str, Path | None], inputs: Iterable[Path | str | None]) -> None:
-    """No output, given by its option, may replace another, or a file that the command reads."""
-    for (one, its), (other, theirs) in combinations(outputs.items(), 2):
-        if is_same(its, theirs):
-            where = "standard output" if its == STANDARD_STREAM else its
-            raise BadInput(f"{one} and {other} cannot both go to {where}")
-    for read in inputs:
-        for option, path in outputs.items():
-            if path != STANDARD_STREAM and is_same(path, read):
-                raise BadInput(f"{path}: {option} would overwrite an input; name another file")
-
-
-def is_same(one: Path | str | None, other: Path | str | None) -> bool:
-    return bool(one and other and realpath(one) == realpath(other) != realpath(devnull))
-
-
-def write_output(path: Path, data: bytes) -> None:
-    from npusim.files import write_bytes
-
-    if path == STANDARD_STREAM:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(data)
-    else:
-        write_bytes(path, data)
-
-
-def write_json(path: Path | None, document: Mapping[str, Any]) -> None:
-    """Every document has `schema` and `checks`."""
+def write_json(outputs: Outputs, path: Path | None, document: Mapping[str, Any]) -> None:
+    """Every document has `schema`, `checks`, `notes` and `findings`."""
     import json
 
+    from firmware_model.findings import findings_json
     from npusim.result.records import SCHEMA
 
     if path:
-        complete = {"schema": SCHEMA, **document, "checks": document.get("checks", [])}
-        write_output(path, (json.dumps(complete, indent=2) + "\n").encode())
+        complete = {"schema": SCHEMA, **document}
+        complete |= {key: none for key, none in findings_json([]).items() if key not in document}
+        outputs.write(path, (json.dumps(complete, indent=2) + "\n").encode())

@@ -1,10 +1,12 @@
 """`npusim platforms`"""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from npusim.cli import options
+from npusim.files import Outputs
 
 
 def command(
@@ -17,16 +19,15 @@ def command(
     from npusim.config.platform_files import platform_toml, preset_names, resolve_platform
     from npusim.report.console import show, table, terminal
 
-    platforms = [
-        resolve_platform({"preset": each}) for each in ([name] if name else preset_names())
-    ]
-    options.write_json(
-        json_path, {"platforms": [each.model_dump(mode="json") for each in platforms]}
-    )
-    if json_path == options.STANDARD_STREAM:
+    with Outputs({"--json": json_path}) as outputs:
+        names = [name] if name else preset_names()
+        platforms = [resolve_platform({"preset": each}) for each in names]
+        listed = [each.model_dump(mode="json") for each in platforms]
+        options.write_json(outputs, json_path, {"platforms": listed})
+    if outputs.takes_standard_output:
         return
     if name:
-        options.write_output(options.STANDARD_STREAM, platform_toml(name))
+        sys.stdout.buffer.write(platform_toml(name))
         return
     rows = (
         (each.name, each.npu, f"{each.npu_mhz:g}", each.cpu, f"{each.host_mhz:g}", each.description)

@@ -11,6 +11,7 @@ from typer import Option
 
 from firmware_model.errors import BadInput
 from npusim.cli import options, remark
+from npusim.files import Outputs, is_same
 
 if TYPE_CHECKING:
     from npusim.result.records import Result
@@ -30,7 +31,7 @@ def command(
         list[str] | None, Option(metavar="FILE", help="For each output: a file to compare it with.")
     ] = None,
     max_rmse: Annotated[
-        float | None, Option(metavar="X", help="The byte-level RMSE that --expected allows.")
+        float | None, Option(metavar="X", help="The RMSE that --expected allows, in steps.")
     ] = None,
     threshold_ms: Annotated[float | None, Option(metavar="X", help="Fail if slower.")] = None,
     baseline: Annotated[
@@ -81,8 +82,7 @@ def command(
 
     if timing_only and (expected or output_dir or uart):
         raise BadInput("--timing-only computes nothing for --expected, --output-dir or --uart")
-    written = {"--uart": uart, "--trace": trace, "--html": html}
-    options.check_apart(written, [baseline])  # only --json may replace it
+    paths = {"--json": json_path, "--uart": uart, "--trace": trace, "--html": html}
     tolerances = (
         _tolerance("--latency-tolerance", latency_tolerance, _LATENCY_TOLERANCE_PERCENT, baseline),
         _tolerance("--memory-tolerance", memory_tolerance, _MEMORY_TOLERANCE_PERCENT, baseline),
@@ -99,47 +99,51 @@ def command(
         )
         if value is not None
     }
-    source = Target.of(target).with_settings(settings)
-    options.check_apart({"--json": json_path} | written, [target, *source.named_paths()])
-    if max_rmse is not None and not any(job.expected for job in source.scenario().jobs):
-        raise BadInput("--max-rmse needs --expected")
-    if baseline:
-        from npusim.studies.baseline import compare, read_baseline
+    with Outputs(paths) as outputs:
+        source = Target.of(target).with_settings(settings)
+        if max_rmse is not None and not any(job.expected for job in source.scenario().jobs):
+            raise BadInput("--max-rmse needs --expected")
+        if baseline:
+            from npusim.studies.baseline import compare, read_baseline
 
-        source.check_paths(source.scenario(), baseline)
-        earlier = read_baseline(baseline)
-    simulator = Simulator(source)
-    result = simulator.estimate() if timing_only else simulator.run()
-    comparison = compare(earlier, result.to_json(), *tolerances) if baseline else None
-    if comparison:
-        result = replace(result, checks=[*result.checks, *comparison.checks])
-    advice = advise(simulator, result, thorough=thorough)
-    document = result.to_json() if json_path or html else {}
-    document |= {"advice": advice and advice.to_json()}
-    document |= {"baseline": comparison.to_json()} if comparison else {}
+            source.check_paths(source.scenario())
+            earlier = read_baseline(baseline)
+        simulator = Simulator(source)
+        if output_dir:
+            for index in range(sum(len(each.model.outputs) for each in simulator.workloads)):
+                for suffix in ("bin", "npy"):
+                    outputs.claim("--output-dir", output_dir / f"output{index}.{suffix}")
+        result = simulator.estimate() if timing_only else simulator.run()
+        comparison = compare(earlier, result.to_json(), *tolerances) if baseline else None
+        if comparison:
+            result = replace(result, findings=[*result.findings, *comparison.checks])
+        advice = advise(simulator, result, thorough=thorough)
+        document = result.to_json() if json_path or html else {}
+        document |= {"advice": advice and advice.to_json()}
+        document |= {"baseline": comparison.to_json()} if comparison else {}
 
-    if uart:
-        options.write_output(uart, result.uart.encode(errors="replace"))
-    if output_dir:
-        _write_outputs(output_dir, result)
-    if options.is_same(json_path, baseline) and not result.passed:
-        remark("the run failed, so the baseline was not overwritten")
-    else:
-        options.write_json(json_path, document)
-    if trace:
-        _write_trace(trace, result, simulator.workloads)
-    if html:
-        from npusim.report.page.run import run_page
-        from npusim.report.run import summary
+        if uart:
+            outputs.write(uart, result.uart.encode(errors="replace"))
+        if output_dir:
+            _write_tensors(outputs, output_dir, result)
+        if is_same(json_path, baseline) and not result.passed:
+            remark("the run failed, so the baseline was not overwritten")
+        else:
+            options.write_json(outputs, json_path, document)
+        if trace:
+            _write_trace(outputs, trace, result, simulator.workloads)
+        if html:
+            from npusim.report.page.run import run_page
+            from npusim.report.run import summary
 
-        page = run_page(result, simulator.workloads, document, summary(result, advice))
-        options.write_output(html, page.encode())
-    if options.STANDARD_STREAM not in (json_path, uart, trace, html):
+            page = run_page(result, simulator.workloads, document, summary(result, advice))
+            outputs.write(html, page.encode())
+    if not outputs.takes_standard_output:
         from npusim.report.console import terminal
         from npusim.report.run import print_result
 
         print_result(terminal(), result, with_uart=not uart, advice=advice, comparison=comparison)
-    if failed := next((check for check in result.checks if not check.passed), None):
+    if failed := result.failure():
         remark(f"{target}: {failed.name} failed: {failed.detail}")
     raise typer.Exit(0 if result.passed else 1)
 
@@ -154,23 +158,23 @@ def _tolerance(option: str, percent: float | None, default: float, baseline: Pat
     return percent
 
 
-def _write_trace(path: Path, result: "Result", workloads: "Sequence[Workload]") -> None:
+def _write_trace(
+    outputs: Outputs, path: Path, result: "Result", workloads: "Sequence[Workload]"
+) -> None:
     from npusim.report.trace import TRACE_SLICES, perfetto_trace, tracks_of
 
     tracks = tracks_of(result, workloads, TRACE_SLICES)
-    options.write_output(path, perfetto_trace(tracks))
+    outputs.write(path, perfetto_trace(tracks))
     for note in tracks.notes:
         remark(f"to keep the trace small, {note}")
 
 
-def _write_outputs(folder: Path, result: "Result") -> None:
+def _write_tensors(outputs: Outputs, folder: Path, result: "Result") -> None:
     """With several jobs, the numbers run on from one job to the next."""
     import numpy as np
 
-    from npusim.files import replacing, write_bytes
-
-    outputs = (output for inference in result.inferences for output in inference.outputs)
-    for index, output in enumerate(outputs):
-        write_bytes(folder / f"output{index}.bin", output.tobytes())
-        with replacing(folder / f"output{index}.npy") as partial:
-            np.save(partial, output)
+    tensors = (output for inference in result.inferences for output in inference.outputs)
+    for index, tensor in enumerate(tensors):
+        outputs.write(folder / f"output{index}.bin", tensor.tobytes())
+        with outputs.open(folder / f"output{index}.npy") as file:
+            np.save(file, tensor)

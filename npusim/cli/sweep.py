@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from npusim.cli import options
+from npusim.files import Outputs
 
 
 def command(
@@ -43,28 +44,27 @@ def command(
     from npusim.studies.sweep.run import run_sweep
     from npusim.workload.target import Target
 
-    outputs = {"--json": json_path, "--csv": csv_path, "--html": html, "--plot": plot}
+    paths = {"--json": json_path, "--csv": csv_path, "--html": html, "--plot": plot}
     if plot:
         check_can_plot(plot)
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     if threshold_ms is not None:
         settings["threshold_ms"] = threshold_ms
-    chosen = Target.of(target)
-    options.check_apart(outputs, [target, *chosen.with_settings(settings).named_paths()])
-    grid = grid_of(chosen, settings, varied or ())
-    options.check_apart(outputs, grid.varied_paths())
-    with open_engine(jobs, scheduler) as engine, progress_bar() as progress:
-        sweep = run_sweep(grid, engine, Journal(target), progress)
-    document = sweep_json(sweep)
-    options.write_json(json_path, document)
-    if csv_path:
-        options.write_output(csv_path, sweep_csv(document))
-    if plot:
-        plot_sweep(document, plot)
-    if html:
-        from npusim.report.page import sweep_page
+    with Outputs(paths) as outputs:
+        grid = grid_of(Target.of(target), settings, varied or ())
+        with open_engine(jobs, scheduler) as engine, progress_bar() as progress:
+            sweep = run_sweep(grid, engine, Journal(target), progress)
+        document = sweep_json(sweep)
+        options.write_json(outputs, json_path, document)
+        if csv_path:
+            outputs.write(csv_path, sweep_csv(document))
+        if plot:
+            with outputs.open(plot) as file:
+                plot_sweep(document, file, plot.suffix)
+        if html:
+            from npusim.report.page import sweep_page
 
-        options.write_output(html, sweep_page(document).encode(errors="backslashreplace"))
-    if options.STANDARD_STREAM not in outputs.values():
+            outputs.write(html, sweep_page(document).encode(errors="backslashreplace"))
+    if not outputs.takes_standard_output:
         print_sweep(terminal(), document, sweep.resumed)
     raise typer.Exit(0 if all(check["passed"] for check in document["checks"]) else 1)

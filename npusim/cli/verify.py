@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from firmware_model.errors import BadInput, KernelFailed
 from npusim.cli import options
+from npusim.files import Outputs
 
 
 def command(
@@ -37,15 +38,15 @@ def command(
     from npusim.workload.target import Target
 
     settings = options.settings_of(platform, npu, memory_mode, assignments)
-    target = Target.of(source).with_settings(settings | {"jobs.0.input": inputs})
-    options.check_apart({"--json": json_path}, [source, compiled, *target.named_paths()])
-    try:
-        verified = verify(target, compiled, runs)
-    except KernelFailed as error:
-        if runs:
-            raise BadInput(f"{error}. To run only your own inputs, give --runs 0") from None
-        raise
-    options.write_json(json_path, verify_json(verified))
-    if json_path != options.STANDARD_STREAM:
+    with Outputs({"--json": json_path}) as outputs:
+        target = Target.of(source).with_settings(settings | {"jobs.0.input": inputs})
+        try:
+            verified = verify(target, compiled, runs)
+        except KernelFailed as error:
+            if runs:
+                raise BadInput(f"{error}. To run only your own inputs, give --runs 0") from None
+            raise
+        options.write_json(outputs, json_path, verify_json(verified))
+    if not outputs.takes_standard_output:
         print_verified(terminal(), verified)
     raise typer.Exit(0 if verified.passed else 1)

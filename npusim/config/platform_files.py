@@ -39,11 +39,6 @@ def platform_path(name: str, base_dir: Path = Path()) -> Path:
     raise BadInput(f"no platform or file '{name}'; {suggest(path.name, preset_names())}")
 
 
-def inherited_paths(name: str) -> list[Path]:
-    """Every file that a platform is read from."""
-    return [path for path, _ in _files(name, Path(), _DEEPEST_INHERITANCE)]
-
-
 def usual_preset(npu: str | None) -> str:
     return "corstone-320" if (npu or "").startswith(U85) else "corstone-300"
 

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, show
-from npusim.studies.check import Checked, Finding
+from npusim.studies.check import Checked
 
 
 def check_json(checked: Checked) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def check_json(checked: Checked) -> dict[str, Any]:
         "platform": checked.platform.name,
         "npu": checked.platform.npu,
         "notes": list(checked.notes),
-        "checks": [_finding_json(finding) for finding in checked.findings],
+        "checks": [finding.to_json() for finding in checked.findings],
     }
 
 
@@ -35,17 +35,3 @@ def print_checked(console: Console, checked: Checked) -> None:
         f"is not ready for {board}: {', '.join(failed)}" if failed else f"is ready for {board}"
     )
     console.print(plain(f"{checked.name} {verdict}"), style="bold")
-
-
-def _finding_json(finding: Finding) -> dict[str, Any]:
-    """`detail` is complete, for scripts that read only the keys that every command has."""
-    fix = ": ".join(filter(None, [finding.fix, " ".join(finding.commands)]))
-    return {
-        "name": finding.name,
-        "passed": finding.passed,
-        "detail": f"{finding.detail}. {'To do' if finding.passed else 'Fix'}: {fix}"
-        if fix
-        else finding.detail,
-        "fix": finding.fix or None,
-        "commands": list(finding.commands),
-    }

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from firmware_model.findings import Finding
 from npusim.report.cells import plain
-from npusim.result.records import Check
 
 _WIDEST = 100
 
@@ -52,7 +52,7 @@ def show(console: Console, *tables: Table) -> None:
             console.print()
 
 
-def checks_table(checks: Iterable[Check]) -> Table:
+def checks_table(checks: Iterable[Finding]) -> Table:
     verdicts = {True: Text("pass", style="green"), False: Text("FAIL", style="bold red")}
     rows = ((check.name, verdicts[check.passed], check.detail) for check in checks)
     result = table("Checks", ("check", "result", "detail"), rows)

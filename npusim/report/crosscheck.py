@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import IO, Any
 
 from rich.console import Console
@@ -147,7 +146,7 @@ def write_json(out: IO[bytes], summary: Summary, inferences: IO[bytes]) -> None:
     """`inferences` holds what `inference_json` gave, which can be more than fits in memory."""
     document: dict[str, Any] = {
         "schema": SCHEMA,
-        "checks": [asdict(check) for check in summary.checks],
+        "checks": [check.to_json() for check in summary.checks],
         "diagnosis": [
             {**vars(finding), "first_inference": found.number, "count": count}
             for finding, (found, count) in summary.findings.items()

@@ -1,10 +1,8 @@
 """The files and tables of `npusim eval`. Each sample is written as it comes, and not kept."""
 
 import csv
+import io
 import json
-import shutil
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,7 +12,7 @@ import numpy as np
 from rich.console import Console
 
 from firmware_model.tflm.model import Tensor
-from npusim.files import replacing
+from npusim.files import Outputs, is_same
 from npusim.report.cells import csv_cell
 from npusim.report.console import shape_text, shortened, show, table
 from npusim.result.records import SCHEMA
@@ -26,6 +24,7 @@ _ROWS_SHOWN = 10
 def write_evaluation(
     evaluation: Evaluation,
     answers: Iterable[Answer],
+    files: Outputs,
     json_path: Path | None,
     csv_path: Path | None,
     folder: Path | None,
@@ -33,12 +32,20 @@ def write_evaluation(
     """Returns the JSON document, with only its first samples. An error leaves no file behind."""
     outputs, shown, top1, top5 = evaluation.model.outputs, [], 0, 0
     notes: list[str] = []
+    if folder:
+        for name in ("samples.csv", *(f"output{n}.npy" for n in range(len(outputs)))):
+            files.claim(
+                "--csv"
+                if name == "samples.csv" and is_same(folder / name, csv_path)
+                else "--output-dir",
+                folder / name,
+            )
     with ExitStack() as stack:
-        json_file = stack.enter_context(_text_file(json_path)) if json_path else None
+        json_file = stack.enter_context(_text_file(files, json_path)) if json_path else None
         csv_paths = dict.fromkeys(filter(None, [csv_path, folder and folder / "samples.csv"]))
-        tables = [csv.writer(stack.enter_context(_text_file(path))) for path in csv_paths]
+        tables = [csv.writer(stack.enter_context(_text_file(files, path))) for path in csv_paths]
         stacks = [
-            stack.enter_context(_stack_file(folder / f"output{n}.npy", evaluation, tensor))
+            stack.enter_context(_stack_file(files, folder / f"output{n}.npy", evaluation, tensor))
             for n, tensor in enumerate(outputs)
             if folder
         ]
@@ -131,25 +138,22 @@ def _summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 @contextmanager
-def _text_file(path: Path) -> Iterator[IO[str]]:
-    """Standard output, too, gets all or nothing."""
-    form: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
-    if str(path) != "-":
-        with replacing(path) as partial, partial.open("w", **form) as file:
-            yield file
-        return
-    with tempfile.TemporaryFile("w+", **form) as spool:
-        yield spool
-        spool.seek(0)
-        shutil.copyfileobj(spool.buffer, sys.stdout.buffer)
+def _text_file(files: Outputs, path: Path) -> Iterator[IO[str]]:
+    with (
+        files.open(path) as file,
+        io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="") as text,
+    ):
+        yield text
 
 
 @contextmanager
-def _stack_file(path: Path, evaluation: Evaluation, tensor: Tensor) -> Iterator[IO[bytes]]:
+def _stack_file(
+    files: Outputs, path: Path, evaluation: Evaluation, tensor: Tensor
+) -> Iterator[IO[bytes]]:
     """An .npy with a row for each sample, which takes the place of a batch axis of 1."""
     shape = evaluation.dataset.count, *map(int, tensor.shape[tensor.shape[:1] == (1,) :])
     header = {"descr": tensor.dtype.str, "fortran_order": False, "shape": shape}
     npy: Any = np.lib.format
-    with replacing(path) as partial, partial.open("wb") as file:
+    with files.open(path) as file:
         npy.write_array_header_1_0(file, header)
         yield file

@@ -3,10 +3,9 @@
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from firmware_model.errors import BadInput
-from npusim.files import replacing
 from npusim.report.cells import plain
 from npusim.report.sweep import Record, short_names
 
@@ -31,7 +30,7 @@ def check_can_plot(path: Path) -> None:
         raise BadInput(f"{path}: a plot's name must end in one of {', '.join(_FORMATS)}")
 
 
-def plot_sweep(document: Record, path: Path) -> None:
+def plot_sweep(document: Record, file: IO[bytes], suffix: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 4.6), layout="constrained")
@@ -43,8 +42,8 @@ def plot_sweep(document: Record, path: Path) -> None:
     figure.suptitle(plain(f"{Path(document['name']).name}: {varied}"), parse_math=False, wrap=True)
     handles, labels = panels[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
-    with replacing(path) as partial, warnings.catch_warnings(action="ignore"):  # missing glyphs
-        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)
+    with warnings.catch_warnings(action="ignore"):  # missing glyphs
+        figure.savefig(file, format=suffix[1:].lower(), dpi=130)
 
 
 def _draw(panel: Any, document: Record, key: str, title: str, unit: int) -> None:

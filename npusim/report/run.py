@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Table
 
+from firmware_model.findings import Kind
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.report.cells import plain
@@ -57,7 +58,7 @@ def print_result(
 
         show(console, *change_tables(comparison, console.width // 4))
     show(console, table("Summary", (), summary(result, advice)))
-    checks = (c for c in result.checks if not c.passed or not c.name.endswith("firmware"))
+    checks = (c for c in result.checks if not c.passed or c.kind is not Kind.FIRMWARE)
     show(console, checks_table(checks))
 
 

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 from rich.console import Console
 from rich.table import Table
 
+from firmware_model.findings import Kind, verdict
 from npusim.report.cells import cell_text, csv_cell
 from npusim.report.console import checks_table, milliseconds, show, table
-from npusim.result.records import Check
 
 Record: TypeAlias = Mapping[str, Any]
 
@@ -32,8 +32,8 @@ def print_sweep(console: Console, document: Record, resumed: int) -> None:
     title = "Points" if len(rows) == len(points) else f"Points ({len(rows)} of {len(points):,})"
     show(console, _points(title, rows, points, names), _reasons(rows, points))
     show(console, table("Summary", (), _summary(document, names, resumed, len(rows))))
-    checks = (Check(**check) for check in document["checks"])
-    show(console, checks_table(c for c in checks if not c.passed or c.name != "feasible"))
+    checks = (verdict(Kind(c["kind"]), c["passed"], c["detail"]) for c in document["checks"])
+    show(console, checks_table(c for c in checks if not c.passed or c.kind is not Kind.FEASIBLE))
 
 
 def sweep_csv(document: Record) -> bytes:

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, shortened, show, table
-from npusim.studies.verify import Kind, Verified
+from npusim.studies.verify import Verdict, Verified
 
 _MOST_ROWS = 12
 
@@ -23,7 +23,7 @@ def verify_json(verified: Verified) -> dict[str, Any]:
         "layers_compared": verified.compared,
         "layers_not_seen": verified.not_seen,
         "notes": [note] if (note := _not_seen(verified)) else [],
-        "checks": [asdict(check) for check in verified.checks],
+        "checks": [check.to_json() for check in verified.checks],
     }
 
 
@@ -31,7 +31,7 @@ def print_verified(console: Console, verified: Verified) -> None:
     facts = [("NPU", verified.npu), ("runs", str(len(verified.inputs)))]
     if layers := verified.compared + len(verified.not_seen):
         facts.append(("compared", f"{verified.compared} of {layers} layers. {_not_seen(verified)}"))
-    gravest = sorted(verified.differences, key=lambda each: each.kind is not Kind.MISCOMPILE)
+    gravest = sorted(verified.differences, key=lambda each: each.kind is not Verdict.MISCOMPILE)
     rows = (
         (
             each.index,
@@ -64,7 +64,7 @@ def _not_seen(verified: Verified) -> str:
 
 def _verdict(verified: Verified) -> str:
     first = verified.first_difference
-    if first and first.kind is Kind.MISCOMPILE:
+    if first and first.kind is Verdict.MISCOMPILE:
         name = shortened(first.layer, 44)
         return f"Miscompile: the first wrong layer is {first.index}, {first.operator} '{name}'"
     if not verified.passed:

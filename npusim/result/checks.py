@@ -1,15 +1,37 @@
 """What makes a run pass or fail: expected outputs, a latency threshold, deadlines."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from firmware_model.findings import (
+    Finding,
+    Kind,
+    verdict,
+)
 from firmware_model.hal import Array
-from npusim.result.records import Check, JobResult
+from npusim.result.records import JobResult
 
 
 def byte_rmse(actual: Array, expected: Array) -> float:
     """Over the raw bytes, taken as unsigned."""
     a, b = (np.frombuffer(array.tobytes(), np.uint8).astype(float) for array in (actual, expected))
     return float(np.sqrt(np.mean((a - b) ** 2))) if a.size else 0.0
+
+
+def value_rmse(actual: Array, expected: Array) -> float:
+    """In steps of the tensor's own type, where 127 and -128 are far apart."""
+    indices = differing(actual, expected)
+    with np.errstate(over="ignore"):
+        squares = _gaps(actual.ravel()[indices], expected.ravel()[indices]) ** 2
+        return float(np.sqrt(squares.sum() / max(actual.size, 1)))
+
+
+def _gaps(got: Array, wanted: Array) -> Array:
+    """A NaN is infinitely far from every number."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(got.astype(float) - wanted.astype(float))
+    return np.where(np.isnan(gaps), np.where(np.isnan(got) & np.isnan(wanted), 0, np.inf), gaps)
 
 
 def differing(actual: Array, expected: Array) -> Array:
@@ -19,40 +41,41 @@ def differing(actual: Array, expected: Array) -> Array:
 
 
 def expected_check(
-    name: str, actual: Array, expected: Array, max_rmse: float | None, clipped: int = 0
-) -> Check:
+    index: int, actual: Array, expected: Array, max_rmse: float | None, clipped: int = 0
+) -> Finding:
     """`clipped` expected values were moved into the range that the output can hold."""
-    indices, rmse = differing(actual, expected), byte_rmse(actual, expected)
+    item = f"expected output {index}"
+    indices, rmse = differing(actual, expected), value_rmse(actual, expected)
     detail = f"all {actual.size:,} elements are equal"
     if indices.size:
         got, wanted = actual.ravel()[indices], expected.ravel()[indices]
         position = [int(index) for index in np.unravel_index(indices[0], actual.shape)]
-        with np.errstate(invalid="ignore"):
-            largest = np.abs(got.astype(float) - wanted.astype(float)).max()
+        largest = _gaps(got, wanted).max()
         detail = (
             f"{indices.size:,} of {actual.size:,} elements differ, first at {position} "
             f"(got {got[0]}, expected {wanted[0]}); largest difference {largest:g}; "
-            f"byte RMSE {rmse:.4g}"
+            f"RMSE {rmse:.4g}; byte RMSE {byte_rmse(actual, expected):.4g}"
         )
     if clipped:
         detail = (
             f"{clipped:,} expected values lie outside the output's range; once clipped, {detail}"
         )
     if max_rmse is None:
-        return Check(name, not indices.size and not clipped, detail)
-    return Check(name, rmse <= max_rmse, f"{detail}; {_margin(rmse, max_rmse, '')}")
+        return verdict(Kind.EXPECTED, not indices.size and not clipped, detail, item=item)
+    detail += f"; the RMSE is {_margin(rmse, max_rmse, '')}"
+    return verdict(Kind.EXPECTED, rmse <= max_rmse, detail, item=item)
 
 
-def threshold_check(name: str, latency_ms: float, threshold_ms: float) -> Check:
+def threshold_check(latency_ms: float, threshold_ms: float) -> Finding:
     detail = f"{latency_ms:.4g} ms, {_margin(latency_ms, threshold_ms, ' ms')}"
-    return Check(name, latency_ms <= threshold_ms, detail)
+    return verdict(Kind.THRESHOLD, latency_ms <= threshold_ms, detail)
 
 
-def deadline_check(job: JobResult, deadline_ms: float) -> Check:
+def deadline_check(job: JobResult, deadline_ms: float) -> Finding:
     worst_ms = job.worst_response_ms
     worst = f"worst {worst_ms:.4g} ms, {_margin(worst_ms, deadline_ms, ' ms')}"
     detail = f"{job.missed:,} of {job.released:,} releases missed; {worst}"
-    return Check(f"{job.name}: deadline", not job.missed, detail)
+    return replace(verdict(Kind.DEADLINE, not job.missed, detail), job=job.name)
 
 
 def _margin(value: float, limit: float, unit: str) -> str:

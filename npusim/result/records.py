@@ -1,13 +1,14 @@
 """What a run returns."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
 import numpy as np
 
+from firmware_model.findings import Finding, Judged
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.platform import Platform
@@ -15,13 +16,6 @@ from npusim.soc.chip import Timeline
 
 SCHEMA = 1
 _MOST_CLASSES = 1 << 20  # a longer row is a signal, and costly to sort
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    passed: bool
-    detail: str
 
 
 @dataclass(frozen=True)
@@ -117,14 +111,13 @@ class JobResult:
 
 
 @dataclass(frozen=True)
-class Result(Inference):
+class Result(Inference, Judged):
     """The fields of `Inference` are those of the first job; `uart` and `timeline` are of all."""
 
     platform: Platform
     memory: Sequence[MemoryUse]
     confidence: Confidence
-    checks: Sequence[Check]
-    notes: Sequence[str]
+    findings: Sequence[Finding]
     jobs: Sequence[JobResult] = ()
     load: Mapping[str, float] = field(default_factory=dict)  # of the cpu, the npu and each memory
 
@@ -132,10 +125,6 @@ class Result(Inference):
     def inferences(self) -> list[Inference]:
         """Each job, as it ran alone."""
         return [job.alone for job in self.jobs] or [self]
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
 
     def to_json(self) -> dict[str, Any]:
         from npusim.result.serialise import result_json
@@ -154,10 +143,6 @@ def dequantise(array: Array, tensor: Tensor) -> Array:
     else:
         real = (array.astype(float) - quantization.zero_point) * quantization.scale
     return np.asarray(real, np.float32)
-
-
-def firmware_failure(checks: Iterable[Check]) -> Check | None:
-    return next((c for c in checks if not c.passed and c.name.endswith("firmware")), None)
 
 
 def crc32_of(output: Array) -> str:

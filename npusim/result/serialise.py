@@ -4,6 +4,7 @@ from dataclasses import asdict
 from itertools import zip_longest
 from typing import Any
 
+from firmware_model.findings import findings_json
 from npusim.result.records import SCHEMA, Inference, JobResult, Result, top_classes
 
 
@@ -14,8 +15,7 @@ def result_json(result: Result) -> dict[str, Any]:
         "memory": [asdict(use) for use in result.memory],
         "confidence": asdict(result.confidence) | {"caveats": list(result.confidence.caveats)},
         "platform": result.platform.model_dump(mode="json", exclude={"origins", "description"}),
-        "notes": list(result.notes),
-        "checks": [asdict(check) for check in result.checks],
+        **findings_json(result.findings),
     }
     if result.jobs:
         document |= {"jobs": [_job(job) for job in result.jobs], "load": dict(result.load)}

@@ -7,10 +7,13 @@ from functools import partial
 from operator import itemgetter, mul
 
 from firmware_model import rtos
+from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import Dialect, InferenceJob
+from firmware_model.findings import Kind, note, verdict
 from firmware_model.hal import Busy, Print, Task
 from npusim.config.scenario import Job, Scenario
-from npusim.result.records import Inference, JobResult
+from npusim.result import checks
+from npusim.result.records import Inference, JobResult, Result
 from npusim.simulator.board import Board
 from npusim.soc.chip import Thread, Timeline
 from npusim.soc.cpu import CpuSpan
@@ -18,6 +21,28 @@ from npusim.soc.cpu import CpuSpan
 _PS_PER_MS = 10**9
 _USUAL_PERIODS = 10
 _HOST_STEPS_A_RELEASE = 20  # what counts as one release against the limit
+
+
+def scheduled(
+    result: Result, alone: Sequence[Inference], board: Board, scenario: Scenario
+) -> Result:
+    """`result`, which has each job alone, with what happens when they run together."""
+    jobs, load, timeline = run_schedule(board, scenario, DIALECTS[scenario.log_format], alone)
+    findings = [checks.deadline_check(job, job.deadline_ms) for job in jobs if job.deadline_ms]
+    if excess := overload(jobs, timeline, shares_arena=scenario.arenas == "shared"):
+        findings.append(verdict(Kind.LOAD, False, excess))
+    findings += [note(Kind.TIMING, n) for k in range(len(jobs)) for n in board.interpreter(k).notes]
+    if any(span.execution.guessed for span in timeline.npu):
+        guessed = "releases are only timed, so no branch that depends on data was taken"
+        findings.append(note(Kind.TIMING, guessed))
+    return replace(
+        result,
+        jobs=jobs,
+        load=load,
+        timeline=timeline,
+        uart=timeline.uart or result.uart,
+        findings=list(dict.fromkeys([*result.findings, *findings])),
+    )
 
 
 def run_schedule(

@@ -11,13 +11,14 @@ import numpy as np
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import InferenceJob
 from firmware_model.errors import BadInput
+from firmware_model.findings import Finding, Kind, note, of_job, unchecked, verdict
 from firmware_model.hal import Area, Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.base import Settings
 from npusim.config.platform import DEDICATED_SRAM
 from npusim.result import checks
 from npusim.result.confidence import confidence_in
-from npusim.result.records import Check, Result
+from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
 from npusim.soc.npu import Prepared
 from npusim.workload import weight_cache
@@ -102,9 +103,8 @@ class Simulator:
             )
             pairs = zip(outcome.inference.outputs, wanted, strict=False)
             for index, (output, each) in enumerate(pairs):
-                name = self._check_name(number, f"expected output {index}")
                 compared = output, each.array, self.scenario.max_rmse, each.clipped
-                verdicts.append(checks.expected_check(name, *compared))
+                verdicts += self._of(number, [checks.expected_check(index, *compared)])
         self._weights.save()
         result = self._result(self.board, outcomes, verdicts)
         return (
@@ -122,8 +122,8 @@ class Simulator:
         ]
         result = self._result(board, outcomes, [])
         if any(job.expected for job in self.scenario.jobs):
-            unchecked = "only timed, so the expected outputs are not checked"
-            result = replace(result, notes=[*result.notes, unchecked])
+            left = unchecked(Kind.EXPECTED, "only timed, so the expected outputs are not checked")
+            result = replace(result, findings=[*result.findings, left])
         return result
 
     def reset(self) -> None:
@@ -168,7 +168,7 @@ class Simulator:
         request = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
         return request, [each.note for each in loaded], wanted
 
-    def _result(self, board: Board, outcomes: list[Outcome], verdicts: list[Check]) -> Result:
+    def _result(self, board: Board, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
         alone, memory = [outcome.inference for outcome in outcomes], board.memory_use()
         notes = [note for outcome in outcomes for note in outcome.notes]
         if not self.platform.enforce_sizes:
@@ -188,54 +188,25 @@ class Simulator:
             platform=self.platform,
             memory=memory,
             confidence=confidence_in(alone, self.platform, self._designed),
-            checks=[*self._checks(outcomes), *verdicts],
-            notes=list(dict.fromkeys(notes)),
+            findings=[*self._checks(outcomes), *verdicts, *(note(Kind.TIMING, n) for n in notes)],
         )
         result = replace(result, uart="".join(inference.uart for inference in alone))
         if not self.scenario.is_scheduled or any(outcome.failure for outcome in outcomes):
             return result
-        return self._scheduled(result, outcomes)
+        from npusim.simulator.scheduling import scheduled
 
-    def _scheduled(self, result: Result, outcomes: list[Outcome]) -> Result:
-        from npusim.simulator.scheduling import overload, run_schedule
+        return scheduled(result, alone, self._new_board(computes=False), self.scenario)
 
-        board, dialect = self._new_board(computes=False), DIALECTS[self.scenario.log_format]
-        alone = [outcome.inference for outcome in outcomes]
-        jobs, load, timeline = run_schedule(board, self.scenario, dialect, alone)
-        deadlines = [checks.deadline_check(job, job.deadline_ms) for job in jobs if job.deadline_ms]
-        notes = [
-            *result.notes,
-            *(note for n in self._job_numbers for note in board.interpreter(n).notes),
-        ]
-        if excess := overload(jobs, timeline, shares_arena=self.scenario.arenas == "shared"):
-            if self.scenario.duration_ms or any(job.missed for job in jobs):
-                notes.append(excess)
-            else:  # the usual duration ended before the first miss
-                deadlines.append(Check("load", False, excess))
-        if any(span.execution.guessed for span in timeline.npu):
-            notes.append("releases are only timed, so no branch that depends on data was taken")
-        return replace(
-            result,
-            jobs=jobs,
-            load=load,
-            timeline=timeline,
-            uart=timeline.uart or result.uart,
-            checks=[*result.checks, *deadlines],
-            notes=list(dict.fromkeys(notes)),
-        )
-
-    def _checks(self, outcomes: list[Outcome]) -> Iterator[Check]:
+    def _checks(self, outcomes: list[Outcome]) -> Iterator[Finding]:
         threshold_ms = self.scenario.threshold_ms
         for number, (inference, failure, _) in enumerate(outcomes):
-            yield Check(
-                self._check_name(number, "firmware"), not failure, failure or "Invoke succeeded"
-            )
+            own = [verdict(Kind.FIRMWARE, not failure, failure or "Invoke succeeded")]
             if threshold_ms is not None and inference.latency_ms is not None:
-                name = self._check_name(number, "threshold")
-                yield checks.threshold_check(name, inference.latency_ms, threshold_ms)
+                own.append(checks.threshold_check(inference.latency_ms, threshold_ms))
+            yield from self._of(number, own)
 
-    def _check_name(self, number: int, name: str) -> str:
-        return f"{self.workloads[number].name}: {name}" if len(self.workloads) > 1 else name
+    def _of(self, number: int, findings: list[Finding]) -> list[Finding]:
+        return of_job(self.workloads[number].name * (len(self.workloads) > 1), findings)
 
 
 def _listed(inputs: Sequence[Any]) -> Sequence[Any]:

@@ -10,12 +10,13 @@ from math import inf
 from typing import Any, NamedTuple
 
 from firmware_model.errors import NpusimError
+from firmware_model.findings import Kind
 from firmware_model.hal import Area
 from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform
 from npusim.program.operations import Kernel
-from npusim.result.records import Layer, Result, firmware_failure
+from npusim.result.records import Layer, Result
 from npusim.simulator.simulator import Simulator
 from npusim.timing.jobs import count_jobs
 from npusim.timing.stream_timing import MACS, OUTPUT_UNIT, WAITING, WEIGHT_DECODER
@@ -54,7 +55,7 @@ class _Candidate(NamedTuple):
 
 def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | None:
     """Unless `thorough`, only the most promising re-timing is tried, and only if that is cheap."""
-    if firmware_failure(result.checks):
+    if result.failure(Kind.FIRMWARE):
         return None
     layers = [layer for inference in result.inferences for layer in inference.layers]
     least_ms = WORTHWHILE_PERCENT / 100 * sum(layer.time_ms for layer in layers)
@@ -92,7 +93,7 @@ def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Ch
     full = {use.memory for use in after.memory if not use.fits}
     if newly_full := full - {use.memory for use in before.memory if not use.fits}:
         return replace(change, note=f"it does not fit in {min(newly_full)}")
-    if failed := firmware_failure(after.checks):
+    if failed := after.failure(Kind.FIRMWARE):
         return replace(change, note=failed.detail)
     if after.notes != before.notes:  # such as that, without data, another path was timed
         before = simulator.estimate()

@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from firmware_model.errors import BadInput
+from firmware_model.findings import Finding, Kind, verdict
 from npusim.files import decode_text, read_bytes
-from npusim.result.records import SCHEMA, Check, firmware_failure
+from npusim.result.records import SCHEMA
 
 T = TypeVar("T")
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
@@ -51,13 +52,18 @@ class _MemoryUse(BaseModel):
     used_bytes: Amount
 
 
+class _Check(BaseModel):
+    name: str
+    passed: bool
+
+
 class Run(_Inference):
     """What the comparison reads of a result's JSON."""
 
     schema_number: int = Field(alias="schema")
     memory: list[_MemoryUse]
     platform: dict[str, Any]
-    checks: list[Check]
+    checks: list[_Check]
     jobs: list[_Job] = []
 
     @property
@@ -90,7 +96,7 @@ class LayerChange:
 
 @dataclass(frozen=True)
 class Comparison:
-    checks: Sequence[Check]
+    checks: Sequence[Finding]
     settings: Sequence[SettingChange] = ()
     layers: Sequence[LayerChange] = ()  # the largest change first
 
@@ -103,7 +109,10 @@ class Comparison:
 
 def read_baseline(path: Path) -> Run:
     """One that failed only against its own baseline will do: that is how a change is accepted."""
-    text, fix = decode_text(read_bytes(path, _LARGEST_BYTES), path), "npusim run --json FILE"
+    text, fix = (
+        decode_text(read_bytes(path, _LARGEST_BYTES, replaceable_by="--json"), path),
+        "npusim run --json FILE",
+    )
     try:
         run = Run.model_validate_json(text)
     except ValidationError as error:
@@ -125,9 +134,9 @@ def compare(
     before: Run, document: Mapping[str, Any], latency_percent: float, memory_percent: float
 ) -> Comparison:
     after = Run.model_validate(document)
-    if firmware_failure(after.checks):
-        return Comparison([Check(f"{_CHECK} latency", False, "the firmware failed")])
-    checks: list[Check] = []
+    if any(inference.latency_ms is None for inference in after.inferences):
+        return Comparison([_check("latency", False, "the firmware failed")])
+    checks: list[Finding] = []
     layers: list[LayerChange] = []
     settings = list(_changes(*(_flattened(run.platform, "platform.") for run in (before, after))))
     old_jobs, new_jobs = ({id(job.alone): job for job in run.jobs} for run in (before, after))
@@ -152,19 +161,21 @@ def compare(
     return Comparison(checks, settings, sorted(layers, key=lambda each: -abs(each.difference_ms)))
 
 
-def _growth(name: str, before: float, after: float, unit: str, allowed_percent: float) -> Check:
+def _check(item: str, passed: bool, detail: str) -> Finding:
+    return verdict(Kind.BASELINE, passed, detail, item=f"{_CHECK} {item}")
+
+
+def _growth(name: str, before: float, after: float, unit: str, allowed_percent: float) -> Finding:
     old, new = (f"{n:,.0f}" if unit == "bytes" else f"{n:.5g}" for n in (before, after))
     change = f"{100 * (after / before - 1):+.2f}%" if before else "new"
     detail = f"{old} to {new} {unit}: {change}, where +{allowed_percent:g}% is allowed"
     passed = 100 * (after - before) <= allowed_percent * before * (1 + 1e-12)
-    return Check(
-        f"{_CHECK} {name}", passed, f"{new} {unit}, as before" if before == after else detail
-    )
+    return _check(name, passed, f"{new} {unit}, as before" if before == after else detail)
 
 
 def _memory_checks(
     before: list[_MemoryUse], after: list[_MemoryUse], allowed_percent: float
-) -> Iterator[Check]:
+) -> Iterator[Finding]:
     """Each area, and each memory that an area has moved into."""
     earlier = {use.area: use for use in before}
     for use in after:
@@ -176,7 +187,7 @@ def _memory_checks(
         yield _growth(f"use of {memory}", old, new, "bytes", allowed_percent)
 
 
-def _host_check(name: str, pairs: list[tuple[_Layer | None, _Layer | None]]) -> Check:
+def _host_check(name: str, pairs: list[tuple[_Layer | None, _Layer | None]]) -> Finding:
     fallen = [
         new
         for old, new in pairs
@@ -185,11 +196,11 @@ def _host_check(name: str, pairs: list[tuple[_Layer | None, _Layer | None]]) -> 
         and not (old and (old.unit, old.operator) == ("cpu", new.operator))
     ]
     if not fallen:
-        return Check(f"{_CHECK} {name}", True, "none is new")
+        return _check(name, True, "none is new")
     kinds = Counter(layer.operator for layer in fallen)
     listed = ", ".join(f"{count} {operator}" for operator, count in kinds.items())
     detail = f"newly on the host: {listed}; the first is '{fallen[0].name:.80}'"
-    return Check(f"{_CHECK} {name}", False, detail)
+    return _check(name, False, detail)
 
 
 def _paired_layers(

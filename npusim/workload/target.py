@@ -11,6 +11,7 @@ from npusim.config.base import Settings, validate
 from npusim.config.platform_files import preset_names
 from npusim.config.scenario import Scenario
 from npusim.config.tables import Table, merged, read_toml, with_key
+from npusim.files import protect
 
 _ARRAY_KEYS = ("weights", "bias", "constant")
 _FILES = ("model", "input", "expected")
@@ -76,22 +77,11 @@ class Target:
     def scenario(self) -> Scenario:
         return validate(Scenario, self.table, self.name)
 
-    def named_paths(self) -> Iterator[Path]:
-        """The files that it may read, whether or not it is valid as it stands."""
-        pending: list[tuple[str, Any]] = [("", self.table)]
-        while pending:
-            key, value = pending.pop()
-            if isinstance(value, Mapping):
-                pending += ((str(each).rpartition(".")[2], its) for each, its in value.items())
-            elif isinstance(value, list):
-                pending += ((key, each) for each in value)
-            elif isinstance(value, str) and key in (*_FILES, *_ARRAY_KEYS, "preset"):
-                folder = Path() if key == "preset" else self.base_dir
-                yield from filter(_exists, [folder / value.replace("\\", "/")])
-
     def check_paths(self, scenario: Scenario, *others: Path | None) -> None:
-        """Report every missing file at once."""
+        """Report every missing file at once. The others are the user's, even if left unread."""
         paths = [*self._paths(scenario), *filter(None, others)]
+        for path in paths:
+            protect(path)
         missing = dict.fromkeys(str(path) for path in paths if not _exists(path))
         if missing:
             raise BadInput(f"no such file{'s' * (len(missing) > 1)}: {', '.join(missing)}")

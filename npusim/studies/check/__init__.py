@@ -1,14 +1,15 @@
 """Will a model run on a board, and if not, what fixes it. Nothing is executed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from firmware_model.errors import blaming
+from firmware_model.findings import Finding, Kind, of_job, verdict
 from firmware_model.tflm.arena import misplaced_state, plan_arena
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.platform_files import resolve_platform
-from npusim.studies.check.finding import Finding, quoted
+from npusim.studies.check.finding import quoted
 from npusim.studies.check.hazards import check_hazards
 from npusim.studies.check.memory import check_memory_mode, check_sizes
 from npusim.studies.check.npu import check_alignment, check_npu
@@ -48,10 +49,9 @@ def check(target: Target) -> Checked:
     board = resolve_platform({**scenario.platform, "npu": platform.npu}, compiled_for=platform.npu)
     findings: list[Finding] = []
     for workload in workloads:
-        prefix = f"{workload.name}: " if len(workloads) > 1 else ""
         with blaming(workload.source):
             own = list(_check_model(workload, platform, board, scenario.limits))
-        findings += [replace(finding, name=prefix + finding.name) for finding in own]
+        findings += of_job(workload.name * (len(workloads) > 1), own)
     findings += check_sizes(workloads, platform, board, shared_arena=scenario.arenas == "shared")
     return Checked(", ".join(workload.name for workload in workloads), platform, findings)
 
@@ -67,7 +67,7 @@ def _check_model(
         yield from (each(workload) for each in checks)
     if plan_arena(workload.model).repaired:
         detail = "Vela planned a subgraph over tensors that its caller still needs"
-        yield Finding("plan", False, detail, "convert the model without IF, WHILE and CALL_ONCE")
+        yield verdict(Kind.PLAN, False, detail, "convert the model without IF, WHILE and CALL_ONCE")
     if names := misplaced_state(workload.model):
         detail = f"Vela initialises {quoted(names[0])} in one place, and reads it from another"
-        yield Finding("state", False, detail, "compile it in another memory mode")
+        yield verdict(Kind.STATE, False, detail, "compile it in another memory mode")

@@ -1,14 +1,13 @@
 """What a check concludes, and the words that several checks use."""
 
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 
+from firmware_model.findings import Finding, Kind, verdict
 from npusim.arch.spec import U55, U65
 from npusim.config.platform import Platform
 from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
-from npusim.result.records import Check
 from npusim.workload.loader import Workload
 from npusim.workload.vela_config import sram_budget_kib
 
@@ -17,35 +16,29 @@ COPY_AGAIN = "copy the file again, or compile it again: it is damaged or miscomp
 _SYSTEM_CONFIGS = {U55: "Ethos_U55_High_End_Embedded", U65: "Ethos_U65_High_End"}
 
 
-@dataclass(frozen=True)
-class Finding(Check):
-    fix: str = ""  # one that passed may still leave something to do
-    commands: tuple[str, ...] = ()  # lines to copy, for a shell or the firmware
-
-
-def recompile(name: str, detail: str, workload: Workload, board: Platform, *extra: str) -> Finding:
+def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *extra: str) -> Finding:
     """A failure that another build of the model puts right."""
     if board.spec is None:
-        return Finding(name, False, detail, "flash the uncompiled model")
+        return verdict(name, False, detail, "flash the uncompiled model")
     system = _SYSTEM_CONFIGS.get(board.spec.family, "Ethos_U85_SYS_DRAM_Mid")
     options = ["--system-config", system, "--memory-mode", board.memory_mode]
     if budget_kib := sram_budget_kib(board):
         options += ["--arena-cache-size", str(1024 * budget_kib)]
     if workload.file.kind == "pte":
         flags = shlex.join([*options, *extra])
-        return Finding(name, False, detail, f"export it again for {board.npu}, with {flags}")
+        return verdict(name, False, detail, f"export it again for {board.npu}, with {flags}")
     if workload.file.kind == "npz":
         options += ["--output-format", "raw"]
     is_source = workload.binary != workload.file.data and not workload.file.from_c_array
     is_model = is_source and Path(workload.source).suffix.lower() != ".toml"
     source = workload.source if is_model else "SOURCE.tflite"
     command = ["vela", source, "--accelerator-config", board.npu, "--config", "Arm/vela.ini"]
-    return Finding(
+    return verdict(
         name,
         False,
         detail,
         f"compile the source model for {board.name}",
-        (shlex.join([*command, *options, *extra]),),
+        shlex.join([*command, *options, *extra]),
     )
 
 

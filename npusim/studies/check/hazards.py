@@ -7,13 +7,14 @@ BLOCKDEP, which orders one kernel after another, is not checked.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from firmware_model.findings import Finding, Kind, verdict
 from npusim.arch.spec import TABLE_BYTES, U55
 from npusim.arch.timing import timing_rules
 from npusim.program.accesses import parameters
 from npusim.program.operands import TABLE_REGION, ChainBuffer, FeatureMap, Span
 from npusim.program.operations import Dma, Kernel, Operation, Wait
 from npusim.program.stream import Program
-from npusim.studies.check.finding import Finding, first_of, place
+from npusim.studies.check.finding import first_of, place
 from npusim.studies.check.footprint import overlap
 from npusim.workload.loader import Workload
 
@@ -38,7 +39,9 @@ class _Queues(NamedTuple):
 def check_hazards(workload: Workload) -> Finding:
     found = [(p, hazard) for p in filter(None, workload.programs) for hazard in hazards_in(p)]
     if not found:
-        return Finding("hazards", True, "a wait separates every DMA from the kernels that it meets")
+        return verdict(
+            Kind.HAZARDS, True, "a wait separates every DMA from the kernels that it meets"
+        )
     problems = [
         f"{place(workload, program, hazard.later)} {hazard.how.format(earlier)}"
         for program, hazard in found
@@ -50,7 +53,7 @@ def check_hazards(workload: Workload) -> Finding:
         f"compile it again; the stream needs {command} {first.wait} "
         f"before offset {first.later.offset}"
     )
-    return Finding("hazards", False, first_of(problems), fix)
+    return verdict(Kind.HAZARDS, False, first_of(problems), fix)
 
 
 def hazards_in(program: Program) -> list[Hazard]:

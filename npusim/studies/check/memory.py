@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
+from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.hal import Area
 from firmware_model.tflm.arena import plan_arena
 from npusim.config.platform import DEDICATED_SRAM, Platform
-from npusim.studies.check.finding import Finding, recompile
+from npusim.studies.check.finding import recompile
 from npusim.studies.check.peak import arena_peak, fast_scratch_peak
 from npusim.workload.loader import Workload
 
-_NAMES = {Area.CONSTANTS: "flash", Area.ARENA: "arena", Area.FAST_SCRATCH: "fast scratch"}
+_NAMES = {Area.CONSTANTS: Kind.FLASH, Area.ARENA: Kind.ARENA, Area.FAST_SCRATCH: Kind.FAST_SCRATCH}
 
 
 def check_memory_mode(workload: Workload, platform: Platform, board: Platform) -> Finding:
     """`platform` has followed the model's memory mode; `board` has the firmware's own."""
-    name, arena = "memory mode", platform.memory_of(Area.ARENA)
+    name, arena = Kind.MEMORY_MODE, platform.memory_of(Area.ARENA)
     if workload.uses_fast_scratch and platform.memory_mode != DEDICATED_SRAM:
         detail = (
             f"compiled for {DEDICATED_SRAM}, so it needs a fast scratch (region 2) apart from "
@@ -24,7 +25,7 @@ def check_memory_mode(workload: Workload, platform: Platform, board: Platform) -
     places = f"model in {platform.memory_of(Area.CONSTANTS)}, arena in {arena}"
     if workload.uses_fast_scratch:
         places += f", fast scratch in {platform.memory_of(Area.FAST_SCRATCH)}"
-    return Finding(name, True, f"{platform.memory_mode}: {places}")
+    return verdict(name, True, f"{platform.memory_mode}: {places}")
 
 
 def needs_of(workload: Workload) -> dict[Area, int]:
@@ -51,7 +52,7 @@ def check_sizes(
         detail += f", where {beside:,} more are taken" if beside else ""
         excess = used[area] + beside - size_bytes
         if excess <= 0:
-            yield Finding(_NAMES[area], True, detail)
+            yield verdict(_NAMES[area], True, detail)
             continue
         largest = workloads[max(range(len(needs)), key=lambda number: needs[number][area])]
         yield _overflow(area, f"{detail}: {excess:,} too many", largest, platform, board)
@@ -68,7 +69,7 @@ def _overflow(
         is_smallest = workload.is_compiled_here and platform.optimise == "Size"
         if workload.programs and not is_smallest:
             return recompile(name, detail, workload, board, "--optimise", "Size")
-        return Finding(name, False, detail, "make the tensors at the peak smaller")
+        return verdict(name, False, detail, "make the tensors at the peak smaller")
     roomy = [
         other
         for other, memory in platform.memories.items()
@@ -76,4 +77,4 @@ def _overflow(
         and 1024 * memory.size_kib >= len(workload.binary)
     ]
     fix = f"link the model into {roomy[0]} (platform.weights_in), or " if roomy else ""
-    return Finding(name, False, detail, f"{fix}use a model with fewer weights")
+    return verdict(name, False, detail, f"{fix}use a model with fewer weights")

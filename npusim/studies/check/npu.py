@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from firmware_model.driver.ethosu import Driver, NpuJob
 from firmware_model.driver.payload import CommandStream, PayloadError, actions
 from firmware_model.driver.registers import REGIONS
+from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.tflm.arena import ALIGNMENT_BYTES
 from firmware_model.tflm.model import CONSTANTS, PAYLOAD, Model
 from npusim.config.limits import Limits
@@ -15,35 +16,37 @@ from npusim.program.operands import TABLE_REGION, FeatureMap
 from npusim.program.operations import Kernel
 from npusim.soc.chip import Chip
 from npusim.soc.npu import Prepared
-from npusim.studies.check.finding import COPY_AGAIN, Finding, first_of, place, recompile
+from npusim.studies.check.finding import COPY_AGAIN, first_of, place, recompile
 from npusim.workload.loader import Workload
 
 
 def check_npu(workload: Workload, board: Platform, limits: Limits) -> Finding:
     payloads = _payloads(workload.model)
     if not payloads:
-        return Finding("npu", True, "no operator runs on an NPU")
+        return verdict(Kind.NPU, True, "no operator runs on an NPU")
     try:
         if not all(map(_holds_commands, payloads)):
-            return Finding("npu", False, "an NPU operator's commands are cut short", COPY_AGAIN)
+            return verdict(Kind.NPU, False, "an NPU operator's commands are cut short", COPY_AGAIN)
     except PayloadError as error:
-        return Finding("npu", False, f"the driver would refuse the payload: {error}", COPY_AGAIN)
+        return verdict(Kind.NPU, False, f"the driver would refuse the payload: {error}", COPY_AGAIN)
     compiled = f"compiled for {workload.compiled_for or 'an unknown NPU'}"
     if board.spec is None:
-        return recompile("npu", f"{compiled}, but {board.name} is set to no NPU", workload, board)
+        return recompile(
+            Kind.NPU, f"{compiled}, but {board.name} is set to no NPU", workload, board
+        )
     mismatches = dict.fromkeys(m for each in payloads for m in _mismatches(each, board, limits))
     if mismatches or None in workload.programs:
         detail = "; ".join([f"{compiled}, and {board.name} has {board.npu}", *mismatches])
-        return recompile("npu", detail, workload, board)
-    return Finding("npu", True, f"{compiled}; product, size and architecture version match")
+        return recompile(Kind.NPU, detail, workload, board)
+    return verdict(Kind.NPU, True, f"{compiled}; product, size and architecture version match")
 
 
 def check_alignment(workload: Workload) -> Finding:
     if problems := [*_misaligned_buffers(workload), *_misaligned_operands(workload)]:
         fix = "compile it again, and let no other tool rewrite Vela's output"
-        return Finding("alignment", False, first_of(problems), fix)
+        return verdict(Kind.ALIGNMENT, False, first_of(problems), fix)
     detail = f"aligned, if the firmware puts the model and the arena on {ALIGNMENT_BYTES} bytes"
-    return Finding("alignment", True, detail)
+    return verdict(Kind.ALIGNMENT, True, detail)
 
 
 def _payloads(model: Model) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 from firmware_model.driver.ethosu import Driver
 from firmware_model.errors import Unsupported
+from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.tflm.interpreter import Interpreter
 from firmware_model.tflm.kernels.movement import COPY
 from firmware_model.tflm.model import ETHOS_U
@@ -9,7 +10,6 @@ from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.soc.chip import Chip
 from npusim.soc.npu import Prepared
-from npusim.studies.check.finding import Finding
 from npusim.workload.loader import Workload
 
 # From TFLite Micro's micro_mutable_op_resolver.h, as of October 2026.
@@ -50,7 +50,7 @@ def check_operators(workload: Workload, platform: Platform, limits: Limits) -> F
     detail = f"on the host: {', '.join(on_host)}" if on_host else "all run on the NPU"
     if workload.file.kind in ("pte", "npz"):
         fix = "link these kernels into the ExecuTorch runtime" if on_host else ""
-        return Finding("operators", True, detail, fix, tuple(on_host))
+        return verdict(Kind.OPERATORS, True, detail, fix, *on_host)
     calls = [f"resolver.{METHODS[name]}();" for name in names if name in METHODS]
     lines = (f"tflite::MicroMutableOpResolver<{len(calls)}> resolver;", *calls)
     if missing := [name for name in names if name not in METHODS]:
@@ -59,8 +59,8 @@ def check_operators(workload: Workload, platform: Platform, limits: Limits) -> F
         lacks = "; ".join(_missing_variants(workload, platform, limits))
     if lacks:
         fix = "convert the model without them, or write those kernels; register the rest"
-        return Finding("operators", False, f"{detail}. {lacks}", fix, lines)
-    return Finding("operators", True, detail, "register these in the firmware", lines)
+        return verdict(Kind.OPERATORS, False, f"{detail}. {lacks}", fix, *lines)
+    return verdict(Kind.OPERATORS, True, detail, "register these in the firmware", *lines)
 
 
 def _missing_variants(workload: Workload, platform: Platform, limits: Limits) -> list[str]:

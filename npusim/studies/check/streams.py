@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from firmware_model.driver.registers import REGIONS
+from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.hal import Array
 from firmware_model.tflm.arena import plan_arena
 from firmware_model.tflm.model import CONSTANTS, Operator, Subgraph
@@ -16,7 +17,7 @@ from npusim.program.operations import Convolution, Dma, Fault, Kernel
 from npusim.program.stream import Program
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore, read_records
-from npusim.studies.check.finding import COPY_AGAIN, Finding, first_of, place
+from npusim.studies.check.finding import COPY_AGAIN, first_of, place
 from npusim.workload.loader import Workload
 from npusim.workload.weight_cache import WeightCache
 
@@ -25,8 +26,8 @@ def check_commands(workload: Workload) -> Finding:
     operations = [op for program in filter(None, workload.programs) for op in program.operations()]
     faults = [f"offset {op.offset}: {op.reason}" for op in operations if isinstance(op, Fault)]
     if faults:
-        return Finding("commands", False, first_of(faults), COPY_AGAIN)
-    return Finding("commands", True, "every command is valid")
+        return verdict(Kind.COMMANDS, False, first_of(faults), COPY_AGAIN)
+    return verdict(Kind.COMMANDS, True, "every command is valid")
 
 
 def check_regions(workload: Workload) -> Finding:
@@ -41,8 +42,8 @@ def check_regions(workload: Workload) -> Finding:
         ]
     if problems:
         fix = "copy the file again; if Vela built it so, use another release or replace that layer"
-        return Finding("regions", False, first_of(problems), fix)
-    return Finding("regions", True, "every access is inside its region")
+        return verdict(Kind.REGIONS, False, first_of(problems), fix)
+    return verdict(Kind.REGIONS, True, "every access is inside its region")
 
 
 def check_weights(workload: Workload) -> Finding:
@@ -57,9 +58,9 @@ def check_weights(workload: Workload) -> Finding:
         )
     ]
     if problems:
-        return Finding("weights", False, first_of(problems), COPY_AGAIN)
+        return verdict(Kind.WEIGHTS, False, first_of(problems), COPY_AGAIN)
     cache.save()
-    return Finding("weights", True, "every stream decodes; `npusim verify` checks the values")
+    return verdict(Kind.WEIGHTS, True, "every stream decodes; `npusim verify` checks the values")
 
 
 def _calls(workload: Workload) -> Iterator[tuple[Subgraph, Operator, Program]]:

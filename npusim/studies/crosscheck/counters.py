@@ -6,8 +6,9 @@ Beats depend on the command stream alone, and cycles also on the memories' speed
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from firmware_model.findings import Kind
 from npusim.result.records import Result
-from npusim.studies.crosscheck.records import Cause, Comparison, Figure, Finding
+from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosed, Figure
 from npusim.studies.crosscheck.twin import Twin
 from npusim.studies.logs import LoggedInference
 
@@ -74,12 +75,12 @@ def judge_counts(found: Comparison, twin: Twin, result: Result, tolerance: Toler
         detail = f"{_versus(cycles)}; {limit}"
         if not cycles.passed and not beats:
             detail += ". The log has no beat counts, to tell another binary from slower memory"
-        found.judge("cycles", None if cycles.passed else detail, detail)
+        found.judge(Kind.CYCLES, None if cycles.passed else detail, detail)
         found.notes += result.confidence.caveats if not cycles.passed else ()
     if beats:
         limit = f"the tolerance is {tolerance.beat_percent:g}% plus {_SPARE_BEATS} beats"
         off = "".join(f"{each.name} {_versus(each)}; " for each in beats if not each.passed)
-        found.judge("beats", off and off + limit, f"all {len(beats)} counters agree; {limit}")
+        found.judge(Kind.BEATS, off and off + limit, f"all {len(beats)} counters agree; {limit}")
         if logged.pmu_events_assumed:
             found.notes.append("the log does not name its counters; the runner's usual are assumed")
     found.has_evidence |= bool(cycles or beats)
@@ -104,7 +105,7 @@ def _diagnose(
     cycles: Figure | None,
     beats: Sequence[Figure],
     tolerance: Tolerance,
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosed]:
     is_gap = bool(cycles and not cycles.passed)
     lengths = {len(program.stream) // 4 for program in twin.workload.programs if program}
     advice = (
@@ -114,24 +115,24 @@ def _diagnose(
     )
     if not all(figure.passed for figure in beats):
         if _only_moved(beats, tolerance):
-            yield Finding(
+            yield Diagnosed(
                 Cause.MEMORY_PLACEMENT,
                 "The NPU moved as much data as simulated, but through its other port, so the "
                 "weights or the arena are in another memory. Check the linker script, or set "
                 "platform.weights_in or platform.arena_in.",
             )
         elif any(figure.board for figure in beats):
-            yield Finding(
+            yield Diagnosed(
                 Cause.DIFFERENT_BINARY,
                 "The NPU moved a different amount of data, which no memory's speed can change: "
                 f"the board runs another model, or one from other Vela options. {advice}",
             )
     elif is_gap and (others := set(logged.stream_words) - lengths):
         detail = f"The board ran a command stream of {min(others):,} words, and this model has none"
-        yield Finding(Cause.DIFFERENT_BINARY, f"{detail} of that length. {advice}")
+        yield Diagnosed(Cause.DIFFERENT_BINARY, f"{detail} of that length. {advice}")
     elif cycles and is_gap and beats and cycles.board:
         is_slower = int(cycles.board) > int(cycles.simulated or 0)
-        yield Finding(
+        yield Diagnosed(
             Cause.SLOWER_MEMORY if is_slower else Cause.FASTER_MEMORY,
             "The NPU moved the same data, so the binary is the same, but took "
             f"{'longer' if is_slower else 'less time'}: for its clock, the board's memory is "

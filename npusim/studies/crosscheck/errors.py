@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from firmware_model.driver.registers import config_field
 from npusim.arch.spec import NPUS, NpuSpec
-from npusim.studies.crosscheck.records import Cause, Finding
+from npusim.studies.crosscheck.records import Cause, Diagnosed
 from npusim.studies.crosscheck.status import decode_status
 from npusim.studies.crosscheck.twin import Twin
 from npusim.studies.logs import Fault, FaultKind, LoggedInference, LoggedNpu
@@ -60,7 +60,7 @@ _ADVICE = {
 }
 
 
-def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Finding]:
+def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosed]:
     faults = logged.faults[:_MOST_FAULTS]
     spec = twin.simulator.platform.spec if twin else None
     workload = twin.workload if twin else None
@@ -74,7 +74,7 @@ def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Findin
             yield from decode_status(status, qread, logged, workload, product)
         elif fault.kind in _ADVICE and not _is_consequence(fault, told):
             cause, advice = _ADVICE[fault.kind]
-            yield Finding(cause, f'"{fault.text.rstrip(".,")}". {advice}')
+            yield Diagnosed(cause, f'"{fault.text.rstrip(".,")}". {advice}')
         told.add(fault.kind)
 
 
@@ -98,7 +98,7 @@ def fitting(npu: LoggedNpu) -> list[NpuSpec]:
     ]
 
 
-def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | None) -> Finding:
+def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | None) -> Diagnosed:
     fields = {str(fault.fields.get("field", "arch")): fault.fields for fault in faults}
     differences = ", ".join(
         f"{name} is {_spelled(name, each['npu'])} on the board and "
@@ -117,7 +117,9 @@ def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | No
         )
     else:
         fix = "Compile it for the board's NPU, with a Vela release that suits that and the driver."
-    return Finding(Cause.WRONG_NPU, f"The model was compiled for another NPU: {differences}. {fix}")
+    return Diagnosed(
+        Cause.WRONG_NPU, f"The model was compiled for another NPU: {differences}. {fix}"
+    )
 
 
 def _recompile(boards: Sequence[NpuSpec], twin: Twin | None, dialect: str) -> str:

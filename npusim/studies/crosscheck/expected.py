@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.studies.crosscheck import litert
-from npusim.studies.crosscheck.records import Cause, Finding
+from npusim.studies.crosscheck.records import Cause, Diagnosed
 from npusim.studies.crosscheck.twin import Turn, Twin, Values
 from npusim.studies.logs import LoggedInference, VerdictKind
 
@@ -41,7 +41,7 @@ def first_bad_byte(expected: Values, outputs: Values) -> BadByte | None:
     return None
 
 
-def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Finding:
+def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Diagnosed:
     """For a board that agrees with the simulation. `expected` is whole, or the firmware's line."""
     whose = "in the firmware" if isinstance(expected, BadByte) else "given"
     candidates = litert.outputs_of(twin, turn)
@@ -51,7 +51,7 @@ def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Finding:
             if isinstance(expected, BadByte)
             else outputs.data == expected.data
         ):
-            return Finding(
+            return Diagnosed(
                 Cause.LITERT_ROUNDING,
                 f"The expected output {whose} is what LiteRT's {kernels} give, and they round "
                 "differently from TFLite Micro and the NPU. The board is right: take the expected "
@@ -63,7 +63,7 @@ def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Finding:
         rest = "LiteRT could not be run on this model, to see whether it came from there"
     else:
         rest = "To see whether it came from LiteRT, give the uncompiled .tflite as the target"
-    return Finding(
+    return Diagnosed(
         Cause.WRONG_EXPECTED,
         f"As far as the log shows, the board agrees with the simulation, and the expected output "
         f"{whose} does not. {rest}.",

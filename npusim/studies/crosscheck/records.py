@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from npusim.result.records import Check
+from firmware_model.findings import Finding, Kind, verdict
 from npusim.studies.logs import LoggedInference
 
 
@@ -51,7 +51,7 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosed:
     cause: Cause
     detail: str
 
@@ -75,8 +75,8 @@ class Comparison:
     logged: LoggedInference
     input_note: str | None = None
     figures: list[Figure] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    checks: list[Finding] = field(default_factory=list)
+    findings: list[Diagnosed] = field(default_factory=list)
     ruled_out: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
     has_evidence: bool = False  # an output or a count of the NPU, which can be judged
@@ -85,8 +85,8 @@ class Comparison:
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
 
-    def judge(self, name: str, problem: str | None, otherwise: str) -> None:
-        self.checks.append(Check(name, not problem, problem or otherwise))
+    def judge(self, kind: Kind, problem: str | None, otherwise: str) -> None:
+        self.checks.append(verdict(kind, not problem, problem or otherwise))
 
 
 def crc_text(crc32: int | None) -> str | None:

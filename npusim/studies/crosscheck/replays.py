@@ -11,7 +11,7 @@ import numpy as np
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.studies.crosscheck import litert
-from npusim.studies.crosscheck.records import Cause, Finding
+from npusim.studies.crosscheck.records import Cause, Diagnosed
 from npusim.studies.crosscheck.tensors import all_agree, evidence_bytes
 from npusim.studies.crosscheck.twin import Turn, Twin, Values
 from npusim.studies.logs import LoggedInference
@@ -37,14 +37,14 @@ class Seen(NamedTuple):
 @dataclass(frozen=True)
 class Replay:
     name: str  # for the list of what was ruled out
-    findings: tuple[Finding, ...]
+    findings: tuple[Diagnosed, ...]
     inputs: Values | None
     outputs: Values
 
 
 @dataclass(frozen=True)
 class Explanation:
-    findings: Sequence[Finding]
+    findings: Sequence[Diagnosed]
     ruled_out: Sequence[str]
     inputs: Values | None = None
     outputs: Values | None = None
@@ -55,7 +55,7 @@ class _Slip:
     """A mistake in how an input is prepared. `apply` gives None where it cannot be made."""
 
     name: str
-    finding: Finding
+    finding: Diagnosed
     apply: Callable[[Array, Tensor], Array | None]
 
 
@@ -95,7 +95,7 @@ def _is_common(twin: Twin, logged: LoggedInference) -> bool:
     return any(all_agree(logged.outputs, twin.replay([inputs])) for inputs in controls)
 
 
-def _findings(fits: Sequence[Replay], is_weak: bool) -> list[Finding]:
+def _findings(fits: Sequence[Replay], is_weak: bool) -> list[Diagnosed]:
     by_cause = {finding.cause: finding for fit in reversed(fits) for finding in fit.findings}
     doubt = ""
     if len(by_cause) > len(fits[0].findings):
@@ -103,11 +103,11 @@ def _findings(fits: Sequence[Replay], is_weak: bool) -> list[Finding]:
     elif is_weak:
         doubt = " Outputs like these can match by chance, so confirm it on a second input."
     causes = dict.fromkeys(finding.cause for fit in fits for finding in fit.findings)
-    return [Finding(cause, by_cause[cause].detail + doubt) for cause in causes]
+    return [Diagnosed(cause, by_cause[cause].detail + doubt) for cause in causes]
 
 
 def _with_input(
-    twin: Twin, turn: Turn, name: str, finding: Finding, inputs: Values
+    twin: Twin, turn: Turn, name: str, finding: Diagnosed, inputs: Values
 ) -> Iterator[Replay]:
     """This inference alone had other inputs."""
     earlier = turn.earlier if twin.keeps_state else ()
@@ -157,7 +157,7 @@ def _combined_slips(twin: Twin, turn: Turn) -> Iterator[Replay]:
 
 def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Replay]:
     if before:
-        stale = Finding(
+        stale = Diagnosed(
             Cause.STALE_INPUT,
             "The board's outputs are those of an earlier inference's input. Either the NPU read "
             f"old memory ({_CLEAN}), or the CPU read old outputs ({_INVALIDATE}).",
@@ -165,13 +165,13 @@ def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Repla
         reached = None if before.is_unwritten else before.inputs
         for inputs in dict.fromkeys(filter(None, (reached, before.turn.inputs))):
             yield from _with_input(twin, turn, "the previous input", stale, inputs)
-    reused = Finding(
+    reused = Diagnosed(
         Cause.STALE_INPUT,
         "The board's outputs are those of what the previous inference left in the input's place "
         f"in the arena. Write the input again before every Invoke; {_CLEAN}.",
     )
     if before and before.is_unwritten:
-        reused = Finding(
+        reused = Diagnosed(
             Cause.ZERO_INPUT,
             "The input is never written: the board's outputs are those of what the previous "
             f"inference left in the arena. Write the input tensor; {_CLEAN}.",
@@ -184,15 +184,15 @@ def _state(twin: Twin, turn: Turn) -> Iterator[Replay]:
     if twin.keeps_state:
         detail = "The board resets the model's state before each inference; leave out --keep-state."
         outputs = twin.replay([turn.inputs])
-        yield Replay("state reset", (Finding(Cause.STATE_RESET, detail),), turn.inputs, outputs)
+        yield Replay("state reset", (Diagnosed(Cause.STATE_RESET, detail),), turn.inputs, outputs)
     if not twin.has_state or turn.earlier is None:
         return
-    kept = Finding(
+    kept = Diagnosed(
         Cause.STATE_NOT_RESET,
         "The board's outputs are those of a model that keeps its state from earlier inferences. "
         "Call the interpreter's Reset between them or, if that is meant, give --keep-state.",
     )
-    warm = Finding(
+    warm = Diagnosed(
         Cause.STATE_NOT_RESET,
         "The board's outputs are those of a model whose state is left from an inference before "
         "the log, such as a warm-up. Call the interpreter's Reset after it.",
@@ -205,7 +205,7 @@ def _state(twin: Twin, turn: Turn) -> Iterator[Replay]:
 
 def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[Replay]:
     def replayed(name: str, inputs: Values, advice: str) -> Iterator[Replay]:
-        finding = Finding(Cause.DIFFERENT_INPUT, f"The board's outputs are right for {advice}.")
+        finding = Diagnosed(Cause.DIFFERENT_INPUT, f"The board's outputs are right for {advice}.")
         return _with_input(twin, turn, name, finding, inputs)
 
     if dumped := twin.dumped(logged):
@@ -220,7 +220,7 @@ def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[R
 
 
 def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Replay]:
-    finding = Finding(
+    finding = Diagnosed(
         Cause.STALE_OUTPUT,
         "The board's outputs are what their place in the arena held before Invoke, so the CPU "
         f"does not see what the NPU wrote: {_INVALIDATE}.",
@@ -234,13 +234,13 @@ def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Repl
     return (Replay("old or unwritten outputs", (finding,), None, each) for each in candidates)
 
 
-def _repeated_output(turn: Turn, logged: LoggedInference, before: Seen | None) -> Finding | None:
+def _repeated_output(turn: Turn, logged: LoggedInference, before: Seen | None) -> Diagnosed | None:
     """It needs no replay, so it also holds where the first of the two is not explained."""
     if not before or before.turn.outputs.data == turn.outputs.data:
         return None
     if before.logged.outputs != logged.outputs:
         return None
-    return Finding(
+    return Diagnosed(
         Cause.STALE_OUTPUT,
         "The board printed the previous inference's outputs again, although they should have "
         f"changed: {_INVALIDATE}; {_CLEAN}.",
@@ -253,7 +253,9 @@ def _by_litert(twin: Twin, turn: Turn) -> Iterator[Replay]:
             f"The board's outputs are those of LiteRT's {kernels}, which round differently from "
             "TFLite Micro and the NPU. It probably ran the uncompiled model on LiteRT."
         )
-        yield Replay("LiteRT's rounding", (Finding(Cause.LITERT_ROUNDING, detail),), None, outputs)
+        yield Replay(
+            "LiteRT's rounding", (Diagnosed(Cause.LITERT_ROUNDING, detail),), None, outputs
+        )
 
 
 def _zero_points(array: Array, tensor: Tensor) -> Array | None:
@@ -284,13 +286,13 @@ def _relaid(channels_last: bool, is_undone: bool, advice: str) -> _Slip:
         matrix = matrix.reshape(-1, columns, image // columns) if is_undone else matrix
         return matrix.swapaxes(1, 2).reshape(array.shape)
 
-    return _Slip("NCHW and NHWC", Finding(Cause.LAYOUT, advice), apply)
+    return _Slip("NCHW and NHWC", Diagnosed(Cause.LAYOUT, advice), apply)
 
 
 _ZEROS = (
     _Slip(
         "an input of zeros",
-        Finding(
+        Diagnosed(
             Cause.ZERO_INPUT,
             "The board's outputs are those of an input of zero bytes, so yours never reached the "
             f"network. Write the input tensor after AllocateTensors; {_CLEAN}.",
@@ -299,7 +301,7 @@ _ZEROS = (
     ),
     _Slip(
         "an input of zeros",
-        Finding(
+        Diagnosed(
             Cause.ZERO_INPUT,
             "The board's outputs are those of an input that is all zero point: real zeros, such "
             "as silence or a black frame. Check the sensor and what feeds the quantiser.",
@@ -316,7 +318,7 @@ _ONCE_MORE = (
 _PREPARATION = (
     _Slip(
         "uint8 for int8",
-        Finding(
+        Diagnosed(
             Cause.UINT8_INPUT,
             "The board's outputs are those of the input with every byte 128 off: uint8 given as "
             "int8, or the reverse. Subtract 128 from each uint8 value for an int8 tensor, once.",
@@ -325,7 +327,7 @@ _PREPARATION = (
     ),
     _Slip(
         "RGB and BGR",
-        Finding(
+        Diagnosed(
             Cause.CHANNEL_ORDER,
             "The board's outputs are those of the input with red and blue exchanged (BGR for "
             "RGB). Swap the first and third channels of each pixel.",

@@ -8,7 +8,7 @@ from npusim.program.accesses import accesses
 from npusim.program.disassembly import describe, disassemble
 from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
-from npusim.studies.crosscheck.records import Cause, Finding
+from npusim.studies.crosscheck.records import Cause, Diagnosed
 from npusim.studies.logs import FaultKind, LoggedInference
 from npusim.workload.loader import Workload
 
@@ -39,13 +39,13 @@ _OTHER_FAULTS = {
 
 def decode_status(
     status: int, qread: int, logged: LoggedInference, workload: Workload | None, product: str | None
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosed]:
     said = f"Status 0x{status:08x}:"
     if status & Status.BUS_ERROR:
         number = status >> reg.STATUS_PORT_SHIFT & 1
         channel = status >> reg.STATUS_CHANNEL_SHIFT & 0xF
         action, data = _CHANNELS.get(channel, ("in an access", "the model and the arena"))
-        yield Finding(
+        yield Diagnosed(
             Cause.BUS_ERROR,
             f"{said} a bus error on port {_port(number, product)}, channel {channel}, while "
             f"{action}. Put {data} in memory that this port can reach, and check the driver's "
@@ -54,7 +54,7 @@ def decode_status(
         )
     for bit, (cause, text) in _OTHER_FAULTS.items():
         if status & bit:
-            yield Finding(cause, f"{said} {text} {_position(qread, None, logged, workload)}")
+            yield Diagnosed(cause, f"{said} {text} {_position(qread, None, logged, workload)}")
     if not status & reg.STATUS_FAULTS:
         state = (
             "is still running. Check the interrupt's wiring and the driver's timeout"
@@ -64,7 +64,7 @@ def decode_status(
             else "stopped before the end of its commands. Check its power, clock and reset"
         )
         where = _position(qread, None, logged, workload)
-        yield Finding(Cause.NPU_STOPPED, f"{said} no fault is flagged; the NPU {state}. {where}")
+        yield Diagnosed(Cause.NPU_STOPPED, f"{said} no fault is flagged; the NPU {state}. {where}")
 
 
 def _port(number: int, product: str | None) -> str:

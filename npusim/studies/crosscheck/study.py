@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import TypeVar, cast
 
 from firmware_model.errors import FirmwareFailure
+from firmware_model.findings import Kind
 from npusim.arch.spec import U85
 from npusim.result.checks import expected_check
 from npusim.studies.crosscheck import expected, tensors
 from npusim.studies.crosscheck.counters import Tolerance, has_counts, judge_counts, shown_figures
 from npusim.studies.crosscheck.errors import decode_errors, fitting
-from npusim.studies.crosscheck.records import Cause, Comparison, Figure, Finding, crc_text
+from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosed, Figure, crc_text
 from npusim.studies.crosscheck.replays import Seen, explain
 from npusim.studies.crosscheck.twin import Turn, Twin, Values
 from npusim.studies.logs import LoggedInference, LoggedTensor
@@ -92,7 +93,7 @@ class Crosscheck:
                 return twin.take_turn(inputs)
         except FirmwareFailure as error:
             failure = str(error)
-        found.judge("simulation", f"the simulated firmware fails: {failure}", "")
+        found.judge(Kind.SIMULATION, f"the simulated firmware fails: {failure}", "")
         return None
 
     def _likeliest(self, choices: Sequence[Values], twin: Twin, logged: LoggedInference) -> Values:
@@ -105,9 +106,11 @@ class Crosscheck:
     def _compare(self, found: Comparison, twin: Twin, turn: Turn, misfit: str | None) -> None:
         logged, result = found.logged, twin.timing(turn.inputs)
         if misfit:
-            found.judge("outputs", misfit, "")
+            found.judge(Kind.OUTPUTS, misfit, "")
             advice = "Give the model that was flashed as the target."
-            found.findings.append(Finding(Cause.WRONG_MODEL, f"Another model: {misfit}. {advice}"))
+            found.findings.append(
+                Diagnosed(Cause.WRONG_MODEL, f"Another model: {misfit}. {advice}")
+            )
             found.figures += [*_tensor_figures(logged, None), *shown_figures(logged, None)]
             return
         found.figures += _tensor_figures(logged, turn.outputs, twin.output_addresses)
@@ -130,7 +133,9 @@ class Crosscheck:
         if tensors.all_agree(logged.outputs, turn.outputs):
             whole = sum(map(len, turn.outputs.data))
             part = f"the {size_bytes:,} printed bytes, of {whole:,}, are"
-            found.judge("outputs", None, f"{'all are' if size_bytes == whole else part} the same")
+            found.judge(
+                Kind.OUTPUTS, None, f"{'all are' if size_bytes == whole else part} the same"
+            )
             self._before[twin] = seen._replace(inputs=turn.inputs, outputs=turn.outputs)
             return True
         index, tensor = next(
@@ -148,7 +153,7 @@ class Crosscheck:
             problem += ". None of the usual faults gives the board's outputs" * (not why.findings)
         if not twin.given and not twin.dumped(logged):
             found.notes.append("no input was given: give the one that the board had with --input")
-        found.judge("outputs", problem, "")
+        found.judge(Kind.OUTPUTS, problem, "")
         return False
 
     def _judge_expected(self, found: Comparison, twin: Twin, turn: Turn, is_right: bool) -> None:
@@ -167,10 +172,7 @@ class Crosscheck:
             given = twin.expected[(twin.turns - 1) % len(twin.expected)]
             pairs = zip(turn.outputs.arrays, given.arrays, strict=True)
             max_rmse = twin.simulator.scenario.max_rmse
-            checks = [
-                expected_check(f"expected output {n}", *pair, max_rmse)
-                for n, pair in enumerate(pairs)
-            ]
+            checks = [expected_check(n, *pair, max_rmse) for n, pair in enumerate(pairs)]
             found.checks += checks
             wanted = wanted if all(check.passed for check in checks) else given
         if wanted and is_right:
@@ -190,15 +192,15 @@ class Crosscheck:
 
 def _judge_log(found: Comparison, twin: Twin | None, cut: str | None, damage: list[str]) -> None:
     logged = found.logged
-    found.judge("complete", cut, "every report that begins also ends")
-    found.judge("capture", damage[0] if damage else None, "the log does not contradict itself")
+    found.judge(Kind.COMPLETE, cut, "every report that begins also ends")
+    found.judge(Kind.CAPTURE, damage[0] if damage else None, "the log does not contradict itself")
     if damage and logged.complete:
         detail = f"The capture is damaged: {damage[0]}. {_RECAPTURE}"
-        found.findings.append(Finding(Cause.DAMAGED_CAPTURE, detail))
+        found.findings.append(Diagnosed(Cause.DAMAGED_CAPTURE, detail))
     complaints = [fault.text for fault in logged.faults]
     complaints += (verdict.text for verdict in logged.verdicts if not verdict.passed)
     said = f'the board says "{complaints[0].strip()}"' if complaints else None
-    found.judge("firmware", said, "the board reports no failure")
+    found.judge(Kind.FIRMWARE, said, "the board reports no failure")
     if logged.faults:
         found.findings += decode_errors(logged, twin)
         if not found.findings:
@@ -210,15 +212,15 @@ def _judge_inputs(found: Comparison, turn: Turn) -> None:
     for index, tensor in enumerate(printed):
         if not tensors.agrees(tensor, turn.inputs, index):
             crcs = f"CRC {crc_text(tensor.crc32)}, and ours {turn.inputs.crc32[index]:08x}"
-            found.judge("inputs", f"the board's input {index} has {crcs}", "")
+            found.judge(Kind.INPUTS, f"the board's input {index} has {crcs}", "")
             if not found.findings:
                 detail = (
                     "The log shows that the board had another input; give that one with --input."
                 )
-                found.findings.append(Finding(Cause.DIFFERENT_INPUT, detail))
+                found.findings.append(Diagnosed(Cause.DIFFERENT_INPUT, detail))
             return
     if printed:
-        found.judge("inputs", None, "the board had the same")
+        found.judge(Kind.INPUTS, None, "the board had the same")
 
 
 def _judge_npu(found: Comparison, twin: Twin) -> bool:
@@ -232,12 +234,12 @@ def _judge_npu(found: Comparison, twin: Twin) -> bool:
         return True
     unknown = f"an {npu.product}" if npu.product else "another NPU" if platform.spec else "an NPU"
     name = boards[0].name if len(boards) == 1 else unknown
-    found.judge("npu", f"the log is from {name}, and the simulation of {platform.npu}", "")
+    found.judge(Kind.NPU, f"the log is from {name}, and the simulation of {platform.npu}", "")
     detail = (
         f"The log is from {name}, and the simulation of {platform.npu}. Give the file that was "
         f"flashed, or its source with --npu {boards[0].name if len(boards) == 1 else 'NPU'}."
     )
-    found.findings.append(Finding(Cause.WRONG_NPU, detail))
+    found.findings.append(Diagnosed(Cause.WRONG_NPU, detail))
     return False
 
 

@@ -2,11 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from npusim.result.records import Check
-from npusim.studies.crosscheck.records import Comparison, Finding, counted
+from firmware_model.findings import (
+    Finding,
+    Kind,
+    verdict,
+)
+from npusim.studies.crosscheck.records import Comparison, Diagnosed, counted
 from npusim.studies.crosscheck.twin import Twin
 
 _MOST_LISTED = 10  # inferences: the first so many, and as many more that fail
@@ -24,12 +28,12 @@ class Summary:
     count: int = 0
     failed: int = 0
     listed: list[Comparison] = field(default_factory=list)
-    findings: dict[Finding, Tally] = field(default_factory=dict)
+    findings: dict[Diagnosed, Tally] = field(default_factory=dict)
     ruled_out: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     _with_evidence: int = 0
     _awaited: str = ""  # what shows that the log should have had more inferences
-    _checks: dict[str, tuple[Check, Comparison]] = field(default_factory=dict)
+    _checks: dict[str, tuple[Finding, Comparison]] = field(default_factory=dict)
     _failures: Counter[str] = field(default_factory=Counter)
 
     def add(self, found: Comparison) -> None:
@@ -64,7 +68,7 @@ class Summary:
             self._awaited = f"{short[0].workload.name} has inputs for {len(short[0].given)}"
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[Finding]:
         """Each passes if it does for every inference, and otherwise tells of its first failure."""
         checks = []
         for name, (check, found) in self._checks.items():
@@ -73,25 +77,29 @@ class Summary:
                 checks.append(check)
             elif check.passed:
                 is_particular = name == "cycles"
-                checks.append(Check(name, True, f"{where}: " * is_particular + check.detail))
+                checks.append(replace(check, detail=f"{where}: " * is_particular + check.detail))
             else:
                 others = f" and {self._failures[name] - 1:,} more" * (self._failures[name] > 1)
-                checks.append(Check(name, False, f"{where}{others}: {check.detail}"))
+                checks.append(replace(check, detail=f"{where}{others}: {check.detail}"))
         return [self._log_check(), *checks]
 
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
 
-    def _log_check(self) -> Check:
+    def _log_check(self) -> Finding:
         if not self.count:
             detail = "nothing to compare: no inference is in it. Check the baud rate and log level"
-            return Check("log", False, detail)
+            return verdict(Kind.LOG, False, detail)
         read = counted(self.count, "inference")
         if self._awaited:
-            return Check("log", False, f"cut short: it has {read}, but {self._awaited}")
+            return verdict(Kind.LOG, False, f"cut short: it has {read}, but {self._awaited}")
         if self._with_evidence or self.failed:
             bare = self.count - self._with_evidence
             is_mixed = bare and not self.failed
-            return Check("log", True, read + f", {bare:,} with nothing to compare" * bool(is_mixed))
-        return Check("log", False, f"{read}, but nothing to compare: no outputs and no NPU counts")
+            return verdict(
+                Kind.LOG, True, read + f", {bare:,} with nothing to compare" * bool(is_mixed)
+            )
+        return verdict(
+            Kind.LOG, False, f"{read}, but nothing to compare: no outputs and no NPU counts"
+        )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from firmware_model.findings import Kind
 from firmware_model.hal import Array
 from npusim.config.limits import Limits
 from npusim.program.operations import Branch
@@ -70,7 +71,7 @@ class Twin:
     @cached_property
     def failure(self) -> str | None:
         """Why the simulated firmware cannot run the model, if it cannot."""
-        check = next(check for check in self._estimate.checks if check.name == "firmware")
+        check = next(check for check in self._estimate.checks if check.kind is Kind.FIRMWARE)
         return None if check.passed else check.detail
 
     @cached_property

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from firmware_model.errors import BadInput
 from firmware_model.tflm.model import Tensor
 from npusim.config.limits import Limits
+from npusim.files import open_bytes
 from npusim.studies.evaluate.dataset import Dataset, Labels, Sample
 from npusim.studies.evaluate.labels import array_labels
 from npusim.workload.containers.kinds import NPY_MAGIC, ZIP_MAGIC
@@ -59,11 +60,13 @@ class _Stored(NamedTuple):
 
 @contextmanager
 def open_stack(path: Path, tensors: Sequence[Tensor], limits: Limits) -> Iterator[Dataset]:
-    with _reading(path), path.open("rb") as file:
+    with _reading(path), open_bytes(path) as file:
         start = file.read(len(NPY_MAGIC))
     if start.startswith(NPY_MAGIC):
         with _reading(path):
-            dataset = _dataset(path, {path.stem: _stored(lambda: path.open("rb"))}, tensors, limits)
+            dataset = _dataset(
+                path, {path.stem: _stored(lambda: open_bytes(path))}, tensors, limits
+            )
         yield dataset
         return
     if not start.startswith(ZIP_MAGIC):

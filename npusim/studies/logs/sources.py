@@ -12,6 +12,7 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from firmware_model.errors import BadInput
+from npusim.files import open_bytes, protect
 from npusim.studies.logs.reader import Reader, read_log
 from npusim.studies.logs.records import LoggedInference
 
@@ -25,13 +26,14 @@ _SETTLE_SECONDS = 1.0  # the status lines that trail an inference come well with
 
 def read_file(path: Path) -> Iterator[LoggedInference]:
     try:
-        with path.open("rb", buffering=0) as file:
+        with open_bytes(path) as file:
             yield from read_log(iter(partial(file.read, _CHUNK_BYTES), b""))
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
 
 
 def read_stdin() -> Iterator[LoggedInference]:
+    protect(0)
     stream = sys.stdin.buffer
     # From a pipe, read1 returns what has come so far, where read would wait for a whole chunk.
     read = getattr(stream, "read1", stream.read)

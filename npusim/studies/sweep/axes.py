@@ -50,10 +50,6 @@ class Grid:
     def size(self) -> int:
         return prod(len(axis.values) for axis in self.axes)
 
-    def varied_paths(self) -> Iterator[Path]:
-        for axis in self.axes:
-            yield from Target({axis.key: list(map(axis.setting, axis.values))}, "").named_paths()
-
     def positions(self, number: int) -> list[int]:
         positions = []
         for axis in reversed(self.axes):

@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from npusim.result.records import SCHEMA, Check
+from firmware_model.findings import Kind, verdict
+from npusim.result.records import SCHEMA
 from npusim.studies.sweep.front import undominated
 from npusim.studies.sweep.run import Sweep
 
@@ -31,7 +32,7 @@ def sweep_json(sweep: Sweep) -> dict[str, Any]:
         for number, each in enumerate(sweep.measurements)
     ]
     of_all = f"of {grid.size:,} point{'s' * (grid.size > 1)}"
-    checks = [Check("feasible", bool(feasible), f"{len(feasible):,} {of_all} feasible")]
+    checks = [verdict(Kind.FEASIBLE, bool(feasible), f"{len(feasible):,} {of_all} feasible")]
     threshold_ms = next(iter(limits_ms)) if len(limits_ms) == 1 else None
     if limits_ms:
         limit = f"{threshold_ms:g} ms" if threshold_ms else "their threshold"
@@ -39,7 +40,7 @@ def sweep_json(sweep: Sweep) -> dict[str, Any]:
         if feasible and not meeting:
             fastest_ms = min(max(each.latencies_ms) for each in feasible.values())
             detail += f"; the fastest takes {fastest_ms:.4g} ms"
-        checks.append(Check("threshold", bool(meeting), detail))
+        checks.append(verdict(Kind.THRESHOLD, bool(meeting), detail))
     return {
         "schema": SCHEMA,
         "name": grid.base.name,
@@ -48,5 +49,5 @@ def sweep_json(sweep: Sweep) -> dict[str, Any]:
         "compiles": sweep.compiles,
         "points": points,
         "notes": list(sweep.notes),
-        "checks": list(map(asdict, checks)),
+        "checks": [check.to_json() for check in checks],
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from firmware_model.errors import NpusimError
+from firmware_model.findings import Kind
 from firmware_model.tflm.arena import plan_arena
 from npusim.config.platform import DEDICATED_SRAM, Platform
 from npusim.result.records import Result
@@ -90,7 +91,7 @@ def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
     for job in result.jobs:
         if job.missed:
             yield f"{job.name} misses {job.missed:,} of {job.released:,} deadlines"
-    yield from (c.detail for c in result.checks if not c.passed and not c.name.endswith("deadline"))
+    yield from (c.detail for c in result.checks if not c.passed and c.kind is not Kind.DEADLINE)
     if not result.platform.enforce_sizes:  # else the firmware has failed, and said so
         for full in (use for use in result.memory if not use.fits):
             needed = sum(use.used_bytes for use in result.memory if use.memory == full.memory)

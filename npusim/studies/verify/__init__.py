@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from firmware_model.errors import BadInput, Unsupported, blaming
+from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph, Tensor
 from npusim.config.scenario import Scenario
-from npusim.result.records import Check
 from npusim.studies.check.streams import check_regions, check_weights
-from npusim.studies.verify.differences import Difference, Kind, max_abs
+from npusim.studies.verify.differences import Difference, Verdict, max_abs
 from npusim.studies.verify.follow import Follower
 from npusim.studies.verify.inputs import seeded_inputs
 from npusim.studies.verify.reference import Reference
@@ -21,7 +21,7 @@ from npusim.workload.inputs.fit import long_axes, parameters, usable_quantizatio
 from npusim.workload.loader import Loader, Workload
 from npusim.workload.target import Target
 
-__all__ = ["Difference", "Kind", "Verified", "verify"]
+__all__ = ["Difference", "Verdict", "Verified", "verify"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Verified:
     name: str
     npu: str
     inputs: list[str]  # for each run
-    checks: list[Check]
+    checks: list[Finding]
     differences: list[Difference] = field(default_factory=list)
     compared: int = 0  # layers that compute, whose own result was seen
     not_seen: list[int] = field(default_factory=list)  # the others
@@ -41,7 +41,7 @@ class Verified:
     @property
     def first_difference(self) -> Difference | None:
         """Rounding in an earlier layer does not stand in front of a fault."""
-        faults = (each for each in self.differences if each.kind is Kind.MISCOMPILE)
+        faults = (each for each in self.differences if each.kind is Verdict.MISCOMPILE)
         return next(faults, self.differences[0] if self.differences else None)
 
 
@@ -68,12 +68,12 @@ def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Veri
     graph = source.model.subgraphs[0]
     watched = watch(graph, compiled, runs, platform, loader.programs, limits)
     faults = [
-        Check(finding.name, False, finding.detail)
+        finding
         for finding in (check_regions(compiled), check_weights(compiled))
         if not finding.passed
     ]
     if watched.failure:
-        checks = [Check("firmware", False, watched.failure), *faults]
+        checks = [verdict(Kind.FIRMWARE, False, watched.failure), *faults]
         return Verified(source.name, platform.npu, notes, checks, _stopped(graph, watched))
     with (
         blaming(source.source),
@@ -144,25 +144,27 @@ def _stopped(graph: Subgraph, watched: Watched) -> list[Difference]:
     if watched.failed_layer is None or not 0 <= watched.failed_layer < len(graph.operators):
         return []
     return [
-        Difference.at(graph, watched.failed_layer, Kind.MISCOMPILE, None, watched.failure or "")
+        Difference.at(graph, watched.failed_layer, Verdict.MISCOMPILE, None, watched.failure or "")
     ]
 
 
-def _layers_check(differences: Sequence[Difference]) -> Check:
-    if fault := next((each for each in differences if each.kind is Kind.MISCOMPILE), None):
-        return Check("layers", False, f"layer {fault.index} ({fault.operator}): {fault.detail}")
+def _layers_check(differences: Sequence[Difference]) -> Finding:
+    if fault := next((each for each in differences if each.kind is Verdict.MISCOMPILE), None):
+        return verdict(
+            Kind.LAYERS, False, f"layer {fault.index} ({fault.operator}): {fault.detail}"
+        )
     if differences:
-        return Check("layers", True, f"no miscompile; rounding differs in {len(differences)}")
-    return Check("layers", True, "all that were compared equal the reference")
+        return verdict(Kind.LAYERS, True, f"no miscompile; rounding differs in {len(differences)}")
+    return verdict(Kind.LAYERS, True, "all that were compared equal the reference")
 
 
 def _outputs_check(
     reference: Reference, watched: Watched, differences: Sequence[Difference]
-) -> Check:
+) -> Finding:
     outputs = [index for index in reference.graph.outputs if index in reference.alone]
     gap = max((max_abs(watched.shared[i], reference.alone[i]) for i in outputs), default=0)
     if not gap:
-        return Check("outputs", True, "equal to the reference's in every run")
-    is_explained = bool(differences) and all(d.kind is not Kind.MISCOMPILE for d in differences)
+        return verdict(Kind.OUTPUTS, True, "equal to the reference's in every run")
+    is_explained = bool(differences) and all(d.kind is not Verdict.MISCOMPILE for d in differences)
     detail = f"up to {gap:g} from the reference's"
-    return Check("outputs", is_explained, detail + ", from rounding alone" * is_explained)
+    return verdict(Kind.OUTPUTS, is_explained, detail + ", from rounding alone" * is_explained)

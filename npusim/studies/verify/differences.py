@@ -9,7 +9,7 @@ from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph
 
 
-class Kind(StrEnum):
+class Verdict(StrEnum):
     ROUNDING = "rounding"
     REFERENCE = "reference"  # TFLite Micro and LiteRT disagree, and Vela follows LiteRT
     MISCOMPILE = "miscompile"
@@ -20,13 +20,13 @@ class Difference:
     index: int  # of the operator in the source model
     layer: str
     operator: str
-    kind: Kind
+    kind: Verdict
     max_abs: float | None  # None if the stream stopped before it gave a result
     detail: str
 
     @classmethod
     def at(
-        cls, graph: Subgraph, index: int, kind: Kind, max_abs: float | None, detail: str
+        cls, graph: Subgraph, index: int, kind: Verdict, max_abs: float | None, detail: str
     ) -> "Difference":
         operator = graph.operators[index]
         name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""

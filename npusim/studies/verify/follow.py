@@ -16,7 +16,7 @@ from firmware_model.hal import Array
 from npusim.studies.verify.differences import (
     Agreement,
     Difference,
-    Kind,
+    Verdict,
     agreement,
     described,
     is_shifted,
@@ -68,7 +68,7 @@ class Follower:
         for layer in range(len(self._graph.operators)):
             for difference in self._step(layer):
                 known = found.setdefault(difference.index, difference)
-                if difference.kind is Kind.MISCOMPILE and known.kind is not Kind.MISCOMPILE:
+                if difference.kind is Verdict.MISCOMPILE and known.kind is not Verdict.MISCOMPILE:
                     found[difference.index] = difference
         return [found[layer] for layer in sorted(found)]
 
@@ -119,11 +119,11 @@ class Follower:
             gap, detail = max_abs(results[index], expected), described(results[index], expected)
             if changed:
                 yield Difference.at(
-                    self._graph, layer, Kind.MISCOMPILE, gap, f"{changed.detail}; {detail}"
+                    self._graph, layer, Verdict.MISCOMPILE, gap, f"{changed.detail}; {detail}"
                 )
             elif gap:
                 detail = f"Vela follows LiteRT here, and not TFLite Micro; {detail}"
-                yield Difference.at(self._graph, layer, Kind.REFERENCE, gap, detail)
+                yield Difference.at(self._graph, layer, Verdict.REFERENCE, gap, detail)
 
     def _sight(self, layer: int, index: int, place: int) -> Sighting | None:
         """The compiled model's version of a tensor, if there is proof of which that is."""
@@ -214,7 +214,11 @@ class Follower:
         else:
             is_rounding = len(suspects) > 1 and self._is_a_magnified_step(layer, index, actual)
         return Difference.at(
-            self._graph, blamed, Kind.ROUNDING if is_rounding else Kind.MISCOMPILE, gap, detail
+            self._graph,
+            blamed,
+            Verdict.ROUNDING if is_rounding else Verdict.MISCOMPILE,
+            gap,
+            detail,
         )
 
     def _is_systematic(self, layer: int, actual: Array, expected: Array) -> bool:
