@@ -105,8 +105,7 @@ class Interpreter:
             self._note("" if self._computes else GUESSED_PATHS.get(operator.name, ""))
             return self._control_flow.step(node, work, [self._callee(n) for n in called])
         with np.errstate(all="ignore"):
-            kernel, note = self._kernels.resolve(node, work)
-        self._note(note)
+            kernel = self._kernels.resolve(node, work)
         return partial(_run_on_host, node, kernel if self._computes else None, work)
 
     def _callee(self, number: int) -> Callee:

@@ -104,7 +104,7 @@ class Reference:
             if as_litert:
                 kernel = self._litert.kernel(node, _PATIENCE_SECONDS)
             else:
-                kernel, _ = self._kernels.resolve(node, work_of(node))
+                kernel = self._kernels.resolve(node, work_of(node))
             for run in range(self._runs):
                 for index, array in fed.items():
                     arrays[index][...] = array[run]
