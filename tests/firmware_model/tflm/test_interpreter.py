@@ -98,11 +98,10 @@ def test_an_unknown_custom_operator_is_refused_by_name(name, computes):
         host_interpreter(read_tflite(write_tflite(model)), computes=computes)
 
 
-def test_an_operator_that_tflite_micro_lacks_runs_with_a_note():
+def test_an_operator_that_tflite_micro_lacks_still_runs():
     model = single("TILE", [tensor((2,), "int32"), constant([2])], [tensor((4,), "int32")])
     interpreter = host_interpreter(model)
     assert infer(interpreter, [[1, 2]])[0].tolist() == [1, 2, 1, 2]
-    assert "TILE" in interpreter.notes[0]
 
 
 def test_detection_outputs_get_their_shapes_and_unused_rows_are_zero():

@@ -1,0 +1,87 @@
+"""Find the host operators that TFLite Micro refuses or gets wrong, without running any."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from firmware_model.findings import Finding, Kind, Severity
+from firmware_model.tflm.kernels import executorch, fixed_point
+from firmware_model.tflm.kernels.movement import COPY
+from firmware_model.tflm.model import ETHOS_U, Model
+from firmware_model.tflm.support import cmsis_nn, scales, shapes
+from firmware_model.tflm.support.layer import ABSENT, Layer, Rule
+from firmware_model.tflm.support.methods import RESOLVER_METHODS
+from firmware_model.tflm.support.signatures import type_mismatch
+from firmware_model.tflm.validation import FAULTS
+
+__all__ = ["RESOLVER_METHODS", "host_findings"]
+
+_NOT_TFLITE_MICROS = {ETHOS_U, COPY, *executorch.KERNELS}
+
+
+def host_findings(model: Model) -> list[Finding]:
+    """One finding for each operator, type and cause, which names the first layer that has it."""
+    layers: dict[Finding, list[Layer]] = {}
+    for subgraph in model.subgraphs:
+        for operator in subgraph.operators:
+            if operator.name not in _NOT_TFLITE_MICROS:
+                layer = Layer(operator, subgraph)
+                for finding in _findings(layer):
+                    layers.setdefault(finding, []).append(layer)
+    return [replace(each, detail=each.detail + _where(alike)) for each, alike in layers.items()]
+
+
+def _findings(layer: Layer) -> list[Finding]:
+    name = repr(layer.operator.name[:60])[1:-1]
+    if name in fixed_point.KERNELS:
+        detail = f"{name} is a custom operator, which TFLite Micro does not have"
+        fix = "write its kernel, and register it with AddCustom"
+        return [Finding(Kind.OPERATORS, Severity.NOTE, detail, fix)]
+    if name not in RESOLVER_METHODS:
+        fix = "convert the model without it, or write that kernel"
+        return [_refusal(f"TFLite Micro has no kernel for {name}", fix)]
+    if mismatch := type_mismatch(layer):
+        detail = f"TFLite Micro has no kernel for {_subject(layer)} {mismatch.cause}"
+        return [_refusal(detail.rstrip(), mismatch.fix)]
+    try:
+        return list(_broken_rules(layer))
+    except FAULTS:
+        detail = f"TFLite Micro refuses {_subject(layer)} whose operands do not fit together"
+        return [_refusal(detail, "convert the model again")]
+
+
+def _broken_rules(layer: Layer) -> Iterator[Finding]:
+    """Only the first refusal counts, since each rule may rely on those before it."""
+    subject = _subject(layer)
+    if rule := next(_broken(layer, shapes.RULES + scales.RULES), None):
+        yield _refusal(f"TFLite Micro {_verb(rule)} {subject} {rule.cause}", rule.fix)
+        return
+    for rule in _broken(layer, cmsis_nn.FAILURES):
+        detail = f"CMSIS-NN, which boards link, {_verb(rule)} {subject} {rule.cause}"
+        fix = f"{rule.fix}; or link TFLite Micro's reference kernel for it"
+        yield Finding(Kind.CMSIS_NN, Severity.FAIL, detail, fix)
+    for rule in _broken(layer, cmsis_nn.DIFFERENCES):
+        detail = f"CMSIS-NN, which boards link, computes {subject} {rule.cause}"
+        yield Finding(Kind.CMSIS_NN, Severity.NOTE, detail, rule.fix)
+
+
+def _broken(layer: Layer, rules: Sequence[Rule]) -> Iterator[Rule]:
+    return (rule for rule in rules if rule.covers(layer) and rule.broken(layer))
+
+
+def _refusal(detail: str, fix: str) -> Finding:
+    return Finding(Kind.OPERATORS, Severity.FAIL, detail, fix)
+
+
+def _verb(rule: Rule) -> str:
+    return "gives wrong values for" if rule.silent else "refuses"
+
+
+def _subject(layer: Layer) -> str:
+    return layer.operator.name if layer.type == ABSENT else f"{layer.type} {layer.operator.name}"
+
+
+def _where(layers: Sequence[Layer]) -> str:
+    """A layer goes by the name of the tensor that it writes."""
+    tensors = layers[0].outputs or layers[0].inputs
+    name = tensors[0].name[:60] if tensors else ""
+    return f" (layer {name!r}{f' and {len(layers) - 1:,} more' if len(layers) > 1 else ''})"
