@@ -10,12 +10,12 @@ from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph, Tensor
 from npusim.config.scenario import Scenario
+from npusim.simulator.verification.differences import Difference, Verdict, max_abs
+from npusim.simulator.verification.follow import Follower
+from npusim.simulator.verification.inputs import seeded_inputs
+from npusim.simulator.verification.reference import Reference
+from npusim.simulator.verification.watch import Watched, watch
 from npusim.studies.check.streams import check_regions, check_weights
-from npusim.studies.verify.differences import Difference, Verdict, max_abs
-from npusim.studies.verify.follow import Follower
-from npusim.studies.verify.inputs import seeded_inputs
-from npusim.studies.verify.reference import Reference
-from npusim.studies.verify.watch import Watched, watch
 from npusim.workload.inputs import load_inputs, sets_of
 from npusim.workload.inputs.fit import long_axes, parameters, usable_quantization
 from npusim.workload.loader import Loader, Workload

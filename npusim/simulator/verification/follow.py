@@ -13,7 +13,7 @@ import numpy as np
 
 from firmware_model.errors import BadInput
 from firmware_model.hal import Array
-from npusim.studies.verify.differences import (
+from npusim.simulator.verification.differences import (
     Agreement,
     Difference,
     Verdict,
@@ -23,10 +23,10 @@ from npusim.studies.verify.differences import (
     max_abs,
     unequal,
 )
-from npusim.studies.verify.filters import WEIGHTED, changed_filters
-from npusim.studies.verify.pieces import Pieces, Sighting
-from npusim.studies.verify.reference import Reference, Values
-from npusim.studies.verify.watch import Watched
+from npusim.simulator.verification.filters import WEIGHTED, changed_filters
+from npusim.simulator.verification.pieces import Pieces, Sighting
+from npusim.simulator.verification.reference import Reference, Values
+from npusim.simulator.verification.watch import Watched
 
 _RESHAPES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS"})
 _MOVES = _RESHAPES | {

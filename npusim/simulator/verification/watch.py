@@ -32,8 +32,8 @@ from npusim.program.stream import Programs
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore
 from npusim.simulator.board import Board
+from npusim.simulator.verification.pieces import Piece
 from npusim.soc.npu import Npu, Prepared
-from npusim.studies.verify.pieces import Piece
 from npusim.workload.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
 from npusim.workload.loader import Workload
 from npusim.workload.weight_cache import WeightCache

@@ -1,0 +1,1 @@
+"""Hold a compiled model against its source, layer by layer."""
