@@ -4,9 +4,9 @@ As in TFLite Micro's greedy planner, the largest tensor goes first, into the low
 free for as long as it lives.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,20 @@ from firmware_model.tflm.model import (
     Subgraph,
     Tensor,
 )
+from firmware_model.tflm.timeline import Call, Key, Lifetimes, Timeline, timeline
 from firmware_model.tflm.validation import callees
 
 ALIGNMENT_BYTES = 16
 
-_Key: TypeAlias = tuple[int, int]  # the numbers of a subgraph and of a tensor in it
-_Lifetimes: TypeAlias = dict[_Key, tuple[int, int]]
+
+class Block(NamedTuple):
+    """Memory that is wanted from one step to another, both included."""
+
+    size_bytes: int
+    first: int
+    last: int
+    offset: int | None = None  # from an offline plan
+    goes_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,44 +58,50 @@ class ArenaPlan:
     repaired: bool = False  # a subgraph was moved off the live tensors of its caller
 
 
-@dataclass(frozen=True)
-class _Call:
-    callee: int
-    results: frozenset[_Key]
-    first: int
-    last: int
-
-
 def align(size_bytes: int) -> int:
     return -(-size_bytes // ALIGNMENT_BYTES) * ALIGNMENT_BYTES
 
 
-def plan_arena(model: Model) -> ArenaPlan:
-    lifetimes, calls = _lifetimes(model)
-    tensors = {key: model.subgraphs[key[0]].tensors[key[1]] for key in lifetimes}
-    offsets, repaired = _offline_offsets(tensors, lifetimes, calls)
+def place(blocks: Sequence[Block]) -> list[int]:
+    """The offset of each block. Of two blocks of one size, the later goes first."""
 
-    def turn(key: _Key) -> tuple[bool, bool, int, _Key]:
-        # State goes last, so that it takes no low address from the tensors that come and go.
-        tensor = tensors[key]
-        return key in offsets, not tensor.is_variable, align(tensor.size_bytes), key
+    def turn(number: int) -> tuple[bool, bool, int, int]:
+        block = blocks[number]
+        return block.offset is not None, not block.goes_last, align(block.size_bytes), number
 
-    plans: tuple[dict[int, Placement], ...] = tuple({} for _ in model.subgraphs)
-    starts, ends, firsts, lasts = taken = np.zeros((4, len(tensors)), np.int64)
-    for placed, key in enumerate(sorted(tensors, key=turn, reverse=True)):
-        tensor, (first, last) = tensors[key], lifetimes[key]
-        offset = offsets.get(key)
+    offsets = [0] * len(blocks)
+    starts, ends, firsts, lasts = taken = np.zeros((4, len(blocks)), np.int64)
+    for placed, number in enumerate(sorted(range(len(blocks)), key=turn, reverse=True)):
+        size_bytes, first, last, offset, _ = blocks[number]
         if offset is None:
             alive = np.flatnonzero((firsts[:placed] <= last) & (first <= lasts[:placed]))
-            offset = _first_gap(starts[alive], ends[alive], tensor.size_bytes)
-        taken[:, placed] = offset, align(offset + tensor.size_bytes), first, last
-        plans[key[0]][key[1]] = Placement(offset, tensor.size_bytes, first, last)
+            offset = _first_gap(starts[alive], ends[alive], align(size_bytes))
+        taken[:, placed] = offset, align(offset + size_bytes), first, last
+        offsets[number] = offset
+    return offsets
+
+
+def plan_arena(model: Model) -> ArenaPlan:
+    """The simulator's plan: it holds the variable tensors too, and not the fast scratch."""
+    steps = timeline(model)
+    lifetimes = _simulated_lifetimes(model, steps)
+    tensors = {key: model.subgraphs[key[0]].tensors[key[1]] for key in sorted(lifetimes)}
+    offline, repaired = _offline_offsets(tensors, lifetimes, steps.calls)
+    # State goes last, so that it takes no low address from the tensors that come and go.
+    blocks = [
+        Block(tensor.size_bytes, *lifetimes[key], offline.get(key), tensor.is_variable)
+        for key, tensor in tensors.items()
+    ]
+    plans: tuple[dict[int, Placement], ...] = tuple({} for _ in model.subgraphs)
+    for (number, index), block, offset in zip(tensors, blocks, place(blocks), strict=True):
+        plans[number][index] = Placement(offset, block.size_bytes, block.first, block.last)
+    end = max((placement.end for plan in plans for placement in plan.values()), default=0)
     fast_sizes = (
         subgraph.tensors[index].size_bytes
         for subgraph in model.subgraphs
         for index in fast_scratch_tensors(subgraph)
     )
-    return ArenaPlan(plans, int(ends.max(initial=0)), max(fast_sizes, default=0), repaired)
+    return ArenaPlan(plans, align(end), max(fast_sizes, default=0), repaired)
 
 
 def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
@@ -122,8 +136,8 @@ def misplaced_state(model: Model) -> list[str]:
 
 
 def _offline_offsets(
-    tensors: dict[_Key, Tensor], lifetimes: _Lifetimes, calls: list[_Call]
-) -> tuple[dict[_Key, int], bool]:
+    tensors: dict[Key, Tensor], lifetimes: Lifetimes, calls: list[Call]
+) -> tuple[dict[Key, int], bool]:
     """Vela plans each subgraph from address 0, even over what its caller still needs."""
     offsets = {key: t.arena_offset for key, t in tensors.items() if t.arena_offset is not None}
     moved: set[int] = set()
@@ -140,40 +154,16 @@ def _offline_offsets(
     return offsets, bool(moved)
 
 
-def _lifetimes(model: Model) -> tuple[_Lifetimes, list[_Call]]:
-    lifetimes: _Lifetimes = {}
-    calls: list[_Call] = []
-    steps = count()
-
-    def use(number: int, indices: tuple[int, ...], step: int) -> None:
-        for key in ((number, index) for index in indices if index >= 0):
-            lifetimes[key] = lifetimes.get(key, (step, step))[0], step
-
-    def walk(number: int, step: int) -> int:
-        subgraph = model.subgraphs[number]
-        use(number, subgraph.inputs, step)
-        for operator in subgraph.operators:
-            first = step = next(steps)
-            use(number, operator.inputs + operator.outputs, step)
-            for callee in callees(operator):
-                step = walk(callee, next(steps))
-                use(number, operator.inputs + operator.outputs, step)
-            for callee in callees(operator):
-                results = frozenset((number, index) for index in operator.outputs)
-                calls.append(_Call(callee, results, first, step))
-        step = next(steps)
-        use(number, subgraph.outputs, step)
-        return step
-
-    end = walk(0, 0)
+def _simulated_lifetimes(model: Model, steps: Timeline) -> Lifetimes:
+    lifetimes = {key: (max(first, 0), max(last, 0)) for key, (first, last) in steps.uses.items()}
     for number, subgraph in enumerate(model.subgraphs):
         elsewhere = fast_scratch_tensors(subgraph)
         for index, tensor in enumerate(subgraph.tensors):
             if tensor.is_variable:
-                lifetimes[number, index] = 0, end
+                lifetimes[number, index] = 0, steps.end
             elif tensor.data is not None or index in elsewhere:
                 lifetimes.pop((number, index), None)
-    return lifetimes, sorted(calls, key=lambda call: call.first)
+    return lifetimes
 
 
 def _first_gap(starts: Array, ends: Array, size_bytes: int) -> int:

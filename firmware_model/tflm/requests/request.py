@@ -1,0 +1,64 @@
+"""A kernel's request for memory, and the facts about its operator that decide it."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from firmware_model.tflm.model import Operator, Subgraph, Tensor
+
+WORD_BYTES = 4  # an int, a float, a size_t or a pointer
+
+
+@dataclass(frozen=True)
+class Request:
+    # The sizes in bytes of the buffers that Init and Prepare take for good.
+    at_init: tuple[int, ...] = ()
+    at_prepare: tuple[int, ...] = ()
+    scratch: tuple[int, ...] = ()  # the sizes of those that are needed only while the kernel runs
+    # A kernel gets a temporary record each time that it opens a tensor, until it returns.
+    opened: tuple[Tensor, ...] = ()  # by Prepare
+    at_invoke: tuple[Tensor, ...] = ()
+
+
+@dataclass(frozen=True)
+class Layer:
+    operator: Operator
+    subgraph: Subgraph
+    helium: bool
+
+    @property
+    def options(self) -> Any:
+        return self.operator.options
+
+    @property
+    def output(self) -> Tensor:
+        return self.subgraph.tensors[self.operator.outputs[0]]
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        indices = self.operator.inputs + self.operator.outputs
+        return tuple(self.subgraph.tensors[index] for index in indices if index >= 0)
+
+    def inputs(self, *positions: int) -> tuple[Tensor, ...]:
+        """Those of these inputs that are not left out."""
+        indices = [self.operator.inputs[at] for at in positions if at < len(self.operator.inputs)]
+        return tuple(self.subgraph.tensors[index] for index in indices if index >= 0)
+
+    def input(self, position: int = 0) -> Tensor:
+        return self.inputs(position)[0]
+
+    def setting(self, key: str | int) -> int:
+        """A custom operator's option, by its name or by its place among the sorted names."""
+        from flatbuffers import flexbuffers
+
+        settings = flexbuffers.GetRoot(self.operator.custom_options).AsMap
+        return int(settings[key].AsInt)
+
+
+def elements(tensor: Tensor) -> int:
+    return prod(tensor.shape)
+
+
+def shape_bytes(tensor: Tensor) -> int:
+    """The size of a TfLiteIntArray that holds a copy of the shape."""
+    return WORD_BYTES * (1 + len(tensor.shape))
