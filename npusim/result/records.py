@@ -1,5 +1,6 @@
 """What a run returns."""
 
+import hashlib
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -84,6 +85,8 @@ class Inference:
     layers: Sequence[Layer]
     uart: str
     timeline: Timeline = field(repr=False)
+    model_sha256: str  # of the model as it was given, before any compile
+    inputs_sha256: str | None  # of the input tensors; None if only timed
 
     @property
     def dequantised(self) -> list[Array]:
@@ -147,6 +150,10 @@ def dequantise(array: Array, tensor: Tensor) -> Array:
 
 def crc32_of(output: Array) -> str:
     return f"{zlib.crc32(output.tobytes()):08x}"
+
+
+def sha256_of(arrays: Sequence[Array]) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
 def top_classes(array: Array, tensor: Tensor, count: int = 5) -> list[tuple[int, float]]:

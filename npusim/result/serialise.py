@@ -26,7 +26,9 @@ def _inference(inference: Inference) -> dict[str, Any]:
     crcs = zip_longest(range(len(inference.output_tensors)), inference.crc32)
     return {
         "name": inference.name,
+        "model_sha256": inference.model_sha256,
         "inputs": list(inference.input_notes),
+        "inputs_sha256": inference.inputs_sha256,
         "outputs": [_output(inference, index, crc) for index, crc in crcs],
         "latency_ms": inference.latency_ms,
         "npu": asdict(inference.npu) | {"pmu_not_modelled": list(inference.npu.pmu_not_modelled)},

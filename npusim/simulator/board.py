@@ -13,7 +13,7 @@ from firmware_model.tflm.memory import OutOfMemory
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.result import accounting
-from npusim.result.records import Inference, MemoryUse
+from npusim.result.records import Inference, MemoryUse, sha256_of
 from npusim.soc.chip import Chip, Thread, Timeline
 from npusim.soc.cpu import on_the_wire
 from npusim.soc.npu import Prepared
@@ -86,7 +86,7 @@ class Board:
             error, free_bytes, reason = interpreter
             log = app.out_of_memory_log(job, dialect, workload.model, error, free_bytes)
             timeline = Timeline(uart=on_the_wire(log))
-            return Outcome(self._inference(workload, None, timeline), reason, [])
+            return Outcome(self._inference(workload, job, None, timeline), reason, [])
         task = self.task(number, job, dialect if self._computes else dialect.without_report())
         with blaming(workload.source):
             [invoked], timeline = self.chip.run_timed([Thread(workload.name, 0, task)])
@@ -97,7 +97,7 @@ class Board:
                 "no conditional branch was taken"
             )
         failure = None if invoked else self._failure(workload, timeline.uart)
-        return Outcome(self._inference(workload, invoked, timeline), failure, notes)
+        return Outcome(self._inference(workload, job, invoked, timeline), failure, notes)
 
     def memory_use(self) -> list[MemoryUse]:
         memory, platform = self.chip.memory, self.platform
@@ -145,7 +145,11 @@ class Board:
         )
 
     def _inference(
-        self, workload: Workload, invoked: app.Inference | None, timeline: Timeline
+        self,
+        workload: Workload,
+        job: app.InferenceJob,
+        invoked: app.Inference | None,
+        timeline: Timeline,
     ) -> Inference:
         platform, has_outputs = self.platform, invoked and self._computes
         npu_cycles = invoked.monitor.cycles if invoked and invoked.monitor else 0
@@ -162,5 +166,7 @@ class Board:
             layers=accounting.layers(timeline, workload, platform),
             uart=timeline.uart,
             timeline=timeline,
+            model_sha256=workload.file.sha256,
+            inputs_sha256=sha256_of(job.inputs) if self._computes else None,
         )
         return replace(inference, latency_ms=timeline.work_end_ps / 1e9) if invoked else inference

@@ -1,6 +1,8 @@
 """Tell a model file's kind from its content, and lower it to the interpreter's records."""
 
+import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from firmware_model.errors import BadInput, blaming
 from firmware_model.tflm.flatbuffer import read_tflite
@@ -19,6 +21,10 @@ class Container:
     model: Model | None  # None for TOSA, which Vela must compile first
     memory_mode: str | None = None  # where the file records it
     from_c_array: bool = False
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
 
 
 def read_container(data: bytes, source: str, limits: Limits) -> Container:
