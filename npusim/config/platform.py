@@ -193,6 +193,8 @@ class Platform(Settings):
     """The typical and the worst error of the latency, if it has been held against this board."""
     origins: dict[str, str] = Field(default_factory=dict)
     """Where values came from, by key: "measured: ...", "vendor: ..." or "assumed: ..."."""
+    remarks: tuple[str, ...] = ()
+    """Warnings about this platform, which results show as notes. A Vela ini's reader adds some."""
 
     _mode_name: str = PrivateAttr("")  # in `memory_modes`
 

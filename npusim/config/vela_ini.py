@@ -1,8 +1,9 @@
 """Read a system configuration from a Vela ini, as the table of a platform file."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import pairwise
 from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from npusim.config.tables import Table
 from npusim.files import decode_text, read_bytes
 
 _SYSTEM, _MODE = "System_Config.", "Memory_Mode."
+_BUDGET = "arena_cache_size"  # Vela reads this one key as its summary does
 _LARGEST_INI_BYTES = 1 << 20
 _DEEPEST_INHERITANCE = 32
 _UNKNOWN_SIZE_KIB = 1 << 19  # an ini gives no sizes, so this stands for "enough"
@@ -61,6 +63,32 @@ class _Section(NamedTuple):
 
     where: str
     values: Mapping[str, str]
+    # Vela's compiler starts afresh at an `inherit` line, and so loses the keys above it.
+    # Its summary does not. Each such key is given here with its value and its section.
+    lost: Mapping[str, tuple[str, str]]
+
+    @property
+    def as_written(self) -> "_Section":
+        restored = {key: value for key, (value, _) in self.lost.items()}
+        return self._replace(values={**self.values, **restored})
+
+    def remarks(self, file: str) -> Iterator[str]:
+        for section in dict.fromkeys(section for _, section in self.lost.values()):
+            keys = ", ".join(key for key, (_, its) in self.lost.items() if its == section)
+            yield (
+                f"{file}: [{section}] sets {keys:.200} above its inherit line, so Vela's compiler "
+                "ignores that, and the model is compiled likewise; put the inherit line first"
+            )
+
+    def check_not_lost(self, prefixes: Sequence[str]) -> None:
+        """Vela's compiler needs a key that starts with each of these."""
+        for prefix in map(str.lower, prefixes):
+            lost = next((key for key in self.lost if key.startswith(prefix)), None)
+            if lost and not any(key.startswith(prefix) for key in self.values):
+                raise BadInput(
+                    f"{self.where}: Vela stops without {lost:.40}, which it ignores above the "
+                    f"inherit line of [{self.lost[lost][1]}]; put that line first"
+                )
 
     def number(self, key: str, default: float) -> float:
         text = self.values.get(key.lower())
@@ -95,20 +123,18 @@ def ini_table(path: Path, system_name: str = "", mode_name: str = "") -> Table:
     sections = _read_sections(path)
     system_name = _choose(path, sections, _SYSTEM, system_name)
     system = _section(path, sections, _SYSTEM + system_name)
-    if not system.number("core_clock", 0):
+    if not (clock_hz := system.as_written.number("core_clock", 0)):
         raise BadInput(f"{system.where}: give the NPU's clock in Hz, as in core_clock=500e6")
     areas = [system.choice(f"{port.lower()}_port", tuple(_KINDS)) for port in _PORTS]
+    system.check_not_lost(["axi0_port", "axi1_port", *(f"{area}_" for area in areas)])
     if "Sram" not in areas:
         raise BadInput(f"{system.where}: axi0_port or axi1_port must be Sram")
     used, known = (
         [f"{a}_{key}" for a in each for key in _VELA_DEFAULTS] for each in (areas, _KINDS)
     )
-    system.check_spelling([*used, "axi0_port", "axi1_port"], known)
-    modes = {
-        name: mode
-        for name in _names(sections, _MODE)
-        if (mode := _mode(_section(path, sections, _MODE + name), areas))
-    }
+    system.as_written.check_spelling([*used, "axi0_port", "axi1_port"], known)
+    named = {name: _section(path, sections, _MODE + name) for name in _names(sections, _MODE)}
+    modes = {name: mode for name, section in named.items() if (mode := _mode(section, areas))}
     possible = {n: m for n, m in modes.items() if "Dram" in areas or m["like"] != DEDICATED_SRAM}
     if mode_name:
         mode_name = _choose(path, sections, _MODE, mode_name)
@@ -117,12 +143,15 @@ def ini_table(path: Path, system_name: str = "", mode_name: str = "") -> Table:
                 f"{path}: {mode_name} does not suit {system_name}, whose ports lead to "
                 f"{' and '.join(areas)}: the arena must be in Sram or Dram, and the cache in Sram"
             )
+    used_modes = [named[mode_name]] if mode_name else named.values()
+    remarks = [remark for each in (system, *used_modes) for remark in each.remarks(path.name)]
     return {
         "name": system_name,
         "description": f"From {path.name}",
         "npu": _usual_npu(system_name),
         "npus": list(NPUS),
-        "npu_mhz": system.number("core_clock", 0) / 1e6,
+        "npu_mhz": clock_hz / 1e6,
+        "remarks": list(dict.fromkeys(remarks)),
         "memory_modes": modes,
         "sram_only_port": 1,
         "enforce_sizes": False,
@@ -178,30 +207,47 @@ def _choose(path: Path, sections: Mapping[str, object], prefix: str, wanted: str
 
 
 def _section(path: Path, sections: Mapping[str, Mapping[str, str]], name: str) -> _Section:
-    where = f"{path}: [{name}]"
-    by_spelling = {each.lower(): values for each, values in sections.items()}
+    where, order = f"{path}: [{name}]", list(sections)
+    spellings = {each.lower(): each for each in order} | {each: each for each in order}
+    chain: list[str] = []
+    while name:
+        if not (found := spellings.get(name) or spellings.get(name.lower())):
+            raise BadInput(f"{where}: inherits '{name}'; {suggest(name, order)}")
+        if found in chain or len(chain) == _DEEPEST_INHERITANCE:
+            raise BadInput(f"{where}: sections inherit from each other without end")
+        chain.append(found)
+        name = sections[found].get("inherit", "")
+    for child, parent in pairwise(chain):
+        if order.index(parent) > order.index(child):
+            raise BadInput(
+                f"{path}: [{child}] inherits [{parent}], and Vela's compiler knows only the "
+                f"sections above; move [{parent}] above [{child}]"
+            )
     values: dict[str, str] = {}
-    for _ in range(_DEEPEST_INHERITANCE):
-        own = sections.get(name, by_spelling.get(name.lower()))
-        if own is None:
-            raise BadInput(f"{where}: inherits '{name}'; {suggest(name, list(sections))}")
-        values = {**own, **values}
-        if "inherit" not in own:
-            return _Section(where, values)
-        name = own["inherit"]
-    raise BadInput(f"{where}: sections inherit from each other without end")
+    lost: dict[str, tuple[str, str]] = {}
+    for section in reversed(chain):
+        is_above = "inherit" in sections[section]
+        for key, value in sections[section].items():
+            is_above &= key != "inherit"
+            lost.pop(key, None)
+            if not is_above or key == _BUDGET:
+                values[key] = value
+            elif value != values.get(key):
+                lost[key] = value, section
+    return _Section(where, values, lost)
 
 
 def _mode(mode: _Section, areas: list[str]) -> Table | None:
     """None if it places things as none of Vela's three modes does."""
     keys = "const_mem_area", "arena_mem_area", "cache_mem_area"
-    mode.check_spelling([*keys, "arena_cache_size"])
+    mode.check_not_lost(keys)
+    mode.check_spelling([*keys, _BUDGET])
     constants, arena, cache = (areas[_PORTS.index(mode.choice(key, _PORTS))] for key in keys)
     if cache != "Sram" or constants == "Sram" != arena:
         return None
     like = DEDICATED_SRAM if arena != "Sram" else SRAM_ONLY if constants == "Sram" else SHARED_SRAM
-    if "arena_cache_size" in mode.values:
-        budget_kib = max(1, int(mode.number("arena_cache_size", 0)) // 1024)
+    if _BUDGET in mode.values:
+        budget_kib = max(1, int(mode.number(_BUDGET, 0)) // 1024)
         return {"like": like, "sram_budget_kib": budget_kib}
     return {"like": like}
 
@@ -226,22 +272,28 @@ def _usual_npu(system_name: str) -> str:
 
 
 def _memory(system: _Section, area: str, port: int, spec: NpuSpec) -> Table:
-    vela = {key: system.number(f"{area}_{key}", usual) for key, usual in _VELA_DEFAULTS.items()}
-    vela |= {key: int(value) for key, value in vela.items() if key != "clock_scale"}
-    if not vela["clock_scale"]:
-        raise BadInput(f"{system.where}: {area}_clock_scale must be more than 0")
+    """It is timed as the ini describes it, and planned for as Vela's compiler reads that."""
+    written = system.as_written
+    real = _memory_keys(written, area)
     if area == "Dram" and not spec.writes_external:
         port = 0  # the only one that can write to it
-    used_share = min(1, max(1, vela["ports_used"]) / spec.ports[port])
+    used_share = min(1, max(1, real["ports_used"]) / spec.ports[port])
     return {
         "kind": _KINDS[area],
         "port": port,
         "size_kib": _UNKNOWN_SIZE_KIB,
-        "bytes_per_cycle": vela["clock_scale"] * spec.beat_bytes * used_share,
-        "read_latency_cycles": int(system.number(f"{area}_read_latency", 0)),
-        "write_latency_cycles": int(system.number(f"{area}_write_latency", 0)),
+        "bytes_per_cycle": real["clock_scale"] * spec.beat_bytes * used_share,
+        "read_latency_cycles": int(written.number(f"{area}_read_latency", 0)),
+        "write_latency_cycles": int(written.number(f"{area}_write_latency", 0)),
         # Vela plans with one where the ini is silent, but that says nothing about the hardware.
-        "max_reads": int(system.number(f"{area}_max_reads", 0)),
-        "max_writes": int(system.number(f"{area}_max_writes", 0)),
-        "vela": vela,
+        "max_reads": int(written.number(f"{area}_max_reads", 0)),
+        "max_writes": int(written.number(f"{area}_max_writes", 0)),
+        "vela": _memory_keys(system, area),
     }
+
+
+def _memory_keys(system: _Section, area: str) -> dict[str, float]:
+    keys = {key: system.number(f"{area}_{key}", usual) for key, usual in _VELA_DEFAULTS.items()}
+    if not keys["clock_scale"]:
+        raise BadInput(f"{system.where}: {area}_clock_scale must be more than 0")
+    return keys | {key: int(value) for key, value in keys.items() if key != "clock_scale"}

@@ -185,3 +185,62 @@ def test_a_misspelt_key_is_refused_and_an_unrelated_one_is_not(ini, key, typed):
 
 def test_without_an_npu_the_weights_are_still_in_flash(ini):
     assert resolve(f"{ini}:Fast", npu="none").memory_of(Area.CONSTANTS) == "offchipflash"
+
+
+BASE = """\
+[System_Config.Ethos_U55_Base]
+core_clock=500e6
+axi0_port=Sram
+axi1_port=OffChipFlash
+Sram_clock_scale=1.0
+"""
+BOARD, INHERIT = "[System_Config.Ethos_U55_Board]\n", "inherit=System_Config.Ethos_U55_Base\n"
+SLOW = "OffChipFlash_clock_scale=0.02\n"
+PARENT_MODE = "[Memory_Mode.P]\nconst_mem_area=Axi1\narena_mem_area=Axi0\ncache_mem_area=Axi0\n"
+MODE = "[Memory_Mode.M]\n{}inherit=Memory_Mode.P\n"
+MODES = PARENT_MODE + MODE.format("")
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    path = write_scenario(tmp_path_factory.mktemp("source") / "s.toml", {"network": LARGE})
+    return Simulator(path, npu="none").workloads[0].binary
+
+
+def built_by_vela(source, ini):
+    choices = "--accelerator-config ethos-u55-256 --system-config Ethos_U55_Board --memory-mode M"
+    options = VelaOptions(tuple(choices.split()), ini.read_text("utf-8"))
+    return compile_model(source, "tflite", options, Limits()).tflite
+
+
+def test_keys_above_an_inherit_line_are_timed_but_not_compiled_for(source, ini):
+    binaries, parent = set(), BASE + "OffChipFlash_read_latency=64\n"
+    for lines, mode_lines, ignored in (
+        (INHERIT + SLOW, "", []),
+        (SLOW + INHERIT, "", ["offchipflash_clock_scale"]),
+        (INHERIT + SLOW, "const_mem_area=Axi0\narena_cache_size=8192\n", ["const_mem_area"]),
+    ):
+        ini.write_text(parent + BOARD + lines + PARENT_MODE + MODE.format(mode_lines))
+        platform = resolve(f"{ini}:Ethos_U55_Board:M")
+        ours, theirs = compiled_both_ways(source, platform, ini, "Ethos_U55_Board", "M")
+        assert ours == theirs
+        assert platform.memories["offchipflash"].bytes_per_cycle == 0.02 * 8
+        assert re.findall(r"sets (\w+) above", " ".join(platform.remarks)) == ignored
+        binaries.add(ours)
+    assert len(binaries) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (BOARD + INHERIT + SLOW + BASE + MODES, r"move \[System_Config.Ethos_U55_Base\] above"),
+        (BASE + BOARD + INHERIT + SLOW + MODE.format("") + PARENT_MODE, r"move \[Memory_Mode.P\]"),
+        (BASE + BOARD + SLOW + INHERIT + MODES, "put that line first"),
+    ],
+)
+def test_an_order_on_which_vela_stops_is_refused(source, ini, text, advice):
+    ini.write_text(text)
+    with pytest.raises(BadInput, match="memory not configured"):
+        built_by_vela(source, ini)
+    with pytest.raises(BadInput, match=advice):
+        resolve(f"{ini}:Ethos_U55_Board")
