@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
+from firmware_model.findings import findings_json
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, shortened, show, table
 from npusim.studies.verify import Verdict, Verified
@@ -13,25 +14,26 @@ _MOST_ROWS = 12
 
 
 def verify_json(verified: Verified) -> dict[str, Any]:
-    first = verified.first_difference
+    first, comparison = verified.first_difference, verified.comparison
     return {
         "name": verified.name,
         "npu": verified.npu,
         "inputs": verified.inputs,
         "first_difference": asdict(first) if first else None,
-        "differences": [asdict(difference) for difference in verified.differences],
-        "layers_compared": verified.compared,
-        "layers_not_seen": verified.not_seen,
-        "notes": [note] if (note := _not_seen(verified)) else [],
-        "checks": [check.to_json() for check in verified.checks],
+        "differences": [asdict(difference) for difference in comparison.differences],
+        "layers_compared": comparison.compared,
+        "layers_not_seen": comparison.not_seen,
+        **findings_json(verified.findings),
     }
 
 
 def print_verified(console: Console, verified: Verified) -> None:
+    comparison = verified.comparison
     facts = [("NPU", verified.npu), ("runs", str(len(verified.inputs)))]
-    if layers := verified.compared + len(verified.not_seen):
-        facts.append(("compared", f"{verified.compared} of {layers} layers. {_not_seen(verified)}"))
-    gravest = sorted(verified.differences, key=lambda each: each.kind is not Verdict.MISCOMPILE)
+    if layers := comparison.compared + len(comparison.not_seen):
+        facts.append(("compared", f"{comparison.compared} of {layers} layers"))
+    facts += [("note", text) for text in verified.notes]
+    gravest = sorted(comparison.differences, key=lambda each: each.kind is not Verdict.MISCOMPILE)
     rows = (
         (
             each.index,
@@ -50,16 +52,6 @@ def print_verified(console: Console, verified: Verified) -> None:
         checks_table(verified.checks),
     )
     console.print(plain(_verdict(verified)), style="bold")
-
-
-def _not_seen(verified: Verified) -> str:
-    if not (layers := verified.not_seen):
-        return ""
-    numbers = ", ".join(map(str, layers[:_MOST_ROWS])) + ", ..." * (len(layers) > _MOST_ROWS)
-    return (
-        f"Not recovered from the stream, and checked only through later tensors that both "
-        f"models have: {numbers}"
-    )
 
 
 def _verdict(verified: Verified) -> str:

@@ -1,48 +1,46 @@
 """Hold a compiled model against its source, layer by layer."""
 
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from firmware_model.errors import BadInput, Unsupported, blaming
-from firmware_model.findings import Finding, Kind, verdict
+from firmware_model.errors import BadInput, Unsupported
+from firmware_model.findings import Finding, Judged, Kind, note, unchecked, verdict
 from firmware_model.hal import Array
-from firmware_model.tflm.model import Subgraph, Tensor
+from firmware_model.tflm.model import Model, Tensor
+from npusim.arch.spec import NPUS
+from npusim.config.limits import Limits
+from npusim.config.platform import Platform
 from npusim.config.scenario import Scenario
-from npusim.simulator.verification.differences import Difference, Verdict, max_abs
-from npusim.simulator.verification.follow import Follower
+from npusim.program.stream import Programs
+from npusim.simulator.verification.comparison import compare
+from npusim.simulator.verification.differences import Comparison, Difference, Verdict
 from npusim.simulator.verification.inputs import seeded_inputs
-from npusim.simulator.verification.reference import Reference
-from npusim.simulator.verification.watch import Watched, watch
+from npusim.simulator.verification.trial import trial
 from npusim.studies.check.streams import check_regions, check_weights
 from npusim.workload.inputs import load_inputs, sets_of
 from npusim.workload.inputs.fit import long_axes, parameters, usable_quantization
 from npusim.workload.loader import Loader, Workload
 from npusim.workload.target import Target
+from npusim.workload.vela_faults import suspects
 
-__all__ = ["Difference", "Verdict", "Verified", "verify"]
+__all__ = ["Difference", "Verdict", "Verified", "hold_against_source", "verify"]
+
+_MOST_NUMBERS = 12
 
 
 @dataclass(frozen=True)
-class Verified:
+class Verified(Judged):
     name: str
     npu: str
     inputs: list[str]  # for each run
-    checks: list[Finding]
-    differences: list[Difference] = field(default_factory=list)
-    compared: int = 0  # layers that compute, whose own result was seen
-    not_seen: list[int] = field(default_factory=list)  # the others
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+    comparison: Comparison
+    findings: list[Finding]
 
     @property
     def first_difference(self) -> Difference | None:
         """Rounding in an earlier layer does not stand in front of a fault."""
-        faults = (each for each in self.differences if each.kind is Verdict.MISCOMPILE)
-        return next(faults, self.differences[0] if self.differences else None)
+        return next(iter(self.comparison.miscompiles or self.comparison.differences), None)
 
 
 def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Verified:
@@ -62,29 +60,31 @@ def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Veri
     if platform.spec is None:
         raise BadInput("there is nothing to verify without an NPU; choose one with --npu")
     _check_ends(source, compiled)
-    # Whether it fits the board is for `check` to say.
-    platform = platform.model_copy(update={"enforce_sizes": False})
     notes, runs = _runs(target, scenario, source.model.inputs, seeded_runs)
-    graph = source.model.subgraphs[0]
-    watched = watch(graph, compiled, runs, platform, loader.programs, limits)
+    comparison = compare(source, compiled, runs, platform, loader.programs, limits)
     faults = [
-        finding
-        for finding in (check_regions(compiled), check_weights(compiled))
-        if not finding.passed
+        each for each in (check_regions(compiled), check_weights(compiled)) if not each.passed
     ]
-    if watched.failure:
-        checks = [verdict(Kind.FIRMWARE, False, watched.failure), *faults]
-        return Verified(source.name, platform.npu, notes, checks, _stopped(graph, watched))
-    with (
-        blaming(source.source),
-        closing(Reference(source.model, runs, platform, limits)) as reference,
-    ):
-        follower = Follower(reference, watched)
-        differences = follower.differences()
-    layers = follower.computing_layers
-    checks = [_layers_check(differences), _outputs_check(reference, watched, differences), *faults]
-    seen = len(layers & follower.compared), sorted(layers - follower.compared)
-    return Verified(source.name, platform.npu, notes, checks, differences, *seen)
+    if comparison.failure:
+        findings = [verdict(Kind.FIRMWARE, False, comparison.failure)]
+    else:
+        findings = [_layers_check(comparison, source.model, compiled), _outputs_check(comparison)]
+    return Verified(
+        source.name, platform.npu, notes, comparison, [*findings, *faults, *_not_seen(comparison)]
+    )
+
+
+def hold_against_source(
+    workload: Workload, platform: Platform, programs: Programs, limits: Limits
+) -> list[Finding]:
+    """What `verify` finds on seeded inputs, for a workload that was compiled here."""
+    if not workload.is_compiled_here:
+        return []
+    comparison = trial(workload, platform, programs, limits)
+    if comparison.obstacle or workload.file.model is None:
+        detail = f"the stream was not held against the source: {comparison.obstacle}"
+        return [unchecked(Kind.LAYERS, detail)]
+    return [_layers_check(comparison, workload.file.model, workload)]
 
 
 def _source(target: Target, scenario: Scenario, loader: Loader) -> Workload:
@@ -140,31 +140,38 @@ def _runs(
     return notes, runs + [[each.array for each in inputs] for inputs in loaded]
 
 
-def _stopped(graph: Subgraph, watched: Watched) -> list[Difference]:
-    if watched.failed_layer is None or not 0 <= watched.failed_layer < len(graph.operators):
-        return []
-    return [
-        Difference.at(graph, watched.failed_layer, Verdict.MISCOMPILE, None, watched.failure or "")
-    ]
-
-
-def _layers_check(differences: Sequence[Difference]) -> Finding:
-    if fault := next((each for each in differences if each.kind is Verdict.MISCOMPILE), None):
+def _layers_check(comparison: Comparison, source: Model, compiled: Workload) -> Finding:
+    if comparison.miscompiles:
+        first = comparison.miscompiles[0]
+        suspected = suspects(source, NPUS.get(compiled.compiled_for or ""))
+        fault = next((suspected[n] for n in first.candidates if n in suspected), None)
+        detail = f"{first.place}: {first.detail}" + (f". {fault.cause}" if fault else "")
         return verdict(
-            Kind.LAYERS, False, f"layer {fault.index} ({fault.operator}): {fault.detail}"
+            Kind.LAYERS,
+            False,
+            detail,
+            fault.way_round if fault else "replace that layer, or use another release of Vela",
         )
-    if differences:
-        return verdict(Kind.LAYERS, True, f"no miscompile; rounding differs in {len(differences)}")
+    if comparison.failure:
+        return verdict(Kind.LAYERS, False, f"the firmware stops: {comparison.failure}")
+    if comparison.differences:
+        return verdict(
+            Kind.LAYERS, True, f"no miscompile; rounding differs in {len(comparison.differences)}"
+        )
     return verdict(Kind.LAYERS, True, "all that were compared equal the reference")
 
 
-def _outputs_check(
-    reference: Reference, watched: Watched, differences: Sequence[Difference]
-) -> Finding:
-    outputs = [index for index in reference.graph.outputs if index in reference.alone]
-    gap = max((max_abs(watched.shared[i], reference.alone[i]) for i in outputs), default=0)
-    if not gap:
+def _outputs_check(comparison: Comparison) -> Finding:
+    if not comparison.output_gap:
         return verdict(Kind.OUTPUTS, True, "equal to the reference's in every run")
-    is_explained = bool(differences) and all(d.kind is not Verdict.MISCOMPILE for d in differences)
-    detail = f"up to {gap:g} from the reference's"
+    is_explained = bool(comparison.differences) and not comparison.miscompiles
+    detail = f"up to {comparison.output_gap:g} from the reference's"
     return verdict(Kind.OUTPUTS, is_explained, detail + ", from rounding alone" * is_explained)
+
+
+def _not_seen(comparison: Comparison) -> list[Finding]:
+    if not (layers := comparison.not_seen):
+        return []
+    numbers = ", ".join(map(str, layers[:_MOST_NUMBERS])) + ", ..." * (len(layers) > _MOST_NUMBERS)
+    detail = "not recovered from the stream, and checked only through later tensors"
+    return [note(Kind.LAYERS, f"{detail}: layer{'s' * (len(layers) > 1)} {numbers}")]

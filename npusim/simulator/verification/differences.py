@@ -1,6 +1,7 @@
 """How two versions of a tensor differ, and what that says about a layer."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
 import numpy as np
@@ -23,15 +24,43 @@ class Difference:
     kind: Verdict
     max_abs: float | None  # None if the stream stopped before it gave a result
     detail: str
+    candidates: tuple[int, ...]  # the layers that may be to blame, as the stream does not part them
+
+    @property
+    def place(self) -> str:
+        return f"layer {self.index} ({self.operator} {self.layer[:60]!r})"
 
     @classmethod
     def at(
-        cls, graph: Subgraph, index: int, kind: Verdict, max_abs: float | None, detail: str
+        cls,
+        graph: Subgraph,
+        index: int,
+        kind: Verdict,
+        max_abs: float | None,
+        detail: str,
+        others: Iterable[int] = (),
     ) -> "Difference":
         operator = graph.operators[index]
         name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
         layer = name or f"{operator.name.lower()} {index}"
-        return cls(index, layer, operator.name, kind, max_abs, detail)
+        return cls(
+            index, layer, operator.name, kind, max_abs, detail, tuple(sorted({index, *others}))
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: int = 0
+    differences: list[Difference] = field(default_factory=list)
+    compared: int = 0  # layers that compute, whose own result was seen
+    not_seen: list[int] = field(default_factory=list)  # the others
+    output_gap: float = 0  # the largest difference in the model's outputs
+    failure: str = ""  # why the firmware stopped
+    obstacle: str = ""  # why nothing could be compared
+
+    @property
+    def miscompiles(self) -> list[Difference]:
+        return [each for each in self.differences if each.kind is Verdict.MISCOMPILE]
 
 
 class Agreement(IntEnum):

@@ -219,6 +219,7 @@ class Follower:
             Verdict.ROUNDING if is_rounding else Verdict.MISCOMPILE,
             gap,
             detail,
+            unseen,
         )
 
     def _is_systematic(self, layer: int, actual: Array, expected: Array) -> bool:

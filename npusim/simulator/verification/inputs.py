@@ -21,6 +21,17 @@ def seeded_inputs(tensors: Sequence[Tensor], seed: int) -> list[Array]:
     ]
 
 
+def positive(array: Array, tensor: Tensor) -> Array:
+    """The nearest values above zero, which a divisor or a root needs. Indices stay as they are."""
+    if array.dtype.kind == "f":
+        return np.asarray(np.abs(array) + 0.125, array.dtype)
+    if tensor.quantization is None:
+        return array
+    zero = tensor.quantization.zero_point
+    above = zero + 1 + np.abs(array.astype(np.int64) - zero)
+    return np.asarray(above.clip(max=np.iinfo(array.dtype).max), array.dtype)
+
+
 def _in_patches(array: Array, patch: int) -> Array:
     """Short axes, such as an image's colours, stay as they are."""
     for axis, size in enumerate(array.shape):

@@ -1,16 +1,15 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import CONSTANTS, Model, Operator, Subgraph
+from firmware_model.tflm.model import CONSTANTS
 from npusim.config.limits import Limits
 from npusim.program.operations import Convolution, Kernel
 from npusim.program.stream import Program, read_payload
-from tests.firmware_model.tflm.graphs import constant, options, single, tensor
+from tests.firmware_model.tflm.graphs import options, single, tensor
 from tests.support.builds import saved, vela, with_constant_changed
 from tests.support.random_networks import build, random_network
+from tests.support.vela_faults import convolving, in_series, resizing, summing
 
 U55, U85 = "ethos-u55-128", "ethos-u85-256"
 SRAM_ONLY = "--system-config", "Ethos_U55_High_End_Embedded", "--memory-mode", "Sram_Only"
@@ -48,44 +47,6 @@ def layer_number(source, name):
 def verdict(cli, *arguments):
     finished = cli("verify", *arguments, "--json", "-")
     return finished.status, finished.json["first_difference"]
-
-
-def in_series(*models):
-    """Each model's one operator feeds the next."""
-    tensors, operators = [], []
-    for (graph,) in (model.subgraphs for model in models):
-        (operator,), base = graph.operators, len(tensors)
-        inputs = [base + index for index in operator.inputs]
-        inputs[0] = operators[-1].outputs[0] if operators else inputs[0]
-        tensors += [replace(t, name=f"tensor {base + n}") for n, t in enumerate(graph.tensors)]
-        outputs = (base + operator.outputs[0],)
-        operators.append(Operator(operator.name, tuple(inputs), outputs, operator.options))
-    return Model((Subgraph(tuple(tensors), tuple(operators), (0,), operators[-1].outputs),))
-
-
-def summing(shape, axes, scale=0.37):
-    result = [1 if axis in axes else size for axis, size in enumerate(shape)]
-    inputs = [tensor(shape, "int8", 0.1, 3), constant(axes)]
-    return single(
-        "SUM", inputs, [tensor(result, "int8", scale, -2)], options("Reducer", keepDims=1)
-    )
-
-
-def resizing(depth, size=(7, 9)):
-    inputs = [tensor((1, 5, 6, depth), "int8", 0.37, -2), constant(size)]
-    outputs = [tensor((1, *size, depth), "int8", 0.37, -2)]
-    return single("RESIZE_NEAREST_NEIGHBOR", inputs, outputs, options("ResizeNearestNeighbor"))
-
-
-def convolving(shape, filters=4, gain=8):
-    weights = np.random.RandomState(0).randint(-127, 128, (filters, 1, 1, shape[3]))
-    inputs = [
-        tensor(shape, "int8", 0.37, -2),
-        constant(weights, "int8", 0.01),
-        constant([0] * filters, "int32", 0.0037),
-    ]
-    outputs = [tensor((*shape[:3], filters), "int8", 0.0037 * 127 / gain)]
-    return single("CONV_2D", inputs, outputs, options("Conv2D", strideW=1, strideH=1))
 
 
 def test_a_sound_build_from_elsewhere_shows_no_difference(cli, source, compiled):

@@ -1,0 +1,58 @@
+"""Compare a model that was compiled here with its source, on inputs that nobody has to give.
+
+The outcome is kept on disk, and the machinery is imported only when it is not there.
+"""
+
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from firmware_model.errors import KernelFailed, NpusimError
+from firmware_model.tflm.model import Model
+from npusim.config.limits import MIB, Limits
+from npusim.config.platform import Platform
+from npusim.program.stream import Programs
+from npusim.simulator.verification.differences import Comparison
+from npusim.workload.disk_cache import cache_key, read_entry, write_entry
+from npusim.workload.loader import Workload
+
+_FEWEST_RUNS, _MOST_RUNS = 3, 8  # it takes three to tell a changed bias from rounding
+_QUICK_BYTES = 8 * MIB  # of all the layers' results, in all the runs
+
+
+def trial(workload: Workload, platform: Platform, programs: Programs, limits: Limits) -> Comparison:
+    """Whatever prevents the comparison is given as its `obstacle`."""
+    if workload.file.model is None:
+        return Comparison(obstacle="there is no reference for a TOSA graph")
+    source, stored = replace(workload, model=workload.file.model), TypeAdapter(Comparison)
+    key = cache_key("trial", workload.file.data, workload.binary, repr(limits))
+    if entry := read_entry(key):
+        return stored.validate_json(entry[0])
+    try:
+        comparison = _on_seeded_inputs(source, workload, platform, programs, limits)
+    except NpusimError as error:
+        return Comparison(obstacle=str(error).removeprefix(f"{workload.source}: "))
+    write_entry(key, [stored.dump_json(comparison)])
+    return comparison
+
+
+def _on_seeded_inputs(
+    source: Workload, compiled: Workload, platform: Platform, programs: Programs, limits: Limits
+) -> Comparison:
+    from npusim.simulator.verification.comparison import compare
+    from npusim.simulator.verification.inputs import positive, seeded_inputs
+
+    tensors = source.model.inputs
+    runs = [seeded_inputs(tensors, seed) for seed in range(_run_count(source.model, limits))]
+    try:
+        return compare(source, compiled, runs, platform, programs, limits)
+    except KernelFailed:
+        runs = [list(map(positive, inputs, tensors)) for inputs in runs]
+        return compare(source, compiled, runs, platform, programs, limits)
+
+
+def _run_count(model: Model, limits: Limits) -> int:
+    results_bytes = sum(t.size_bytes for t in model.subgraphs[0].tensors if t.data is None)
+    if results_bytes * _FEWEST_RUNS > limits.memory_bytes:
+        raise limits.exceeded("memory_mib", "the results of all the layers")
+    return min(max(_QUICK_BYTES // max(results_bytes, 1), _FEWEST_RUNS), _MOST_RUNS)
