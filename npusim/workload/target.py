@@ -65,7 +65,7 @@ class Target:
             return [self._from_here(each) for each in value]
         if not isinstance(value, str | PathLike) or self.base_dir == Path():
             return str(value) if isinstance(value, PathLike) else value
-        is_only_there = (self.base_dir / value).exists() and not Path(value).exists()
+        is_only_there = _exists(self.base_dir / value) and not _exists(Path(value))
         return str(value) if is_only_there or _is_generator(value) else str(Path(value).absolute())
 
     def sources(self, own: Sequence[str], given: Any) -> tuple[Sequence[Any], Path]:
@@ -82,7 +82,7 @@ class Target:
         paths = [*self._paths(scenario), *filter(None, others)]
         for path in paths:
             protect(path)
-        missing = dict.fromkeys(str(path) for path in paths if not _exists(path))
+        missing = dict.fromkeys(f"{path!s:.300}" for path in paths if not _exists(path))
         if missing:
             raise BadInput(f"no such file{'s' * (len(missing) > 1)}: {', '.join(missing)}")
 

@@ -1,6 +1,7 @@
 """Check an array against a tensor, and convert it where only one meaning is sensible."""
 
 from dataclasses import dataclass, replace
+from enum import Enum
 from math import prod
 from typing import Any
 
@@ -11,14 +12,28 @@ from firmware_model.errors import BadInput
 from firmware_model.tflm.model import Quantization, Tensor
 
 
+class Change(Enum):
+    """A kind of thing that is done to an input. Its value can follow "3 samples"."""
+
+    SKIPPED_TEXT = "had headings or row numbers, which were skipped"
+    ON_WHITE = "had transparent pixels, which were laid on white"
+    CHANNELS = "had to be converted to the tensor's colour channels"
+    RESIZED = "had to be resized"
+    PIXELS = "had pixels, which were scaled for the tensor"
+    CAST = "had another type, and kept the values unscaled"
+    QUANTISED = "had real values, which were quantised"
+    SATURATED = "had values outside the tensor's range, which saturated"
+
+
 @dataclass(frozen=True)
 class Input:
     array: NDArray[Any]  # in the tensor's shape and type
     note: str  # what was done to get it
     clipped: int = 0  # real values that lay more than a step outside the tensor's range
+    changes: tuple[Change, ...] = ()  # the kinds of thing that the note tells of
 
-    def after(self, origin: str) -> "Input":
-        return replace(self, note=origin + self.note)
+    def after(self, origin: str, *changes: Change) -> "Input":
+        return replace(self, note=origin + self.note, changes=(*changes, *self.changes))
 
 
 def fit_array(array: ArrayLike, tensor: Tensor) -> NDArray[Any]:
@@ -49,12 +64,15 @@ def fit(values: ArrayLike, tensor: Tensor) -> Input:
         return Input(array.astype(tensor.dtype, copy=False), given)
     if tensor.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):
-            return Input(array.astype(tensor.dtype), f"{given}, converted to {tensor.dtype}")
+            cast = array.astype(tensor.dtype)
+        if (np.isinf(cast) & np.isfinite(array)).any():
+            raise BadInput(f"{mismatch}: some values are too large for that type")
+        return Input(cast, f"{given}, converted to {tensor.dtype}", changes=(Change.CAST,))
     if array.dtype.kind == "f":
-        if np.isnan(array).any():
-            raise BadInput(f"{mismatch}, which cannot hold NaN")
+        if not np.isfinite(array).all():
+            raise BadInput(f"{mismatch}, which cannot hold NaN or an infinity")
         if quantization := usable_quantization(tensor):
-            return quantise(array, quantization, tensor.dtype).after(f"{given}, ")
+            return quantise(array, quantization, tensor.dtype).after(f"{given}, ", Change.QUANTISED)
         if (array != np.floor(array)).any():
             raise BadInput(f"{mismatch} and has no scale to quantise with; give integers")
     elif array.dtype.itemsize == tensor.dtype.itemsize and "b" not in (
@@ -69,7 +87,8 @@ def fit(values: ArrayLike, tensor: Tensor) -> Input:
             f"{mismatch}: values from {array.min()} to {array.max()} "
             f"do not fit {lowest} to {highest}"
         )
-    return Input(array.astype(tensor.dtype), f"{given}, stored unscaled as {tensor.dtype}")
+    note = f"{given}, stored unscaled as {tensor.dtype}"
+    return Input(array.astype(tensor.dtype), note, changes=(Change.CAST,))
 
 
 def fit_bytes(data: bytes, tensor: Tensor) -> Input:
@@ -98,7 +117,8 @@ def quantise(real: NDArray[Any], quantization: Quantization, dtype: np.dtype[Any
     if saturated := np.count_nonzero(clipped != rounded):
         note += f" ({saturated:,} of {real.size:,} values saturated)"
     far_outside = int(np.count_nonzero(np.abs(clipped - rounded) > 1))
-    return Input(np.asarray(clipped).astype(dtype), note, far_outside)
+    changes = (Change.SATURATED,) if saturated else ()
+    return Input(np.asarray(clipped).astype(dtype), note, far_outside, changes)
 
 
 def usable_quantization(tensor: Tensor) -> Quantization | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from firmware_model.errors import BadInput
@@ -134,6 +135,8 @@ def _has_size(values: NDArray[Any], tensor: Tensor) -> bool:
 
 def _fit_c_array(values: NDArray[Any], tensor: Tensor) -> Input:
     """Firmware copies an integer array with memcpy, whatever type it was declared with."""
+    if not np.isfinite(values).all():
+        raise BadInput("the array holds a value that is not a finite number of its type")
     is_memory = values.itemsize == 1 or (values.dtype.kind != "f" and tensor.dtype.kind != "f")
     if is_memory and values.nbytes == tensor.size_bytes:
         return fit_bytes(values.tobytes(), tensor)

@@ -42,7 +42,7 @@ def generate(word: str, tensors: Sequence[Tensor]) -> list[NDArray[Any]]:
 def _seed(word: str) -> int:
     match = re.fullmatch(r"random(?::\s*([0-9]{1,40}))?", word)
     if not match:
-        raise BadInput(f"{word}: the seed must be a whole number from 0, as in random:1")
+        raise BadInput(f"{word:.60}: a seed is a whole number of 1 to 40 digits, as in random:1")
     return int(match[1] or 0)
 
 

@@ -13,6 +13,7 @@ from firmware_model.errors import BadInput
 from firmware_model.tflm.model import Quantization, Tensor
 from npusim.config.limits import Limits
 from npusim.workload.inputs.fit import (
+    Change,
     Input,
     describe,
     integer_range,
@@ -25,6 +26,7 @@ from npusim.workload.inputs.fit import (
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _MODE_NAMES = {"L": "grey", "RGB": "RGB", "RGBA": "RGBA"}
+_PNG_DEPTH_OFFSET = 24  # of the bits for each channel, in the header
 _IMAGENET = "ImageNet's mean and deviation"
 # The usual ways to train on pixels: real = (pixel - mean) / deviation.
 _NORMALISATIONS: dict[str, tuple[Any, Any]] = {
@@ -41,20 +43,26 @@ _SAME_RANGE, _SIMILAR_RANGE = 0.02, 0.25
 def read_image(data: bytes, tensor: Tensor, limits: Limits) -> Input:
     image = _decode(data, limits)
     height, width, channels, is_planar = _layout(tensor, image)
-    steps = []
+    steps = {}
+    if image.mode == "RGBA" != _MODES[channels] and np.asarray(image)[..., 3].min() < 255:
+        # Dropping the alpha channel would show whatever colour lies under a clear pixel.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        steps[Change.ON_WHITE] = "transparent pixels laid on white"
     if image.mode != _MODES[channels]:
         image = image.convert(_MODES[channels])
-        steps.append(f"converted to {_MODE_NAMES[image.mode]}")
+        steps[Change.CHANNELS] = f"converted to {_MODE_NAMES[image.mode]}"
     if image.size != (width, height):
-        steps.append(f"resized from {image.width}x{image.height} to {width}x{height}")
+        steps[Change.RESIZED] = f"resized from {image.width}x{image.height} to {width}x{height}"
         image = image.resize((width, height), Image.Resampling.BILINEAR)
     scaled = _scale(np.asarray(image).reshape(height, width, channels), tensor)
-    array = scaled.array
+    array, notes = scaled.array, list(steps.values())
     if is_planar and channels > 1:
         array = array.transpose(2, 0, 1)
-        steps.append("channels first")
+        notes.append("channels first")
     return Input(
-        np.ascontiguousarray(array).reshape(tensor.shape), ", ".join([*steps, scaled.note])
+        np.ascontiguousarray(array).reshape(tensor.shape),
+        ", ".join([*notes, scaled.note]),
+        changes=(*steps, Change.PIXELS, *scaled.changes),
     )
 
 
@@ -65,16 +73,34 @@ def _decode(data: bytes, limits: Limits) -> Image.Image:
             image: Image.Image = Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "BMP"])
             if 4 * image.width * image.height > limits.file_bytes:
                 raise too_large
-            image = ImageOps.exif_transpose(image) or image
-            if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
-                return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return image.convert("RGBA") if image.mode == "P" else image
+            return _in_bytes(ImageOps.exif_transpose(image) or image, data)
     except BadInput:
         raise
     except Image.DecompressionBombError:
         raise BadInput("the image has too many pixels; scale it down") from None
     except Exception:  # Pillow's decoders fail in many ways
         raise BadInput("the image is damaged, or is not a PNG, JPEG or BMP") from None
+
+
+def _in_bytes(image: Image.Image, data: bytes) -> Image.Image:
+    """The image with a byte for each channel, and as RGBA if it can have transparent pixels."""
+    if image.mode in ("P", "LA"):
+        return image.convert("RGBA")
+    alpha = _keyed_alpha(image, data[_PNG_DEPTH_OFFSET]) if "transparency" in image.info else None
+    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return Image.merge("RGBA", [*image.convert("RGB").split(), alpha]) if alpha else image
+
+
+def _keyed_alpha(image: Image.Image, depth_bits: int) -> Image.Image:
+    """A PNG can name one colour as clear. Pillow rescales the pixels, but not that colour."""
+    key, largest = np.asarray(image.info["transparency"]), (1 << depth_bits) - 1
+    if depth_bits < 8:
+        image, key = image.convert("L"), (key & largest) * (255 // largest)
+    elif image.mode == "RGB":
+        key >>= depth_bits - 8
+    is_opaque = (np.atleast_3d(np.asarray(image)) != key).any(axis=2)
+    return Image.fromarray(is_opaque).convert("L")
 
 
 def _layout(tensor: Tensor, image: Image.Image) -> tuple[int, int, int, bool]:
@@ -134,4 +160,4 @@ def _quantise(pixels: NDArray[np.uint8], quantization: Quantization, dtype: np.d
         return Input(stored.astype(dtype) + dtype.type(first), note)
     mean, deviation = _NORMALISATIONS[name]
     quantised = quantise((pixels - mean) / deviation, quantization, dtype)
-    return Input(quantised.array, f"pixels scaled to {name}, {quantised.note}")
+    return quantised.after(f"pixels scaled to {name}, ")

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from firmware_model.errors import BadInput
 from firmware_model.tflm.model import Quantization, Tensor
 from npusim.workload.inputs.fit import (
+    Change,
     Input,
     describe,
     fit,
@@ -42,10 +43,12 @@ def read_text(text: str, tensor: Tensor) -> Input:
     if sum(map(len, rows)) > prod(tensor.shape) == sum(map(len, bare := _unnumbered(rows))):
         rows, skipped = bare, f"{skipped} without the row or column numbers"
     values = [value for row in rows for value in row]
+    changes = (Change.SKIPPED_TEXT,) if skipped else ()
     is_hexadecimal = all("0x" in line.lower() for _, line in lines[headings:])
 
     if is_hexadecimal and (stored := _bit_patterns(values, tensor)) is not None:
-        return Input(fit_bytes(stored, tensor).array, f"hexadecimal bytes{skipped}")
+        array = fit_bytes(stored, tensor).array
+        return Input(array, f"hexadecimal bytes{skipped}", changes=changes)
     if len(values) != prod(tensor.shape):
         layout = f" in {len(rows):,} rows of {len(rows[0]):,}" if _is_table(rows) else ""
         has_pairs = len(values) > prod(tensor.shape) == len(rows) and "," in text
@@ -60,7 +63,8 @@ def read_text(text: str, tensor: Tensor) -> Input:
         array = array.reshape(len(rows), -1)
     loaded = fit(array, tensor)
     _, _, conversion = loaded.note.partition("], ")
-    return replace(loaded, note=f"{len(values):,} numbers{skipped}, {conversion}".rstrip(", "))
+    note = f"{len(values):,} numbers{skipped}, {conversion}".rstrip(", ")
+    return replace(loaded, note=note, changes=(*changes, *loaded.changes))
 
 
 def _cells(line: str) -> list[str]:
@@ -125,6 +129,8 @@ def _row(number: int, line: str) -> list[float]:
     for cell in _cells(line):
         if (value := _number(cell)) is None:
             raise BadInput(f"line {number}: {cell[:40]!r} is not a number")
+        if isinstance(value, float) and not isfinite(value):
+            raise BadInput(f"line {number}: {cell[:40]!r} is not a finite number")
         row.append(value)
     return row
 
@@ -135,7 +141,7 @@ def _number(cell: str) -> float | None:
         if cell.lstrip("+-").isdecimal() and len(cell) < 40:
             return int(cell)
         if "x" in cell.lower():
-            return int(cell[:40], 16)
+            return int(cell, 16)
         return float(cell.removesuffix("f") if "." in cell else cell)
     except ValueError:
         return _WORDS.get(cell.lower())

@@ -1,6 +1,8 @@
 import contextlib
 import io
+import struct
 import zipfile
+import zlib
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from firmware_model.tflm.model import Quantization, Tensor
 from npusim.config.limits import Limits
 from npusim.workload.inputs import load_expected, load_inputs, sets_of
 from tests.support.damage import damaged
+from tests.support.scenarios import SMALL, write_scenario
 
 X = Tensor("x", (1, 2, 3), np.dtype("int8"), Quantization((0.25,), (2,)))
 Y = Tensor("state", (2,), np.dtype("int16"))
@@ -295,3 +298,89 @@ def test_what_files_hold_decides_how_many_inferences_they_feed(set_sizes, names,
 def test_an_incomplete_set_is_refused(set_sizes):
     with pytest.raises(BadInput, match="3 inputs are given, but an inference has 2"):
         set_sizes("x.npz state.npz x.npz")
+
+
+def png(depth_bits, colour_type, row, **chunks):
+    """Two rows of two pixels, written by hand, since Pillow cannot save every kind."""
+    header = struct.pack(">IIBBBBB", 2, 2, depth_bits, colour_type, 0, 0, 0)
+    pixels = zlib.compress((b"\0" + bytes.fromhex(row)) * 2)
+    named = {name: bytes.fromhex(text) for name, text in chunks.items()}
+    data = b"\x89PNG\r\n\x1a\n"
+    for name, body in {"IHDR": header, **named, "IDAT": pixels, "IEND": b""}.items():
+        chunk = name.encode() + body
+        data += len(body).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return data
+
+
+def pixels_of(channels):
+    return [Tensor("image", (1, 2, 2, channels), np.dtype("uint8"))]
+
+
+BLACK_BESIDE_CLEAR = {
+    "RGBA": png(8, 6, "000000ff 00000000"),
+    "RGBA of 16 bits": png(16, 6, "000000000000ffff 0000000000000000"),
+    "LA": png(8, 4, "00ff 0000"),
+    "LA of 16 bits": png(16, 4, "0000ffff 00000000"),
+    "palette": png(8, 3, "00 01", PLTE="000000 000000", tRNS="ff00"),
+    "RGB with a key": png(8, 2, "000000 102030", tRNS="0010 0020 0030"),
+    "RGB of 16 bits with a key": png(16, 2, "000000000000 101120223033", tRNS="1011 2022 3033"),
+    "grey with a key": png(8, 0, "00 40", tRNS="0040"),
+    "grey of 16 bits with a key": png(16, 0, "0000 0040", tRNS="0040"),
+    "grey of 4 bits with a key": png(4, 0, "05", tRNS="0005"),
+    "grey of 2 bits with a key": png(2, 0, "10", tRNS="0001"),
+    "grey of 1 bit with a key": png(1, 0, "40", tRNS="0001"),
+}
+
+
+@pytest.mark.parametrize("kind", BLACK_BESIDE_CLEAR)
+def test_clear_pixels_are_white_unless_the_model_takes_alpha(load, kind):
+    for channels in 1, 3:
+        [loaded] = load("ink.png", BLACK_BESIDE_CLEAR[kind], pixels_of(channels))
+        assert loaded.array[0, 0].tolist() == [[0] * channels, [255] * channels]
+        assert "on white" in loaded.note
+    [loaded] = load("ink.png", BLACK_BESIDE_CLEAR[kind], pixels_of(4))
+    assert loaded.array[0, 0, :, 3].tolist() == [255, 0]
+    assert "on white" not in loaded.note
+
+
+def test_a_half_clear_pixel_is_blended_and_an_opaque_image_gets_no_note(load):
+    [loaded] = load("a.png", png(8, 6, "ff000033 0000ffff"), pixels_of(3))
+    assert loaded.array[0, 0].tolist() == [[255, 204, 204], [0, 0, 255]]
+    [loaded] = load("a.png", png(8, 6, "ff0000ff 0000ffff"), pixels_of(3))
+    assert "on white" not in loaded.note
+
+
+FLOATS = Tensor("x", (2,), np.dtype("float32"))
+DIGITS = "9" * 5000
+
+
+@pytest.mark.parametrize("tensor", [FLOATS, Tensor("x", (2,), X.dtype, X.quantization)])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *(("a.csv", f"0.5\n{cell}") for cell in ("-inf", "nan", "1e999", DIGITS, f"0x{DIGITS}")),
+        ("a.json", "[0.5, -Infinity]"),
+        *(("a.h", f"float a[] = {{0.5, {cell}}};") for cell in ("INFINITY", "1e60", DIGITS)),
+        ("a.h", f"float a[{DIGITS[:900]}] = {{0.5, 1}};"),
+        ("a.h", f"float a[] = {{0.5, '{DIGITS}'}};"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_text_that_is_no_finite_number_gets_a_short_error(load, name, content, tensor):
+    with pytest.raises(BadInput) as refusal:
+        load(name, content, [tensor])
+    assert len(str(refusal.value)) < 300
+
+
+def test_a_float_tensor_takes_an_infinity_only_if_it_was_one(load):
+    [loaded] = load("a.npy", saved(np.save, [1, -np.inf]), [FLOATS])
+    assert loaded.array.tolist() == [1, -np.inf]
+    with pytest.raises(BadInput, match="too large"):
+        load("a.npy", saved(np.save, [1, 1e300]), [FLOATS])
+
+
+@pytest.mark.parametrize("word", ["random:", "random:-", "random", "mlek:"])
+def test_a_seed_of_thousands_of_digits_gets_a_short_error(cli, tmp_path, word):
+    scenario = write_scenario(tmp_path / "s.toml", {"network": SMALL})
+    done = cli("run", scenario, "--npu", "none", "--input", word + DIGITS)
+    assert done.status == 2 and len(done.err) < 400

@@ -22,7 +22,7 @@ def test_axes_of_one_flat_arrays_and_wider_integers_are_accepted(given):
 
 
 def test_floats_round_halves_away_from_zero_and_saturate():
-    real = [0.25, -0.25, 1.25, 0.2, 1e300, -np.inf]
+    real = [0.25, -0.25, 1.25, 0.2, 1e300, -1e300]
     assert fit_array(real, TENSOR).ravel().tolist() == [-2, -4, 0, -3, 127, -128]
 
 
@@ -44,6 +44,7 @@ def test_scalars_and_booleans_fit():
         (np.zeros(6, np.uint8), r"uint8 \[6\].*int8 \[1, 2, 3, 1\]"),
         (np.arange(6) * 40, "0 to 200 do not fit -128 to 127"),
         (np.full(6, np.nan), "NaN"),
+        (np.full(6, -np.inf), "infinity"),
         (np.zeros(6, complex), "complex128"),
         ([[1], [2, 3]], "no regular array"),
         (None, "got NoneType"),
