@@ -34,8 +34,8 @@ class Hal(Protocol):
 
     def write_register(self, offset: int, value: int) -> None: ...
 
-    def allocate(self, area: Area, size_bytes: int) -> Buffer | None:
-        """Zeroed memory that the NPU can address, or None if the area is full."""
+    def allocate(self, area: Area, size_bytes: int) -> Buffer:
+        """Zeroed memory that the NPU can address."""
 
     def axi_port(self, address: int) -> int:
         """The NPU port that leads to an address: 0 (AXI0, SRAM) or 1 (AXI1, EXT)."""

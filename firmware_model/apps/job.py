@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from firmware_model.driver.ethosu import Driver, fast_memory_too_small
+from firmware_model.driver.ethosu import Driver
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.hal import Area, Array, Hal, Print, Task
+from firmware_model.hal import Array, Hal, Print, Task
 from firmware_model.log import ErrorStyle
-from firmware_model.tflm.interpreter import Interpreter, ProfilerEvent, node_failed
-from firmware_model.tflm.memory import OutOfMemory, Slot
-from firmware_model.tflm.model import ETHOS_U, Model
+from firmware_model.tflm.interpreter import Interpreter, ProfilerEvent
+from firmware_model.tflm.memory import Slot
 
 
 @dataclass(frozen=True)
@@ -44,22 +43,13 @@ class Dialect:
         return replace(self, report=lambda inference: "")
 
 
-def out_of_memory_log(
-    job: InferenceJob, dialect: Dialect, model: Model, error: OutOfMemory, free_bytes: int
-) -> str:
-    """The fast scratch is the driver's memory, so its lack shows only at the first NPU operator."""
-    if error.area is not Area.FAST_SCRATCH:
-        return dialect.allocation_failed(job)
-    names = [operator.name for operator in model.subgraphs[0].operators]
-    return (
-        fast_memory_too_small(dialect.error_style, free_bytes, error.size_bytes)
-        + (node_failed(ETHOS_U, names.index(ETHOS_U)) if ETHOS_U in names else "")
-        + dialect.invoke_failed(job)
-    )
-
-
 def run_inference(
-    job: InferenceJob, dialect: Dialect, interpreter: Interpreter, driver: Driver | None, hal: Hal
+    job: InferenceJob,
+    dialect: Dialect,
+    interpreter: Interpreter,
+    driver: Driver | None,
+    hal: Hal,
+    arena_used_bytes: int,
 ) -> Task[Inference | None]:
     """Invoke the model and print about it. None means that Invoke failed."""
     monitor = None
@@ -76,7 +66,7 @@ def run_inference(
     inference = Inference(
         job,
         interpreter.outputs,
-        interpreter.plan.size_bytes,
+        arena_used_bytes,
         interpreter.events,
         cpu_cycles,
         monitor,

@@ -15,6 +15,7 @@ from firmware_model.log import ErrorStyle, location_last
 _DRIVER = "ethosu_driver.c"
 _ALIGNMENT_BYTES = 16
 _NPU = "npu"
+_PORT_COUNTS = ("num_axi_ext", "num_axi_sram")  # CONFIG holds their logarithms
 _INVOKE_FAILED = "Failed to invoke inference.", _DRIVER, 725
 
 # The line that reports each fault. Fields of CONFIG are in the order that they are compared.
@@ -36,11 +37,22 @@ class NpuJob:
     payload_address: int
     base_addresses: Sequence[int]
     cached_bytes: int  # what the CPU's data cache may hold of the memory that the NPU uses
+    fast_scratch_bytes: int = 0  # the size of region 2's tensor, whether or not it is used
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    field: str
+    npu: str
+    model: str
+
+    def __str__(self) -> str:
+        return f"npu.{self.field}={self.npu}, optimizer.{self.field}={self.model}"
 
 
 class Driver:
-    def __init__(self, hal: Hal) -> None:
-        self._hal = hal
+    def __init__(self, hal: Hal, fast_memory_bytes: int | None = None) -> None:
+        self._hal, self._fast_memory_bytes = hal, fast_memory_bytes
         self.product = reg.config_field(hal.read_register(reg.CONFIG), "product")
         self._device_file, self._lines = _DEVICE_U85 if self.product == reg.U85 else _DEVICE_U55_U65
         self.error_style: ErrorStyle = location_last
@@ -55,6 +67,7 @@ class Driver:
     def _invoke_reserved(self, job: NpuJob) -> Task[bool]:
         yield Work(Routine.DRIVER_SETUP)
         try:
+            _check_fast_memory(job.fast_scratch_bytes, self._fast_memory_bytes)
             for action in actions(job.payload):
                 if isinstance(action, OptimizerConfig):
                     if errors := "".join(self._mismatches(action)):
@@ -72,17 +85,10 @@ class Driver:
         return False
 
     def _mismatches(self, optimizer: OptimizerConfig) -> Iterator[str]:
-        config = self._hal.read_register(reg.CONFIG)
-        for name in reg.CONFIG_FIELDS if config != optimizer.config else ():
-            has, needs = reg.config_field(config, name), reg.config_field(optimizer.config, name)
-            if name in self._lines and (has < needs if name == "custom_dma" else has != needs):
-                text = f"NPU config mismatch. npu.{name}={has}, optimizer.{name}={needs}"
-                yield self._device_error(text, name)
-        npu = reg.architecture_version(self._hal.read_register(reg.ID))
-        model = reg.architecture_version(optimizer.id)
-        if npu[0] != model[0] or npu[1] < model[1]:
-            text = "NPU arch mismatch. npu.arch={}.{}.{}, optimizer.arch={}.{}.{}"
-            yield self._device_error(text.format(*npu, *model), "arch")
+        npu = OptimizerConfig(*map(self._hal.read_register, (reg.CONFIG, reg.ID)))
+        for each in mismatches(npu, optimizer):
+            what = "arch" if each.field == "arch" else "config"
+            yield self._device_error(f"NPU {what} mismatch. {each}", each.field)
 
     def _run(self, job: NpuJob, address: int, size_bytes: int) -> Task[bool]:
         hal = self._hal
@@ -135,9 +141,25 @@ class Driver:
         return self.error_style(text, self._device_file, self._lines[fault])
 
 
-def fast_memory_too_small(error_style: ErrorStyle, has_bytes: int, needs_bytes: int) -> str:
-    text = f"Fast memory area too small. fast_memory_size={has_bytes}, base_addr_size={needs_bytes}"
-    return error_style(text, _DRIVER, 676) + error_style(*_INVOKE_FAILED)
+def mismatches(npu: OptimizerConfig, model: OptimizerConfig) -> Iterator[Mismatch]:
+    """Why the driver would refuse to run `model` on `npu`."""
+    _, compared = (
+        _DEVICE_U85 if reg.config_field(npu.config, "product") == reg.U85 else _DEVICE_U55_U65
+    )
+    for name in reg.CONFIG_FIELDS if npu.config != model.config else ():
+        has, needs = (reg.config_field(each.config, name) for each in (npu, model))
+        if name in compared and (has < needs if name == "custom_dma" else has != needs):
+            values = (1 << has, 1 << needs) if name in _PORT_COUNTS else (has, needs)
+            yield Mismatch(name, *map(str, values))
+    ours, its = (reg.architecture_version(each.id) for each in (npu, model))
+    if ours[0] != its[0] or ours[1] < its[1]:
+        yield Mismatch("arch", *("{}.{}.{}".format(*version) for version in (ours, its)))
+
+
+def _check_fast_memory(needs_bytes: int, has_bytes: int | None) -> None:
+    if has_bytes is not None and needs_bytes > has_bytes:
+        sizes = f"fast_memory_size={has_bytes}, base_addr_size={needs_bytes}"
+        raise PayloadError(f"Fast memory area too small. {sizes}", 676)
 
 
 def _check_alignment(stream_address: int, base_addresses: Sequence[int]) -> None:

@@ -10,23 +10,22 @@ from firmware_model.driver.ethosu import Driver, NpuJob
 from firmware_model.driver.registers import REGIONS
 from firmware_model.errors import Unsupported
 from firmware_model.hal import Hal, Print, Task, Work
-from firmware_model.tflm.arena import misplaced_state, plan_arena
+from firmware_model.tflm.arena import plan_arena
 from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow, Step
 from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
 from firmware_model.tflm.memory import Slot, allocate_tensors
-from firmware_model.tflm.model import CONSTANTS, ETHOS_U, PAYLOAD, SCRATCH, Model, Operator
+from firmware_model.tflm.model import (
+    CONSTANTS,
+    ETHOS_U,
+    FAST_SCRATCH,
+    PAYLOAD,
+    SCRATCH,
+    Model,
+    Operator,
+)
 from firmware_model.tflm.node import Kernel, Node
 from firmware_model.tflm.validation import FAULTS, callees, check_model, failed, inconsistent
-
-_REPAIRED_PLAN = (
-    "The compiler planned a subgraph over tensors that its caller still needs. "
-    "It was moved here, but a board may give wrong outputs."
-)
-_MISPLACED_STATE = (
-    "The compiler initialises this model's state in one place and reads it from another, so the "
-    "outputs are wrong, here as on a board. Compile it in another memory mode."
-)
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,7 @@ class ProfilerEvent:
 
 
 class Interpreter:
-    """Raises `OutOfMemory` where TFLite Micro's `AllocateTensors` would fail.
-
-    With `computes` false, host operators take their time and leave their outputs alone.
-    """
+    """With `computes` false, host operators take their time and leave their outputs alone."""
 
     def __init__(
         self, model: Model, hal: Hal, driver: Driver | None, *, computes: bool, loop_limit: int
@@ -53,8 +49,6 @@ class Interpreter:
         self.outputs = [slots[index] for index in main.outputs]
         self.events: list[ProfilerEvent] = []  # of the main subgraph, in the last invocation
         self.notes: list[str] = []  # what a reader of the timing should know
-        self._note(_REPAIRED_PLAN if self.plan.repaired else "")
-        self._note(_MISPLACED_STATE if misplaced_state(model) else "")
         self._kernels = HostKernels()
         self._control_flow = ControlFlow(computes, loop_limit)
         self._callees: dict[int, Callee] = {}
@@ -124,10 +118,6 @@ class Interpreter:
             self.notes.append(note)
 
 
-def node_failed(name: str, number: int) -> str:
-    return f"Node {name} (number {number}) failed to invoke with status 1\r\n"
-
-
 def _run_steps(
     steps: Sequence[tuple[str, Step]], hal: Hal, events: list[ProfilerEvent]
 ) -> Task[bool]:
@@ -136,7 +126,7 @@ def _run_steps(
         succeeded = yield from step()
         events.append(ProfilerEvent(name, hal.cpu_cycles() - start))
         if not succeeded:
-            yield Print(node_failed(name, number))
+            yield Print(f"Node {name} (number {number}) failed to invoke with status 1\r\n")
             return False
     return True
 
@@ -149,6 +139,7 @@ def _npu_job(operator: Operator, slots: dict[int, Slot]) -> NpuJob:
         payload.address,
         [slots[index].address for index in regions],
         cached_bytes=slots[operator.inputs[SCRATCH]].array.nbytes,
+        fast_scratch_bytes=slots[operator.inputs[FAST_SCRATCH]].array.nbytes,
     )
 
 

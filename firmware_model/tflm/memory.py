@@ -16,16 +16,10 @@ class Slot:
     array: Array
 
 
-class OutOfMemory(Exception):
-    def __init__(self, area: Area, size_bytes: int) -> None:
-        super().__init__(f"the {area.value} needs {size_bytes:,} bytes, more than its memory has")
-        self.area, self.size_bytes = area, size_bytes
-
-
 def allocate_tensors(model: Model, plan: ArenaPlan, hal: Hal) -> list[dict[int, Slot]]:
     """For each subgraph, the slots of the tensors that it uses."""
-    arena = _allocate(hal, Area.ARENA, plan.size_bytes)
-    fast = _allocate(hal, Area.FAST_SCRATCH, plan.fast_scratch_bytes)
+    arena = hal.allocate(Area.ARENA, plan.size_bytes)
+    fast = hal.allocate(Area.FAST_SCRATCH, plan.fast_scratch_bytes)
     constants: dict[int, Buffer] = {}  # tensors can share a buffer
     subgraphs = []
     for subgraph, placements in zip(model.subgraphs, plan.subgraphs, strict=True):
@@ -44,15 +38,8 @@ def allocate_tensors(model: Model, plan: ArenaPlan, hal: Hal) -> list[dict[int, 
     return subgraphs
 
 
-def _allocate(hal: Hal, area: Area, size_bytes: int) -> Buffer:
-    buffer = hal.allocate(area, size_bytes)
-    if buffer is None:
-        raise OutOfMemory(area, size_bytes)
-    return buffer
-
-
 def _load(hal: Hal, data: bytes) -> Buffer:
-    buffer = _allocate(hal, Area.CONSTANTS, len(data))
+    buffer = hal.allocate(Area.CONSTANTS, len(data))
     buffer.data[:] = np.frombuffer(data, np.uint8)
     return buffer
 

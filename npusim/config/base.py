@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -33,13 +33,17 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
+    def _refuse_mistakes(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in values:
+        known = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key, value in values.items():
             if key not in known:
-                raise ValueError(f"unknown key '{key}'; {suggest(str(key), known)}")
+                raise ValueError(f"unknown key '{key}'; {suggest(str(key), list(known))}")
+            # Pydantic would take true for 1.
+            items = value if isinstance(value, list | tuple) else [value]
+            if bool in map(type, items) and not _takes_truth(known[key].annotation):
+                raise ValueError(f"{key}: it cannot be true or false")
         return values
 
     def replace(self, **changes: Any) -> Self:
@@ -47,6 +51,10 @@ class Settings(BaseModel):
 
 
 S = TypeVar("S", bound=Settings)
+
+
+def _takes_truth(annotation: Any) -> bool:
+    return annotation in (bool, Any) or any(map(_takes_truth, get_args(annotation)))
 
 
 def suggest(word: str, known: list[str]) -> str:

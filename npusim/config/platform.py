@@ -18,6 +18,8 @@ from npusim.config.base import Settings, suggest
 
 NO_NPU = "none"
 SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM = MEMORY_MODES = "Shared_Sram", "Sram_Only", "Dedicated_Sram"
+_USUAL_FAST_MEMORY_KIB = 384  # as in Arm's evaluation kit and ExecuTorch's runner
+_SECURE_ALIAS, _LAST_ALIASED = 0x1000_0000, 0x5FFF_FFFF  # of Arm's reference systems
 CPUS = ("cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55", "cortex-m85")
 
 
@@ -67,6 +69,8 @@ class Memory(Settings):
     """The NPU cannot write to flash, which also stands for MRAM."""
     port: Literal[0, 1]
     """The NPU's port that leads here: 0 is AXI0 (SRAM on U85), 1 is AXI1 (EXT)."""
+    reachable: bool = True
+    """False for a memory that only the CPU is wired to. The NPU gets a bus error there."""
     size_kib: Annotated[int, Field(gt=0, le=1 << 30)]
     """What a model may use."""
     base_address: Annotated[int, Field(ge=0, lt=1 << 40)] | None = None
@@ -174,17 +178,17 @@ class Platform(Settings):
     sram_only_port: Literal[0, 1] = 0
     """The port through which the NPU reads a model that is in RAM."""
     sram_budget_kib: Budget | None = None
-    """The SRAM that Vela should plan for (its arena cache size)."""
+    """The SRAM that Vela should plan for. In Dedicated_Sram it is the firmware's fast memory."""
     optimise: Annotated[str, one_of("Performance", "Size")] = "Performance"
     """Vela's strategy."""
     reference_system: bool = False
     """Whether it is one of Arm's models, which the timing is held against, and not a board."""
     enforce_sizes: bool = True
-    """Whether a model that overflows a memory fails, as on a board, or only gets a note."""
+    """Whether a run that overflows a memory fails. It is off while no platform is named."""
     uart_baud: Annotated[int, Field(ge=1)] = 115_200
     """The UART's speed, at ten bits a character."""
     memories: dict[str, Memory]
-    """The memories that the NPU can reach, by name. The first of a kind is the usual one."""
+    """The memories, by name. The first of a kind is the usual one."""
     driver: DriverCosts = Field(default_factory=DriverCosts)
     """The host's time for each call of the NPU."""
     npu_timing: NpuTiming = Field(default_factory=NpuTiming)
@@ -258,6 +262,31 @@ class Platform(Settings):
     def has_external_ram(self) -> bool:
         return bool(self._first("dram")) and not self.why_unwritable(self._first("dram"))
 
+    @property
+    def has_helium(self) -> bool:
+        return self.cpu in ("cortex-m55", "cortex-m85")
+
+    @property
+    def stated_budget_kib(self) -> int | None:
+        return self.sram_budget_kib or (self.named_mode and self.named_mode.sram_budget_kib)
+
+    @property
+    def fast_memory_bytes(self) -> int | None:
+        """What the firmware gives the driver for the fast scratch, if it gives any."""
+        if self.memory_mode != DEDICATED_SRAM:
+            return None
+        sram_kib = self.memories[self.memory_of(Area.FAST_SCRATCH)].size_kib
+        return 1024 * min(sram_kib, self.stated_budget_kib or _USUAL_FAST_MEMORY_KIB)
+
+    def memory_at(self, address: int) -> str | None:
+        has_alias = self.reference_system and address <= _LAST_ALIASED
+        for each in (address, address ^ _SECURE_ALIAS) if has_alias else (address,):
+            for name, memory in self.memories.items():
+                start = memory.base_address
+                if start is not None and start <= each < start + 1024 * memory.size_kib:
+                    return name
+        return None
+
     def why_unwritable(self, name: str) -> str:
         if self.memories[name].kind == "flash":
             return "flash cannot be written"
@@ -288,4 +317,5 @@ class Platform(Settings):
         return next(alike, self._first(name.lower()))
 
     def _first(self, kind: str) -> str:
-        return next((name for name, memory in self.memories.items() if memory.kind == kind), "")
+        usable = (name for name, m in self.memories.items() if m.kind == kind and m.reachable)
+        return next(usable, "")

@@ -16,6 +16,7 @@ from npusim.config.vela_ini import bundled_ini, ini_table, split_ini_name
 _PRESETS = Path(__file__).with_name("presets")
 _DEEPEST_INHERITANCE = 8
 _TIMING_KEYS = {"npu_mhz", "cpu", "cpu_mhz", "memories", "driver", "npu_timing"}
+_PLACES = {"npu", "memory_mode", "weights_in", "arena_in", "sram_only_port"}
 
 
 def preset_names() -> list[str]:
@@ -51,7 +52,8 @@ def resolve_platform(
 ) -> Platform:
     """`settings` on top of the preset or file that they name, which defaults to a Corstone.
 
-    A compiled model chooses the NPU, if the platform comes with it, and the memory mode.
+    A compiled model chooses the NPU, if the platform comes with it, and the memory mode, unless
+    the user wrote one out.
     """
     changes = {key: value for key, value in settings.items() if key not in ("preset", "npu")}
     asked = str(settings.get("npu", "")).lower() or None
@@ -69,6 +71,10 @@ def resolve_platform(
     for path, file in files:
         table = _overlaid(table, _for_npu(file, npu, path))
     table |= {"npu": npu, "npus": offered}
+    if "preset" not in settings:  # the user's board is not known, and so neither are its sizes
+        table["enforce_sizes"] = False
+    if any(_states_mode(path, file) for path, file in files):
+        uses_fast_scratch = None
     is_wrong_npu = asked not in (None, NO_NPU, *NPUS)
     blamed = source if is_wrong_npu or preset.lower() in preset_names() else preset
     if npu not in names or uses_fast_scratch is not None:
@@ -87,7 +93,18 @@ def with_changes(designed: Platform, table: Table, changes: Table, source: objec
                 f"{designed.name} has no memory '{name}'; choose from "
                 f"{', '.join(designed.memories)}, or give a kind to add it"
             )
-    return validate(Platform, merged(table, changes), source)
+    return validate(Platform, merged(table, _enforcing_its_sizes(changes)), source)
+
+
+def _enforcing_its_sizes(changes: Table) -> Table:
+    """A size that the user gives is meant to hold, even where the parent's sizes do not."""
+    gives_size = any(key.endswith(".size_kib") for key in _dotted_keys(changes))
+    return {"enforce_sizes": True} | changes if gives_size else changes
+
+
+def _states_mode(path: Path, file: Table) -> bool:
+    """A preset, or a file that lists several NPUs as presets do, gives only a usual mode."""
+    return "memory_mode" in file and "npus" not in file and path.parent != _PRESETS
 
 
 def as_designed(preset: str, npu: str) -> Platform:
@@ -117,7 +134,8 @@ def _files(name: str, base_dir: Path, depth_left: int) -> list[tuple[Path, Table
         raise BadInput(f"{name}: platform files name each other as 'preset' without end")
     path = platform_path(name, base_dir)
     if ini := split_ini_name(name):
-        return [(path, ini_table(path, ini.system, ini.mode))]
+        stated = [(path, {"memory_mode": ini.mode})] if ini.mode else []
+        return [(path, ini_table(path, ini.system, ini.mode)), *stated]
     table = read_toml(path)
     if set(table) == {"platform"} and isinstance(table["platform"], dict):
         table = table["platform"]  # cut out of a scenario
@@ -148,12 +166,12 @@ def _for_npu(file: Table, npu: str, path: Path) -> Table:
 def _overlaid(parent: Table, child: Table) -> Table:
     """What the parent says of its evidence does not hold for the values that the child changes."""
     parent = dict(parent)
-    if _TIMING_KEYS & set(child):
+    if _TIMING_KEYS & set(child) or any(child[k] != parent.get(k) for k in _PLACES & set(child)):
         parent.pop("measured_error_percent", None)
     if isinstance(origins := parent.get("origins"), dict):
         changed = set(_dotted_keys(child))
         parent["origins"] = {key: text for key, text in origins.items() if key not in changed}
-    return merged(parent, child)
+    return merged(parent, _enforcing_its_sizes(child) if parent else child)
 
 
 def _dotted_keys(table: Mapping[str, Any]) -> Iterator[str]:

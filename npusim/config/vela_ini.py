@@ -153,7 +153,7 @@ def ini_table(path: Path, system_name: str = "", mode_name: str = "") -> Table:
         "npu_mhz": clock_hz / 1e6,
         "remarks": list(dict.fromkeys(remarks)),
         "memory_modes": modes,
-        "sram_only_port": 1,
+        "sram_only_port": 0,
         "enforce_sizes": False,
         "driver": dict(_DRIVER),
         "origins": {

@@ -99,7 +99,7 @@ class Chip:
         if offset == CMD and self.npu.is_running and not was_running:
             self._let_npu_finish(self.npu)
 
-    def allocate(self, area: Area, size_bytes: int) -> Buffer | None:
+    def allocate(self, area: Area, size_bytes: int) -> Buffer:
         return self.memory.allocate(area, size_bytes)
 
     def axi_port(self, address: int) -> int:

@@ -36,13 +36,11 @@ class MemoryMap:
         }
         self.used_bytes: Counter[Area] = Counter()
 
-    def allocate(self, area: Area, size_bytes: int) -> Buffer | None:
+    def allocate(self, area: Area, size_bytes: int) -> Buffer:
         name, used = self._platform.memory_of(area), self.used_bytes
         used[area] = (
             max(used[area], size_bytes) if area in self._shared else used[area] + size_bytes
         )
-        if self._platform.enforce_sizes and self.overflows(name):
-            return None
         if area is not Area.CONSTANTS and used[area] > self._limits.memory_bytes:
             raise self._limits.exceeded(
                 "memory_mib", f"the {area.value} of {used[area] >> 20:,} MiB"
@@ -61,13 +59,8 @@ class MemoryMap:
         (area, data), offset = self._allocations[position], address - self._addresses[position]
         return Mapped(area, data[offset:]) if offset <= len(data) else None
 
-    def overflows(self, memory: str) -> bool:
-        areas = [area for area in Area if self._platform.memory_of(area) == memory]
-        size_bytes = 1024 * self._platform.memories[memory].size_kib
-        return sum(self.used_bytes[area] for area in areas) > size_bytes
-
     def _free_address(self, address: int, size_bytes: int) -> int:
-        """A memory that is allowed to overflow steps over what lies in the next one."""
+        """A memory that overflows steps over what lies in the next one."""
         while True:
             address += -address % _ALIGNMENT_BYTES
             last = bisect_right(self._addresses, address + size_bytes) - 1

@@ -156,12 +156,12 @@ class Npu:
         self.fault = self.execution.end if isinstance(self.execution.end, Fault) else None
 
     def _bind(self, qbase: int, qsize: int, bases: list[int]) -> _Binding | None:
-        commands = self._memory.find(qbase)
+        commands = self._reach(qbase)
         if commands is None or len(commands.data) < qsize:
             return None
         read_commands = commands.data[:qsize].tobytes
         program = self._prepared.programs.of(read_commands(), self.spec, self._limits)
-        mapped = {n: found for n, base in enumerate(bases) if (found := self._memory.find(base))}
+        mapped = {n: found for n, base in enumerate(bases) if (found := self._reach(base))}
         reaches = {
             n: Reach(len(each.data), self._is_writable(n, each)) for n, each in mapped.items()
         }
@@ -170,6 +170,11 @@ class Npu:
         engine = Engine(regions, self._prepared.weights) if self._computes else None
         areas = {n: each.area for n, each in mapped.items()} | {COMMAND_REGION: commands.area}
         return _Binding(Executor(program, reaches, engine), read_commands, program.stream, areas)
+
+    def _reach(self, address: int) -> Mapped | None:
+        mapped, platform = self._memory.find(address), self._platform
+        is_wired = mapped and platform.memories[platform.memory_of(mapped.area)].reachable
+        return mapped if is_wired else None
 
     def _is_writable(self, region: int, mapped: Mapped) -> bool:
         memory = self._platform.memories[self._platform.memory_of(mapped.area)]
