@@ -24,6 +24,10 @@ class FirmwareFailure(NpusimError):
     """The simulated firmware failed, as it would on a board."""
 
 
+class FailedCheck(UserWarning):
+    """`infer` returns outputs of a model that npusim knows to fail on a board."""
+
+
 @contextmanager
 def blaming(culprit: object) -> Iterator[None]:
     """Put the name of a file, layer or key in front of the errors that it causes."""

@@ -37,6 +37,7 @@ class Kind(StrEnum):
     ARENA = "arena"
     FAST_SCRATCH = "fast scratch"
     SIZES = "sizes"
+    BUDGET = "budget"
     # A run.
     FIRMWARE = "firmware"
     EXPECTED = "expected"

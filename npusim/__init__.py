@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from firmware_model.errors import BadInput, FirmwareFailure, NpusimError, Unsupported
+from firmware_model.errors import BadInput, FailedCheck, FirmwareFailure, NpusimError, Unsupported
 
 if TYPE_CHECKING:
     from npusim.config.layers import Network
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BadInput",
+    "FailedCheck",
     "FirmwareFailure",
     "Network",
     "NpusimError",

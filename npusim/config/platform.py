@@ -268,7 +268,9 @@ class Platform(Settings):
 
     @property
     def stated_budget_kib(self) -> int | None:
-        return self.sram_budget_kib or (self.named_mode and self.named_mode.sram_budget_kib)
+        return self.sram_budget_kib or (
+            self.named_mode.sram_budget_kib if self.named_mode else None
+        )
 
     @property
     def fast_memory_bytes(self) -> int | None:

@@ -84,7 +84,7 @@ class Scenario(Settings):
     print_bytes: Annotated[int, Field(ge=0)] = 512
     """How much of each output the log holds; 0 leaves the CRC alone."""
     max_rmse: Annotated[float, Field(ge=0)] | None = None
-    """The byte-level RMSE by which an output may differ from what is expected."""
+    """The RMSE by which an output may differ from what is expected, in steps of its type."""
     threshold_ms: Duration | None = None
     """The latency above which a run fails."""
     sweep: Mapping[str, Any] = Field(default_factory=dict)
@@ -101,6 +101,10 @@ class Scenario(Settings):
                 if key in model.model_fields and key not in cls.model_fields:
                     raise ValueError(f"unknown key '{key}'; did you mean '{home}.{key}'?")
         return values
+
+    @property
+    def shares_arena(self) -> bool:
+        return self.arenas == "shared"
 
     @property
     def is_scheduled(self) -> bool:

@@ -1,11 +1,14 @@
 """What `npusim check` prints, and its JSON."""
 
+from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
 
+from firmware_model.findings import Severity, findings_json
 from npusim.report.cells import plain
-from npusim.report.console import checks_table, show
+from npusim.report.console import checks_table, print_fixes, show
+from npusim.report.memory import arena_table
 from npusim.studies.check import Checked
 
 
@@ -14,24 +17,25 @@ def check_json(checked: Checked) -> dict[str, Any]:
         "name": checked.name,
         "platform": checked.platform.name,
         "npu": checked.platform.npu,
-        "notes": list(checked.notes),
-        "checks": [finding.to_json() for finding in checked.findings],
+        "memory": [asdict(use) for use in checked.memory.values()],
+        **findings_json(checked.findings),
     }
 
 
 def print_checked(console: Console, checked: Checked) -> None:
-    show(console, checks_table(checked.findings))
-    for finding in sorted(checked.findings, key=lambda finding: finding.passed):
-        if finding.fix:
-            heading = "To do for" if finding.passed else "To fix"
-            console.print(plain(f"{heading} {finding.name}: {finding.fix}"))
-            # Unwrapped, so that they can be copied.
-            console.out(plain("".join(f"  {line}\n" for line in finding.commands)))
+    show(console, checks_table(checked.checks), arena_table(checked.memory.values()))
+    print_fixes(console, sorted(checked.checks, key=lambda check: check.passed))
     for note in checked.notes:
         console.print(plain(f"Note: {note}"))
-    failed = [finding.name for finding in checked.findings if not finding.passed]
+    console.print(plain(f"{checked.name} {_verdict(checked)}"), style="bold")
+
+
+def _verdict(checked: Checked) -> str:
     board = f"{checked.platform.name} ({checked.platform.npu})"
-    verdict = (
-        f"is not ready for {board}: {', '.join(failed)}" if failed else f"is ready for {board}"
+    failed, unchecked = (
+        ", ".join(dict.fromkeys(each.name for each in checked.findings if each.severity is wanted))
+        for wanted in (Severity.FAIL, Severity.UNCHECKED)
     )
-    console.print(plain(f"{checked.name} {verdict}"), style="bold")
+    if failed:
+        return f"is not ready for {board}: {failed}"
+    return f"is ready for {board}" + f"; not checked: {unchecked}" * bool(unchecked)

@@ -60,6 +60,14 @@ def checks_table(checks: Iterable[Finding]) -> Table:
     return result
 
 
+def print_fixes(console: Console, checks: Iterable[Finding]) -> None:
+    for check in (each for each in checks if each.fix):
+        heading = "To do for" if check.passed else "To fix"
+        console.print(plain(f"{heading} {check.name}: {check.fix}"))
+        # Unwrapped, so that they can be copied.
+        console.out(plain("".join(f"  {line}\n" for line in check.commands)))
+
+
 def shortened(name: str, width: int) -> str:
     """Converters join the names of fused operators with ";", and put what differs last."""
     name = name.split(";")[0]

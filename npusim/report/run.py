@@ -15,14 +15,16 @@ from npusim.report.console import (
     checks_table,
     milliseconds,
     percent,
+    print_fixes,
     shape_text,
     shortened,
     show,
-    size_text,
     table,
 )
+from npusim.report.memory import memory_table
 from npusim.result.records import Inference, Layer, Result, dequantise, top_classes
 from npusim.studies.advice import WORTHWHILE_PERCENT, Advice, Change
+from npusim.workload.needs import MemoryUse
 
 if TYPE_CHECKING:
     from npusim.studies.baseline import Comparison
@@ -50,7 +52,7 @@ def print_result(
         whose = f" of {inference.name}" if len(inferences) > 1 else ""
         show(console, _layers(inference, whose, console.width))
         show(console, _outputs(inference, whose, console.width // 4))
-    show(console, _memory(result), _jobs(result, console.width))
+    show(console, memory_table(result.memory, result.platform), _jobs(result, console.width))
     if advice and advice.is_thorough:
         show(console, _changes(advice))
     if comparison:
@@ -60,6 +62,7 @@ def print_result(
     show(console, table("Summary", (), summary(result, advice)))
     checks = (c for c in result.checks if not c.passed or c.kind is not Kind.FIRMWARE)
     show(console, checks_table(checks))
+    print_fixes(console, (check for check in result.checks if not check.passed))
 
 
 def summary(result: Result, advice: Advice | None) -> Iterator[tuple[str, str]]:
@@ -131,20 +134,6 @@ def _values(output: Array, tensor: Tensor) -> str:
     first = dequantise(output, tensor).ravel()[:_VALUES_SHOWN].tolist()
     texts = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in first]
     return ", ".join(texts) + (", ..." if output.size > _VALUES_SHOWN else "")
-
-
-def _memory(result: Result) -> Table:
-    rows = (
-        (
-            use.area,
-            use.memory,
-            size_text(use.used_bytes),
-            size_text(use.size_bytes),
-            "yes" if use.fits else "NO",
-        )
-        for use in result.memory
-    )
-    return table("Memory", ("area", "in", "needs>", "memory has>", "fits"), rows)
 
 
 def _jobs(result: Result, width: int) -> Table:
@@ -230,12 +219,18 @@ def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[st
         notes = list(dict.fromkeys(inference.input_notes))
         yield from (("input", note) for note in notes)
         yield from _times(inference, result)
+    yield from (("arena", _arena(use)) for use in result.memory if len(use.parts) > 1)
     if result.load:
         yield "load", ", ".join(f"{part} {100 * share:.1f}%" for part, share in result.load.items())
     if confidence.typical_error_percent is not None:
         typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
         yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
     yield from (("note", note) for note in (*confidence.caveats, *result.notes))
+
+
+def _arena(use: MemoryUse) -> str:
+    parts = ", ".join(f"{name} {size:,}" for name, size in use.parts.items() if size)
+    return f"give the firmware {use.needed_bytes:,} bytes; it uses {use.used_bytes:,}: {parts}"
 
 
 def _times(inference: Inference, result: Result) -> Iterator[tuple[str, str]]:

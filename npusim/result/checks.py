@@ -7,6 +7,7 @@ import numpy as np
 from firmware_model.findings import (
     Finding,
     Kind,
+    unchecked,
     verdict,
 )
 from firmware_model.hal import Array
@@ -64,6 +65,11 @@ def expected_check(
         return verdict(Kind.EXPECTED, not indices.size and not clipped, detail, item=item)
     detail += f"; the RMSE is {_margin(rmse, max_rmse, '')}"
     return verdict(Kind.EXPECTED, rmse <= max_rmse, detail, item=item)
+
+
+def not_compared(file: str) -> Finding:
+    detail = f"the comparison with the expected output {file} was not made, as the run only timed"
+    return unchecked(Kind.EXPECTED, detail)
 
 
 def threshold_check(latency_ms: float, threshold_ms: float) -> Finding:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from firmware_model.hal import Area
 from npusim.arch.spec import U55
 from npusim.arch.timing import timing_rules
 from npusim.config.platform import DEDICATED_SRAM, Platform
@@ -17,6 +18,7 @@ from npusim.result.records import Confidence, Inference, Layer
 
 _NOTICEABLE_SHARE = 0.02  # of the NPU's time
 _NOTICEABLE_HOST_SHARE = 0.1  # of all the layers' time
+_NOT_TIMING = {"size_kib", "base_address", "vela"}
 _HOST_ERROR_PERCENT = 7, 20  # typical and worst; docs/host.md has the measurements
 
 
@@ -42,7 +44,7 @@ def confidence_in(
     caveats += _platform_caveats(platform, preset)
     if features := _unmeasured_features(inferences):
         caveats.append(f"no measurement covers the timing of {', '.join(features)}")
-    if measured := platform.measured_error_percent:
+    if (measured := platform.measured_error_percent) and not _unmeasured_changes(platform, preset):
         return Confidence(*measured, "this board", caveats)
     rules = timing_rules(platform.spec)
     errors = rules.typical_error_percent, rules.worst_error_percent
@@ -65,8 +67,32 @@ def _platform_caveats(platform: Platform, preset: Platform) -> Iterator[str]:
             f"the error on {platform.name} itself is unmeasured, and may be far larger; "
             "see npusim calibrate"
         )
-    elif platform.measured_error_percent and platform.memories != preset.memories:
-        yield f"the memories differ from those of {platform.name} as it was measured"
+    elif platform.measured_error_percent and (changes := _unmeasured_changes(platform, preset)):
+        yield (
+            f"{platform.name} was measured with other settings ({', '.join(changes)}), so the "
+            "error with these is unmeasured, and may be far larger"
+        )
+
+
+def _unmeasured_changes(platform: Platform, preset: Platform) -> list[str]:
+    """How a platform differs from the one that was measured, in anything that moves its time."""
+    if platform.measured_error_percent != preset.measured_error_percent:
+        return []  # the user gives the error of these very settings
+
+    def timing(each: Platform) -> dict[str, object]:
+        used = {each.memory_of(area) for area in Area}
+        return {
+            "the NPU": (each.npu_timing, each.npu in (each.npus or [each.npu])),
+            "the clocks": (each.npu_mhz, each.host_mhz),
+            "the host": (each.cpu, each.driver),
+            "the placement": [(each.memory_of(area), each.port_of(area)) for area in Area],
+            "the memories": [
+                each.memories[n].model_dump(exclude=_NOT_TIMING) for n in sorted(used)
+            ],
+        }
+
+    measured = timing(preset) | {"the NPU": (preset.npu_timing, True)}
+    return [name for name, value in timing(platform).items() if value != measured[name]]
 
 
 def _unmeasured_features(inferences: Sequence[Inference]) -> list[str]:

@@ -14,6 +14,7 @@ from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.platform import Platform
 from npusim.soc.chip import Timeline
+from npusim.workload.needs import MemoryUse
 
 SCHEMA = 1
 _MOST_CLASSES = 1 << 20  # a longer row is a signal, and costly to sort
@@ -50,15 +51,6 @@ class HostTotals:
     cycles: int = 0  # operators and driver; waiting for the NPU is not counted
     driver_cycles: int = 0
     rough: bool = False
-
-
-@dataclass(frozen=True)
-class MemoryUse:
-    area: str
-    memory: str
-    used_bytes: int
-    size_bytes: int  # of the whole memory
-    fits: bool  # together with whatever else is in that memory
 
 
 @dataclass(frozen=True)

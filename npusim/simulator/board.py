@@ -1,6 +1,6 @@
 """A chip with firmware on it: one interpreter for each model, and the driver."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,27 +9,21 @@ from firmware_model.driver.ethosu import Driver
 from firmware_model.errors import FirmwareFailure, blaming
 from firmware_model.hal import Area, Array, Task
 from firmware_model.tflm.interpreter import Interpreter
-from firmware_model.tflm.memory import OutOfMemory
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.result import accounting
-from npusim.result.records import Inference, MemoryUse, sha256_of
+from npusim.result.records import Inference, sha256_of
 from npusim.soc.chip import Chip, Thread, Timeline
 from npusim.soc.cpu import on_the_wire
 from npusim.soc.npu import Prepared
 from npusim.workload.loader import Workload
+from npusim.workload.needs import excess_bytes, memory_use, needs_of
 
 
 class Outcome(NamedTuple):
     inference: Inference
     failure: str | None  # why the firmware failed
-    notes: list[str]
-
-
-class _NoRoom(NamedTuple):
-    error: OutOfMemory
-    free_bytes: int  # that the area could have had
-    reason: str
+    notes: list[str]  # about the paths that were timed
 
 
 class Board:
@@ -43,17 +37,20 @@ class Board:
         limits: Limits,
         *,
         computes: bool,
-        shared: Collection[Area] = (),
+        shares_arena: bool = False,
     ) -> None:
         self.platform, self.workloads, self._computes = platform, workloads, computes
+        shared = [Area.ARENA] * shares_arena
         self.chip = Chip(platform, prepared, limits, computes=computes, shared=shared)
-        self._driver = Driver(self.chip) if self.chip.npu else None
-        self._interpreters = [self._allocate(workload, limits) for workload in workloads]
+        self._driver = Driver(self.chip, platform.fast_memory_bytes) if self.chip.npu else None
+        self._interpreters = [
+            self._allocate(n + 1, limits, shares_arena) for n in range(len(workloads))
+        ]
 
     def interpreter(self, number: int = 0) -> Interpreter:
         interpreter = self._interpreters[number]
-        if isinstance(interpreter, _NoRoom):
-            raise FirmwareFailure(f"{self.workloads[number].name}: {interpreter.reason}")
+        if isinstance(interpreter, str):
+            raise FirmwareFailure(f"{self.workloads[number].name}: {interpreter}")
         return interpreter
 
     def reset(self) -> None:
@@ -78,19 +75,19 @@ class Board:
     def task(
         self, number: int, job: app.InferenceJob, dialect: app.Dialect
     ) -> Task[app.Inference | None]:
-        return app.run_inference(job, dialect, self.interpreter(number), self._driver, self.chip)
+        arena = needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA]
+        parts = self.interpreter(number), self._driver, self.chip
+        return app.run_inference(job, dialect, *parts, arena.used_bytes)
 
     def run_alone(self, number: int, job: app.InferenceJob, dialect: app.Dialect) -> Outcome:
         workload, interpreter = self.workloads[number], self._interpreters[number]
-        if isinstance(interpreter, _NoRoom):
-            error, free_bytes, reason = interpreter
-            log = app.out_of_memory_log(job, dialect, workload.model, error, free_bytes)
-            timeline = Timeline(uart=on_the_wire(log))
-            return Outcome(self._inference(workload, job, None, timeline), reason, [])
+        if isinstance(interpreter, str):
+            timeline = Timeline(uart=on_the_wire(dialect.allocation_failed(job)))
+            return Outcome(self._inference(workload, job, None, timeline), interpreter, [])
         task = self.task(number, job, dialect if self._computes else dialect.without_report())
         with blaming(workload.source):
             [invoked], timeline = self.chip.run_timed([Thread(workload.name, 0, task)])
-        notes = [*filter(None, [workload.note]), *interpreter.notes]
+        notes = list(interpreter.notes)
         if any(span.execution.guessed for span in timeline.npu):
             notes.append(
                 "the command stream branches on data, which a timing-only run does not have: "
@@ -99,36 +96,29 @@ class Board:
         failure = None if invoked else self._failure(workload, timeline.uart)
         return Outcome(self._inference(workload, job, invoked, timeline), failure, notes)
 
-    def memory_use(self) -> list[MemoryUse]:
-        memory, platform = self.chip.memory, self.platform
-        names = {area: platform.memory_of(area) for area in Area if memory.used_bytes[area]}
-        return [
-            MemoryUse(
-                area.value,
-                name,
-                memory.used_bytes[area],
-                1024 * platform.memories[name].size_kib,
-                not memory.overflows(name),
+    def _allocate(self, count: int, limits: Limits, shares_arena: bool) -> Interpreter | str:
+        """The interpreter of the last of the first `count` models, or why there is no room."""
+        platform, workload = self.platform, self.workloads[count - 1]
+        uses = memory_use(self.workloads[:count], platform, shares_arena=shares_arena)
+        # A fast scratch that is too large is for the driver to refuse.
+        if Area.FAST_SCRATCH in uses and platform.fast_memory_bytes:
+            fast = uses[Area.FAST_SCRATCH]
+            if fast.needed_bytes > fast.size_bytes:
+                del uses[Area.FAST_SCRATCH]
+        for name in dict.fromkeys(use.memory for use in uses.values()):
+            if platform.enforce_sizes and excess_bytes(uses, name, platform) > 0:
+                there = [use for use in uses.values() if use.memory == name]
+                needs = " and ".join(f"{use.needed_bytes:,} bytes of {use.area}" for use in there)
+                size_bytes = 1024 * platform.memories[name].size_kib
+                return f"{needs} do not fit in {name}, which has {size_bytes:,}"
+        with blaming(workload.source):
+            return Interpreter(
+                workload.model,
+                self.chip,
+                self._driver,
+                computes=self._computes,
+                loop_limit=limits.loop_iterations,
             )
-            for area, name in names.items()
-        ]
-
-    def _allocate(self, workload: Workload, limits: Limits) -> Interpreter | _NoRoom:
-        try:
-            with blaming(workload.source):
-                return Interpreter(
-                    workload.model,
-                    self.chip,
-                    self._driver,
-                    computes=self._computes,
-                    loop_limit=limits.loop_iterations,
-                )
-        except OutOfMemory as error:
-            full = [use for use in self.memory_use() if not use.fits]
-            needs = " and ".join(f"{use.used_bytes:,} bytes of {use.area}" for use in full)
-            reason = f"{needs} do not fit in {full[0].memory}, which has {full[0].size_bytes:,}"
-            others = sum(use.used_bytes for use in full if use.area != error.area.value)
-            return _NoRoom(error, max(0, full[0].size_bytes - others), reason)
 
     def _failure(self, workload: Workload, uart: str) -> str:
         npu = self.chip.npu

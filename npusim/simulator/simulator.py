@@ -1,5 +1,6 @@
 """The library's front door."""
 
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,22 +11,23 @@ import numpy as np
 
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import InferenceJob
-from firmware_model.errors import BadInput
-from firmware_model.findings import Finding, Kind, note, of_job, unchecked, verdict
-from firmware_model.hal import Area, Array
+from firmware_model.errors import BadInput, FailedCheck
+from firmware_model.findings import Finding, Kind, note, verdict
+from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.base import Settings
-from npusim.config.platform import DEDICATED_SRAM
 from npusim.result import checks
 from npusim.result.confidence import confidence_in
 from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
+from npusim.simulator.findings import known_findings
 from npusim.soc.npu import Prepared
 from npusim.workload import weight_cache
+from npusim.workload.findings import of_workload
 from npusim.workload.inputs import Input, Source, fit_array, load_expected, load_inputs
 from npusim.workload.loader import Loader, Setup
+from npusim.workload.needs import memory_use
 from npusim.workload.target import Target
-from npusim.workload.vela_config import unused_compiler_keys
 
 
 class Simulator:
@@ -72,7 +74,7 @@ class Simulator:
 
     def _adopt(self, setup: Setup, loader: Loader, prepared: Prepared) -> None:
         self.scenario, self.platform = setup.scenario, setup.platform
-        self._designed, self._loader, self._prepared = setup.designed, loader, prepared
+        self._setup, self._loader, self._prepared = setup, loader, prepared
         self.workloads = loader.workloads(setup)
         self.inputs: list[Tensor] = self.workloads[0].model.inputs
         self.outputs: list[Tensor] = self.workloads[0].model.outputs
@@ -84,6 +86,9 @@ class Simulator:
         _check_out(out, self.outputs)
         outputs = self.board.infer(list(map(fit_array, inputs, self.inputs)))
         self._weights.save()
+        while self._unsaid_failures:
+            failed = self._unsaid_failures.pop(0)
+            warnings.warn(f"{failed.name} failed: {failed.text}", FailedCheck, stacklevel=2)
         return _deliver(outputs, out)
 
     def run(
@@ -94,6 +99,12 @@ class Simulator:
     ) -> Result:
         """Outputs, timing and the UART's text. What is given replaces the first job's own."""
         _check_out(out, self.outputs)
+        for name, given, tensors in (
+            ("inputs", inputs, self.inputs),
+            ("expected", expected, self.outputs),
+        ):
+            if isinstance(given, list | tuple) and tensors and not given:
+                raise BadInput(f"{name} is empty; give one for each tensor, or leave it out")
         jobs = [self._job(n, *((inputs, expected) if n == 0 else ())) for n in self._job_numbers]
         outcomes, verdicts = [], []
         for number, (job, notes, wanted) in enumerate(jobs):
@@ -106,7 +117,7 @@ class Simulator:
                 compared = output, each.array, self.scenario.max_rmse, each.clipped
                 verdicts += self._of(number, [checks.expected_check(index, *compared)])
         self._weights.save()
-        result = self._result(self.board, outcomes, verdicts)
+        result = self._result(outcomes, verdicts)
         return (
             replace(result, outputs=_deliver(result.outputs, out))
             if out is not None and result.outputs
@@ -120,15 +131,25 @@ class Simulator:
             board.run_alone(number, InferenceJob(self.workloads[number].name), dialect)
             for number in self._job_numbers
         ]
-        result = self._result(board, outcomes, [])
-        if any(job.expected for job in self.scenario.jobs):
-            left = unchecked(Kind.EXPECTED, "only timed, so the expected outputs are not checked")
-            result = replace(result, findings=[*result.findings, left])
-        return result
+        left_out = [
+            finding
+            for number, job in enumerate(self.scenario.jobs)
+            for finding in self._of(number, list(map(checks.not_compared, job.expected)))
+        ]
+        return self._result(outcomes, left_out)
 
     def reset(self) -> None:
         """Put the state that is kept between inferences back to its start."""
         self.board.reset()
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What is wrong or doubtful about this design, as far as is known before it runs."""
+        return known_findings(self.workloads, self._setup)
+
+    @cached_property
+    def _unsaid_failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.passed]
 
     @cached_property
     def board(self) -> Board:
@@ -144,9 +165,8 @@ class Simulator:
         return range(len(self.workloads))
 
     def _new_board(self, *, computes: bool) -> Board:
-        shared = [Area.ARENA] if self.scenario.arenas == "shared" else []
         parts = self.platform, self.workloads, self._prepared, self.scenario.limits
-        return Board(*parts, computes=computes, shared=shared)
+        return Board(*parts, computes=computes, shares_arena=self.scenario.shares_arena)
 
     def _job(
         self,
@@ -168,27 +188,16 @@ class Simulator:
         request = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
         return request, [each.note for each in loaded], wanted
 
-    def _result(self, board: Board, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
-        alone, memory = [outcome.inference for outcome in outcomes], board.memory_use()
-        notes = [note for outcome in outcomes for note in outcome.notes]
-        if not self.platform.enforce_sizes:
-            full = dict.fromkeys(use.memory for use in memory if not use.fits)
-            notes += [f"this needs more {name} than {self.platform.name} has" for name in full]
-        if all(each.came_compiled for each in self.workloads):
-            notes += unused_compiler_keys([f"platform.{key}" for key in self.scenario.platform])
-        if self.platform.memory_mode != DEDICATED_SRAM:
-            notes += [
-                f"{each.name} is compiled for {DEDICATED_SRAM}: it is given a fast scratch here, "
-                f"which firmware in {self.platform.memory_mode} mode does not do"
-                for each in self.workloads
-                if each.uses_fast_scratch
-            ]
+    def _result(self, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
+        alone, shares_arena = [each.inference for each in outcomes], self.scenario.shares_arena
+        notes = dict.fromkeys(note(Kind.TIMING, text) for each in outcomes for text in each.notes)
+        memory = memory_use(self.workloads, self.platform, shares_arena=shares_arena)
         result = Result(
             **vars(alone[0]),
             platform=self.platform,
-            memory=memory,
-            confidence=confidence_in(alone, self.platform, self._designed),
-            findings=[*self._checks(outcomes), *verdicts, *(note(Kind.TIMING, n) for n in notes)],
+            memory=list(memory.values()),
+            confidence=confidence_in(alone, self.platform, self._setup.designed),
+            findings=[*self._checks(outcomes), *self.findings, *verdicts, *notes],
         )
         result = replace(result, uart="".join(inference.uart for inference in alone))
         if not self.scenario.is_scheduled or any(outcome.failure for outcome in outcomes):
@@ -206,7 +215,7 @@ class Simulator:
             yield from self._of(number, own)
 
     def _of(self, number: int, findings: list[Finding]) -> list[Finding]:
-        return of_job(self.workloads[number].name * (len(self.workloads) > 1), findings)
+        return of_workload(self.workloads[number], self._setup, findings)
 
 
 def _listed(inputs: Sequence[Any]) -> Sequence[Any]:

@@ -93,9 +93,12 @@ def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Ch
     full = {use.memory for use in after.memory if not use.fits}
     if newly_full := full - {use.memory for use in before.memory if not use.fits}:
         return replace(change, note=f"it does not fit in {min(newly_full)}")
-    if failed := after.failure(Kind.FIRMWARE):
-        return replace(change, note=failed.detail)
-    if after.notes != before.notes:  # such as that, without data, another path was timed
+    known = {finding.kind for finding in before.findings if not finding.passed}
+    for failed in (each for each in after.findings if not each.passed):
+        if failed.kind not in (*known, Kind.THRESHOLD, Kind.DEADLINE, Kind.LOAD):
+            return replace(change, note=failed.detail)
+    paths = ({f for f in each.findings if f.kind is Kind.TIMING} for each in (before, after))
+    if next(paths) != next(paths):  # without data, another path was timed
         before = simulator.estimate()
     before_ms, after_ms = (
         each.jobs[job].worst_response_ms if each.jobs else each.latency_ms or 0
@@ -133,7 +136,7 @@ def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> It
             )
         return
     yield _candidate("twice the host's clock", host_ms / 2, {"cpu_mhz": 2 * platform.host_mhz})
-    for name in platform.memories:
+    for name in (name for name, memory in platform.memories.items() if memory.reachable):
         yield from _faster_memory(platform, spec, name, layers, bound_ms)
     rate = {"npu_timing.weights_per_cycle": 2 * rules_of(platform, spec).weights_per_cycle}
     text = "a weight decoder twice as fast (hypothetical hardware)"

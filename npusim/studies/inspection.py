@@ -5,12 +5,13 @@ from typing import Any
 
 from firmware_model.driver.payload import OptimizerConfig, PayloadError, actions
 from firmware_model.driver.registers import architecture_version
-from firmware_model.tflm.arena import plan_arena
+from firmware_model.hal import Area
 from firmware_model.tflm.model import ETHOS_U, PAYLOAD, Tensor
 from npusim.program.disassembly import disassemble
 from npusim.program.operations import Dma, Fault, Kernel
 from npusim.program.stream import Program
 from npusim.workload.loader import Workload
+from npusim.workload.needs import needs_of
 
 REGION_NAMES = {0: "constants", 1: "scratch", 2: "fast scratch", 3: "inputs", 4: "outputs"}
 
@@ -21,19 +22,19 @@ def inspect(workload: Workload, *, with_commands: bool) -> dict[str, Any]:
     found: dict[str, Any] = {
         "name": workload.name,
         "kind": file.kind,
-        "from_c_array": file.from_c_array,
+        "from_c_array": workload.array is not None,
         "size_bytes": len(workload.binary),
         "compiled_for": workload.compiled_for,
     }
     if not model.subgraphs:
         return found
-    plan = plan_arena(model)
+    needs = needs_of(workload, has_helium=True)
     payloads = [graph.tensors[op.inputs[PAYLOAD]].data or b"" for graph, op in model.npu_operators]
     return found | {
         "inputs": [_tensor(tensor) for tensor in model.inputs],
         "outputs": [_tensor(tensor) for tensor in model.outputs],
-        "arena_bytes": plan.size_bytes,
-        "fast_scratch_bytes": plan.fast_scratch_bytes,
+        "arena_bytes": needs[Area.ARENA].used_bytes,
+        "fast_scratch_bytes": needs[Area.FAST_SCRATCH].used_bytes,
         "operators": [
             {
                 "operator": operator.name,

@@ -17,7 +17,7 @@ from npusim.simulator.verification.comparison import compare
 from npusim.simulator.verification.differences import Comparison, Difference, Verdict
 from npusim.simulator.verification.inputs import seeded_inputs
 from npusim.simulator.verification.trial import trial
-from npusim.studies.check.streams import check_regions, check_weights
+from npusim.workload.findings.streams import check_regions, check_weights
 from npusim.workload.inputs import load_inputs, sets_of
 from npusim.workload.inputs.fit import long_axes, parameters, usable_quantization
 from npusim.workload.loader import Loader, Workload

@@ -4,6 +4,7 @@ The text stays bytes: numbers are ASCII, and vendors' comments come in any encod
 """
 
 import codecs
+import json
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,7 +30,12 @@ _ESCAPE_OR_TEXT = re.compile(rb"\\x[0-9a-fA-F]+|\\[0-7]{1,3}|\\.|[^\\]{1,64}", r
 _DIRECTIVE = re.compile(rb"#[^\r\n]*")
 _CONDITIONAL = re.compile(rb"#[ \t]*+(if|el|endif)([^\r\n]*+)")
 _ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
+_DEFINITION = re.compile(rb"#[ \t]*+define[ \t]++(\w++)[ \t]++([^\r\n]{1,200})")
+_ALIGNMENT = re.compile(
+    rb"align[a-z_]{0,8}+\s*+[(=][\s(]*+(0x[0-9a-f]{1,8}|\d{1,9})u?\s*+[),\r\n]", re.I
+)
 _DECLARATION_BYTES = 1000
+_DEEPEST_MACRO = 3
 _MOST_ARRAYS = 10_000
 _CHUNK_BYTES = 1 << 20
 _LITERAL_BYTES = 100
@@ -50,6 +56,7 @@ class CArray:
     declared_length: int  # 0 when the declaration gives none, or gives a macro
     initialiser: bytes  # the text between the braces, or a string literal's bytes
     is_string: bool = False
+    alignment_bytes: int | None = None  # None if a macro that we cannot see may set it
 
     def values(self, limits: Limits) -> NDArray[Any]:
         """The elements, flat, as a little-endian compiler stores them."""
@@ -84,8 +91,16 @@ def find_c_arrays(text: bytes) -> list[CArray]:
     matches = list(filter(None, map(_INITIALISER.search, code.split(b";"))))
     if len(matches) > _MOST_ARRAYS:
         raise BadInput(f"defines more than {_MOST_ARRAYS:,} arrays; keep only those that are used")
-    arrays = [_array(match.string, match.end() - 1, strings) for match in matches]
+    macros = dict(_DEFINITION.findall(code))
+    arrays = [_array(match.string, match.end() - 1, strings, macros) for match in matches]
     return [array for array in arrays if array]
+
+
+def code_of(text: bytes) -> str:
+    """A source file without its comments and its blocks under `#if 0`."""
+    source = text.decode(json.detect_encoding(text), errors="replace").encode()
+    code = _COMMENT_OR_LITERAL.sub(lambda match: b" " if match[0][:1] == b"/" else match[0], source)
+    return _without_if_0(code).decode()
 
 
 def bare_c_array(text: bytes) -> CArray:
@@ -108,8 +123,11 @@ def _without_if_0(code: bytes) -> bytes:
     return b"".join(kept) + (b"" if depth else code[start:])
 
 
-def _array(statement: bytes, start: int, strings: list[bytes]) -> CArray | None:
-    declaration = _DIRECTIVE.sub(b"", statement[max(start - _DECLARATION_BYTES, 0) : start])
+def _array(
+    statement: bytes, start: int, strings: list[bytes], macros: dict[bytes, bytes]
+) -> CArray | None:
+    before = statement[max(start - _DECLARATION_BYTES, 0) : start]
+    declaration = _DIRECTIVE.sub(b"", before)
     # Of alternatives under #if, the last is taken.
     declaration = _without_attributes(re.split(rb"[{}]", declaration)[-1])
     head, bracket, dimensions = declaration.rstrip(b"= \t\r\n").split(b"=")[-1].partition(b"[")
@@ -119,16 +137,30 @@ def _array(statement: bytes, start: int, strings: list[bytes]) -> CArray | None:
     name = words[-1].decode()
     sizes = [size.strip() for size in re.findall(rb"\[([^\]]*)\]", bracket + dimensions)]
     length = prod(int(size) if size.isdigit() else 0 for size in sizes) if sizes else 0
-    body = statement[start:]
+    body, alignment = statement[start:], _alignment_bytes(before, words[-1], macros)
     if b'"' in body:
         pieces = [strings[int(number)] for number in re.findall(rb'"(\d+)"', body)]
-        return CArray(name, np.dtype("u1"), 0, b"".join(map(_unescape, pieces)), is_string=True)
+        return CArray(name, np.dtype("u1"), 0, b"".join(map(_unescape, pieces)), True, alignment)
     if not bracket and b"<" not in head:  # a struct
         return None
     if b"}" not in body:
         raise BadInput(f"array '{name}' has no closing brace: the file is cut short")
     inside = body[: body.rindex(b"}")]
-    return CArray(name, _element_type(b" ".join(words[:-1])), length, inside)
+    return CArray(name, _element_type(b" ".join(words[:-1])), length, inside, False, alignment)
+
+
+def _alignment_bytes(declaration: bytes, name: bytes, macros: dict[bytes, bytes]) -> int | None:
+    """What the declaration asks for, which is 1 if it asks for nothing."""
+    text = re.sub(rb"#[ \t]*+(?!pragma)[^\r\n]*|\[[^\[\]]*+\](?!\])", b" ", declaration)
+    for _ in range(_DEEPEST_MACRO):
+        text = re.sub(rb"\w+", lambda word: macros.get(word[0], word[0]), text)
+        text = text[-_DECLARATION_BYTES:]
+    words = set(re.findall(rb"[A-Za-z_]\w*", text)) - {macros.get(name, name)}
+    if asked := _ALIGNMENT.findall(text):
+        return max(int(number, 16 if b"x" in number else 10) for number in asked)
+    # A linker script may align a section.
+    may_align = (word.isupper() or re.search(rb"(?i)align|section", word) for word in words)
+    return None if any(may_align) else 1
 
 
 def _without_attributes(declaration: bytes) -> bytes:

@@ -1,33 +1,48 @@
-"""Results kept between runs. An entry that is damaged or cannot be written is only a miss."""
+"""Results kept between runs. An entry that is damaged or cannot be written is only a miss.
+
+Entries hold users' weights, so the folder is private. The ones used longest ago go first.
+"""
 
 import hashlib
+import os
+import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from firmware_model.errors import BadInput
-from npusim.files import write_bytes
+import firmware_model
+import npusim
 
-_FORMAT = "3"  # change it when what an entry holds changes
+LARGEST_CACHE_BYTES = 1 << 30
 _DIGEST_BYTES = 32
 
 
 def cache_key(*parts: bytes | str) -> str:
-    digest = hashlib.sha256()
-    for part in (_FORMAT, *parts):
-        data = part.encode() if isinstance(part, str) else part
-        digest.update(len(data).to_bytes(8))
-        digest.update(data)
-    return digest.hexdigest()
+    return _digest(npusim.__version__, _sources_digest(), *parts)
+
+
+def cache_folder() -> Path:
+    """Raises OSError if it cannot be made."""
+    from platformdirs import user_cache_path
+
+    folder = user_cache_path("npusim", appauthor=False)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+    return folder
 
 
 def read_entry(key: str) -> list[bytes] | None:
     try:
-        data = memoryview(_path(key).read_bytes())
+        path = cache_folder() / key
+        data = memoryview(path.read_bytes())
     except OSError:
         return None
     body = data[_DIGEST_BYTES:]
     if _seal(key, body) != data[:_DIGEST_BYTES]:
         return None
+    with suppress(OSError):
+        os.utime(path)
     parts = []
     while body:
         end = 8 + int.from_bytes(body[:8])
@@ -38,17 +53,43 @@ def read_entry(key: str) -> list[bytes] | None:
 
 def write_entry(key: str, parts: list[bytes]) -> None:
     body = b"".join(len(part).to_bytes(8) + part for part in parts)
-    with suppress(BadInput):
-        write_bytes(_path(key), _seal(key, body) + body)
+    with suppress(OSError), tempfile.TemporaryDirectory(dir=(folder := cache_folder())) as aside:
+        partial = Path(aside, key)
+        partial.touch(0o600)
+        partial.write_bytes(_seal(key, body) + body)
+        partial.replace(folder / key)
+        trim(folder, LARGEST_CACHE_BYTES)
+
+
+def trim(folder: Path, largest_bytes: int) -> None:
+    files = []
+    for path in folder.rglob("*"):
+        with suppress(OSError):  # another run may have removed it
+            files += [(path.stat(), path)] if path.is_file() else []
+    kept_bytes = 0
+    for status, path in sorted(files, key=lambda each: -each[0].st_mtime_ns):
+        kept_bytes += status.st_size
+        if kept_bytes > largest_bytes:
+            path.unlink(missing_ok=True)
+
+
+@cache
+def _sources_digest() -> str:
+    """An install from git can change and keep its version."""
+    folders = [Path(package.__path__[0]) for package in (npusim, firmware_model)]
+    return _digest(*(path.read_bytes() for each in folders for path in sorted(each.rglob("*.py"))))
+
+
+def _digest(*parts: bytes | str) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        digest.update(len(data).to_bytes(8))
+        digest.update(data)
+    return digest.hexdigest()
 
 
 def _seal(key: str, body: bytes | memoryview) -> bytes:
     digest = hashlib.sha256(key.encode())
     digest.update(body)
     return digest.digest()
-
-
-def _path(key: str) -> Path:
-    from platformdirs import user_cache_path
-
-    return user_cache_path("npusim", appauthor=False) / key

@@ -1,13 +1,22 @@
 """From a scenario's jobs to a settled platform and models that the firmware can run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from firmware_model.errors import BadInput, Unsupported, blaming
-from firmware_model.tflm.arena import fast_scratch_tensors
-from firmware_model.tflm.model import PAYLOAD, Model, Subgraph
+from firmware_model.tflm.model import (
+    ETHOS_U,
+    FAST_SCRATCH,
+    PAYLOAD,
+    SCRATCH,
+    Model,
+    Subgraph,
+    Tensor,
+)
 from firmware_model.tflm.validation import check_model
 from npusim.config.limits import Limits
 from npusim.config.platform import SRAM_ONLY, Platform
@@ -16,11 +25,15 @@ from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import Table
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program, Programs, read_payload
-from npusim.workload.containers import Container, read_container
-from npusim.workload.containers.graph import FAST_SCRATCH_REGION
+from npusim.workload.containers import Container, Declaration, read_container
+from npusim.workload.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from npusim.workload.fitting import Build, compile_to_fit
 from npusim.workload.target import Target
-from npusim.workload.vela import Compiled, Origins, compile_model
-from npusim.workload.vela_config import VelaOptions, vela_options
+from npusim.workload.vela import Compiled, Origins
+from npusim.workload.vela_config import vela_options
+
+T = TypeVar("T")
+_BYTE = np.dtype("uint8")
 
 
 class SourceLayer(NamedTuple):
@@ -40,6 +53,24 @@ class Workload:
     # For a model that was compiled here: by stream and offset, each kernel's layer.
     layers: Mapping[tuple[bytes, int], SourceLayer] = field(default_factory=dict)
     note: str = ""  # about how it was compiled
+    array: Declaration | None = None  # if the user gave a C array
+    _known: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def once(self, work: Callable[..., T], *arguments: object) -> T:
+        """`work(self, *arguments)`, which a sweep then does not repeat for each of its points."""
+        key = work, id(self.model), arguments
+        if key not in self._known:  # the model is kept, so that no other takes its id
+            self._known[key] = self.model, work(self, *arguments)
+        result: T = self._known[key][1]
+        return result
+
+    @property
+    def is_for_tflite_micro(self) -> bool:
+        return self.file.kind in ("tflite", "tosa")
+
+    @property
+    def has_streams(self) -> bool:
+        return bool(self.programs) and all(each and each.stream for each in self.programs)
 
     @property
     def compiled_for(self) -> str | None:
@@ -60,20 +91,12 @@ class Workload:
         )
 
 
-class Build(NamedTuple):
-    """The arguments of one compile."""
-
-    source: bytes
-    suffix: str
-    options: VelaOptions
-    limits: Limits
-
-
 class ModelFile(NamedTuple):
     name: str
     source: str
     data: bytes
     build: Build | None  # None if it runs as it is
+    array: Declaration | None
 
 
 @dataclass(frozen=True)
@@ -83,7 +106,12 @@ class Setup:
     scenario: Scenario
     platform: Platform
     designed: Platform  # the preset or file, without the scenario's changes
+    board: Platform  # in the firmware's own memory mode, where `platform` has followed the model's
     files: tuple[ModelFile, ...]  # for each job
+
+    @property
+    def names_platform(self) -> bool:
+        return "preset" in self.scenario.platform
 
 
 class Loader:
@@ -106,7 +134,10 @@ class Loader:
         platform = self.platform(target, scenario, files)
         designed, _ = self._preset({**scenario.platform, "npu": platform.npu})
         models = tuple(_model_file(file, platform, designed, scenario.limits) for file in files)
-        return Setup(scenario, platform, designed, models)
+        board = platform
+        if any(file.compiled_for for file in files):
+            board = self._resolve({**scenario.platform, "npu": platform.npu}, "platform")
+        return Setup(scenario, platform, designed, board, models)
 
     def workloads(self, setup: Setup, built: Mapping[Build, Compiled] = {}) -> list[Workload]:
         """What is not `built` already is compiled here."""
@@ -119,7 +150,7 @@ class Loader:
             name = job.name or file.name
             if any(name == other.name for other in workloads):
                 name = f"{name} {len(workloads)}"
-            workloads.append(replace(runnable, name=name, source=file.source))
+            workloads.append(replace(runnable, name=name, source=file.source, array=file.array))
         return workloads
 
     def platform(self, target: Target, scenario: Scenario, files: list[Workload]) -> Platform:
@@ -167,17 +198,17 @@ class Loader:
             with blaming(source):
                 file = Workload(name, source, container, Model(()), data, ())
                 file = self._workload(file, container, limits)
-            self._parsed[data, limits] = self._parsed[container.data, limits] = file
+            self._parsed[container.data, limits] = file
+            self._parsed[data, limits] = replace(file, array=container.array)
         return replace(self._parsed[data, limits], name=name, source=source)
 
     def _runnable(self, file: Workload, build: Build, compiled: Compiled | None) -> Workload:
         if build not in self._compiled:
-            compiled = compiled or compile_model(*build)
+            compiled = compiled or compile_to_fit(build)
             output = read_container(compiled.tflite, "Vela's output", build.limits)
             workload = self._workload(file, output, build.limits)
             layers = dict(_source_layers(workload.programs, compiled.origins, file.file.model))
-            notes = filter(None, [compiled.note, *_dropped_constants(file.model, workload.model)])
-            self._compiled[build] = replace(workload, layers=layers, note="; ".join(notes))
+            self._compiled[build] = replace(workload, layers=layers, note=compiled.note)
         return self._compiled[build]
 
     def _workload(self, file: Workload, runs: Container, limits: Limits) -> Workload:
@@ -188,7 +219,7 @@ class Loader:
         for subgraph, operator in runs.model.npu_operators:
             spec, stream = read_payload(subgraph.tensors[operator.inputs[PAYLOAD]].data or b"")
             programs.append(self.programs.of(stream, spec, limits) if spec else None)
-        model = _with_fast_scratch(runs.model, programs)
+        model = _with_scratch_sizes(runs.model, programs)
         return replace(file, model=model, binary=runs.data, programs=tuple(programs))
 
 
@@ -202,7 +233,7 @@ def _model_file(
     if spec and not file.programs and container.kind in ("tflite", "tosa"):
         options = vela_options(platform, spec, designed)
         build = Build(container.data, container.kind, options, limits)
-    return ModelFile(file.name, file.source, container.data, build)
+    return ModelFile(file.name, file.source, container.data, build, file.array)
 
 
 def _check_tensor_sizes(file: Workload, limits: Limits) -> None:
@@ -226,30 +257,25 @@ def _build(job: Job, target: Target, limits: Limits) -> bytes:
         return build_tflite(network, target.base_dir, limits)
 
 
-def _with_fast_scratch(model: Model, programs: list[Program | None]) -> Model:
-    """The streams decide: a .pte stores no size, and Vela 4 stores one even if none is used."""
-    needed = max(
-        (each.region_sizes.get(FAST_SCRATCH_REGION, 0) for each in programs if each), default=0
-    )
+def _with_scratch_sizes(model: Model, programs: list[Program | None]) -> Model:
+    """Where the file gives a scratch no size, as a .pte and Vela 1 do, the streams decide."""
 
-    def resized(subgraph: Subgraph) -> Subgraph:
-        tensors = list(subgraph.tensors)
-        for index in fast_scratch_tensors(subgraph):
-            size_bytes = needed and (tensors[index].size_bytes or needed)
-            tensors[index] = replace(tensors[index], shape=(size_bytes,))
-        return replace(subgraph, tensors=tuple(tensors))
+    def reach(region: int) -> int:
+        return max((each.region_sizes.get(region, 0) for each in programs if each), default=0)
 
-    return Model(tuple(map(resized, model.subgraphs)))
+    def resized(graph: Subgraph) -> Subgraph:
+        tensors, scratch = list(graph.tensors), set()
+        for call in (operator for operator in graph.operators if operator.name == ETHOS_U):
+            for position, region in (SCRATCH, SCRATCH_REGION), (FAST_SCRATCH, FAST_SCRATCH_REGION):
+                tensor = tensors[index := call.inputs[position]]
+                if not graph.tensors[index].size_bytes and (size_bytes := reach(region)):
+                    offset = tensor.arena_offset or 0
+                    tensors[index] = Tensor(tensor.name, (size_bytes,), _BYTE, arena_offset=offset)
+                    scratch.add(index)
+        inputs = tuple(index for index in graph.inputs if index not in scratch)
+        return replace(graph, tensors=tuple(tensors), inputs=inputs)
 
-
-def _dropped_constants(source: Model, compiled: Model) -> Iterator[str]:
-    outputs = source.outputs if source.subgraphs else []  # TOSA is not read
-    for before, after in zip(outputs, compiled.outputs, strict=False):
-        if before.data is not None and after.data is None:
-            yield (
-                f"output {after.name[:60]!r} is a constant, and Vela drops its values: "
-                "here and on a board it holds whatever is in the arena"
-            )
+    return replace(model, subgraphs=tuple(map(resized, model.subgraphs)))
 
 
 def _source_layers(

@@ -7,7 +7,6 @@ from firmware_model.hal import Area
 from npusim.arch.spec import U55, U85, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 
-_USUAL_FAST_SCRATCH_KIB = 384  # as in Arm's own configurations
 _MANY = 64  # transfers in flight, where a memory sets no limit
 _AREAS = {  # of constants, arena and cache
     SRAM_ONLY: ("Axi0", "Axi0", "Axi0"),
@@ -17,9 +16,19 @@ _AREAS = {  # of constants, arena and cache
 
 
 @dataclass(frozen=True)
+class Room:
+    """The memory that the arena must fit."""
+
+    size_bytes: int
+    holds_model: bool
+    has_helium: bool
+
+
+@dataclass(frozen=True)
 class VelaOptions:
     arguments: tuple[str, ...]
     ini: str
+    room: Room | None = None  # None where the user's own budget holds, or no size does
 
 
 def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> VelaOptions:
@@ -54,27 +63,35 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
         *("--accelerator-config", spec.name, "--optimise", platform.optimise),
         *("--system-config", system, "--memory-mode", mode),
     )
-    return VelaOptions(arguments, "\n".join(lines) + "\n")
+    return VelaOptions(arguments, "\n".join(lines) + "\n", room_of(platform))
 
 
-def unused_compiler_keys(keys: Container[str]) -> list[str]:
+def unused_compiler_keys(keys: Container[str], platform: Platform | None = None) -> list[str]:
     """Notes for a user who set `keys` when nothing is compiled."""
+    sizes_fast_memory = platform and platform.memory_mode == DEDICATED_SRAM
     return [
         f"{key} steers Vela, and nothing is compiled here; give the source model"
-        for key in ("platform.sram_budget_kib", "platform.optimise")
+        for key in (*["platform.sram_budget_kib"] * (not sizes_fast_memory), "platform.optimise")
         if key in keys
     ]
 
 
 def sram_budget_kib(platform: Platform) -> int | None:
-    if platform.sram_budget_kib:
-        return platform.sram_budget_kib
-    if platform.named_mode:
-        return platform.named_mode.sram_budget_kib
-    size_kib = platform.memories[platform.memory_of(Area.FAST_SCRATCH)].size_kib
-    if platform.memory_mode == DEDICATED_SRAM:
-        return min(size_kib, _USUAL_FAST_SCRATCH_KIB)
-    return size_kib if platform.enforce_sizes else None
+    """An ini's mode is planned as Vela plans it, even if it sets no budget."""
+    if platform.sram_budget_kib or platform.named_mode:
+        return platform.stated_budget_kib
+    if platform.fast_memory_bytes:
+        return platform.fast_memory_bytes // 1024
+    room = room_of(platform)
+    return room.size_bytes // 1024 if room else None
+
+
+def room_of(platform: Platform) -> Room | None:
+    if platform.stated_budget_kib or platform.fast_memory_bytes or not platform.enforce_sizes:
+        return None
+    name = platform.memory_of(Area.ARENA)
+    holds_model = platform.memory_of(Area.CONSTANTS) == name
+    return Room(1024 * platform.memories[name].size_kib, holds_model, platform.has_helium)
 
 
 def told_to_vela(

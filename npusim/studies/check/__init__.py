@@ -1,73 +1,73 @@
-"""Will a model run on a board, and if not, what fixes it. Nothing is executed."""
+"""Will a model run on a board, and if not, what fixes it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from firmware_model.errors import blaming
-from firmware_model.findings import Finding, Kind, of_job, verdict
-from firmware_model.tflm.arena import misplaced_state, plan_arena
-from npusim.config.limits import Limits
+from firmware_model.findings import Finding, Judged, Kind, Severity, note
+from firmware_model.hal import Area
 from npusim.config.platform import Platform
-from npusim.config.platform_files import resolve_platform
-from npusim.studies.check.finding import quoted
-from npusim.studies.check.hazards import check_hazards
-from npusim.studies.check.memory import check_memory_mode, check_sizes
-from npusim.studies.check.npu import check_alignment, check_npu
-from npusim.studies.check.operators import check_operators
-from npusim.studies.check.streams import check_commands, check_regions, check_weights
-from npusim.workload.loader import Loader, Workload
+from npusim.simulator.miscompiles import known_miscompiles
+from npusim.studies.check.resolver import Resolver, check_registered
+from npusim.studies.verify import hold_against_source
+from npusim.workload.findings import (
+    build_findings,
+    of_workload,
+    platform_findings,
+    without_refuted,
+)
+from npusim.workload.findings.memory import AREA_KINDS
+from npusim.workload.findings.streams import check_weights
+from npusim.workload.loader import Loader, Setup, Workload
+from npusim.workload.needs import MemoryUse, memory_use
 from npusim.workload.target import Target
-
-__all__ = ["Checked", "Finding", "check"]
 
 
 @dataclass(frozen=True)
-class Checked:
+class Checked(Judged):
     name: str
     platform: Platform
-    findings: list[Finding]
-
-    @property
-    def passed(self) -> bool:
-        return all(finding.passed for finding in self.findings)
-
-    @property
-    def notes(self) -> Iterator[str]:
-        """Where the platform may not be the board, so that a pass proves less."""
-        name, npu, npus = self.platform.name, self.platform.npu, self.platform.npus
-        if self.platform.spec and npus and npu not in npus:
-            yield f"hypothetical hardware: {name} comes with {', '.join(npus)}, and not {npu}"
-        if not self.platform.enforce_sizes:
-            yield f"{name} has no fixed sizes; set your board's in platform.memories.NAME.size_kib"
+    memory: Mapping[Area, MemoryUse]
+    findings: Sequence[Finding]
 
 
-def check(target: Target) -> Checked:
-    scenario = target.scenario()
+def check(
+    target: Target, arena_bytes: int | None = None, resolver: Resolver | None = None
+) -> Checked:
+    """`arena_bytes` and `resolver` are what the user's firmware has, where the user has said."""
+    scenario, loader = target.scenario(), Loader()
     target.check_paths(scenario)
-    platform, workloads = Loader().load(target, scenario)
-    # The platform has taken on the model's memory mode, where it could. This one has not.
-    board = resolve_platform({**scenario.platform, "npu": platform.npu}, compiled_for=platform.npu)
+    setup = loader.settle(target, scenario)
+    workloads, platform = loader.workloads(setup), setup.platform
     findings: list[Finding] = []
     for workload in workloads:
-        with blaming(workload.source):
-            own = list(_check_model(workload, platform, board, scenario.limits))
-        findings += of_job(workload.name * (len(workloads) > 1), own)
-    findings += check_sizes(workloads, platform, board, shared_arena=scenario.arenas == "shared")
-    return Checked(", ".join(workload.name for workload in workloads), platform, findings)
+        findings += of_workload(workload, setup, _check_model(workload, setup, loader, resolver))
+    findings += map(_overflow_fails, platform_findings(workloads, setup, arena_bytes))
+    if platform.spec and platform.npus and platform.npu not in platform.npus:
+        comes_with = f"comes with {', '.join(platform.npus)}, and not {platform.npu}"
+        findings.append(note(Kind.PLATFORM, f"hypothetical hardware: {platform.name} {comes_with}"))
+    memory = memory_use(workloads, platform, shares_arena=scenario.shares_arena)
+    return Checked(", ".join(workload.name for workload in workloads), platform, memory, findings)
 
 
 def _check_model(
-    workload: Workload, platform: Platform, board: Platform, limits: Limits
-) -> Iterator[Finding]:
-    yield check_npu(workload, board, limits)
-    yield check_memory_mode(workload, platform, board)
-    yield check_operators(workload, platform, limits)
-    if workload.programs and all(program and program.stream for program in workload.programs):
-        checks = check_alignment, check_commands, check_regions, check_weights, check_hazards
-        yield from (each(workload) for each in checks)
-    if plan_arena(workload.model).repaired:
-        detail = "Vela planned a subgraph over tensors that its caller still needs"
-        yield verdict(Kind.PLAN, False, detail, "convert the model without IF, WHILE and CALL_ONCE")
-    if names := misplaced_state(workload.model):
-        detail = f"Vela initialises {quoted(names[0])} in one place, and reads it from another"
-        yield verdict(Kind.STATE, False, detail, "compile it in another memory mode")
+    workload: Workload, setup: Setup, loader: Loader, resolver: Resolver | None
+) -> list[Finding]:
+    findings = build_findings(workload, setup, flashing=True)
+    if resolver:
+        others = [each for each in findings if each.kind not in (Kind.OPERATORS, Kind.CMSIS_NN)]
+        findings = [*others, *check_registered(workload, resolver)]
+    if workload.has_streams:
+        with blaming(workload.source):
+            findings.append(check_weights(workload))
+    findings += known_miscompiles(workload)
+    findings += hold_against_source(
+        workload, setup.platform, loader.programs, setup.scenario.limits
+    )
+    return without_refuted(findings)
+
+
+def _overflow_fails(finding: Finding) -> Finding:
+    """`enforce_sizes = false` lets a simulation go on, which no board would."""
+    is_overflow = finding.kind in AREA_KINDS.values() and finding.severity is Severity.NOTE
+    return replace(finding, severity=Severity.FAIL) if is_overflow else finding

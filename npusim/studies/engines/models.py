@@ -8,8 +8,9 @@ from npusim.config.platform import NpuTiming
 from npusim.simulator.simulator import Simulator
 from npusim.soc.npu import Prepared
 from npusim.studies.engines.tasks import Engine, Task
-from npusim.workload.loader import Build, Loader, ModelFile, Setup
-from npusim.workload.vela import Compiled, compile_model
+from npusim.workload.fitting import Build, compile_to_fit
+from npusim.workload.loader import Loader, ModelFile, Setup
+from npusim.workload.vela import Compiled
 
 
 def compile_all(
@@ -23,7 +24,7 @@ def compile_all(
 def _compiler() -> Callable[[Build], Compiled | NpusimError]:
     def compile_one(build: Build) -> Compiled | NpusimError:
         try:
-            return compile_model(*build)
+            return compile_to_fit(build)
         except NpusimError as error:
             return error
 

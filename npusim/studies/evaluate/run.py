@@ -26,9 +26,10 @@ from npusim.studies.evaluate.scoring import (
     scores_among,
 )
 from npusim.studies.evaluate.stacks import open_stack
+from npusim.workload.fitting import Build
 from npusim.workload.inputs.fit import Input, fit
 from npusim.workload.inputs.formats import Wanted, read_file
-from npusim.workload.loader import Build, Loader, Setup
+from npusim.workload.loader import Loader, Setup
 from npusim.workload.target import Target
 from npusim.workload.vela import Compiled
 

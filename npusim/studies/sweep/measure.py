@@ -7,12 +7,11 @@ from typing import Any
 
 from firmware_model.errors import NpusimError
 from firmware_model.findings import Kind
-from firmware_model.tflm.arena import plan_arena
-from npusim.config.platform import DEDICATED_SRAM, Platform
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
 from npusim.studies.engines.models import Bench
-from npusim.workload.loader import Build, ModelFile, Setup
+from npusim.workload.fitting import Build
+from npusim.workload.loader import ModelFile, Setup
 from npusim.workload.vela import Compiled
 
 
@@ -92,25 +91,9 @@ def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
         if job.missed:
             yield f"{job.name} misses {job.missed:,} of {job.released:,} deadlines"
     yield from (c.detail for c in result.checks if not c.passed and c.kind is not Kind.DEADLINE)
-    if not result.platform.enforce_sizes:  # else the firmware has failed, and said so
-        for full in (use for use in result.memory if not use.fits):
-            needed = sum(use.used_bytes for use in result.memory if use.memory == full.memory)
-            yield f"{needed:,} bytes do not fit in {full.memory}, which has {full.size_bytes:,}"
-    yield from _over_budget(simulator, result.platform)
-
-
-def _over_budget(simulator: Simulator, platform: Platform) -> Iterator[str]:
-    """Vela takes its budget as a wish: it gives its smallest plan, and no error, if none fits."""
-    mode = platform.named_mode
-    if not (budget_kib := platform.sram_budget_kib or (mode and mode.sram_budget_kib)):
-        return
-    budget_bytes = 1024 * budget_kib
-    for workload in simulator.workloads:
-        plan = plan_arena(workload.model)
-        is_dedicated = platform.memory_mode == DEDICATED_SRAM
-        needed = plan.fast_scratch_bytes if is_dedicated else plan.size_bytes
-        if needed > budget_bytes:
-            yield f"{needed:,} bytes of SRAM do not fit the budget of {budget_bytes:,}"
+    # A run goes on past these, but such a design cannot be built.
+    too_large = Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.BUDGET
+    yield from (each.detail for each in result.findings if each.kind in too_large)
 
 
 def _bandwidth_mb_s(result: Result) -> float:

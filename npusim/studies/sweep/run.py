@@ -12,7 +12,8 @@ from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.journal import Journal
 from npusim.studies.sweep.measure import Measurement, measurer
 from npusim.studies.sweep.plan import Plan
-from npusim.workload.loader import Build, ModelFile, Setup
+from npusim.workload.fitting import Build
+from npusim.workload.loader import ModelFile, Setup
 from npusim.workload.vela import Compiled
 from npusim.workload.vela_config import unused_compiler_keys
 

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from firmware_model.errors import BadInput, blaming
 from firmware_model.tflm.flatbuffer import read_tflite
@@ -14,13 +15,18 @@ from npusim.workload.containers.regions import with_io_regions
 _EXPECTED = "give a .tflite, .pte, .tosa or Vela .npz file, or a C array of one"
 
 
+class Declaration(NamedTuple):
+    name: str
+    alignment_bytes: int | None  # None if the file does not show it
+
+
 @dataclass(frozen=True)
 class Container:
     kind: Kind
     data: bytes  # the binary itself, out of any C array
     model: Model | None  # None for TOSA, which Vela must compile first
     memory_mode: str | None = None  # where the file records it
-    from_c_array: bool = False
+    array: Declaration | None = None  # if it came as a C array
 
     @cached_property
     def sha256(self) -> str:
@@ -33,7 +39,8 @@ def read_container(data: bytes, source: str, limits: Limits) -> Container:
             raise limits.exceeded("file_mib", "the file's size")
         if kind := kind_of(data):
             return _lower(kind, data, limits)
-        return replace(_lower(*_model_in_c_source(data, limits), limits), from_c_array=True)
+        (kind, binary), array = _model_in_c_source(data, limits)
+        return replace(_lower(kind, binary, limits), array=array)
 
 
 def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:
@@ -52,7 +59,7 @@ def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:
             return Container(kind, data, *read_pte(data))
 
 
-def _model_in_c_source(text: bytes, limits: Limits) -> tuple[Kind, bytes]:
+def _model_in_c_source(text: bytes, limits: Limits) -> tuple[tuple[Kind, bytes], Declaration]:
     from npusim.workload.c_array import bare_c_array, find_c_arrays
 
     if mistake := mistake_in(text):
@@ -60,7 +67,7 @@ def _model_in_c_source(text: bytes, limits: Limits) -> tuple[Kind, bytes]:
     if b"\0" in text[:1024]:
         raise BadInput(f"not a model; {_EXPECTED}")
     arrays = find_c_arrays(text)
-    models: dict[tuple[Kind, bytes], str] = {}
+    models: dict[tuple[Kind, bytes], Declaration] = {}
     unreadable: list[tuple[int, BadInput]] = []
     for array in arrays or [bare_c_array(text)]:
         try:
@@ -71,11 +78,13 @@ def _model_in_c_source(text: bytes, limits: Limits) -> tuple[Kind, bytes]:
             continue
         if kind := kind_of(binary):
             size_bytes = min(array.declared_length * array.dtype.itemsize, limits.file_bytes)
-            models[kind, binary.ljust(size_bytes, b"\0")] = array.name
+            models[kind, binary.ljust(size_bytes, b"\0")] = Declaration(
+                array.name, array.alignment_bytes
+            )
     if len(models) == 1:
-        return next(iter(models))
+        return next(iter(models.items()))
     if models:
-        names = ", ".join(models.values())
+        names = ", ".join(each.name for each in models.values())
         raise BadInput(f"holds several models ({names}); keep one in the file")
     if not arrays:
         raise BadInput(f"not a model, and defines no C array; {_EXPECTED}")

@@ -8,8 +8,8 @@ from npusim.program.accesses import parameters
 from npusim.program.operands import FeatureMap
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program
-from npusim.studies.check.finding import place, quoted
 from npusim.workload.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from npusim.workload.findings.wording import place, quoted
 from npusim.workload.loader import Workload
 
 _MOST_NAMED = 4

@@ -7,7 +7,6 @@ import numpy as np
 from firmware_model.driver.registers import REGIONS
 from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.hal import Array
-from firmware_model.tflm.arena import plan_arena
 from firmware_model.tflm.model import CONSTANTS, Operator, Subgraph
 from npusim.arch.spec import TABLE_BYTES
 from npusim.program.accesses import Reach, bus_error
@@ -17,7 +16,7 @@ from npusim.program.operations import Convolution, Dma, Fault, Kernel
 from npusim.program.stream import Program
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore, read_records
-from npusim.studies.check.finding import COPY_AGAIN, first_of, place
+from npusim.workload.findings.wording import COPY_AGAIN, first_of, place
 from npusim.workload.loader import Workload
 from npusim.workload.weight_cache import WeightCache
 
@@ -31,10 +30,9 @@ def check_commands(workload: Workload) -> Finding:
 
 
 def check_regions(workload: Workload) -> Finding:
-    arena_bytes = plan_arena(workload.model).size_bytes
     problems = []
     for graph, operator, program in _calls(workload):
-        regions = _regions(graph, operator, arena_bytes)
+        regions = _regions(graph, operator)
         problems += [
             f"{place(workload, program, operation)}: {fault.reason}"
             for operation in program.operations()
@@ -71,14 +69,14 @@ def _calls(workload: Workload) -> Iterator[tuple[Subgraph, Operator, Program]]:
             yield graph, operator, program
 
 
-def _regions(graph: Subgraph, operator: Operator, arena_bytes: int) -> dict[int, Reach]:
+def _regions(graph: Subgraph, operator: Operator) -> dict[int, Reach]:
     regions = {TABLE_REGION: Reach(TABLE_BYTES, True)}
     for region, index in enumerate((operator.inputs[CONSTANTS:] + operator.outputs)[:REGIONS]):
         tensor = graph.tensors[index]
         if tensor.data is not None:
             regions[region] = Reach(len(tensor.data), False)
-        else:  # old Vela releases empty their scratch tensors, and mean the whole arena
-            regions[region] = Reach(tensor.size_bytes or arena_bytes, True)
+        else:
+            regions[region] = Reach(tensor.size_bytes, True)
     return regions
 
 

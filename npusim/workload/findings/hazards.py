@@ -14,8 +14,8 @@ from npusim.program.accesses import parameters
 from npusim.program.operands import TABLE_REGION, ChainBuffer, FeatureMap, Span
 from npusim.program.operations import Dma, Kernel, Operation, Wait
 from npusim.program.stream import Program
-from npusim.studies.check.finding import first_of, place
-from npusim.studies.check.footprint import overlap
+from npusim.workload.findings.footprint import overlap
+from npusim.workload.findings.wording import first_of, place
 from npusim.workload.loader import Workload
 
 _MOST_MACS_WITHOUT_TABLE_BANKS = 64

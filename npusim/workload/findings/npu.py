@@ -1,26 +1,29 @@
 """Whether the driver would accept a model: its NPU, and the alignment of what it is given."""
 
-import re
 from collections.abc import Iterator
 
-from firmware_model.driver.ethosu import Driver, NpuJob
-from firmware_model.driver.payload import CommandStream, PayloadError, actions
+from firmware_model.driver.ethosu import Mismatch, mismatches
+from firmware_model.driver.payload import (
+    COP2,
+    CommandStream,
+    OptimizerConfig,
+    PayloadError,
+    actions,
+)
 from firmware_model.driver.registers import REGIONS
-from firmware_model.findings import Finding, Kind, verdict
+from firmware_model.findings import Finding, Kind, note, unchecked, verdict
 from firmware_model.tflm.arena import ALIGNMENT_BYTES
 from firmware_model.tflm.model import CONSTANTS, PAYLOAD, Model
-from npusim.config.limits import Limits
+from npusim.arch.spec import NpuSpec
 from npusim.config.platform import Platform
 from npusim.program.accesses import parameters
 from npusim.program.operands import TABLE_REGION, FeatureMap
 from npusim.program.operations import Kernel
-from npusim.soc.chip import Chip
-from npusim.soc.npu import Prepared
-from npusim.studies.check.finding import COPY_AGAIN, first_of, place, recompile
+from npusim.workload.findings.wording import COPY_AGAIN, first_of, place, recompile
 from npusim.workload.loader import Workload
 
 
-def check_npu(workload: Workload, board: Platform, limits: Limits) -> Finding:
+def check_npu(workload: Workload, board: Platform) -> Finding:
     payloads = _payloads(workload.model)
     if not payloads:
         return verdict(Kind.NPU, True, "no operator runs on an NPU")
@@ -34,18 +37,51 @@ def check_npu(workload: Workload, board: Platform, limits: Limits) -> Finding:
         return recompile(
             Kind.NPU, f"{compiled}, but {board.name} is set to no NPU", workload, board
         )
-    mismatches = dict.fromkeys(m for each in payloads for m in _mismatches(each, board, limits))
-    if mismatches or None in workload.programs:
-        detail = "; ".join([f"{compiled}, and {board.name} has {board.npu}", *mismatches])
+    found = dict.fromkeys(m for each in payloads for m in _mismatches(each, board.spec))
+    if found or None in workload.programs:
+        detail = "; ".join([f"{compiled}, and {board.name} has {board.npu}", *map(str, found)])
         return recompile(Kind.NPU, detail, workload, board)
     return verdict(Kind.NPU, True, f"{compiled}; product, size and architecture version match")
+
+
+def check_npu_is_used(workload: Workload, platform: Platform) -> Iterator[Finding]:
+    if platform.spec is None or workload.programs:
+        return
+    types = [t.dtype for g in workload.model.subgraphs for t in g.tensors if t.data is None]
+    detail, fix = "no operator runs on the NPU", "use operators that Vela supports"
+    if floats := [dtype.name for dtype in types if dtype.kind == "f"]:
+        detail += f": the model is {floats[0]}, and {platform.npu} computes in integers"
+        fix = "quantise the model fully, to int8 or int16, with a representative data set"
+    yield verdict(Kind.NPU, False, detail, f"{fix}; or give --npu none, to use the CPU alone")
+
+
+def note_payload(workload: Workload) -> Iterator[Finding]:
+    if any(payload.startswith(COP2) for payload in _payloads(workload.model)):
+        detail = "the payload is COP2, which Arm's driver refuses up to release 25.11"
+        fix = "use a driver later than 25.11, or compile with --cop-format COP1"
+        yield note(Kind.PAYLOAD, detail, fix)
+
+
+def check_declaration(workload: Workload) -> Iterator[Finding]:
+    """A C array that asks for too little works only if the linker happens to place it well."""
+    if not workload.array or not workload.came_compiled:
+        return
+    name, asked = workload.array
+    wanted = f"alignas({ALIGNMENT_BYTES})"
+    if asked is None:
+        detail = f"the file does not show whether array '{name}' has {wanted}"
+        yield unchecked(Kind.ALIGNMENT, detail)
+    elif asked % ALIGNMENT_BYTES:
+        detail = f"array '{name}' lacks {wanted}, and the driver refuses a misaligned model"
+        yield verdict(Kind.ALIGNMENT, False, detail, f"put {wanted} in front of its declaration")
 
 
 def check_alignment(workload: Workload) -> Finding:
     if problems := [*_misaligned_buffers(workload), *_misaligned_operands(workload)]:
         fix = "compile it again, and let no other tool rewrite Vela's output"
         return verdict(Kind.ALIGNMENT, False, first_of(problems), fix)
-    detail = f"aligned, if the firmware puts the model and the arena on {ALIGNMENT_BYTES} bytes"
+    buffers = "the model, the arena and any input or output outside it"
+    detail = f"aligned, if the firmware puts {buffers} on {ALIGNMENT_BYTES} bytes"
     return verdict(Kind.ALIGNMENT, True, detail)
 
 
@@ -58,16 +94,16 @@ def _holds_commands(payload: bytes) -> bool:
     return stream is not None and stream.offset + stream.size_bytes <= len(payload)
 
 
-def _mismatches(payload: bytes, board: Platform, limits: Limits) -> list[str]:
-    """In the driver's own words. It is given no memory, so nothing runs."""
-    chip = Chip(board, Prepared(), limits, computes=False)
-    _, uart = chip.run_untimed(Driver(chip).invoke(NpuJob(payload, 0, (), 0)))
-    return re.findall(r"npu\.\S+, optimizer\.\w+=[\d.]+", uart)
+def _mismatches(payload: bytes, spec: NpuSpec) -> Iterator[Mismatch]:
+    for action in actions(payload):
+        if not isinstance(action, OptimizerConfig):
+            return
+        yield from mismatches(OptimizerConfig(spec.config, spec.id), action)
 
 
 def _misaligned_buffers(workload: Workload) -> Iterator[str]:
     """Firmware runs a .tflite where it lies, so offsets in the file become addresses."""
-    in_place = workload.file.kind in ("tflite", "tosa")
+    in_place = workload.is_for_tflite_micro
     for graph, operator in workload.model.npu_operators:
         operands = (operator.inputs + operator.outputs)[: CONSTANTS + REGIONS]
         for position, tensor in enumerate(graph.tensors[index] for index in operands):

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npusim.program.operands import FeatureMap, Span, Tile
-from npusim.studies.check.footprint import overlap
-from npusim.studies.check.hazards import hazards_in
+from npusim.workload.findings.footprint import overlap
+from npusim.workload.findings.hazards import hazards_in
 from tests.support.streams import Stream
 
 SHAPE, TABLES = (2, 2, 16), 0x103

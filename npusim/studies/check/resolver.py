@@ -1,0 +1,155 @@
+"""The operators that a user's firmware registers, and whether they are all that a model needs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+
+from firmware_model.errors import BadInput
+from firmware_model.findings import Finding, Kind, unchecked, verdict
+from firmware_model.tflm.model import ETHOS_U, Model
+from firmware_model.tflm.support import RESOLVER_METHODS
+from npusim.files import read_bytes
+from npusim.workload.c_array import code_of
+from npusim.workload.findings.operators import check_operators, operator_names, resolver_lines
+from npusim.workload.loader import Workload
+
+_LARGEST_SOURCE_BYTES = 64 << 20
+_FILE_NAME = re.compile(r".*[/\\].*|.*\.(c|cc|cpp|cxx|h|hh|hpp|ino|inc|txt|csv)", re.IGNORECASE)
+_CALL = re.compile(r"(?:\.|->)\s*+(Add\w++)\s*+\(([^;]{0,200})")
+_CAPACITY = re.compile(r"MicroMutableOpResolver\s*+<\s*+(\w++)\s*+>")
+_ONE_TYPE = re.compile(r"Register_\w+?_(INT8|INT16)\s*\(")  # such as Register_CONV_2D_INT8()
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower().removeprefix("builtinoperator_"))
+
+
+# A list may name an operator, its method, or that method without "Add".
+_BY_SPELLING = {
+    _spelling(form): name
+    for name, method in RESOLVER_METHODS.items()
+    for form in (method.removeprefix("Add"), method, name)
+}
+_BY_METHOD = {method: name for name, method in RESOLVER_METHODS.items()}
+
+
+@dataclass(frozen=True)
+class Resolver:
+    operators: Mapping[str, str | None]  # with the one type that its kernel takes, or None
+    is_typed_list: bool = False  # so a name that is not known may be a slip
+    capacity: int | None = None  # given only if there are more calls than it has room for
+    is_conditional: bool = False
+
+
+def read_resolver(given: str) -> Resolver:
+    """From a list of names, or from the file that `given` names."""
+    if len(given) < 1000 and (_FILE_NAME.fullmatch(given) or Path(given).is_file()):
+        text = code_of(read_bytes(Path(given), _LARGEST_SOURCE_BYTES))
+        if ";" in text and "(" in text:
+            return _from_source(text, given)
+        given = re.sub(r"#.*", "", text)
+    words = (word.removeprefix("resolver.") for word in re.findall(r"[\w:.-]+", given))
+    names = dict.fromkeys(_BY_SPELLING.get(_spelling(word), word) for word in words)
+    if not names:
+        raise BadInput("--operators names none; write CONV_2D,PAD or the firmware's source file")
+    return Resolver(names, is_typed_list=True)
+
+
+def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
+    """In place of `check_operators`. An operator that TFLite Micro lacks may be the user's own."""
+    needed, has = operator_names(workload.model), resolver.operators
+    own = {name for name in has if name not in RESOLVER_METHODS}
+    if resolver.is_typed_list and workload.is_for_tflite_micro:
+        _refuse_slips(own - set(needed), set(needed) - set(has))
+    general, *others = check_operators(replace(workload, model=_without(workload.model, own)))
+    if not workload.is_for_tflite_micro:  # its delegate is no operator
+        needed = [name for name in needed if name != ETHOS_U]
+    problems = list(_problems(workload.model, needed, resolver))
+    if supplied := sorted(own.intersection(needed)):
+        detail = f"the firmware's own kernels are taken on trust: {', '.join(supplied)}"
+        others.append(unchecked(Kind.OPERATORS, detail))
+    if resolver.is_conditional:
+        detail = "the resolver's file has #if, and a call under one is taken to be compiled in"
+        others.append(unchecked(Kind.OPERATORS, detail))
+    if not general.passed:
+        return [replace(general, detail="; ".join([*problems, general.detail])), *others]
+    if not problems:
+        detail = f"the firmware registers all that it needs: {', '.join(needed) or 'none'}"
+        return [verdict(Kind.OPERATORS, True, detail), *others]
+    lines = resolver_lines(needed) if workload.is_for_tflite_micro else needed
+    fix = "register these in the firmware"
+    return [verdict(Kind.OPERATORS, False, "; ".join(problems), fix, *lines), *others]
+
+
+def _from_source(code: str, file: str) -> Resolver:
+    if "AllOpsResolver" in code:
+        return Resolver(dict.fromkeys(RESOLVER_METHODS))
+    matches = list(_CALL.finditer(code))
+    calls = [call for match in matches if (call := _registered(match[1], match[2]))]
+    if not calls:
+        raise BadInput(
+            f"{file}: it has no call such as resolver.AddConv2D(); give the file that has"
+        )
+    between = code[code.rfind(";", 0, matches[0].start()) + 1 : matches[-1].end()]
+    is_conditional = bool(re.search(r"#\s*(if|el)", between))
+    capacity = None if is_conditional else _capacity(code)
+    if capacity is None or len(calls) <= capacity:
+        return Resolver(dict(calls), is_conditional=is_conditional)
+    return Resolver(dict(calls[:capacity]), capacity=capacity)
+
+
+def _registered(method: str, arguments: str) -> tuple[str, str | None] | None:
+    if method in _BY_METHOD:
+        typed = _ONE_TYPE.search(arguments)
+        return _BY_METHOD[method], typed[1].lower() if typed else None
+    if method in ("AddCustom", "AddBuiltin"):
+        if "ETHOSU" in arguments:
+            return ETHOS_U, None
+        if named := re.match(r'\s*"([^"]+)"|[\s\w:]*BuiltinOperator_(\w+)', arguments):
+            return named[1] or named[2], None
+    return None
+
+
+def _capacity(code: str) -> int | None:
+    """None unless the file has one resolver, and says how large it is."""
+    sizes = _CAPACITY.findall(code)
+    if len(sizes) != 1:
+        return None
+    defined = re.search(rf"\b{sizes[0]}(?:\s*=\s*|[ \t]+)(\d{{1,9}})\s*[;\n]", code)
+    if sizes[0].isdigit():
+        return int(sizes[0][:9])
+    return int(defined[1]) if defined else None
+
+
+def _refuse_slips(unknown: set[str], missing: set[str]) -> None:
+    """A name that nothing needs does no harm, unless it was meant for one that is missing."""
+    for name in sorted(unknown) if missing else ():
+        if nearest := get_close_matches(name.upper(), missing, n=1, cutoff=0.8):
+            raise BadInput(f"--operators: there is no '{name:.60}'; did you mean '{nearest[0]}'?")
+
+
+def _problems(model: Model, needed: list[str], resolver: Resolver) -> Iterator[str]:
+    if missing := [name for name in needed if name not in resolver.operators]:
+        full = f", as its resolver has room for only {resolver.capacity}"
+        yield f"the firmware does not register {', '.join(missing)}" + full * bool(
+            resolver.capacity
+        )
+    used = {
+        (operator.name, graph.tensors[operator.inputs[0]].dtype.name)
+        for graph in model.subgraphs
+        for operator in graph.operators
+        if resolver.operators.get(operator.name) and operator.inputs
+    }
+    for name, dtype in sorted(used):
+        if (only := resolver.operators[name]) != dtype:
+            yield f"the firmware registers {name} for {only} only, and the model has it in {dtype}"
+
+
+def _without(model: Model, names: set[str]) -> Model:
+    graphs = (
+        replace(graph, operators=tuple(op for op in graph.operators if op.name not in names))
+        for graph in model.subgraphs
+    )
+    return replace(model, subgraphs=tuple(graphs))
