@@ -77,6 +77,8 @@ class Scenario(Settings):
     """What runs on it."""
     duration_ms: Interval | None = None
     """How long periodic jobs are released for. Without one, ten periods of every job."""
+    phasing: Annotated[str, one_of("free", "fixed")] = "free"
+    """Whether jobs' clocks drift, so that deadlines must hold at any offsets, or keep step."""
     arenas: Annotated[str, one_of("separate", "shared")] = "separate"
     """Jobs that share an arena need less memory, and cannot overlap."""
     log_format: Annotated[str, one_of(*LOG_FORMATS)] = LOG_FORMATS[0]

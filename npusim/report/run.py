@@ -147,6 +147,7 @@ def _jobs(result: Result, width: int) -> Table:
         "median>",
         "99%>",
         "worst>",
+        "worst\ncase>",
     )
     rows = (
         (
@@ -158,6 +159,7 @@ def _jobs(result: Result, width: int) -> Table:
             *map(
                 milliseconds, (job.median_response_ms, job.p99_response_ms, job.worst_response_ms)
             ),
+            "no bound" if job.worst_case_ms is None else milliseconds(job.worst_case_ms),
         )
         for job in result.jobs
     )

@@ -23,7 +23,7 @@ _CSV_FIGURES = (
     *("latency_ms", "npu_cycles", "macs", "sram_bytes", "bandwidth_mb_s"),
     *("feasible", "pareto", "meets_threshold", "smallest", "reason"),
 )
-_CSV_JOB_FIGURES = ("latency_ms", "released", "missed", "worst_response_ms")
+_CSV_JOB_FIGURES = ("latency_ms", "released", "missed", "worst_response_ms", "worst_case_ms")
 
 
 def print_sweep(console: Console, document: Record, resumed: int) -> None:
@@ -89,7 +89,7 @@ def _points(title: str, rows: list[int], points: Sequence[Record], names: dict[s
     has_jobs = any(points[number]["jobs"] for number in rows)
     has_columns = len(names) <= _MOST_KEY_COLUMNS
     keys = [name.replace("_", " ") for name in names.values()] if has_columns else ["settings"]
-    figures = "ms>", *["missed>"] * has_jobs, "MACs>", "SRAM\nKiB>", "ext.\nMB/s>"
+    figures = "ms>", *["missed>", "worst\ncase>"] * has_jobs, "MACs>", "SRAM\nKiB>", "ext.\nMB/s>"
 
     def row(number: int) -> Iterator[object]:
         point = points[number]
@@ -103,6 +103,8 @@ def _points(title: str, rows: list[int], points: Sequence[Record], names: dict[s
         yield ", ".join("-" if ms is None else milliseconds(ms) for ms in latencies)
         if has_jobs:
             yield f"{sum(job['missed'] for job in point['jobs']):,}" if point["jobs"] else "-"
+            worst = (job["worst_case_ms"] for job in point["jobs"])
+            yield ", ".join("no bound" if ms is None else milliseconds(ms) for ms in worst) or "-"
         yield "-" if point["macs"] is None else point["macs"]
         yield "-" if point["sram_bytes"] is None else f"{point['sram_bytes'] / 1024:,.1f}"
         yield "-" if point["bandwidth_mb_s"] is None else f"{point['bandwidth_mb_s']:,.0f}"

@@ -1,6 +1,7 @@
 """What makes a run pass or fail: expected outputs, a latency threshold, deadlines."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,11 +78,41 @@ def threshold_check(latency_ms: float, threshold_ms: float) -> Finding:
     return verdict(Kind.THRESHOLD, latency_ms <= threshold_ms, detail)
 
 
-def deadline_check(job: JobResult, deadline_ms: float) -> Finding:
-    worst_ms = job.worst_response_ms
-    worst = f"worst {worst_ms:.4g} ms, {_margin(worst_ms, deadline_ms, ' ms')}"
-    detail = f"{job.missed:,} of {job.released:,} releases missed; {worst}"
-    return replace(verdict(Kind.DEADLINE, not job.missed, detail), job=job.name)
+class Longest(NamedTuple):
+    """The longest response that was found outside the run's own schedule."""
+
+    response_ms: float
+    options: str  # that replay it, if it is a miss
+
+
+def deadline_check(
+    job: JobResult, deadline_ms: float, found: Longest | None, *, is_fixed: bool
+) -> Finding:
+    """`found` is given when the worst case is too long, though no release of the run missed."""
+
+    def against_limit(time_ms: float) -> str:
+        return f"{time_ms:.4g} ms, {_margin(time_ms, deadline_ms, ' ms')}"
+
+    worst = (
+        "has no bound" if job.worst_case_ms is None else f"is {against_limit(job.worst_case_ms)}"
+    )
+    detail = f"the worst case {worst}; {job.missed:,} of {job.released:,} releases missed here"
+    fix, commands = "", []
+    if found and found.options:
+        detail += f", but {'a later one takes' if is_fixed else 'at other offsets one takes'}"
+        detail += f" {found.response_ms:.4g} ms"
+        fix = "shorten the jobs or allow more time. To see the miss, run again with"
+        commands.append(found.options)
+    elif found:
+        searched = "a longer replay" if is_fixed else "a search of other offsets"
+        longest_ms = max(found.response_ms, job.worst_response_ms)
+        detail += (
+            f", and {searched} found no miss (at worst {longest_ms:.4g} ms), "
+            "so the deadline may hold but is not proved"
+        )
+        fix = "shorten the jobs or allow more time"
+        fix += "" if is_fixed else '; if one timer releases them all, set phasing = "fixed"'
+    return replace(verdict(Kind.DEADLINE, job.meets_deadline, detail, fix, *commands), job=job.name)
 
 
 def _margin(value: float, limit: float, unit: str) -> str:

@@ -101,8 +101,16 @@ class JobResult:
     missed: int
     median_response_ms: float
     p99_response_ms: float
-    worst_response_ms: float
+    worst_response_ms: float  # of this one schedule
     alone: Inference
+    worst_case_ms: float | None = None  # at any phasing that is allowed; None if it has no bound
+
+    @property
+    def meets_deadline(self) -> bool:
+        """Times are compared in whole picoseconds, as the simulation keeps them."""
+        if self.deadline_ms is None:
+            return True
+        return self.worst_case_ms is not None and self.worst_case_ms <= round(self.deadline_ms, 9)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Several jobs on one chip: their response times, and the load on each part."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter, mul
+from operator import itemgetter
 
 from firmware_model import rtos
 from firmware_model.apps.dialects import DIALECTS
@@ -12,24 +12,30 @@ from firmware_model.apps.job import Dialect, InferenceJob
 from firmware_model.findings import Kind, note, verdict
 from firmware_model.hal import Busy, Print, Task
 from npusim.config.scenario import Job, Scenario
-from npusim.result import checks
 from npusim.result.records import Inference, JobResult, Result
 from npusim.simulator.board import Board
+from npusim.simulator.deadlines import judged
+from npusim.simulator.steps import PS_PER_MS, Profile, recorded, to_ps
 from npusim.soc.chip import Thread, Timeline
 from npusim.soc.cpu import CpuSpan
 
-_PS_PER_MS = 10**9
 _USUAL_PERIODS = 10
 _HOST_STEPS_A_RELEASE = 20  # what counts as one release against the limit
+
+_Body = Callable[[], Task[None]]  # starts one release of a job
 
 
 def scheduled(
     result: Result, alone: Sequence[Inference], board: Board, scenario: Scenario
 ) -> Result:
     """`result`, which has each job alone, with what happens when they run together."""
-    jobs, load, timeline = run_schedule(board, scenario, DIALECTS[scenario.log_format], alone)
-    findings = [checks.deadline_check(job, job.deadline_ms) for job in jobs if job.deadline_ms]
-    if excess := overload(jobs, timeline, shares_arena=scenario.arenas == "shared"):
+    dialect = DIALECTS[scenario.log_format]
+    bodies = [_body(board, number, scenario, dialect, solo) for number, solo in enumerate(alone)]
+    profiles = list(map(partial(_profile, board), scenario.jobs, bodies, alone))
+    jobs, load, timeline = _run(board, scenario, bodies, profiles, alone)
+    excess = _overload(jobs, timeline, shares_arena=scenario.arenas == "shared")
+    jobs, findings = judged(jobs, profiles, scenario, overloaded=bool(excess))
+    if excess:
         findings.append(verdict(Kind.LOAD, False, excess))
     findings += [note(Kind.TIMING, n) for k in range(len(jobs)) for n in board.interpreter(k).notes]
     if any(span.execution.guessed for span in timeline.npu):
@@ -45,22 +51,28 @@ def scheduled(
     )
 
 
-def run_schedule(
-    board: Board, scenario: Scenario, dialect: Dialect, alone: Sequence[Inference]
+def _profile(board: Board, job: Job, body: _Body, alone: Inference) -> Profile:
+    [steps], _ = board.chip.run_timed([Thread(alone.name, 0, recorded(board.chip, body()))])
+    weight = 1 + len(alone.timeline.cpu) // _HOST_STEPS_A_RELEASE
+    return Profile(job.priority, to_ps(job.period_ms) if job.period_ms else None, steps, weight)
+
+
+def _run(
+    board: Board,
+    scenario: Scenario,
+    bodies: Sequence[_Body],
+    profiles: Sequence[Profile],
+    alone: Sequence[Inference],
 ) -> tuple[list[JobResult], dict[str, float], Timeline]:
-    """`board` only keeps time. A job that prints repeats the log of its run `alone`."""
-    duration_ps = _ps(scenario.duration_ms or _usual_duration_ms(scenario.jobs, alone))
-    releases = [_releases(job, duration_ps) for job in scenario.jobs]
-    counts = (-((each.start - each.stop) // each.step) for each in releases)  # len() can overflow
-    weights = (1 + len(solo.timeline.cpu) // _HOST_STEPS_A_RELEASE for solo in alone)
-    if sum(map(mul, counts, weights)) > scenario.limits.releases:
+    """The schedule at the scenario's own offsets. `board` only keeps time."""
+    duration_ps = to_ps(scenario.duration_ms or _usual_duration_ms(scenario.jobs, alone))
+    threads, weight = [], 0
+    for job, body, profile, solo in zip(scenario.jobs, bodies, profiles, alone, strict=True):
+        releases = profile.releases(to_ps(job.offset_ms), duration_ps)
+        weight += profile.weight * (releases.index(releases[-1]) + 1)  # len() can overflow
+        threads.append(Thread(solo.name, job.priority, rtos.periodic(board.chip, releases, body)))
+    if weight > scenario.limits.releases:
         raise scenario.limits.exceeded("releases", "the releases within duration_ms")
-    threads = []
-    for number, (job, solo) in enumerate(zip(scenario.jobs, alone, strict=True)):
-        log = _log(board, number, scenario, dialect, solo) if job.prints else ""
-        body = partial(_release, board, number, scenario, dialect.without_report(), log)
-        task = rtos.periodic(board.chip, releases[number], body)
-        threads.append(Thread(solo.name, job.priority, task))
     responses, timeline = board.chip.run_timed(threads)
     if not any(solo.outputs for solo in alone):
         timeline = replace(timeline, uart="")  # its CRCs are of nothing
@@ -68,9 +80,9 @@ def run_schedule(
     return jobs, _load(timeline, max(duration_ps, timeline.end_ps, 1), board), timeline
 
 
-def overload(jobs: Sequence[JobResult], timeline: Timeline, *, shares_arena: bool) -> str | None:
+def _overload(jobs: Sequence[JobResult], timeline: Timeline, *, shares_arena: bool) -> str | None:
     """What the periodic jobs need more than all of. A deadline is then missed, however late."""
-    span_ps = {job.name: job.released * _ps(job.period_ms) for job in jobs if job.period_ms}
+    span_ps = {job.name: job.released * to_ps(job.period_ms) for job in jobs if job.period_ms}
     demand: defaultdict[str, float] = defaultdict(float)
     for part, spans in ("the CPU's time", timeline.cpu), ("the NPU's time", timeline.npu):
         for span in (each for each in spans if each.task in span_ps):
@@ -99,15 +111,12 @@ def _usual_duration_ms(jobs: Sequence[Job], alone: Sequence[Inference]) -> float
     )
 
 
-def _ps(milliseconds: float) -> int:
-    return round(milliseconds * _PS_PER_MS)
-
-
-def _releases(job: Job, duration_ps: int) -> range:
-    first = _ps(job.offset_ms)
-    if job.period_ms is None:
-        return range(first, first + 1)
-    return range(first, max(duration_ps, first + 1), _ps(job.period_ms))
+def _body(
+    board: Board, number: int, scenario: Scenario, dialect: Dialect, alone: Inference
+) -> _Body:
+    """A job that prints repeats the log of its run `alone`."""
+    log = _log(board, number, scenario, dialect, alone) if scenario.jobs[number].prints else ""
+    return partial(_release, board, number, scenario, dialect.without_report(), log)
 
 
 def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone: Inference) -> str:
@@ -128,9 +137,9 @@ def _release(
     job = scenario.jobs[number]
 
     def in_the_arena() -> Task[None]:
-        yield Busy("pre-processing", _ps(job.preprocess_ms))
+        yield Busy("pre-processing", to_ps(job.preprocess_ms))
         yield from board.task(number, InferenceJob(board.workloads[number].name), dialect)
-        yield Busy("post-processing", _ps(job.postprocess_ms))
+        yield Busy("post-processing", to_ps(job.postprocess_ms))
 
     yield from (
         rtos.holding("arena", in_the_arena()) if scenario.arenas == "shared" else in_the_arena()
@@ -142,9 +151,9 @@ def _job_result(job: Job, responses_ps: list[int], alone: Inference) -> JobResul
     ordered, deadline_ms = sorted(responses_ps), job.deadline_ms or job.period_ms
 
     def percentile(percent: int) -> float:
-        return ordered[(percent * len(ordered) - 1) // 100] / _PS_PER_MS
+        return ordered[(percent * len(ordered) - 1) // 100] / PS_PER_MS
 
-    missed = sum(response > _ps(deadline_ms) for response in ordered) if deadline_ms else 0
+    missed = sum(response > to_ps(deadline_ms) for response in ordered) if deadline_ms else 0
     median_ms, p99_ms, worst_ms = map(percentile, (50, 99, 100))
     return JobResult(
         alone.name,

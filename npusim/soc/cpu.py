@@ -2,6 +2,7 @@
 
 Equals run in the order they became ready, with no time slices. Time is in picoseconds, and
 switching tasks takes none. A mutex passes straight to its highest waiter, and lends no priority.
+`simulator/replay.py` and `simulator/worst_case.py` rest on these rules, and change with them.
 """
 
 from collections.abc import Generator
@@ -104,6 +105,7 @@ class Cpu:
     def run(self, name: str, priority: int, task: Task[T]) -> Generator[Any, Any, T]:
         thread = _Thread(name, priority, next(self._numbers), task, self._env.event())
         self._wake(thread)
+        self._advance(thread)  # so its first release counts from its time, however busy the CPU is
         result: T = yield thread.finished
         return result
 

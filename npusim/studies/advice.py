@@ -4,7 +4,7 @@ A change is one step that a designer could take: one part twice as good, or the 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
@@ -53,6 +53,11 @@ class _Candidate(NamedTuple):
     recompiles: bool = False
 
 
+class _Measure(NamedTuple):
+    name: str
+    time_ms: Callable[[Result], float | None]
+
+
 def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | None:
     """Unless `thorough`, only the most promising re-timing is tried, and only if that is cheap."""
     if result.failure(Kind.FIRMWARE):
@@ -65,16 +70,27 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
     candidates.sort(key=lambda each: -each.promise_ms)
     retimings = [each for each in candidates if not each.recompiles]
     chosen = candidates if thorough else retimings[:1] if _is_cheap(result) else []
-    jobs = result.jobs
-    urgency = [job.worst_response_ms / (job.deadline_ms or inf) for job in jobs]
-    job = urgency.index(max(urgency)) if jobs else 0
+    measure = _measure(result)
     changes = [
-        _tried(simulator, result, each.change, job) if each in chosen else each.change
+        _tried(simulator, result, each.change, measure) if each in chosen else each.change
         for each in candidates
     ]
     changes.sort(key=lambda each: inf if each.gain_percent is None else -each.gain_percent)
-    measure = f"worst response of {jobs[job].name}" if jobs else "latency"
-    return Advice(measure, [*changes, *_off_the_host(result, layers)], thorough)
+    return Advice(measure.name, [*changes, *_off_the_host(result, layers)], thorough)
+
+
+def _measure(result: Result) -> _Measure:
+    """A failed deadline needs a shorter worst case, which this one schedule may not show."""
+    if not (jobs := result.jobs):
+        return _Measure("latency", lambda each: each.latency_ms or 0)
+    urgency = [
+        (job.worst_case_ms or inf) / job.deadline_ms if job.deadline_ms else 0 for job in jobs
+    ]
+    n = urgency.index(max(urgency))
+    if jobs[n].worst_case_ms and not jobs[n].meets_deadline:
+        return _Measure(f"worst case of {jobs[n].name}", lambda each: each.jobs[n].worst_case_ms)
+    name = f"worst response of {jobs[n].name}"
+    return _Measure(name, lambda each: each.jobs[n].worst_response_ms)
 
 
 def _is_cheap(result: Result) -> bool:
@@ -85,7 +101,7 @@ def _is_cheap(result: Result) -> bool:
     return block_jobs + len(result.timeline.cpu) <= _CHEAP_BLOCK_JOBS
 
 
-def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Change:
+def _tried(simulator: Simulator, before: Result, change: Change, measure: _Measure) -> Change:
     try:
         after = simulator.with_settings(change.settings).estimate()
     except NpusimError as error:
@@ -100,10 +116,9 @@ def _tried(simulator: Simulator, before: Result, change: Change, job: int) -> Ch
     paths = ({f for f in each.findings if f.kind is Kind.TIMING} for each in (before, after))
     if next(paths) != next(paths):  # without data, another path was timed
         before = simulator.estimate()
-    before_ms, after_ms = (
-        each.jobs[job].worst_response_ms if each.jobs else each.latency_ms or 0
-        for each in (before, after)
-    )
+    before_ms, after_ms = measure.time_ms(before), measure.time_ms(after)
+    if before_ms is None or after_ms is None:
+        return replace(change, note="the response then has no bound")
     gain_percent = round(100 * (1 - after_ms / before_ms), 2) if before_ms else 0
     return replace(change, gain_percent=gain_percent, time_ms=after_ms)
 

@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 from firmware_model.errors import BadInput
+from firmware_model.findings import Kind
 from npusim import Simulator
 from tests.support.scenarios import HOSTED, LARGE, SMALL, write_scenario
 
@@ -188,10 +189,10 @@ def test_a_job_that_is_released_late_still_meets_the_periodic_ones(simulator, sh
 def test_an_overload_fails_before_any_release_misses(simulator, short, long, share, part):
     jobs = ({"period_ms": own / share, "deadline_ms": 1e4} for own in (short, long))
     overloaded = changed(simulator, *jobs)
-    failed = [check.detail for check in overloaded.estimate().checks if not check.passed]
-    assert [part in detail for detail in failed] == [True] * bool(part)
+    failed = overloaded.estimate().failure(Kind.LOAD)
+    assert part in failed.detail if part else not failed
     burst = overloaded.with_settings({"duration_ms": 50}).estimate()
-    assert burst.passed and bool(part) == ("without end" in " ".join(burst.notes))
+    assert bool(burst.failure(Kind.LOAD)) == bool(part)
 
 
 @pytest.mark.parametrize(("share", "passes"), [(1, True), (1.01, False)])

@@ -8,14 +8,17 @@ const colourOf = (cause) => causes.includes(cause) ? PALETTE[causes.indexOf(caus
 const ms = (time) => `${number(time)} ms`;
 
 function responsesSection() {
-  const used = (job) => job.deadline_ms && job.worst_response_ms / job.deadline_ms;
-  return section("Response times", "From each release to the end of its work, in ms.", table(jobs, [
+  const used = (job) => job.deadline_ms && job.worst_case_ms !== null ? job.worst_case_ms / job.deadline_ms : null;
+  return section("Response times", "From each release to the end of its work, in ms. "
+    + "The worst is of this schedule, and the worst case is of any that the scenario allows.", table(jobs, [
     ["job", (j) => j.name], ["priority", (j) => j.priority], ["period", (j) => j.period_ms],
     ["deadline", (j) => j.deadline_ms], ["released", (j) => j.released],
     ["missed", (j) => j.missed, (n) => html("span", { class: n ? "fail" : "" }, number(n))],
     ["median", (j) => j.median_response_ms], ["99%", (j) => j.p99_response_ms],
     ["worst", (j) => j.worst_response_ms],
-    ["worst, of the deadline", used, (u) => [percent(u), bar(u, `var(--${u > 1 ? "bad" : "good"})`)]],
+    ["worst case", (j) => j.worst_case_ms ?? Infinity,
+      (time) => time < Infinity ? number(time) : html("span", { class: "fail" }, "no bound")],
+    ["worst case, of the deadline", used, (u) => [percent(u), bar(u, `var(--${u > 1 ? "bad" : "good"})`)]],
   ]));
 }
 

@@ -52,7 +52,9 @@ publish(`Sweep of ${figures.name}`, varied.join(", "),
       ...varied.map((name) => [name.replace(/^platform\./, "").replace(/[._]/g, "$&\u200b"), (p) => textOf(p.settings[name])]),
       ["ms", (p) => p.latency_ms],
       ...(points.some((p) => p.jobs.length) ? [["missed", (p) => p.jobs.length
-        ? p.jobs.reduce((sum, job) => sum + job.missed, 0) : null]] : []),
+        ? p.jobs.reduce((sum, job) => sum + job.missed, 0) : null],
+      ["worst case", (p) => p.jobs.map((job) => job.worst_case_ms === null ? "no bound" : number(job.worst_case_ms))
+        .join(", ") || null]] : []),
       ...COSTS.map(([label, cost, unit]) => [label, (p) => p[cost] === null ? null : p[cost] / unit]),
       ["standing", kindOf, (kind, p) => [keyOf(kind), p.reason]],
     ])),

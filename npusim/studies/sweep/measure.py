@@ -76,6 +76,7 @@ def _measurement(simulator: Simulator, result: Result) -> Measurement:
                 "released": job.released,
                 "missed": job.missed,
                 "worst_response_ms": job.worst_response_ms,
+                "worst_case_ms": job.worst_case_ms,
             }
             for job in result.jobs
         ],
@@ -90,6 +91,10 @@ def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
     for job in result.jobs:
         if job.missed:
             yield f"{job.name} misses {job.missed:,} of {job.released:,} deadlines"
+    missing = {job.name for job in result.jobs if job.missed}
+    for check in result.checks:
+        if check.kind is Kind.DEADLINE and not check.passed and check.job not in missing:
+            yield f"{check.job} fails its deadline: {check.detail}"
     yield from (c.detail for c in result.checks if not c.passed and c.kind is not Kind.DEADLINE)
     # A run goes on past these, but such a design cannot be built.
     too_large = Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.BUDGET

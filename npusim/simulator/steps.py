@@ -1,0 +1,75 @@
+"""A job as the dispatcher sees it: a priority, a period and the steps of one release."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from firmware_model.hal import Hal, Lock, Request, Task, Unlock, WaitForInterrupt
+
+PS_PER_MS = 10**9
+
+
+class Action(Enum):
+    RUN = auto()  # on the CPU; for no time at all, it still waits for its turn there
+    SLEEP = auto()  # while the NPU runs, which is always under the mutex
+    LOCK = auto()
+    UNLOCK = auto()
+
+
+class Step(NamedTuple):
+    action: Action
+    duration_ps: int = 0
+
+
+class Profile(NamedTuple):
+    """Jobs contend for one mutex: the shared arena's if there is one, and else the NPU's."""
+
+    priority: int
+    period_ps: int | None
+    steps: tuple[Step, ...]
+    weight: int = 1  # how many releases each one counts as against `limits.releases`
+
+    @property
+    def alone_ps(self) -> int:
+        return sum(step.duration_ps for step in self.steps)
+
+    def releases(self, first_ps: int, until_ps: int) -> range:
+        """When the job is released. Its first release always comes."""
+        if self.period_ps is None:
+            return range(first_ps, first_ps + 1)
+        return range(first_ps, max(until_ps, first_ps + 1), self.period_ps)
+
+
+def to_ps(milliseconds: float) -> int:
+    return round(milliseconds * PS_PER_MS)
+
+
+def recorded(hal: Hal, release: Task[None]) -> Task[tuple[Step, ...]]:
+    """Run a release, which must have the chip to itself, and return its steps."""
+    timed = []
+    for request in release:
+        start_ps = hal.time_ps()
+        yield request
+        timed.append((request, hal.time_ps() - start_ps))
+    return _steps(timed)
+
+
+def _steps(timed: Iterable[tuple[Request, int]]) -> tuple[Step, ...]:
+    steps: list[Step] = []
+    held = 0
+    for request, duration_ps in timed:
+        if isinstance(request, Lock):
+            # An inner mutex is always free, but a task must have the CPU to take it.
+            steps.append(Step(Action.RUN if held else Action.LOCK))
+            held += 1
+        elif isinstance(request, Unlock):
+            held -= 1
+            if not held:
+                steps.append(Step(Action.UNLOCK))
+        elif isinstance(request, WaitForInterrupt):
+            steps.append(Step(Action.SLEEP, duration_ps))
+        elif duration_ps:
+            while steps and steps[-1].action is Action.RUN:
+                duration_ps += steps.pop().duration_ps
+            steps.append(Step(Action.RUN, duration_ps))
+    return tuple(steps)
