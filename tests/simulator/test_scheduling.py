@@ -108,8 +108,8 @@ def test_percentiles_and_misses_count_every_release(simulator, short, long):
 
 
 def test_a_response_equal_to_the_deadline_is_no_miss(simulator, short):
-    assert changed(simulator, {"deadline_ms": short}).estimate().passed
-    assert not changed(simulator, {"deadline_ms": short - 1e-6}).estimate().passed
+    assert changed(simulator, {"deadline_ms": short}, phasing="fixed").estimate().passed
+    assert not changed(simulator, {"deadline_ms": short - 1e-6}, phasing="fixed").estimate().passed
 
 
 def test_an_overloaded_job_falls_further_behind(simulator, long):
