@@ -1,40 +1,85 @@
-"""Find the known faults of Vela in a workload. Every run asks, so a clean model costs nothing."""
+"""Find the known faults of Vela in a workload, and name the way round each.
+
+Every run asks. So the stream is executed only for a suspect, and only then is that code imported.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Set
 
 from firmware_model.findings import Finding, Kind, note, unchecked, verdict
-from npusim.config.platform_files import resolve_platform
+from firmware_model.tflm.model import Model
 from npusim.program.stream import Programs
+from npusim.simulator.verification.bench import Bench
+from npusim.workload.findings.wording import first_of, layer_place, place
 from npusim.workload.loader import Workload
-from npusim.workload.vela_faults import suspects
+from npusim.workload.stream_faults import saturating_casts, stream_faults
+from npusim.workload.vela_faults import SATURATING_CAST, UNLISTED, VelaFault, suspects
 
 
 def known_miscompiles(workload: Workload) -> list[Finding]:
-    programs, source = [each for each in workload.programs if each], workload.file.model
-    if not programs or not workload.is_compiled_here or source is None:
+    if not workload.has_streams:
         return []
-    spec, limits = programs[0].spec, programs[0].limits
-    if not (suspected := suspects(source, spec)):
-        return []
+    shown = defaultdict(list)
+    for fault, where in stream_faults(workload):
+        shown[fault].append(where)
+    findings = [_failure(fault, places) for fault, places in shown.items()]
+    if not workload.is_compiled_here:
+        return findings
+    if workload.file.model is None:
+        return [*findings, *_in_casts(workload)]
+    return [*findings, *_in_suspects(workload, workload.file.model, shown.keys())]
+
+
+def _in_suspects(workload: Workload, source: Model, shown: Set[VelaFault]) -> Iterator[Finding]:
+    suspected, graph = suspects(source, workload), source.subgraphs[0]
+    if not (open_cases := [number for number, fault in suspected.items() if fault not in shown]):
+        return
     from npusim.simulator.verification.differences import Verdict
     from npusim.simulator.verification.trial import trial
 
-    # No value depends on the board, so the NPU's usual one serves.
-    platform = resolve_platform({}, "platform", spec.name, workload.uses_fast_scratch)
-    lowered = Programs({(each.stream, spec, limits): each for each in programs})
-    comparison = trial(workload, platform, lowered, limits)
-    if comparison.obstacle:
-        return [
-            unchecked(
-                Kind.MISCOMPILE,
-                f"layer {min(suspected)} was not checked for a fault: {comparison.obstacle}",
-            )
-        ]
-    findings = []
-    for each in comparison.differences:
-        fault = next((suspected[n] for n in each.candidates if n in suspected), None)
-        if fault and each.kind is Verdict.MISCOMPILE:
-            findings.append(
-                verdict(Kind.MISCOMPILE, False, f"{each.place}: {fault.cause}", fault.way_round)
-            )
-        elif fault and each.kind is Verdict.REFERENCE:
-            findings.append(note(Kind.MISCOMPILE, f"{each.place}: {fault.cause}"))
-    return findings
+    comparison = trial(workload, _bench(workload))
+    wrong: dict[VelaFault, list[str]] = defaultdict(list)
+    disputed: dict[VelaFault, list[str]] = defaultdict(list)
+    for difference in comparison.differences:
+        number = next((n for n in difference.candidates if n in suspected), difference.index)
+        fault = suspected.get(number, UNLISTED)
+        # What follows a wrong layer may only have inherited its fault.
+        if difference.kind is Verdict.MISCOMPILE and not (wrong and fault is UNLISTED):
+            wrong[fault].append(layer_place(graph, number))
+        elif difference.kind is Verdict.REFERENCE and fault is not UNLISTED:
+            disputed[fault].append(layer_place(graph, number))
+    yield from (_failure(fault, places) for fault, places in wrong.items() if fault not in shown)
+    for fault, places in disputed.items():
+        yield note(Kind.MISCOMPILE, f"{first_of(places)}: {fault.cause}", fault.way_round)
+    if not wrong and (reason := comparison.obstacle or comparison.failure):
+        where = first_of([layer_place(graph, number) for number in open_cases])
+        fault = suspected[open_cases[0]]
+        detail = f"{where} was not checked for a known fault ({fault.cause}): {reason}"
+        yield unchecked(Kind.MISCOMPILE, detail, "give `npusim verify` inputs of your own")
+
+
+def _in_casts(workload: Workload) -> Iterator[Finding]:
+    if not (casts := list(saturating_casts(workload))):
+        return
+    from npusim.simulator.verification.casts import saturated
+
+    ranges = {kernel: fitting for _, kernel, fitting in casts}
+    offsets = saturated(workload, ranges, _bench(workload))
+    places = {kernel.offset: place(workload, program, kernel) for program, kernel, _ in casts}
+    if offsets:
+        yield _failure(SATURATING_CAST, [places[offset] for offset in sorted(offsets)])
+    else:
+        where, cause = first_of(list(places.values())), SATURATING_CAST.cause
+        detail = f"{where}: {cause}. Seeded inputs stay in range, and yours may not"
+        yield unchecked(Kind.MISCOMPILE, detail, SATURATING_CAST.way_round)
+
+
+def _bench(workload: Workload) -> Bench:
+    programs = [each for each in workload.programs if each]
+    lowered = Programs({(each.stream, each.spec, each.limits): each for each in programs})
+    return Bench(programs[0].spec.name, lowered, programs[0].limits)
+
+
+def _failure(fault: VelaFault, places: list[str]) -> Finding:
+    detail = f"{first_of(places)}: {fault.cause}, so the outputs are wrong, here as on a board"
+    return verdict(Kind.MISCOMPILE, False, detail, fault.way_round)

@@ -8,21 +8,22 @@ from firmware_model.errors import BadInput, Unsupported
 from firmware_model.findings import Finding, Judged, Kind, note, unchecked, verdict
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Model, Tensor
-from npusim.arch.spec import NPUS
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.scenario import Scenario
 from npusim.program.stream import Programs
+from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.comparison import compare
 from npusim.simulator.verification.differences import Comparison, Difference, Verdict
 from npusim.simulator.verification.inputs import seeded_inputs
 from npusim.simulator.verification.trial import trial
 from npusim.workload.findings.streams import check_regions, check_weights
+from npusim.workload.findings.wording import layer_place
 from npusim.workload.inputs import load_inputs, sets_of
 from npusim.workload.inputs.fit import long_axes, parameters, usable_quantization
 from npusim.workload.loader import Loader, Workload
 from npusim.workload.target import Target
-from npusim.workload.vela_faults import suspects
+from npusim.workload.vela_faults import UNLISTED, suspects
 
 __all__ = ["Difference", "Verdict", "Verified", "hold_against_source", "verify"]
 
@@ -61,7 +62,7 @@ def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Veri
         raise BadInput("there is nothing to verify without an NPU; choose one with --npu")
     _check_ends(source, compiled)
     notes, runs = _runs(target, scenario, source.model.inputs, seeded_runs)
-    comparison = compare(source, compiled, runs, platform, loader.programs, limits)
+    comparison = compare(source, compiled, runs, Bench(platform.npu, loader.programs, limits))
     faults = [
         each for each in (check_regions(compiled), check_weights(compiled)) if not each.passed
     ]
@@ -80,7 +81,7 @@ def hold_against_source(
     """What `verify` finds on seeded inputs, for a workload that was compiled here."""
     if not workload.is_compiled_here:
         return []
-    comparison = trial(workload, platform, programs, limits)
+    comparison = trial(workload, Bench(platform.npu, programs, limits))
     if comparison.obstacle or workload.file.model is None:
         detail = f"the stream was not held against the source: {comparison.obstacle}"
         return [unchecked(Kind.LAYERS, detail)]
@@ -142,16 +143,13 @@ def _runs(
 
 def _layers_check(comparison: Comparison, source: Model, compiled: Workload) -> Finding:
     if comparison.miscompiles:
-        first = comparison.miscompiles[0]
-        suspected = suspects(source, NPUS.get(compiled.compiled_for or ""))
-        fault = next((suspected[n] for n in first.candidates if n in suspected), None)
-        detail = f"{first.place}: {first.detail}" + (f". {fault.cause}" if fault else "")
-        return verdict(
-            Kind.LAYERS,
-            False,
-            detail,
-            fault.way_round if fault else "replace that layer, or use another release of Vela",
-        )
+        first, suspected = comparison.miscompiles[0], suspects(source, compiled)
+        detail = f"{layer_place(source.subgraphs[0], first.index)}: {first.detail}"
+        number = next((n for n in first.candidates if n in suspected), None)
+        if number is None:
+            return verdict(Kind.LAYERS, False, detail, UNLISTED.way_round)
+        detail += f". A known fault fits layer {number}: {suspected[number].cause}"
+        return verdict(Kind.LAYERS, False, detail, suspected[number].way_round)
     if comparison.failure:
         return verdict(Kind.LAYERS, False, f"the firmware stops: {comparison.failure}")
     if comparison.differences:

@@ -1,18 +1,22 @@
 """The faults that Vela is known to have, and the layers of a .tflite that may meet them.
 
-A pattern only picks suspects, for any release. The compiled stream says whether one is wrong.
+A pattern only picks suspects, whatever the release. The compiled stream says if one is wrong.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-from firmware_model.tflm.model import Model, Operator, Subgraph, Tensor
+from firmware_model.tflm.model import INT32_TYPE, Model, Operator, Subgraph, Tensor
 from firmware_model.tflm.validation import FAULTS, callees
-from npusim.arch.spec import U85, NpuSpec
+from npusim.arch.spec import U85
+from npusim.workload.loader import Workload
 
+RESHAPES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS"})
 _BIAS_OPERANDS = {"CONV_2D": 2, "DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 2, "TRANSPOSE_CONV": 3}
 
 
@@ -22,30 +26,20 @@ class VelaFault:
     way_round: str
 
 
-@dataclass(frozen=True)
-class _Layer:
-    operator: Operator
-    graph: Subgraph
-    is_u85: bool
-
-    def operand(self, position: int) -> Tensor:
-        return self.graph.tensors[self.operator.inputs[position]]
-
-    @property
-    def result(self) -> Tensor:
-        return self.graph.tensors[self.operator.outputs[0]]
-
-
+UNLISTED = VelaFault(
+    "the stream's result is not the source model's",
+    "replace that layer, or use another release of Vela",
+)
 NARROW_BIAS = VelaFault(
     "Vela keeps only the low 15 bits of the multiplier when int16 data has an int32 bias",
-    "give the layer an int64 bias, which is the converter's default for int16",
+    "give the layer an int64 bias",
 )
 DROPPED_AXIS = VelaFault(
-    "Vela pools the wrong elements when the reduced axis is not kept",
-    "reduce with keepdims=True, and reshape the result",
+    "Vela pools the wrong elements when the reduced axis is dropped or reshaped away",
+    "reduce with keepdims=True, and put a 1x1 average pool before any reshape of the result",
 )
 UNSCALED_DIV = VelaFault(
-    "the stream divides the stored integers, without their scales",
+    "Vela divides the stored integers, without their scales",
     "multiply by the reciprocal of a constant divisor, or leave the DIV in float32 for the host",
 )
 SEVERAL_AXES = VelaFault(
@@ -54,73 +48,111 @@ SEVERAL_AXES = VelaFault(
 )
 FORCED_CENTRES = VelaFault(
     "Vela resizes with half-pixel centres, though the layer has none",
-    "train and convert with half_pixel_centers=True, or resize by a power of two",
+    "train and convert with half_pixel_centers=True, or enlarge by a whole factor",
 )
 FOLDED_PAD = VelaFault(
-    "Vela folds the PAD into the layer that reads it, and never writes the output",
+    "Vela folds a PAD into the convolution that reads it, and never writes it as an output",
     "take the padded tensor out of the model's outputs",
 )
 CLAMPED_UINT8 = VelaFault(
-    "Vela merges the conversions from and to uint8, and keeps the clamp of int8",
-    "convert the model with int8 inputs and outputs",
+    "Vela merges the conversion to uint8 into another layer, and keeps the range of int8",
+    "convert the model with int8 outputs",
 )
 EARLY_ASSIGN = VelaFault(
-    "the stream assigns the variable before it reads the old value",
+    "the stream assigns the variable before its old value is used",
     "pass the state in and out as an input and an output of the model",
 )
-RESCALED_RELU6 = VelaFault(
-    "TFLite Micro's RELU6 ignores the output's scale, which the NPU and LiteRT apply", ""
+NARROW_MASK = VelaFault(
+    "Vela stores a boolean output as 1, and SELECT then uses it as a mask, which needs all ones",
+    "take the boolean out of the model's outputs, or cast it to an integer and give that out",
 )
-WIDE_RSQRT = VelaFault("TFLite Micro's int16 RSQRT is less exact than the NPU's and LiteRT's", "")
+SATURATING_CAST = VelaFault(
+    "the stream saturates a cast to a narrower type, where TOSA wraps",
+    "bring the values into the narrower type's range before the cast, or use a U85",
+)
+COARSE_RSQRT = VelaFault(
+    "Vela interpolates int16 RSQRT in a table that is too coarse for small inputs",
+    "leave the RSQRT in float32 for the host, or quantise it to int8",
+)
+# Here the NPU is right, and its outputs only differ from TFLite Micro's.
+RESCALED_RELU6 = VelaFault(
+    "TFLite Micro's RELU6 ignores the change of scale, which the NPU rightly makes",
+    "take a board's expected outputs from `npusim run` or LiteRT",
+)
 
 
-def suspects(model: Model, spec: NpuSpec | None) -> dict[int, VelaFault]:
+def suspects(source: Model, compiled: Workload) -> dict[int, VelaFault]:
     """By layer of the main subgraph. An IF or WHILE answers for the layers inside it."""
+    is_u85 = any(each.spec.family == U85 for each in compiled.programs if each)
 
     def faults_in(operator: Operator, graph: Subgraph) -> Iterator[VelaFault]:
-        layer = _Layer(operator, graph, spec is not None and spec.family == U85)
-        try:
-            if fault := _fault_of(layer):
+        with suppress(*FAULTS):  # Vela leaves a malformed operator to the host, which reports it.
+            if (fault := _fault_of(operator, graph, is_u85)) and not is_on_host(operator, graph):
                 yield fault
-        except FAULTS:  # Vela leaves a malformed operator to the host, which reports it.
-            return
-        for callee in (model.subgraphs[number] for number in callees(operator)):
+        for callee in (source.subgraphs[number] for number in callees(operator)):
             for inner in callee.operators:
                 yield from faults_in(inner, callee)
 
-    main = model.subgraphs[0]
+    def is_on_host(operator: Operator, graph: Subgraph) -> bool:
+        label = _label(operator, graph)
+        return _labels(compiled.model)[label] >= _labels(source)[label]
+
+    main = source.subgraphs[0]
     found = ((n, next(faults_in(op, main), None)) for n, op in enumerate(main.operators))
     return {number: fault for number, fault in found if fault}
 
 
-def _fault_of(layer: _Layer) -> VelaFault | None:
-    operator, graph = layer.operator, layer.graph
+def _fault_of(operator: Operator, graph: Subgraph, is_u85: bool) -> VelaFault | None:
+    def operand(position: int) -> Tensor:
+        return graph.tensors[operator.inputs[position]]
+
+    result, options = graph.tensors[operator.outputs[0]], operator.options
     match operator.name:
-        case name if name in _BIAS_OPERANDS and layer.is_u85 and layer.result.dtype == np.int16:
-            bias = operator.inputs[_BIAS_OPERANDS[name] :][:1]
-            if any(index >= 0 and graph.tensors[index].dtype == np.int32 for index in bias):
+        case name if name in _BIAS_OPERANDS and is_u85 and result.dtype == np.int16:
+            given = [i for i in operator.inputs[_BIAS_OPERANDS[name] :] if i >= 0]
+            declared = getattr(options, "quantizedBiasType", None) == INT32_TYPE
+            if graph.tensors[given[0]].dtype == np.int32 if given else declared:
                 return NARROW_BIAS
-        case "REDUCE_MAX" | "REDUCE_MIN" if len(layer.result.shape) < len(layer.operand(0).shape):
-            return DROPPED_AXIS
-        case "DIV" if layer.result.quantization:
+        case "REDUCE_MAX" | "REDUCE_MIN" | "REDUCE_ANY" | "REDUCE_ALL":
+            if not options.keepDims or len(_reshaped(operator.outputs[0], graph)) > 1:
+                return DROPPED_AXIS
+        case "DIV" if result.quantization:
             return UNSCALED_DIV
-        case "SUM" if prod(layer.operand(1).shape) > 1:
+        case "SUM" if prod(operand(1).shape) > 1:
             return SEVERAL_AXES
-        case "RESIZE_NEAREST_NEIGHBOR" if layer.is_u85 and not operator.options.halfPixelCenters:
-            sizes = zip(layer.result.shape, layer.operand(0).shape, strict=True)
+        case "RESIZE_NEAREST_NEIGHBOR" if not (options.halfPixelCenters or options.alignCorners):
+            sizes = zip(result.shape, operand(0).shape, strict=True)
             if any(after % before for after, before in sizes):
                 return FORCED_CENTRES
-        case "PAD" | "PADV2" if operator.outputs[0] in graph.outputs:
+        case "PAD" | "PADV2" if _reshaped(operator.outputs[0], graph) & {*graph.outputs}:
             return FOLDED_PAD
-        case "QUANTIZE" if layer.result.dtype == np.uint8:
-            if any(
-                graph.tensors[i].quantization == layer.result.quantization for i in graph.inputs
-            ):
+        case "QUANTIZE" if result.dtype == np.uint8 and (given_as := operand(0).quantization):
+            if operand(0).dtype == np.int8 and given_as.zero_point == 0:
                 return CLAMPED_UINT8
-        case "READ_VARIABLE" if operator.outputs[0] in graph.outputs:
+        case "READ_VARIABLE" if _reshaped(operator.outputs[0], graph) & {*graph.outputs}:
             return EARLY_ASSIGN
-        case "RELU6" if layer.result.quantization != layer.operand(0).quantization:
+        case "SELECT" | "SELECT_V2" if any(graph.tensors[i].dtype == bool for i in graph.outputs):
+            return NARROW_MASK
+        case "RSQRT" if result.dtype == np.int16:
+            return COARSE_RSQRT
+        case "RELU6" if result.quantization != operand(0).quantization:
             return RESCALED_RELU6
-        case "RSQRT" if layer.result.dtype == np.int16:
-            return WIDE_RSQRT
     return None
+
+
+def _reshaped(index: int, graph: Subgraph) -> set[int]:
+    """A tensor and its reshaped forms, which Vela makes into one."""
+    same = {index}
+    for operator in graph.operators:
+        if operator.name in RESHAPES and operator.inputs[0] in same:
+            same.update(operator.outputs)
+    return same
+
+
+def _label(operator: Operator, graph: Subgraph) -> tuple[str, ...]:
+    """What Vela keeps of an operator that it leaves to the host."""
+    return operator.name, *(graph.tensors[index].name for index in operator.outputs)
+
+
+def _labels(model: Model) -> Counter[tuple[str, ...]]:
+    return Counter(_label(op, graph) for graph in model.subgraphs for op in graph.operators)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_model.tflm.model import Model, Operator, Subgraph
-from tests.firmware_model.tflm.graphs import constant, options, single, tensor
+from tests.firmware_model.tflm.graphs import constant, delay_line, options, single, tensor
 
 MAP = (1, 5, 6, 8)
 
@@ -46,6 +46,11 @@ def reshaping(shape, result):
     return single("RESHAPE", [activation(shape), constant(result)], [activation(result)])
 
 
+def copying(shape):
+    table = options("Pool2D", strideW=1, strideH=1, filterWidth=1, filterHeight=1)
+    return single("AVERAGE_POOL_2D", [activation(shape)], [activation(shape)], table)
+
+
 def resizing(depth, size=(7, 9), **flags):
     inputs = [activation((1, 5, 6, depth)), constant(size)]
     table = options("ResizeNearestNeighbor", **flags)
@@ -65,11 +70,11 @@ def convolving(shape, filters=4, gain=8, dtype="int8", bias="int32", kernel=1):
 
 
 def dividing(dtype="int8"):
-    operand = tensor(MAP, dtype, None if dtype == "int32" else 0.1)
+    operand = tensor(MAP, dtype, 0.1)
     return single(
         "DIV",
         [operand] * 2,
-        [tensor(MAP, dtype, None if dtype == "int32" else 0.05)],
+        [tensor(MAP, dtype, 0.05)],
         options("Div"),
     )
 
@@ -81,16 +86,50 @@ def padded_convolution(shown):
     return in_series(pad, convolving(padded, gain=0.2, kernel=3), shown=shown)
 
 
-def between_uint8(*models, shape=MAP):
-    """The converter's wrapping for uint8 ends, where the second QUANTIZE undoes the first."""
-    ends = [tensor(each, "uint8", 0.37, 126) for each in (MAP, shape)]
-    first = single("QUANTIZE", ends[:1], [activation()])
-    return in_series(first, *models, single("QUANTIZE", [activation(shape)], ends[1:]))
+def pooled_to_uint8(zero_point=0, ends="uint8"):
+    """A pool inside the conversions that the converter adds for its inputs and outputs."""
+    inner = tensor(MAP, "int8", 0.37, zero_point)
+    outer = tensor(MAP, ends, 0.37, zero_point + 128 * (ends == "uint8"))
+    table = options("Pool2D", strideW=1, strideH=1, filterWidth=2, filterHeight=2)
+    pool = single("MAX_POOL_2D", [inner], [inner], table)
+    return in_series(
+        single("QUANTIZE", [outer], [inner]), pool, single("QUANTIZE", [inner], [outer])
+    )
+
+
+def selecting(shown):
+    """The greater of two maps. The outputs are the tensors `shown`: 2 is the mask, 4 its cast."""
+    tensors = activation(), activation(), tensor(MAP, "bool"), activation(), tensor(MAP, "int32")
+    operators = [Operator("GREATER", (0, 1), (2,)), Operator("SELECT_V2", (2, 0, 1), (3,))]
+    operators += [Operator("CAST", (2,), (4,))] * (4 in shown)
+    return Model((Subgraph(named(tensors), tuple(operators), (0, 1), shown),))
+
+
+def accumulating():
+    """Adds the sum of each pixel, which Vela rounds in its own way, to a resource variable."""
+    main, start = delay_line().subgraphs
+    once, find, read, _ = main.operators
+    (graph,) = summing((64, 8), [1], scale=3.1).subgraphs
+    state = replace(graph.tensors[2], shape=(64, 1))
+    tensors = main.tensors[0], graph.tensors[0], state, graph.tensors[1], state, state
+    steps = (
+        Operator("SUM", (1, 3), (4,), graph.operators[0].options),
+        Operator("ADD", (2, 4), (5,), options("Add")),
+        Operator("ASSIGN_VARIABLE", (0, 5), ()),
+    )
+    start = replace(start, tensors=(start.tensors[0], replace(state, data=bytes(64))))
+    return Model((Subgraph(named(tensors), (once, find, read, *steps), (1,), (5,)), start))
+
+
+def named(tensors):
+    return tuple(replace(each, name=f"tensor {number}") for number, each in enumerate(tensors))
 
 
 def rescaled_relu6():
     return single("RELU6", [tensor(MAP, "int8", 0.1)], [tensor(MAP, "int8", 0.03, -128)])
 
 
-def wide_rsqrt():
-    return single("RSQRT", [tensor(MAP, "int16", 2e-4)], [tensor(MAP, "int16", 1e-4)])
+def inverse_root(dtype):
+    if dtype == "int8":
+        return single("RSQRT", [tensor(MAP, dtype, 0.05, -128)], [tensor(MAP, dtype, 0.02, -128)])
+    return single("RSQRT", [tensor(MAP, dtype, 2e-4)], [tensor(MAP, dtype, 1e-4)])

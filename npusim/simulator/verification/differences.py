@@ -26,10 +26,6 @@ class Difference:
     detail: str
     candidates: tuple[int, ...]  # the layers that may be to blame, as the stream does not part them
 
-    @property
-    def place(self) -> str:
-        return f"layer {self.index} ({self.operator} {self.layer[:60]!r})"
-
     @classmethod
     def at(
         cls,

@@ -27,28 +27,30 @@ from npusim.simulator.verification.filters import WEIGHTED, changed_filters
 from npusim.simulator.verification.pieces import Pieces, Sighting
 from npusim.simulator.verification.reference import Reference, Values
 from npusim.simulator.verification.watch import Watched
+from npusim.workload.vela_faults import RESHAPES
 
-_RESHAPES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS"})
-_MOVES = _RESHAPES | {
+_MOVES = RESHAPES | {
     *("PAD", "PADV2", "CONCATENATION", "PACK", "UNPACK", "SPLIT", "SPLIT_V", "SLICE"),
     *("STRIDED_SLICE", "TRANSPOSE", "REVERSE_V2", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"),
 }
 # Vela may do these in the output stage of the layer before, whose own result then never exists.
-_FUSABLE = _RESHAPES | {
+_FUSABLE = RESHAPES | {
     *("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "PRELU", "LOGISTIC", "TANH"),
     *("HARD_SWISH", "EXP", "LOG", "SQRT", "RSQRT", "GELU", "QUANTIZE", "TRANSPOSE", "REVERSE_V2"),
     *("MINIMUM", "MAXIMUM", "MUL", "ADD", "SUB", "ABS", "NEG", "CAST"),
 }
-_LITERT_DIFFERS = {("RELU6", "int8"), ("RELU6", "int16"), ("RSQRT", "int16"), ("SOFTMAX", "int16")}
+_LITERT_DIFFERS = {("RELU6", "int8"), ("RELU6", "int16"), ("SOFTMAX", "int16")}
 _LOOKAHEAD_LAYERS = 4
 
 
 class Follower:
-    def __init__(self, reference: Reference, watched: Watched) -> None:
+    def __init__(self, reference: Reference, watched: Watched, reads: Values) -> None:
+        """`reads` stand in for what the reference reads from resource variables."""
+        self._reads = reads
         self._reference, self._watched, self._graph = reference, watched, reference.graph
         self._pieces = Pieces(watched.pieces)
         self._changed = changed_filters(self._graph, watched.filters, watched.on_host)
-        self._values = dict(reference.alone)
+        self.values = dict(reference.alone)  # as the compiled model had them, where that is known
         self._taken: set[int] = set()
         self._places: dict[int, int] = {}  # by tensor: the piece that its readers come after
         self._unseen: dict[int, frozenset[int]] = {}  # by tensor: the layers since one was seen
@@ -74,9 +76,9 @@ class Follower:
 
     def _step(self, layer: int) -> Iterator[Difference]:
         operator = self._graph.operators[layer]
-        results = self._evaluate(layer, self._values)
+        results = self._evaluate(layer, self.values)
         yield from self._foreseen(layer, results)
-        self._values.update(results)
+        self.values.update(results)
         place = max((self._places.get(index, -1) for index in operator.inputs), default=-1)
         unseen = frozenset({layer}).union(*(self._unseen.get(i, ()) for i in operator.inputs))
         for index, expected in results.items():
@@ -92,10 +94,12 @@ class Follower:
                     self._places[index] = sighting.pieces[0]
             if unequal(sighting.values, expected).any():
                 yield self._judge(layer, index, sighting.values, unseen)
-                self._values[index] = sighting.values
+                self.values[index] = sighting.values
 
     def _evaluate(self, layer: int, values: Values) -> dict[int, Array]:
         """What a faithful NPU would give, with the weights that are in the stream."""
+        if read := self._reads.keys() & self._graph.operators[layer].outputs:
+            return {index: self._reads[index] for index in read}
         changed = self._changed.get(layer)
         constants = {changed.index: changed.in_stream} if changed else {}
         return self._reference.evaluate(
@@ -115,7 +119,7 @@ class Follower:
         changed = self._changed.get(layer)
         if not changed and not self._is_disputed(layer):
             return
-        for index, expected in self._reference.evaluate(layer, self._values).items():
+        for index, expected in self._reference.evaluate(layer, self.values).items():
             gap, detail = max_abs(results[index], expected), described(results[index], expected)
             if changed:
                 yield Difference.at(
@@ -127,8 +131,8 @@ class Follower:
 
     def _sight(self, layer: int, index: int, place: int) -> Sighting | None:
         """The compiled model's version of a tensor, if there is proof of which that is."""
-        expected, shared = self._values[index], self._watched.shared.get(index)
-        if not expected.size or self._graph.operators[layer].name in _RESHAPES:
+        expected, shared = self.values[index], self._watched.shared.get(index)
+        if not expected.size or self._graph.operators[layer].name in RESHAPES:
             return None if shared is None else Sighting(shared, ())
         if shared is not None and index in self._watched.on_host:
             return Sighting(shared, ())
@@ -172,7 +176,7 @@ class Follower:
         self, layer: int, guess: dict[int, Array], taken: Set[int]
     ) -> tuple[Agreement, int]:
         """How well the next layers agree with the NPU's results, and how soon: more is better."""
-        values, best, misses = ChainMap(dict(guess), self._values), (Agreement.NONE, 0), 0
+        values, best, misses = ChainMap(dict(guess), self.values), (Agreement.NONE, 0), 0
         for later, index in self._onward(layer, values):
             expected, actual = values[index], self._watched.shared.get(index)
             computes = self._graph.operators[later].name not in _MOVES
@@ -189,7 +193,7 @@ class Follower:
 
     def _is_a_later_result(self, layer: int, index: int, sighting: Sighting) -> bool:
         """Whether this looks more like the result of a layer that was fused into this one."""
-        actual, values = sighting.values.ravel(), ChainMap({}, self._values)
+        actual, values = sighting.values.ravel(), ChainMap({}, self.values)
         wrong = np.count_nonzero(actual != values[index].ravel())
         for later, result in self._onward(layer, values):
             if self._graph.operators[later].name not in _FUSABLE:
@@ -200,9 +204,9 @@ class Follower:
         return False
 
     def _judge(self, layer: int, index: int, actual: Array, unseen: Set[int]) -> Difference:
-        operators, expected = self._graph.operators, self._values[index]
+        operators, expected = self._graph.operators, self.values[index]
         suspects = sorted(unseen & self.computing_layers)
-        suspects = suspects or [n for n in sorted(unseen) if operators[n].name not in _RESHAPES]
+        suspects = suspects or [n for n in sorted(unseen) if operators[n].name not in RESHAPES]
         blamed = suspects[0] if suspects else layer
         gap, detail = max_abs(actual, expected), described(actual, expected)
         if blamed != layer:
@@ -236,11 +240,11 @@ class Follower:
 
     def _is_a_magnified_step(self, layer: int, index: int, actual: Array) -> bool:
         """A fused activation may be steep enough to turn one step of its input into several."""
-        operator, results = self._graph.operators[layer], [self._values[index]]
+        operator, results = self._graph.operators[layer], [self.values[index]]
         hidden = [each for each in operator.inputs if each in self._unseen]
         if operator.name not in _FUSABLE or len(hidden) != 1:
             return False
-        given = self._values[hidden[0]]
+        given = self.values[hidden[0]]
         if given.dtype.kind not in "iu":
             return False
         limits = np.iinfo(given.dtype)
@@ -248,9 +252,7 @@ class Follower:
             nudged = (
                 (given.astype(np.int64) + step).clip(limits.min, limits.max).astype(given.dtype)
             )
-            results.append(
-                self._evaluate(layer, ChainMap({hidden[0]: nudged}, self._values))[index]
-            )
+            results.append(self._evaluate(layer, ChainMap({hidden[0]: nudged}, self.values))[index])
         return bool(
             ((np.min(results, axis=0) <= actual) & (actual <= np.max(results, axis=0))).all()
         )

@@ -10,8 +10,7 @@ from pydantic import TypeAdapter
 from firmware_model.errors import KernelFailed, NpusimError
 from firmware_model.tflm.model import Model
 from npusim.config.limits import MIB, Limits
-from npusim.config.platform import Platform
-from npusim.program.stream import Programs
+from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.differences import Comparison
 from npusim.workload.disk_cache import cache_key, read_entry, write_entry
 from npusim.workload.loader import Workload
@@ -20,35 +19,33 @@ _FEWEST_RUNS, _MOST_RUNS = 3, 8  # it takes three to tell a changed bias from ro
 _QUICK_BYTES = 8 * MIB  # of all the layers' results, in all the runs
 
 
-def trial(workload: Workload, platform: Platform, programs: Programs, limits: Limits) -> Comparison:
+def trial(workload: Workload, bench: Bench) -> Comparison:
     """Whatever prevents the comparison is given as its `obstacle`."""
     if workload.file.model is None:
         return Comparison(obstacle="there is no reference for a TOSA graph")
     source, stored = replace(workload, model=workload.file.model), TypeAdapter(Comparison)
-    key = cache_key("trial", workload.file.data, workload.binary, repr(limits))
+    key = cache_key("trial", workload.file.data, workload.binary, repr(bench.limits))
     if entry := read_entry(key):
         return stored.validate_json(entry[0])
     try:
-        comparison = _on_seeded_inputs(source, workload, platform, programs, limits)
+        comparison = _on_seeded_inputs(source, workload, bench)
     except NpusimError as error:
         return Comparison(obstacle=str(error).removeprefix(f"{workload.source}: "))
     write_entry(key, [stored.dump_json(comparison)])
     return comparison
 
 
-def _on_seeded_inputs(
-    source: Workload, compiled: Workload, platform: Platform, programs: Programs, limits: Limits
-) -> Comparison:
+def _on_seeded_inputs(source: Workload, compiled: Workload, bench: Bench) -> Comparison:
     from npusim.simulator.verification.comparison import compare
     from npusim.simulator.verification.inputs import positive, seeded_inputs
 
     tensors = source.model.inputs
-    runs = [seeded_inputs(tensors, seed) for seed in range(_run_count(source.model, limits))]
+    runs = [seeded_inputs(tensors, seed) for seed in range(_run_count(source.model, bench.limits))]
     try:
-        return compare(source, compiled, runs, platform, programs, limits)
+        return compare(source, compiled, runs, bench)
     except KernelFailed:
         runs = [list(map(positive, inputs, tensors)) for inputs in runs]
-        return compare(source, compiled, runs, platform, programs, limits)
+        return compare(source, compiled, runs, bench)
 
 
 def _run_count(model: Model, limits: Limits) -> int:

@@ -21,17 +21,16 @@ from firmware_model.tflm.model import (
     Subgraph,
     Tensor,
 )
-from npusim.config.limits import MIB, Limits
-from npusim.config.platform import Platform
+from npusim.config.limits import MIB
 from npusim.functional.feature_maps import gather
 from npusim.functional.recipe import Recipe, Workspace
 from npusim.program.bitstream import CorruptWeights
 from npusim.program.operands import FeatureMap, Storage
 from npusim.program.operations import Convolution, Dma, Kernel
-from npusim.program.stream import Programs
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore
 from npusim.simulator.board import Board
+from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.pieces import Piece
 from npusim.soc.npu import Npu, Prepared
 from npusim.workload.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
@@ -83,14 +82,14 @@ class _Recorder:
             if not isinstance(operand, Storage if is_written else FeatureMap):
                 continue
             if self._run == 0:
-                array = _read(operand, workspace)
+                array = values_of(operand, workspace)
                 digest = sha256(array.tobytes()).digest()
                 # Most inputs were seen as they were written. The rest were put together in memory.
                 if is_written or digest not in self._contents:
                     self._contents.add(digest)
                     self._records[key] = kernel, is_written, [array]
             elif key in self._records:
-                self._records[key][2].append(_read(operand, workspace))
+                self._records[key][2].append(values_of(operand, workspace))
         compute = kernel.compute
         if self._run == 0 and isinstance(compute, Convolution) and compute.weights:
             streams = [workspace.bytes_of(span).tobytes() for span in compute.weights.streams]
@@ -107,20 +106,15 @@ class _Recorder:
 
 
 def watch(
-    source: Subgraph,
-    compiled: Workload,
-    runs: Sequence[Sequence[Array]],
-    platform: Platform,
-    programs: Programs,
-    limits: Limits,
+    source: Subgraph, compiled: Workload, runs: Sequence[Sequence[Array]], bench: Bench
 ) -> Watched:
     store, main = _ForgivingStore(), compiled.model.subgraphs[0]
     cache, recorder = WeightCache([compiled], store), _Recorder(store)
     cache.load()
     named = _same_names(source, main)
     model = _with_copies(_with_room_to_overrun(compiled), named)
-    parts = [replace(compiled, model=model)], Prepared(programs, store), limits
-    board = Board(platform, *parts, computes=True)
+    parts = [replace(compiled, model=model)], Prepared(bench.programs, store), bench.limits
+    board = Board(bench.platform, *parts, computes=True)
     npu, interpreter = board.chip.npu, board.interpreter()
     assert isinstance(npu, Npu)
     npu.observer = recorder.observe
@@ -153,7 +147,7 @@ def watch(
     return Watched(recorder.pieces(len(runs)), list(recorder.filters.values()), shared, on_host)
 
 
-def _read(storage: Storage, workspace: Workspace) -> Array:
+def values_of(storage: Storage, workspace: Workspace) -> Array:
     recipe, array = Recipe(workspace), np.empty(storage.shape, storage.dtype)
     gather(recipe, storage, array)
     for call in recipe.calls:

@@ -41,6 +41,11 @@ class Table:
     def text(self, field: int) -> str:
         return self.blob(field).decode(errors="replace")
 
+    def texts(self, field: int) -> list[str]:
+        starts = (self._follow(position) + 4 for position in self._vector(field, 4))
+        texts = (self.data[start : start + self._read("I", start - 4)] for start in starts)
+        return [text.decode(errors="replace") for text in texts]
+
     def _field(self, field: int) -> int:
         vtable = self.position - self._read("i", self.position)
         slot = 4 + 2 * field

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from firmware_model.findings import Finding, Kind, verdict
 from firmware_model.hal import Area
+from firmware_model.tflm.model import Subgraph
 from npusim.arch.spec import U65, U85
 from npusim.config.platform import DEDICATED_SRAM, Platform
 from npusim.program.operations import Dma, Kernel
@@ -75,6 +76,13 @@ def place(workload: Workload, program: Program, operation: Kernel | Dma) -> str:
     if len(workload.programs) > 1 and operator.outputs:
         return f"{text} (which gives {quoted(graph.tensors[operator.outputs[0]].name)})"
     return text
+
+
+def layer_place(graph: Subgraph, number: int) -> str:
+    """An operator of a source model."""
+    operator = graph.operators[number]
+    name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
+    return f"layer {number} ({operator.name}{f' {quoted(name)}' if name else ''})"
 
 
 def quoted(tensor_name: str) -> str:

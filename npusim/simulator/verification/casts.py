@@ -1,0 +1,47 @@
+"""Watch what reaches the narrowing casts of a TOSA graph, for which there is no reference."""
+
+import json
+from collections.abc import Mapping
+from contextlib import closing, suppress
+
+from firmware_model.errors import NpusimError
+from npusim.functional.recipe import Workspace
+from npusim.program.operands import Storage
+from npusim.program.operations import Dma, Kernel
+from npusim.simulator.board import Board
+from npusim.simulator.verification.bench import Bench
+from npusim.simulator.verification.watch import values_of
+from npusim.soc.npu import Npu, Prepared
+from npusim.workload.disk_cache import cache_key, read_entry, write_entry
+from npusim.workload.inputs.generators import generate
+from npusim.workload.loader import Workload
+
+# The first two keep wide integers small enough for indices, and the last fills every bit.
+_INPUTS = "random:0", "random:1", "mlek"
+
+
+def saturated(workload: Workload, casts: Mapping[Kernel, range], bench: Bench) -> set[int]:
+    """The offsets of the kernels that seeded inputs give a value outside the range of the cast."""
+    key = cache_key("casts", workload.file.data, workload.binary, repr(bench.limits))
+    if entry := read_entry(key):
+        return set(json.loads(entry[0]))
+    found = set()
+
+    def observe(kernel: Kernel | Dma, workspace: Workspace) -> None:
+        if isinstance(kernel, Kernel) and kernel in casts and isinstance(kernel.ifm, Storage):
+            given, fitting = values_of(kernel.ifm, workspace), casts[kernel]
+            if int(given.min()) not in fitting or int(given.max()) not in fitting:
+                found.add(kernel.offset)
+
+    # Inputs that stop the firmware may have shown the fault before they do.
+    with suppress(NpusimError):
+        board = Board(
+            bench.platform, [workload], Prepared(bench.programs), bench.limits, computes=True
+        )
+        assert isinstance(board.chip.npu, Npu)
+        board.chip.npu.observer = observe
+        with closing(board.interpreter()):
+            for word in _INPUTS:
+                board.infer(generate(word, workload.model.inputs))
+    write_entry(key, [json.dumps(sorted(found)).encode()])
+    return found
