@@ -60,6 +60,9 @@ class Kind(StrEnum):
     BEATS = "beats"
     # Sweeps, data sets and calibration.
     FEASIBLE = "feasible"
+    LABELS = "labels"
+    FIT = "fit"
+    MEASUREMENTS = "measurements"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from firmware_model.errors import BadInput
 from npusim.cli import options
@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
     from npusim.report.console import terminal
-    from npusim.report.evaluation import print_evaluation, write_evaluation
+    from npusim.report.evaluation import earlier_results, print_evaluation, write_evaluation
     from npusim.report.progress import progress_bar
     from npusim.studies.engines import open_engine
     from npusim.studies.evaluate.run import Answer, load_model, open_evaluation
@@ -50,7 +50,7 @@ def command(
             options.settings_of(platform, npu, memory_mode, assignments)
         )
         chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
-        own_files = list(filter(None, [target, json_path, csv_path, output_dir]))
+        own_files = [target, *earlier_results([json_path, csv_path], output_dir)]
         with (
             open_engine(jobs, scheduler) as engine,
             open_evaluation(
@@ -65,6 +65,7 @@ def command(
                         yield answer
 
             with closing(answers()) as each:
-                document = write_evaluation(study, each, outputs, json_path, csv_path, output_dir)
+                written = write_evaluation(study, each, outputs, json_path, csv_path, output_dir)
     if not outputs.takes_standard_output:
-        print_evaluation(terminal(), document)
+        print_evaluation(terminal(), written)
+    raise Exit(0 if all(finding.passed for finding in written.findings) else 1)

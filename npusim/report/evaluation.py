@@ -3,22 +3,52 @@
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from rich.console import Console
 
+from firmware_model.findings import Finding, Kind, findings_json, note
 from firmware_model.tflm.model import Tensor
 from npusim.files import Outputs, is_same
 from npusim.report.cells import csv_cell
-from npusim.report.console import shape_text, shortened, show, table
+from npusim.report.console import checks_table, shape_text, shortened, show, table
 from npusim.result.records import SCHEMA
 from npusim.studies.evaluate.run import Answer, Evaluation
+from npusim.workload.inputs.fit import Change
 
 _ROWS_SHOWN = 10
+_TABLE = "samples.csv"
+_JSON_START = f'{{\n  "schema": {SCHEMA},\n  "samples": ['
+_CSV_START = "sample,output0_crc32,"
+
+
+class Written(NamedTuple):
+    document: dict[str, Any]  # the JSON, with only its first samples
+    findings: list[Finding]
+
+
+def earlier_results(files: Iterable[Path | None], folder: Path | None) -> list[Path]:
+    """What an earlier `eval` left at these places. Any other file there may be a sample."""
+    inside = list(folder.glob("*")) if folder else []
+    results = [path for path in (*files, *inside) if path and _is_result(path)]
+    if folder and folder / _TABLE in results:
+        results += folder.glob("output[0-9]*.npy")
+    return results
+
+
+def _is_result(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(len(_JSON_START))
+            return not start or start.startswith((_JSON_START.encode(), _CSV_START.encode()))
+    return False
 
 
 def write_evaluation(
@@ -28,21 +58,17 @@ def write_evaluation(
     json_path: Path | None,
     csv_path: Path | None,
     folder: Path | None,
-) -> dict[str, Any]:
-    """Returns the JSON document, with only its first samples. An error leaves no file behind."""
-    outputs, shown, top1, top5 = evaluation.model.outputs, [], 0, 0
-    notes: list[str] = []
+) -> Written:
+    outputs, shown, tally = evaluation.model.outputs, [], _Tally()
     if folder:
-        for name in ("samples.csv", *(f"output{n}.npy" for n in range(len(outputs)))):
-            files.claim(
-                "--csv"
-                if name == "samples.csv" and is_same(folder / name, csv_path)
-                else "--output-dir",
-                folder / name,
-            )
+        files.claim(
+            "--csv" if is_same(folder / _TABLE, csv_path) else "--output-dir", folder / _TABLE
+        )
+        for n in range(len(outputs)):
+            files.claim("--output-dir", folder / f"output{n}.npy")
     with ExitStack() as stack:
         json_file = stack.enter_context(_text_file(files, json_path)) if json_path else None
-        csv_paths = dict.fromkeys(filter(None, [csv_path, folder and folder / "samples.csv"]))
+        csv_paths = dict.fromkeys(filter(None, [csv_path, folder and folder / _TABLE]))
         tables = [csv.writer(stack.enter_context(_text_file(files, path))) for path in csv_paths]
         stacks = [
             stack.enter_context(_stack_file(files, folder / f"output{n}.npy", evaluation, tensor))
@@ -53,26 +79,27 @@ def write_evaluation(
             crcs = (f"output{n}_crc32" for n in range(len(outputs)))
             each.writerow(["sample", *crcs, "predicted", "label"])
         if json_file:
-            json_file.write(f'{{\n  "schema": {SCHEMA},\n  "samples": [')
+            json_file.write(_JSON_START)
         for number, answer in enumerate(answers):
             sample = _sample(evaluation, number, answer)
-            top1 += sample["label"] in answer.top_classes[:1]
-            top5 += sample["label"] in answer.top_classes
+            tally.add(sample, answer)
             shown += [sample] * (number < _ROWS_SHOWN)
-            notes = notes or answer.input_notes
             for file, output in zip(stacks, answer.outputs, strict=False):
                 file.write(output.tobytes())
             for each in tables:
                 each.writerow(map(csv_cell, _cells(sample)))
             if json_file:
                 json_file.write(f"{',' * bool(number)}\n    {json.dumps(sample)}")
-        summary = _totals(evaluation, top1, top5, notes)
+        findings = [*evaluation.model.findings, *evaluation.truth.findings]
+        findings += tally.findings(evaluation.dataset.count)
+        summary = _totals(evaluation, tally) | findings_json(findings)
         if json_file:
             json_file.write(f"\n  ],{json.dumps(summary, indent=2).removeprefix('{')}\n")
-    return summary | {"samples": shown}
+    return Written(summary | {"samples": shown}, findings)
 
 
-def print_evaluation(console: Console, document: dict[str, Any]) -> None:
+def print_evaluation(console: Console, written: Written) -> None:
+    document = written.document
     samples, count = document["samples"], document["count"]
     title = (
         "Samples" if count == len(samples) else f"Samples (the first {len(samples)} of {count:,})"
@@ -88,6 +115,31 @@ def print_evaluation(console: Console, document: dict[str, Any]) -> None:
     )
     show(console, table(title, ("sample", "crc32", "top classes", "label>"), rows))
     show(console, table("Summary", (), _summary(document)))
+    show(console, checks_table(each for each in written.findings if not each.passed))
+
+
+@dataclass
+class _Tally:
+    """What is counted as the samples go by."""
+
+    top1: int = 0
+    top5: int = 0
+    first_notes: list[str] = field(default_factory=list)
+    changes: Counter[Change] = field(default_factory=Counter)
+    first_with: dict[Change, str] = field(default_factory=dict)
+
+    def add(self, sample: dict[str, Any], answer: Answer) -> None:
+        self.top1 += sample["label"] in answer.top_classes[:1]
+        self.top5 += sample["label"] in answer.top_classes
+        self.first_notes = self.first_notes or answer.input_notes
+        self.changes.update(answer.changes)
+        self.first_with = dict.fromkeys(answer.changes, sample["name"]) | self.first_with
+
+    def findings(self, samples: int) -> Iterator[Finding]:
+        for change in filter(self.changes.get, Change):
+            count, first = self.changes[change], self.first_with[change]
+            which = f"; the first is {first:.100}" * (count < samples)
+            yield note(Kind.INPUTS, f"{count:,} of {samples:,} samples {change.value}{which}")
 
 
 def _sample(evaluation: Evaluation, number: int, answer: Answer) -> dict[str, Any]:
@@ -95,7 +147,7 @@ def _sample(evaluation: Evaluation, number: int, answer: Answer) -> dict[str, An
         "name": evaluation.dataset.name(number),
         "crc32": answer.crc32,
         "top_classes": answer.top_classes,
-        "label": evaluation.labels[number] if evaluation.labels else None,
+        "label": evaluation.truth.labels[number] if evaluation.truth.labels else None,
     }
 
 
@@ -103,22 +155,21 @@ def _cells(sample: dict[str, Any]) -> Sequence[Any]:
     return sample["name"], *sample["crc32"], *(sample["top_classes"][:1] or [None]), sample["label"]
 
 
-def _totals(evaluation: Evaluation, top1: int, top5: int, inputs: list[str]) -> dict[str, Any]:
-    model, count = evaluation.model, evaluation.dataset.count
+def _totals(evaluation: Evaluation, tally: _Tally) -> dict[str, Any]:
+    model, truth, count = evaluation.model, evaluation.truth, evaluation.dataset.count
     return {
         "name": model.name,
         "npu": model.setup.platform.npu,
         "count": count,
-        "inputs": inputs,
+        "inputs": tally.first_notes,
         "outputs": [
             {"name": tensor.name, "shape": list(tensor.shape), "dtype": tensor.dtype.name}
             for tensor in model.outputs
         ],
-        "labels": evaluation.labels_source,
-        "top1": top1 / count if evaluation.labels else None,
-        "top5": top5 / count if evaluation.labels else None,
-        "notes": list(evaluation.notes),
-        "checks": [],
+        "scores_output": truth.output,
+        "labels": truth.source,
+        "top1": tally.top1 / count if truth.labels else None,
+        "top5": tally.top5 / count if truth.labels else None,
     }
 
 
@@ -126,7 +177,7 @@ def _summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
     count = document["count"]
     yield "model", f"{document['name']} on {document['npu'].replace('none', 'the CPU')}"
     yield "samples", f"{count:,}"
-    yield from (("first input", note) for note in dict.fromkeys(document["inputs"]))
+    yield from (("first input", text) for text in dict.fromkeys(document["inputs"]))
     for output in document["outputs"]:
         name = shortened(output["name"], 40)
         yield "output", f"{name}: {output['dtype']} {shape_text(output['shape'])}"
@@ -134,7 +185,7 @@ def _summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "labels", document["labels"]
         for title, share in ("top-1", document["top1"]), ("top-5", document["top5"]):
             yield title, f"{share:.2%} ({round(share * count):,} of {count:,})"
-    yield from (("note", note) for note in document["notes"])
+    yield from (("note", text) for text in document["notes"])
 
 
 @contextmanager

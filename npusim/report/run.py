@@ -8,8 +8,6 @@ from rich.console import Console
 from rich.table import Table
 
 from firmware_model.findings import Kind
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
 from npusim.report.cells import plain
 from npusim.report.console import (
     checks_table,
@@ -122,14 +120,15 @@ def _outputs(inference: Inference, whose: str, name_width: int) -> Table:
     for index, tensor in enumerate(tensors[:_MOST_OUTPUTS]):
         described = shortened(tensor.name, name_width), shape_text(tensor.shape), tensor.dtype
         if inference.outputs:
-            rows.append((*described, crcs[index], _values(inference.outputs[index], tensor)))
+            rows.append((*described, crcs[index], _values(inference, index)))
         else:
             rows.append((*described, "", "not computed"))
     return table(f"Outputs{whose}", ("output", "shape>", "type>", "crc32>", "values"), rows)
 
 
-def _values(output: Array, tensor: Tensor) -> str:
-    if top := top_classes(output, tensor, 3):
+def _values(inference: Inference, number: int) -> str:
+    output, tensor = inference.outputs[number], inference.output_tensors[number]
+    if top := top_classes(inference, number, 3):
         return "top: " + ", ".join(f"#{index} {score:.3g}" for index, score in top)
     first = dequantise(output, tensor).ravel()[:_VALUES_SHOWN].tolist()
     texts = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in first]

@@ -70,6 +70,7 @@ class Inference:
     name: str
     input_notes: Sequence[str]
     output_tensors: Sequence[Tensor]
+    are_scores: Sequence[bool]  # for each output, whether it looks like a row of class scores
     outputs: list[Array]  # empty if only timed, or if the firmware failed
     latency_ms: float | None  # of the interpreter's Invoke; None if the firmware failed
     npu: NpuTotals
@@ -156,13 +157,13 @@ def sha256_of(arrays: Sequence[Array]) -> str:
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
-def top_classes(array: Array, tensor: Tensor, count: int = 5) -> list[tuple[int, float]]:
-    """The highest scores, if the output is one row of them."""
-    is_one_row = 2 <= array.size <= _MOST_CLASSES and array.size == max(array.shape)
-    if not is_one_row or array.dtype.kind == "b":
+def top_classes(inference: Inference, output: int, count: int = 5) -> list[tuple[int, float]]:
+    """The highest scores, if the output is a row of class scores that was computed."""
+    if not inference.outputs or not inference.are_scores[output]:
         return []
-    if array.dtype.kind != "f" and (tensor.quantization is None or array.dtype.itemsize > 2):
-        return []  # indices or counts, not scores
+    array, tensor = inference.outputs[output], inference.output_tensors[output]
+    if array.size > _MOST_CLASSES or (array.dtype.kind != "f" and tensor.quantization is None):
+        return []
     scores = dequantise(array, tensor).ravel().astype(float)
     best = np.argsort(-scores, kind="stable")[:count]
     return [(int(index), float(scores[index])) for index in best if np.isfinite(scores[index])]

@@ -39,7 +39,7 @@ def _inference(inference: Inference) -> dict[str, Any]:
 
 def _output(inference: Inference, index: int, crc32: str | None) -> dict[str, Any]:
     tensor = inference.output_tensors[index]
-    top = top_classes(inference.outputs[index], tensor) if inference.outputs else []
+    top = top_classes(inference, index)
     return {
         "name": tensor.name,
         "shape": list(tensor.shape),

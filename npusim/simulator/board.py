@@ -18,6 +18,7 @@ from npusim.soc.cpu import on_the_wire
 from npusim.soc.npu import Prepared
 from npusim.workload.loader import Workload
 from npusim.workload.needs import excess_bytes, memory_use, needs_of
+from npusim.workload.scores import Scores, scores_of
 
 
 class Outcome(NamedTuple):
@@ -147,6 +148,7 @@ class Board:
             name=workload.name,
             input_notes=(),
             output_tensors=workload.model.outputs,
+            are_scores=[each >= Scores.POSSIBLE for each in workload.once(scores_of)],
             outputs=[slot.array.copy() for slot in invoked.outputs]
             if invoked and has_outputs
             else [],

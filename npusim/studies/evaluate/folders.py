@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from firmware_model.errors import BadInput
 from npusim.config.limits import Limits
+from npusim.files import protect
 from npusim.studies.evaluate.dataset import Dataset, File, Labels, Sample, natural
 
 LABELS_FILE = re.compile(r"(\w+[_-])?labels\.(csv|tsv|txt|npy)", re.IGNORECASE)
@@ -20,7 +22,7 @@ _HOLD_SEVERAL_ARRAYS = (".npz", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp"
 
 
 def open_folder(folder: Path, inputs: int, limits: Limits, others: Collection[Path]) -> Dataset:
-    """`others` are the command's own files, such as its outputs, which may lie in the folder."""
+    """`others` are files that may lie in the folder and are no samples, such as the model."""
     skipped = {path.resolve() for path in others}
     found = {
         name: files
@@ -30,6 +32,8 @@ def open_folder(folder: Path, inputs: int, limits: Limits, others: Collection[Pa
     if not found:
         raise BadInput(f"{folder}: holds no samples")
     names = sorted(found, key=natural)
+    for file in chain.from_iterable(found.values()):
+        protect(folder / file)  # now, and not only once the work has reached it
 
     def samples() -> Iterator[Sample]:
         for name in names:

@@ -11,17 +11,32 @@ from firmware_model.tflm.model import Tensor
 from npusim.result.records import dequantise
 from npusim.studies.evaluate.dataset import Dataset, Labels
 from npusim.studies.evaluate.labels import composed, number_in
+from npusim.workload.scores import Scores
 
 TOP = 5
 
 _CLASSES_SHOWN = 12
+_MOST_CLASSES_SHARE = 0.75  # labels that use this share of a row show that it holds classes
+# Labels that reach only a tenth of a long row show that it is an embedding or a signal.
+_LONG_ROW, _SPARSE_RATIO = 32, 10
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 
 
-def scores_among(outputs: Sequence[Tensor]) -> int | None:
-    """The first output that is one row of numbers."""
-    rows = (n for n, t in enumerate(outputs) if 1 < prod(t.shape) == max(t.shape, default=0))
-    return next(rows, None)
+def why_no_scores(tensor: Tensor, scores: Scores, labels: Labels) -> str:
+    """Where the model leaves it open whether a row holds class scores, the labels decide."""
+    size, used = prod(tensor.shape), set(labels.values)
+    numbers = [number for number in map(number_in, used) if number is not None]
+    reach = max(2, len(used), max(numbers, default=0) + 1)
+    if scores is Scores.UNLIKELY and len(used) < _MOST_CLASSES_SHARE * size:
+        sign = f"it has {size:,} values, just as an input has"
+    elif scores is Scores.POSSIBLE and size >= max(_LONG_ROW, _SPARSE_RATIO * reach):
+        sign = f"it has {size:,} values, and the labels tell only {reach:,.0f} classes apart"
+    else:
+        return ""
+    return (
+        f"{labels.source}: output '{tensor.name:.60}' seems to be no row of class scores, as "
+        f"{sign}; if it is one, list its classes with --classes FILE"
+    )
 
 
 def best_classes(scores: Array, tensor: Tensor) -> list[int]:
@@ -31,16 +46,14 @@ def best_classes(scores: Array, tensor: Tensor) -> list[int]:
 
 
 def class_numbers(
-    labels: Labels, dataset: Dataset, outputs: Sequence[Tensor], names: Sequence[str] | None
+    labels: Labels, dataset: Dataset, classes: int, names: Sequence[str] | None
 ) -> list[int]:
     """`names` are those of the classes, in the order of the scores."""
-    if (scores := scores_among(outputs)) is None:
-        raise BadInput(f"{labels.source}: the model has no output that is a row of class scores")
     if len(labels.values) != dataset.count:
         raise BadInput(
             f"{labels.source}: {len(labels.values):,} labels for {dataset.count:,} samples"
         )
-    classes, used = prod(outputs[scores].shape), set(labels.values)
+    used = set(labels.values)
     if labels is dataset.folders and names is None and set(map(str.lower, used)) <= _SPLITS:
         raise BadInput(f"{labels.source} are not classes; give one of them, such as {min(used)}")
     numbers = {label: number_in(label) for label in used}

@@ -1,4 +1,5 @@
 import csv
+import json
 import tracemalloc
 import zipfile
 import zlib
@@ -9,6 +10,8 @@ import pytest
 from PIL import Image
 
 import npusim
+from tests.firmware_model.tflm.graphs import single, tensor
+from tests.support.builds import saved
 
 X = np.random.default_rng(0).integers(-128, 128, (70, 8, 8, 1), np.int8)
 
@@ -99,7 +102,7 @@ def test_labels_that_were_saved_without_a_name_are_used(evaluate, model, scores)
 def test_an_array_that_may_be_the_labels_is_named(evaluate, model, scores):
     np.savez("set.npz", x=X, truth=scores.argmax(1))
     document = evaluate(model, "set.npz")
-    assert document["top1"] is None and "'truth'" in document["notes"][0]
+    assert document["top1"] is None and "'truth'" in " ".join(document["notes"])
 
 
 def test_a_folder_in_mlperf_tinys_layout_is_scored(evaluate, model, scores):
@@ -134,7 +137,7 @@ def test_too_few_named_subfolders_give_no_accuracy_until_the_classes_are_listed(
     write({"set/cat/0.bin": X[0], "set/=1+1/0.bin": X[1]})
     document = evaluate(model, "set", "--csv", "set.csv")
     assert document["top1"] is None
-    assert "--classes" in document["notes"][0]
+    assert "--classes" in " ".join(document["notes"])
     assert "\n'=1+1/0.bin," in Path("set.csv").read_text()
     Path("classes.txt").write_text("a\nb\ncat\nd\ne\n=1+1\ng\n")
     samples = evaluate(model, "set", "--classes", "classes.txt")["samples"]
@@ -230,4 +233,161 @@ def test_the_splits_of_a_data_set_are_not_its_classes(evaluate, tmp_path):
     model = save(tmp_path / "two.tflite", [{"type": "fully_connected", "units": 2}], input=[64])
     write({f"set/{split}/{kind}/0.bin": X[0] for split in ("train", "test") for kind in "ab"})
     document = evaluate(model, "set")
-    assert document["top1"] is None and "are not classes" in document["notes"][0]
+    assert document["top1"] is None and "are not classes" in " ".join(document["notes"])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("0.bin,1\n1.bin,7\n2.bin,3", "sample 1.bin is '7'"),
+        ("0.bin,1\n1.bin,cat\n2.bin,3", "sample 1.bin is 'cat'"),
+        ("0.bin,1\n2.bin,3", "no label for sample 1.bin"),
+        ("1\n2", "2 labels for 3 samples"),
+    ],
+)
+def test_a_fault_in_a_folders_own_labels_is_an_error(cli, model, rows, message):
+    write({f"set/{n}.bin": X[n] for n in range(3)})
+    Path("set/labels.csv").write_text(rows)
+    done = cli("eval", model, "set")
+    assert done.status == 2 and message in done.err
+
+
+def test_one_subfolder_that_is_no_class_is_an_error(cli, evaluate, model):
+    write({f"set/{label}/0.bin": X[0] for label in (0, 1, 70)})
+    done = cli("eval", model, "set")
+    assert done.status == 2 and "sample 70/0.bin is '70'" in done.err
+    write({f"years/{year}/0.bin": X[0] for year in (2023, 2024)})
+    assert evaluate(model, "years")["top1"] is None
+
+
+def test_labels_serve_a_subfolder_and_a_list_of_classes_is_no_labels(evaluate, model, scores):
+    write({f"set/images/{n}.bin": X[n] for n in range(3)})
+    Path("set/labels.txt").write_text("\n".join(map(str, scores[:3].argmax(1))))
+    assert evaluate(model, "set")["top1"] == 1
+    Path("set/images/labels.txt").write_text("\n".join("abcdefg"))
+    assert "lists the classes" in " ".join(evaluate(model, "set/images")["notes"])
+
+
+def test_each_kind_of_change_to_the_inputs_is_counted(evaluate, model):
+    write({"set/0.bin": X[0]})
+    for n in 1, 2:
+        Image.new("L", (8 + n, 8)).save(f"set/{n}.png")
+    for n in 3, 4, 5:
+        np.save(f"set/{n}.npy", np.full((8, 8), 0.0 if n == 3 else 1000.0 * n))
+    notes = evaluate(model, "set")["notes"]
+    [resized], [saturated] = ([n for n in notes if word in n] for word in ("resized", "saturated"))
+    assert resized.startswith("2 of 6 samples") and resized.endswith("1.png")
+    assert saturated.startswith("2 of 6 samples") and saturated.endswith("4.npy")
+
+
+def dense(units):
+    return {"type": "fully_connected", "units": units}
+
+
+SOFTMAX = {"type": "softmax"}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "layers", "classes", "has_accuracy", "has_top"),
+    [
+        (64, [dense(8), dense(64)], 2, False, False),  # an autoencoder
+        (8, [dense(4), dense(8), {"type": "sigmoid"}], 2, False, False),
+        (16, [dense(128)], 2, False, True),  # an embedding, which only the labels give away
+        (16, [dense(128), SOFTMAX], 2, True, True),
+        (16, [dense(12)], 2, True, True),
+        (8, [dense(8), SOFTMAX], 2, True, True),
+        (8, [dense(8)], 8, True, False),
+    ],
+)
+def test_only_a_row_of_class_scores_is_ranked(
+    cli, evaluate, inputs, layers, classes, has_accuracy, has_top
+):
+    arguments = save("m.tflite", layers, input=[inputs]), "--npu", "none"
+    np.savez("set.npz", x=X.reshape(-1, inputs)[:16], y=np.arange(16) % classes)
+    document = evaluate(*arguments, "set.npz")
+    assert (document["top1"] is not None) == has_accuracy
+    assert bool(document["samples"][0]["top_classes"]) == has_accuracy
+    assert ("no row of class scores" in " ".join(document["notes"])) != has_accuracy
+    assert ("top: " in cli("run", *arguments).out) == has_top
+
+
+def test_labels_for_no_scores_are_an_error_unless_the_classes_are_listed(cli, evaluate):
+    arguments = save("m.tflite", [dense(64)], input=[64]), "set.npy", "--npu", "none"
+    np.save("set.npy", X[:2].reshape(2, 64))
+    Path("labels.txt").write_text("0\n1")
+    assert cli("eval", *arguments, "--labels", "labels.txt").status == 2
+    Path("classes.txt").write_text("\n".join(f"class{n}" for n in range(64)))
+    assert evaluate(*arguments, "--labels", "labels.txt", "--classes", "classes.txt")["labels"]
+
+
+def test_the_scores_are_found_behind_an_embedding(evaluate):
+    layers = [dense(5) | {"name": "embedding"}, dense(3), SOFTMAX | {"name": "scores"}]
+    model = save("m.tflite", layers, input=[64], output=["embedding", "scores"])
+    simulator = npusim.Simulator(model, npu="none")
+    np.savez("set.npz", x=X[:8], y=[simulator.infer([x.ravel()])[1].argmax() for x in X[:8]])
+    document = evaluate(model, "set.npz", "--npu", "none")
+    assert (document["scores_output"], document["top1"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--json", "set/9.png"),
+        ("--csv", "set/9.csv"),
+        ("--json", "link"),
+        ("--csv", "set/labels.csv"),
+        ("--output-dir", "set/more"),
+        ("--labels", "res/samples.csv", "--output-dir", "res"),
+    ],
+)
+def test_no_sample_or_label_is_overwritten(cli, model, options):
+    write({"set/0.bin": X[0, :1], "res/other": X[0]})  # the first sample would stop any work
+    Image.new("L", (8, 8)).save("set/9.png")
+    np.savetxt("set/9.csv", X[2, ..., 0], "%d", ",")
+    Path("set/more").mkdir()
+    np.save("set/more/output0.npy", X[0])
+    Path("link").hardlink_to("set/9.png")
+    for labels in "set/labels.csv", "res/samples.csv":
+        Path(labels).write_text("0\n1\n2\n3")
+    before = contents(".")
+    done = cli("eval", model, "set", *options)
+    assert done.status == 2 and "would overwrite an input" in done.err
+    assert contents(".") == before
+
+
+def test_samples_beside_the_results_are_still_samples(evaluate, model):
+    write({"set/a/0.bin": X[0], "set/b/0.bin": X[1]})
+    for _ in range(2):
+        assert evaluate(model, "set", "--output-dir", "set/b")["count"] == 2
+
+
+def test_a_disk_that_fills_leaves_the_earlier_results(cli, model):
+    resource = pytest.importorskip("resource")
+    np.save("few.npy", X[:2])
+    np.save("many.npy", X)
+    options = "--output-dir", "out", "--json", "out/all.json", "--jobs", 1
+    assert cli("eval", model, "few.npy", *options).status == 0
+    before, limits = contents("out"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))  # room for all but the JSON
+    try:
+        done = cli("eval", model, "many.npy", *options)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert done.status == 2 and "cannot be written" in done.err
+    assert contents("out") == before
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_the_firmware_refuses_fails_with_complete_results(cli, tmp_path):
+    values = tensor((1, 64), "uint8", 0.1)
+    model = saved(tmp_path, single("LOGISTIC", [values], [tensor((1, 64), "uint8", 1 / 256)]))
+    np.save("set.npy", X[:3].reshape(3, 64).view(np.uint8))
+    done = cli("eval", model, "set.npy", "--npu", "none", "--json", "r.json", "--output-dir", "out")
+    assert (done.status, done.err) == (1, "") and "FAIL" in done.out and "LOGISTIC" in done.out
+    document = json.loads(Path("r.json").read_text())
+    assert [each["kind"] for each in document["checks"] if not each["passed"]] == ["operators"]
+    assert len(document["samples"]) == len(np.load("out/output0.npy")) == 3

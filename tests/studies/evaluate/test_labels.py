@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from npusim import BadInput
@@ -15,7 +13,7 @@ def numbers(tmp_path, text, names=FILES, classes=None):
     path, dataset = tmp_path / "labels.csv", Dataset(3, None, names)
     path.write_bytes(text.encode())
     labels = read_labels(path, dataset, Limits())
-    return class_numbers(labels, dataset, [SimpleNamespace(shape=(1, 3))], classes)
+    return class_numbers(labels, dataset, 3, classes)
 
 
 @pytest.mark.parametrize(
