@@ -48,7 +48,11 @@ def command(
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     with Outputs({"--output": output, "--json": json_path}) as outputs:
         calibration = calibrate(measurements, settings)
-        outputs.write(output, platform_text(calibration, output.parent).encode(errors="replace"))
-        options.write_json(outputs, json_path, calibration_json(calibration, str(output)))
+        written_to = str(output) if calibration.passed else None
+        if written_to:
+            text = platform_text(calibration, output.parent)
+            outputs.write(output, text.encode(errors="replace"))
+        options.write_json(outputs, json_path, calibration_json(calibration, written_to))
     if not outputs.takes_standard_output:
-        print_calibration(terminal(), calibration, str(output))
+        print_calibration(terminal(), calibration, written_to)
+    raise typer.Exit(0 if calibration.passed else 1)

@@ -5,22 +5,24 @@ from typing import Any
 
 from rich.console import Console
 
-from npusim.report.console import milliseconds, shortened, show, table
+from firmware_model.findings import findings_json
+from npusim.report.console import checks_table, milliseconds, shortened, show, table
 from npusim.studies.calibrate.measurements import LATENCY_MS
-from npusim.studies.calibrate.records import Calibration, Comparison, Finding
+from npusim.studies.calibrate.records import Calibration, Comparison, FittedValue
 
 
-def print_calibration(console: Console, calibration: Calibration, written_to: str) -> None:
+def print_calibration(console: Console, calibration: Calibration, written_to: str | None) -> None:
     headers = ("model", "", "measured>", "before>", "error>", "after>", "error>")
     show(console, table("Measurements", headers, map(_comparison_row, calibration.comparisons)))
     for system in calibration.systems:
         title = f" for {', '.join(system.npus)}" if len(calibration.systems) > 1 else ""
         columns = ("parameter", "before>", "after>", "unit", "")
-        show(console, table(f"Parameters{title}", columns, map(_finding_row, system.findings)))
+        show(console, table(f"Parameters{title}", columns, map(_value_row, system.values)))
     show(console, table("", (), _summary(calibration, written_to)))
+    show(console, checks_table(check for check in calibration.checks if not check.passed))
 
 
-def calibration_json(calibration: Calibration, written_to: str) -> dict[str, Any]:
+def calibration_json(calibration: Calibration, written_to: str | None) -> dict[str, Any]:
     errors = {"before": calibration.error_before_percent, "after": calibration.error_after_percent}
     return {
         "platform_file": written_to,
@@ -49,9 +51,9 @@ def calibration_json(calibration: Calibration, written_to: str) -> dict[str, Any
                 "detail": each.remark,
             }
             for system in calibration.systems
-            for each in system.findings
+            for each in system.values
         ],
-        "notes": list(calibration.notes),
+        **findings_json(calibration.findings),
     }
 
 
@@ -69,19 +71,19 @@ def _comparison_row(each: Comparison) -> list[str]:
     return row
 
 
-def _finding_row(each: Finding) -> list[str]:
+def _value_row(each: FittedValue) -> list[str]:
     parameter = each.parameter
     after = "" if each.value is None else f"{each.value:,g}"
     remark = each.remark if each.determined else f"not determined: {each.remark}"
     return [parameter.name, f"{parameter.start:,g}", after, parameter.unit, remark]
 
 
-def _summary(calibration: Calibration, written_to: str) -> Iterator[tuple[str, str]]:
+def _summary(calibration: Calibration, written_to: str | None) -> Iterator[tuple[str, str]]:
     errors = "{:g}% median, {:g}% worst"
     yield "Error before", errors.format(*calibration.error_before_percent)
     yield "Error after", errors.format(*calibration.error_after_percent)
     for system in calibration.systems:
-        if system.expected_error_percent:
+        if system.expected_error_percent and written_to:
             yield "On other models", "expect " + errors.format(*system.expected_error_percent)
     yield from (("Note", note) for note in calibration.notes)
-    yield "Written to", written_to
+    yield "Written to", written_to or "no file, since a check failed"

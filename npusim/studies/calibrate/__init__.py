@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from firmware_model.errors import BadInput, blaming
+from firmware_model.findings import Finding, Kind, note, of_job, unchecked, verdict
 from firmware_model.hal import Area
 from npusim.arch.spec import NPUS
 from npusim.arch.timing import timing_rules
@@ -25,7 +26,7 @@ from npusim.studies.calibrate.parameters import Parameter, parameters_of
 from npusim.studies.calibrate.records import (
     Calibration,
     Comparison,
-    Finding,
+    FittedValue,
     SystemFit,
     typical_and_worst,
 )
@@ -33,6 +34,7 @@ from npusim.studies.calibrate.records import (
 Changes = Mapping[tuple[str, ...], float]
 
 _FARTHEST_RATIO = 300  # beyond it, a unit is wrong rather than a memory
+_MOST_MEDIAN_ERROR_PERCENT = 20  # after the fit; beyond it, the platform is not this board
 _SPARE_MODELS = 2  # more than there are parameters, for an error on unseen models to mean anything
 
 
@@ -49,6 +51,11 @@ class Run:
             raise BadInput(f"{self._where}: nothing of this model runs on an NPU")
         self.memories = {self.platform.memory_of(area) for area in Area}
         self._known: dict[object, dict[str, float]] = {}
+
+    @property
+    def failures(self) -> list[Finding]:
+        """A board ran this row. If npusim's firmware would not, they differ in more than speed."""
+        return of_job(self._where, (each for each in self.simulator.findings if not each.passed))
 
     def metrics(self, changes: Changes) -> dict[str, float]:
         felt = {k: v for k, v in changes.items() if k[0] != "memories" or k[1] in self.memories}
@@ -72,20 +79,38 @@ def calibrate(path: Path, settings: Mapping[str, Any]) -> Calibration:
     measurements, unused = read_measurements(path)
     settings = {key: value for key, value in settings.items() if value is not None}
     if "platform.preset" not in settings:
-        settings["platform.preset"] = usual_preset(Run(measurements[0], settings).platform.npu)
+        unnamed = Run(measurements[0], settings).platform
+        settings["platform.preset"] = usual_preset(unnamed.npu)
+        settings["platform.enforce_sizes"] = unnamed.enforce_sizes  # a Corstone's mean nothing here
     preset = str(settings["platform.preset"])
-    systems = [fit_system(rows, npus) for npus, rows in _systems(measurements, settings).items()]
-    notes = [f"columns not used: {', '.join(unused)}"] if unused else []
-    notes += [
-        f"memories and driver cannot explain these measurements, least of all {row.metric} at "
-        f"{row.where}: check that row, the NPU's clock (--set platform.npu_mhz=...), the memory "
-        "mode, and where the weights are"
-        for system in systems
-        if (row := system.unexplained)
-    ]
+    grouped = _systems(measurements, settings)
+    systems = [fit_system(rows, npus) for npus, rows in grouped.items()]
+    findings = [note(Kind.MEASUREMENTS, f"columns not used: {', '.join(unused)}")] * bool(unused)
+    for system in systems:
+        findings += _judge_fit(system, is_alone=len(systems) == 1)
     if not all(system.expected_error_percent for system in systems):
-        notes.append("too few models to tell the error on others, which will be larger")
-    return Calibration(path.name, preset, settings, systems, notes)
+        too_few = "too few models to tell the error on others, which will be larger"
+        findings.append(unchecked(Kind.FIT, too_few))
+    for run in dict.fromkeys(run for rows in grouped.values() for _, run in rows):
+        findings += run.failures
+    return Calibration(path.name, preset, settings, systems, findings)
+
+
+def _judge_fit(system: SystemFit, *, is_alone: bool) -> Iterator[Finding]:
+    """Each system is judged apart, so that a good one cannot hide a bad one."""
+    median, _ = system.error_after_percent
+    passed = median <= _MOST_MEDIAN_ERROR_PERCENT
+    item = "" if is_alone else f"fit for {system.platform.npu}"
+    detail = f"the median error after the fit is {median:g}%"
+    limit = f"the limit is {_MOST_MEDIAN_ERROR_PERCENT}%"
+    yield verdict(Kind.FIT, passed, f"{detail}, and {limit}", item=item)
+    if row := system.unexplained:
+        yield note(
+            Kind.FIT,
+            f"memories and driver cannot explain these measurements, least of all {row.metric} at "
+            f"{row.where}: check that row, the NPU's clock (--set platform.npu_mhz=...), the "
+            "memory mode, and where the weights are",
+        )
 
 
 def fit_system(
@@ -119,7 +144,7 @@ def fit_system(
     return SystemFit(
         npus,
         platform,
-        list(_findings(parameters, best, rows)),
+        list(_fitted_values(parameters, best, rows)),
         changes_at(best.point),
         [Comparison(each, run.platform.npu, old, new) for (each, run), old, new in pairs],
         _expected_error(best, rows),
@@ -163,9 +188,9 @@ def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, Run]])
     return "" if has_latency else "only a latency shows it, and no row has one"
 
 
-def _findings(
+def _fitted_values(
     parameters: Sequence[Parameter], best: Fit, rows: Sequence[tuple[Measurement, Run]]
-) -> Iterator[Finding]:
+) -> Iterator[FittedValue]:
     spreads = best.spreads()
     # Without a measurement to spare, a fit is exact whichever parameters it happens to move.
     distinct = {(each.model, each.platform, each.metric) for each, _ in rows}
@@ -176,19 +201,21 @@ def _findings(
             margin = parameter.value(best.point[n] + spreads[n]) - value
             if is_a_guess:
                 remark = "moved, but with so few rows it may stand in for another"
-                yield Finding(parameter, value, remark, determined=False)
+                yield FittedValue(parameter, value, remark, determined=False)
             elif not margin or value == parameter.least:
-                yield Finding(parameter, value, "at its limit")
+                yield FittedValue(parameter, value, "at its limit")
             elif spreads[n] > LOOSEST_SPREAD:
-                yield Finding(parameter, value, "moved, but the value is loose", determined=False)
+                yield FittedValue(
+                    parameter, value, "moved, but the value is loose", determined=False
+                )
             else:
-                yield Finding(parameter, value, f"give or take {float(f'{margin:.2g}'):,g}")
+                yield FittedValue(parameter, value, f"give or take {float(f'{margin:.2g}'):,g}")
         elif n in best.confirmed:
-            yield Finding(parameter, None, "left alone: the rows agree with it")
+            yield FittedValue(parameter, None, "left alone: the rows agree with it")
         elif n not in best.slopes:
-            yield Finding(parameter, None, _out_of_sight(parameter, rows), determined=False)
+            yield FittedValue(parameter, None, _out_of_sight(parameter, rows), determined=False)
         else:
-            yield Finding(parameter, None, best.why_undetermined(n), determined=False)
+            yield FittedValue(parameter, None, best.why_undetermined(n), determined=False)
 
 
 def _expected_error(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import log
 from statistics import median
 
+from firmware_model.findings import Finding, Judged
 from npusim.config.platform import Platform
 from npusim.studies.calibrate.measurements import Measurement
 from npusim.studies.calibrate.parameters import Parameter
@@ -24,7 +25,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Finding:
+class FittedValue:
     parameter: Parameter
     value: float | None  # None if it was left alone
     remark: str
@@ -37,27 +38,31 @@ class SystemFit:
 
     npus: Sequence[str]
     platform: Platform  # before the fit
-    findings: Sequence[Finding]
+    values: Sequence[FittedValue]
     changes: Mapping[tuple[str, ...], float]
     comparisons: Sequence[Comparison]
     expected_error_percent: tuple[float, float] | None  # on other models: typical and worst
 
     @property
+    def error_after_percent(self) -> tuple[float, float]:
+        return typical_and_worst([each.error_percent(each.after) for each in self.comparisons])
+
+    @property
     def unexplained(self) -> Measurement | None:
         """If the fit is poor, the row that is farthest off."""
-        if all(abs(row.error_percent(row.after)) <= _POOR_FIT_PERCENT for row in self.comparisons):
+        if self.error_after_percent[1] <= _POOR_FIT_PERCENT:
             return None
         worst = max(self.comparisons, key=lambda row: abs(log(row.after / row.measurement.value)))
         return worst.measurement
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Judged):
     source: str  # the name of the CSV
     preset: str  # the platform that it started from
     settings: Mapping[str, object]  # the user's changes to that
     systems: Sequence[SystemFit]
-    notes: Sequence[str]
+    findings: Sequence[Finding]
 
     @property
     def comparisons(self) -> list[Comparison]:

@@ -4,6 +4,8 @@ import pytest
 from npusim import Simulator
 from npusim.config.platform_files import resolve_platform
 from npusim.studies.calibrate.fit import fit_few
+from tests.firmware_model.tflm.graphs import side_by_side, single, tensor
+from tests.support.builds import saved
 from tests.support.scenarios import LARGE, SMALL, network, write_scenario
 
 NETWORKS = {
@@ -169,3 +171,58 @@ def test_a_measured_model_is_not_overwritten(cli, models, tmp_path):
     path = write_csv(tmp_path / "m.csv", "model,latency_ms", [(model.name, 1)])
     assert "overwrite an input" in cli("calibrate", path, "--output", model).err
     assert model.read_bytes() == models["dense"].read_bytes()
+
+
+def test_rows_that_no_platform_explains_fail_and_give_no_file(cli, models, tmp_path):
+    usual_ms = latency_ms(models["tiny"], "himax-we2")
+    rows = [(models["tiny"], factor * usual_ms) for factor in (1, 2, 4, 8)]
+    path = write_csv(tmp_path / "m.csv", "model,latency_ms", rows)
+    done = cli("calibrate", path, "--platform", "himax-we2", "--json", "-")
+    assert (done.status, list(tmp_path.iterdir())) == (1, [path])
+    assert done.json["error_percent"]["after"]["median"] > 20
+    assert (done.json["platform_file"], len(done.json["measurements"])) == (None, 4)
+    assert [(each["name"], each["passed"]) for each in done.json["checks"]] == [("fit", False)]
+    (earlier := tmp_path / "board.toml").write_text("# mine")
+    done = cli("calibrate", path, "--platform", "himax-we2", "--output", earlier)
+    assert (done.status, earlier.read_text()) == (1, "# mine")
+    assert all(word in done.out for word in ("Measurements", "Parameters", "FAIL", "no file"))
+
+
+def test_a_system_that_fits_does_not_hide_one_that_does_not(cli, models, tmp_path):
+    def rows(npu, factors):
+        usual_ms = latency_ms(models["tiny"], "corstone-300", npu=npu)
+        return [(models["tiny"], npu, factor * usual_ms) for factor in factors]
+
+    both = rows("ethos-u55-64", [1] * 5) + rows("ethos-u65-256", [1, 4])
+    path = write_csv(tmp_path / "m.csv", "model,npu,latency_ms", both)
+    done = cli("calibrate", path, "--json", "-")
+    assert done.status == 1 and done.json["error_percent"]["after"]["median"] < 1
+    failed = [each["name"] for each in done.json["checks"] if not each["passed"]]
+    assert failed == ["fit for ethos-u65-256"]
+
+
+def test_a_row_that_the_firmware_would_refuse_fails(cli, tmp_path):
+    values = tensor((1, 4, 4, 8), "int8", 0.1)
+    model = saved(tmp_path, side_by_side([single(n, [values], [values]) for n in ("RELU", "SQRT")]))
+    rows = [(model, latency_ms(model, "himax-we2"))]
+    path = write_csv(tmp_path / "m.csv", "model,latency_ms", rows)
+    done = cli("calibrate", path, "--platform", "himax-we2", "--json", "-")
+    [failed] = [each for each in done.json["checks"] if not each["passed"]]
+    assert (done.status, done.json["platform_file"]) == (1, None)
+    assert "line 2" in failed["name"] and "SQRT" in failed["detail"]
+
+
+def test_a_platform_file_is_replaced_only_when_it_is_named(cli, models, tmp_path):
+    path = write_csv(tmp_path / "board.csv", "model,latency_ms", [("not read.tflite", 1)])
+    (edited := tmp_path / "board-platform.toml").write_text("# mine")
+    done = cli("calibrate", path)
+    assert (done.status, edited.read_text()) == (2, "# mine")
+    assert "--output" in done.err  # and not the missing model, which the fit would meet
+    write_csv(path, "model,latency_ms", [(models["tiny"], latency_ms(models["tiny"], "himax-we2"))])
+    calibrated(cli, path, "--platform", "himax-we2", "--output", edited)
+    assert "himax-we2" in edited.read_text()
+
+
+def test_the_file_of_a_board_that_is_not_named_claims_no_sizes(cli, models, tmp_path):
+    path = write_csv(tmp_path / "m.csv", "model,latency_ms", [(models["tiny"], 0.02)])
+    assert not resolve_platform({"preset": calibrated(cli, path)["platform_file"]}).enforce_sizes
