@@ -16,6 +16,10 @@ class KernelFailed(BadInput):
     """A host operator stopped while it ran, for which the input's values may be to blame."""
 
 
+class Unfinished(BadInput):
+    """The work ran into a limit or was killed, which says nothing about the model."""
+
+
 class Unsupported(NpusimError):
     """The input is valid, but needs something that is not modelled."""
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import Unfinished
 from npusim.config.base import Settings
 from npusim.files import read_bytes
 
@@ -47,7 +47,7 @@ class Limits(Settings):
         """A model or data file."""
         return read_bytes(path, self.file_bytes, "raise limits.file_mib")
 
-    def exceeded(self, key: str, what: str) -> BadInput:
+    def exceeded(self, key: str, what: str) -> Unfinished:
         """The error for `what` having gone past the limit named `key`."""
         limit = f"{getattr(self, key):,}{' MiB' * key.endswith('_mib')}"
-        return BadInput(f"{what}: past the limit of {limit}; raise limits.{key}")
+        return Unfinished(f"{what}: past the limit of {limit}; raise limits.{key}")

@@ -24,13 +24,14 @@ _CSV_FIGURES = (
     *("feasible", "pareto", "meets_threshold", "smallest", "reason"),
 )
 _CSV_JOB_FIGURES = ("latency_ms", "released", "missed", "worst_response_ms", "worst_case_ms")
+_REMARKS = ("caveats", "notes")
 
 
 def print_sweep(console: Console, document: Record, resumed: int) -> None:
     points, names = document["points"], short_names(document["varied"])
     rows = _abridged(points)
     title = "Points" if len(rows) == len(points) else f"Points ({len(rows)} of {len(points):,})"
-    show(console, _points(title, rows, points, names), _reasons(rows, points))
+    show(console, _points(title, rows, points, names), _reasons(rows, points), _notes(rows, points))
     show(console, table("Summary", (), _summary(document, names, resumed, len(rows))))
     checks = (verdict(Kind(c["kind"]), c["passed"], c["detail"]) for c in document["checks"])
     show(console, checks_table(c for c in checks if not c.passed or c.kind is not Kind.FEASIBLE))
@@ -41,12 +42,12 @@ def sweep_csv(document: Record) -> bytes:
     jobs = max(len(point["jobs"]) for point in points)
     of_jobs = [f"jobs.{number}.{key}" for number in range(jobs) for key in _CSV_JOB_FIGURES]
     writer = csv.writer(text)
-    writer.writerow(map(csv_cell, (*document["varied"], *_CSV_FIGURES, *of_jobs, "caveats")))
+    writer.writerow(map(csv_cell, (*document["varied"], *_CSV_FIGURES, *of_jobs, *_REMARKS)))
     for point in points:
         figures = [job[key] for job in point["jobs"] for key in _CSV_JOB_FIGURES]
         figures += [None] * (len(of_jobs) - len(figures))
         cells = *point["settings"].values(), *(point[key] for key in _CSV_FIGURES), *figures
-        writer.writerow(map(csv_cell, (*cells, "; ".join(point["caveats"]))))
+        writer.writerow(map(csv_cell, (*cells, *("; ".join(point[key]) for key in _REMARKS))))
     return text.getvalue().encode(errors="backslashreplace")
 
 
@@ -130,12 +131,23 @@ def _verdict(point: Record) -> str:
 
 
 def _reasons(rows: list[int], points: Sequence[Record]) -> Table:
+    reasons = {n: [points[n]["reason"]] for n in rows if points[n]["reason"]}
+    return table("Infeasible points", ("#", "reason"), _by_text(reasons, rows))
+
+
+def _notes(rows: list[int], points: Sequence[Record]) -> Table:
+    notes = {number: points[number]["notes"] for number in rows}
+    return table("Notes on points", ("#", "note"), _by_text(notes, rows))
+
+
+def _by_text(texts: Mapping[int, Sequence[str]], rows: list[int]) -> Iterator[tuple[str, str]]:
+    """Each text once, after the numbers of the points that have it."""
     numbers: dict[str, list[str]] = {}
-    for number in rows:
-        if reason := points[number]["reason"]:
-            numbers.setdefault(reason, []).append(str(number + 1))
-    listed = ((", ".join(each), reason) for reason, each in numbers.items())
-    return table("Infeasible points", ("#", "reason"), listed)
+    for number, own in texts.items():
+        for text in own:
+            numbers.setdefault(text, []).append(str(number + 1))
+    for text, each in numbers.items():
+        yield "all" if len(each) == len(rows) > 1 else ", ".join(each), text
 
 
 def _summary(

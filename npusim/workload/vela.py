@@ -4,17 +4,31 @@ Vela runs in a process of its own, because it can crash on a damaged model.
 """
 
 import json
+import signal
 import sys
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from firmware_model.errors import BadInput
+from firmware_model.errors import BadInput, Unfinished
 from npusim.config.limits import Limits
 from npusim.workload.disk_cache import cache_key, read_entry, write_entry
 from npusim.workload.vela_config import VelaOptions
 
 _OLDER_CORE = "--debug-force-legacy-core"
+_ATTEMPTS = 2
+# A process brings these signals on itself. Any other comes from outside.
+_CRASHES = {
+    each for each in signal.Signals if each.name[3:] in ("SEGV", "ABRT", "FPE", "ILL", "BUS")
+}
+_SHORTAGES = {
+    "MemoryError": "memory",
+    "std::bad_alloc": "memory",
+    "Cannot allocate memory": "memory",
+    "failed to map segment": "memory",
+    "No space left on device": "disk space",
+    "Disk quota exceeded": "disk space",
+}
 
 # For each command stream, by the offset of each kernel command: the source operator's number
 # and Vela's name for its type. The number is negative where Vela does not say the source.
@@ -50,6 +64,8 @@ def _compile(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -
         older = replace(options, arguments=(*options.arguments, _OLDER_CORE))
         try:
             compiled = _run_vela(source, suffix, older, limits)
+        except Unfinished:
+            raise
         except BadInput:
             raise refusal from None
         return replace(compiled, note=f"Vela compiles this model only with {_OLDER_CORE}")
@@ -68,15 +84,24 @@ def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) 
                 *(sys.executable, "-m", "ethosu.vela", f"model.{suffix}", *options.arguments),
                 *("--config", str(folder / "system.ini"), "--output-dir", ".", "--enable-debug-db"),
             ]
-            vela = subprocess.run(
-                command,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=limits.compile_seconds,
-            )
+            for _ in range(_ATTEMPTS):
+                vela = subprocess.run(
+                    command,
+                    cwd=folder,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                    timeout=limits.compile_seconds,
+                )
+                mishap = _mishap(vela.returncode, vela.stdout + vela.stderr)
+                if not mishap and not _has_crashed(vela.returncode):
+                    break
+            if mishap:
+                raise Unfinished(
+                    f"Vela {mishap}, also when it was tried again. "
+                    "Free some memory and disk space, or run less at once"
+                )
             output = folder / "model_vela.tflite"
             if vela.returncode or not output.exists():
                 raise BadInput(_complaint(vela.returncode, vela.stdout + vela.stderr))
@@ -84,13 +109,28 @@ def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) 
     except subprocess.TimeoutExpired:
         raise limits.exceeded("compile_seconds", "the seconds that Vela took") from None
     except OSError as error:
-        raise BadInput(f"Vela could not be run in a temporary folder: {error.strerror}") from None
+        raise Unfinished(f"Vela could not be run in a temporary folder: {error.strerror}") from None
+
+
+def _has_crashed(status: int) -> bool:
+    return not 0 <= status < 128
+
+
+def _mishap(status: int, output: str) -> str:
+    """What this computer did to Vela, if that is why it failed."""
+    if not status:
+        return ""
+    if lack := next((what for sign, what in _SHORTAGES.items() if sign in output), None):
+        return f"ran out of {lack}"
+    # On Windows a killed process has an ordinary status, and has said nothing.
+    is_killed = -status not in _CRASHES if status < 0 else status < 128 and not output.strip()
+    return "was killed" if is_killed else ""
 
 
 def _complaint(status: int, output: str) -> str:
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     errors = [line for line in lines if "error" in line.lower()]
-    if not 0 <= status < 128 and not errors:
+    if _has_crashed(status) and not errors:
         return "Vela crashed on this model, which may be damaged"
     return f"Vela could not compile it: {(errors or lines or ['it gave no reason'])[-1]:.300}"
 

@@ -34,7 +34,9 @@ function front([label, cost, unit]) {
 
 const feasible = points.filter((point) => point.feasible);
 const keyOf = (kind) => key(kind, KINDS[kind][0]);
-const remarks = [...new Set([...figures.notes, ...points.flatMap((point) => point.caveats)])];
+const commonNotes = points[0].notes.filter((note) => points.every((point) => point.notes.includes(note)));
+const ownNotes = (point) => point.notes.filter((note) => !commonNotes.includes(note));
+const remarks = [...new Set([...figures.notes, ...commonNotes, ...points.flatMap((point) => point.caveats)])];
 publish(`Sweep of ${figures.name}`, varied.join(", "),
   [
     ["points", number(points.length)], ["feasible", number(feasible.length)],
@@ -57,6 +59,7 @@ publish(`Sweep of ${figures.name}`, varied.join(", "),
         .join(", ") || null]] : []),
       ...COSTS.map(([label, cost, unit]) => [label, (p) => p[cost] === null ? null : p[cost] / unit]),
       ["standing", kindOf, (kind, p) => [keyOf(kind), p.reason]],
+      ...(shown.some((p) => ownNotes(p).length) ? [["notes", (p) => ownNotes(p).join("; ")]] : []),
     ])),
   remarks.length > 0 && section("Notes", "", remarks.map((remark) => html("p", {}, remark))),
   checksSection(figures.checks));

@@ -7,12 +7,12 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from importlib.metadata import version
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from firmware_model.errors import BadInput, NpusimError
-from npusim import __version__
+from npusim.studies.engines.software import software
 from npusim.studies.engines.tasks import Task
 
 _POLL_SECONDS = 1
@@ -20,6 +20,8 @@ _TASKS_PER_THREAD = 2
 
 # Dask's threads outlive a task, and must not share a simulator.
 _latest = threading.local()
+# A worker goes on running the sources that it has imported, whatever is installed later.
+_loaded_software = cache(software)
 
 
 class Cluster:
@@ -68,12 +70,12 @@ class Cluster:
 
     def _submitted(self, tasks: Iterable[Task]) -> Iterator[tuple[Any, int]]:
         """Arguments go as bytes, since Dask looks inside tuples for tasks of its own."""
-        start, submit, release = None, self._client.submit, _release()
+        start, submit, wanted = None, self._client.submit, software()
         for task in tasks:
             if task.start is not start:
                 # Unlike scattered data, a task's result is made again if its worker dies.
                 start, sent = task.start, self._ask(submit, bytes, pickle.dumps(task.start))
-            arguments = release, f"start {sent.key}", sent, pickle.dumps(task.item)
+            arguments = wanted, f"start {sent.key}", sent, pickle.dumps(task.item)
             yield self._ask(submit, _perform, *arguments, pure=False), task.number
 
     def _threads(self) -> int:
@@ -107,13 +109,11 @@ class Cluster:
             raise BadInput(f"the Dask cluster at {self._address} failed: {reason}") from None
 
 
-def _release() -> str:
-    return f"npusim {__version__} and Vela {version('ethos-u-vela')}"
-
-
-def _perform(release: str, key: str, start: bytes, item: bytes) -> Any:
-    if getattr(_latest, "key", None) != key:
-        if release != _release():
-            raise BadInput(f"a Dask worker has {_release()}; install {release} there, as here")
-        _latest.work, _latest.key = pickle.loads(start)(), key
+def _perform(wanted: str, key: str, start: bytes, item: bytes) -> Any:
+    if getattr(_latest, "key", None) != (wanted, key):
+        if other := {_loaded_software(), software()} - {wanted}:
+            raise BadInput(
+                f"a Dask worker has {min(other)}; install {wanted} there, as here, and restart it"
+            )
+        _latest.work, _latest.key = pickle.loads(start)(), (wanted, key)
     return _latest.work(pickle.loads(item))

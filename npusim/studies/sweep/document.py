@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from firmware_model.findings import Kind, verdict
+from firmware_model.findings import Kind, findings_json, verdict
 from npusim.result.records import SCHEMA
 from npusim.studies.sweep.front import undominated
 from npusim.studies.sweep.run import Sweep
@@ -48,6 +48,5 @@ def sweep_json(sweep: Sweep) -> dict[str, Any]:
         "threshold_ms": threshold_ms,
         "compiles": sweep.compiles,
         "points": points,
-        "notes": list(sweep.notes),
-        "checks": [check.to_json() for check in checks],
+        **findings_json([*checks, *sweep.notes]),
     }

@@ -9,13 +9,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-import firmware_model
-import npusim
+from npusim.studies.engines.software import software
 from npusim.studies.sweep.measure import Measurement
 from npusim.workload.disk_cache import cache_key
 from npusim.workload.loader import Setup
@@ -27,7 +25,7 @@ class Journal:
     def __init__(self, target: Path) -> None:
         name = cache_key(ascii(target.absolute()))
         self.path = user_cache_path("npusim", appauthor=False) / "sweeps" / f"{name}.log"
-        self._software, self._digest = _software(), cache(cache_key)
+        self._software, self._digest = cache_key(software())[:16], cache(cache_key)
         self.is_writable = True
 
     def key(self, setup: Setup) -> str:
@@ -43,8 +41,8 @@ class Journal:
             for line in file:
                 seal, _, record = line.strip().partition(b" ")
                 if record and seal == _seal(record):
-                    software, key, fields = json.loads(record)
-                    if software == self._software:
+                    written_by, key, fields = json.loads(record)
+                    if written_by == self._software:
                         yield key, Measurement(**fields)
 
     def add(self, key: str, measurement: Measurement) -> None:
@@ -60,10 +58,3 @@ class Journal:
 
 def _seal(record: bytes) -> bytes:
     return b"%08x" % zlib.crc32(record)
-
-
-def _software() -> str:
-    """The source counts too: an install from git can change and keep its version."""
-    folders = [Path(package.__path__[0]) for package in (npusim, firmware_model)]
-    sources = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
-    return cache_key(npusim.__version__, version("ethos-u-vela"), *sources)[:16]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from firmware_model.errors import NpusimError
-from firmware_model.findings import Kind
+from firmware_model.errors import NpusimError, Unfinished
+from firmware_model.findings import Kind, Severity
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
 from npusim.studies.engines.models import Bench
@@ -28,6 +28,8 @@ class Measurement:
     bandwidth_mb_s: float | None = None
     jobs: list[dict[str, Any]] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    findings: list[dict[str, Any]] = field(default_factory=list)  # but for checks that passed
 
     @property
     def latencies_ms(self) -> list[float]:
@@ -42,15 +44,17 @@ class Measurement:
 
 def measurer(
     files: tuple[ModelFile, ...], built: Mapping[Build, Compiled]
-) -> Callable[[Setup], Measurement]:
+) -> Callable[[Setup], Measurement | Unfinished]:
     bench = Bench(files, built)
 
-    def measure(setup: Setup) -> Measurement:
+    def measure(setup: Setup) -> Measurement | Unfinished:
         # The last point's board holds its memories in a cycle: few objects, but many bytes.
         gc.collect(1)
         try:
             simulator = bench.simulator(setup)
             return _measurement(simulator, simulator.estimate())
+        except Unfinished as error:
+            return error
         except NpusimError as error:
             return Measurement(str(error))
 
@@ -81,6 +85,8 @@ def _measurement(simulator: Simulator, result: Result) -> Measurement:
             for job in result.jobs
         ],
         caveats=list(result.confidence.caveats),
+        notes=result.notes,
+        findings=[each.to_json() for each in result.findings if each.severity is not Severity.PASS],
     )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from firmware_model.errors import NpusimError
+from firmware_model.errors import NpusimError, Unfinished
+from firmware_model.findings import Finding, Kind, note
 from npusim.studies.engines import Engine, Progress, Task
 from npusim.studies.engines.models import compile_all
 from npusim.studies.sweep.axes import Grid
@@ -28,7 +29,7 @@ class Sweep:
     thresholds_ms: Sequence[float | None]
     compiles: int  # the different ones that its points need
     resumed: int  # the points that an earlier sweep had finished
-    notes: Sequence[str]
+    notes: Sequence[Finding]
 
 
 def run_sweep(grid: Grid, engine: Engine, journal: Journal, progress: Progress) -> Sweep:
@@ -40,6 +41,7 @@ class _Runner:
         self._plan, self._engine, self._journal = Plan(grid), engine, journal
         self._size, self._progress = grid.size, progress
         self._done: dict[int, Measurement] = {}
+        self._unfinished: dict[int, str] = {}  # the points that could not be worked out, and why
         self._keys: dict[int, str] = {}
         self._thresholds_ms: list[float | None] = [None] * grid.size
 
@@ -52,9 +54,11 @@ class _Runner:
             if (left := [number for number in numbers if number not in self._done])
         }
         self._measure(waiting)
+        if self._unfinished:
+            raise self._incomplete()
         measurements = [self._done[number] for number in range(self._size)]
         compiles = len({build for models in groups for build in _builds(models)})
-        notes = list(self._notes(compiles))
+        notes = [note(Kind.SETTINGS, each) for each in self._notes(compiles)]
         return Sweep(self._plan.grid, measurements, self._thresholds_ms, compiles, resumed, notes)
 
     def _grouped(self) -> dict[_Models, list[int]]:
@@ -73,7 +77,7 @@ class _Runner:
     def _setup(self, number: int) -> Setup | None:
         setup = self._plan.setup(number)
         if isinstance(setup, NpusimError):
-            self._done[number] = Measurement(str(setup))
+            self._give_up([number], setup)
             return None
         # The threshold is applied afterwards, so that trying another one times nothing again.
         self._thresholds_ms[number] = setup.scenario.threshold_ms
@@ -99,9 +103,12 @@ class _Runner:
             built |= self._compiled([each for each in dict.fromkeys(needed) if each not in built])
             self._progress("timing", len(self._done), self._size)
             count = sum(map(len, wave.values()))
-            for number, measurement in self._engine.run(self._tasks(wave, built), count):
-                self._journal.add(self._keys[number], measurement)
-                self._done[number] = measurement
+            for number, outcome in self._engine.run(self._tasks(wave, built), count):
+                if isinstance(outcome, Unfinished):
+                    self._give_up([number], outcome)
+                    continue
+                self._journal.add(self._keys[number], outcome)
+                self._done[number] = outcome
                 self._progress("timing", len(self._done), self._size)
             uses.subtract(needed)
             built = {build: outcome for build, outcome in built.items() if uses[build]}
@@ -119,16 +126,33 @@ class _Runner:
         for models, numbers in wave.items():
             own = {build: built[build] for build in _builds(models)}
             compiled = {build: each for build, each in own.items() if isinstance(each, Compiled)}
-            failed = [
-                (f.source, own[f.build]) for f in models if f.build and f.build not in compiled
-            ]
-            if failed:  # this is not kept: Vela may only have run out of time or memory
-                self._done |= dict.fromkeys(numbers, Measurement("{}: {}".format(*failed[0])))
+            outcomes = ((own[file.build], file.source) for file in models if file.build)
+            if failed := [(each, who) for each, who in outcomes if isinstance(each, NpusimError)]:
+                self._give_up(numbers, *failed[0])
                 continue
             start = partial(measurer, models, compiled)
             for number in numbers:
                 if setup := self._setup(number):
                     yield Task(number, start, replace(setup, files=()))
+
+    def _give_up(self, numbers: list[int], error: NpusimError, culprit: str = "") -> None:
+        """Nothing is saved of these points, so the next sweep tries them again."""
+        reason = f"{culprit}: " * bool(culprit) + str(error)
+        if isinstance(error, Unfinished):
+            self._unfinished |= dict.fromkeys(numbers, reason)
+        else:
+            self._done |= dict.fromkeys(numbers, Measurement(reason))
+
+    def _incomplete(self) -> Unfinished:
+        """Any such point could be the best one, so there is no front to show."""
+        grid, (number, reason) = self._plan.grid, min(self._unfinished.items())
+        settings = grid.settings(grid.positions(number))
+        design = ", ".join(f"{key}={value}" for key, value in settings.items())
+        is_saved = self._done and self._journal.is_writable
+        return Unfinished(
+            f"{len(self._unfinished):,} of {self._size:,} points could not be worked out, "
+            f"such as {design:.200}: {reason}" + ". The others are saved" * bool(is_saved)
+        )
 
     def _notes(self, compiles: int) -> Iterator[str]:
         for key in self._plan.grid.overridden:

@@ -1,5 +1,8 @@
 """On a real cluster on loopback, whose workers start in another folder with another cache."""
 
+import pickle
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -9,8 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import npusim
 from npusim import BadInput
 from npusim.studies.engines import Task, cluster, open_engine
+from npusim.studies.engines.software import software
+from npusim.studies.sweep.journal import Journal
 from tests.support.workers import start
 
 distributed = pytest.importorskip("distributed")
@@ -107,9 +113,27 @@ def test_a_scheduler_that_stops_during_the_work_is_one_line(unstaffed):
         list(engine.run(tasks(), 1))
 
 
-def test_a_worker_refuses_the_work_of_another_release():
+@pytest.fixture
+def edited(tmp_path):
+    """A cluster that imports a copy of npusim with the same version and one changed file."""
+    copy = tmp_path / "worker" / "npusim"
+    shutil.copytree(npusim.__path__[0], copy)
+    with (copy / "timing" / "port.py").open("a") as file:
+        file.write("EDITED = True\n")
+    yield from serve(copy.parent, 1)
+
+
+def test_a_worker_with_other_sources_is_refused(cli, edited, scenario):
+    done = cli("sweep", scenario, "--vary", "platform.npu_mhz=1,2", "--scheduler", edited)
+    assert done.status == 2 and len(set(re.findall(r"sources \w+", done.err))) == 2
+    assert not Journal(Path(scenario)).path.exists()
+
+
+def test_a_worker_checks_each_client_even_if_the_work_is_the_same():
+    work = "key", pickle.dumps(start), pickle.dumps(("echo", 7))
+    assert cluster._perform(software(), *work)[1] == 7
     with pytest.raises(BadInput, match="install npusim 0 there"):
-        cluster._perform("npusim 0", "key", b"", b"")
+        cluster._perform("npusim 0", *work)
 
 
 def test_an_address_with_no_scheduler_is_one_line():

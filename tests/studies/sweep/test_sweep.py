@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import re
 import signal
@@ -13,6 +14,8 @@ import npusim
 from npusim.studies.sweep.axes import grid_of
 from npusim.studies.sweep.journal import Journal
 from npusim.workload.target import Target
+from tests.firmware_model.tflm.graphs import single, tensor
+from tests.support.builds import saved
 
 LATENCY = "platform.memories.ext.read_latency_cycles"
 
@@ -235,3 +238,84 @@ def test_the_summary_gives_every_jobs_latency(cli, model):
     Path("two.toml").write_text("".join(jobs))
     shown = cli("sweep", "two.toml", "--vary=platform.npu_mhz=100,400").out
     assert re.search(r"fastest +a [\d.]+ ms, b [\d.]+ ms with npu_mhz=400", shown)
+
+
+@pytest.fixture
+def trouble(model, monkeypatch):
+    """Have each Vela process run a statement as it starts, until `times` are used up."""
+
+    def arrange(statement, times):
+        Path("times").write_text(str(times))
+        Path("sitecustomize.py").write_text(
+            "import os, pathlib, signal, sys, time\n"
+            f"times = pathlib.Path({str(Path('times').absolute())!r})\n"
+            "if 'ethos-u55-64' in sys.orig_argv and 'ethosu.vela' in sys.orig_argv:\n"
+            "    if left := int(times.read_text()):\n"
+            f"        times.write_text(str(left - 1)); {statement}\n"
+        )
+
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
+    return arrange
+
+
+KILL = "os.kill(os.getpid(), signal.SIGKILL)"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and XDG_CACHE_HOME")
+
+
+@on_linux
+def test_a_point_whose_vela_is_killed_is_tried_again_and_never_infeasible(cli, model, trouble):
+    command = model, "--vary=platform.npu=ethos-u55-64,none", "--threshold-ms=1000"
+    trouble(KILL, times=3)
+    done = cli("sweep", *command, "--json", "s.json")
+    assert (done.status, Path("s.json").exists()) == (2, False)
+    assert "1 of 2 points could not be worked out, such as platform.npu=ethos-u55-64" in done.err
+    shown = cli("sweep", *command).out
+    assert "2 feasible" in shown and re.search("resumed +1 ", shown)
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("command", "statement", "message"),
+    [
+        (["run"], KILL, "was killed"),
+        (["check"], "os.kill(os.getpid(), signal.SIGTERM)", "was killed"),
+        (["eval", "."], "os.write(2, b'std::bad_alloc\\n'); os.abort()", "out of memory"),
+        (
+            ["sweep", "--vary=platform.npu_mhz=1,2", "--set=limits.compile_seconds=1"],
+            "time.sleep(60)",
+            "raise limits.compile_seconds",
+        ),
+    ],
+)
+def test_no_command_blames_the_model_for_the_computer(
+    cli, model, trouble, command, statement, message
+):
+    trouble(statement, times=2)
+    done = cli(command[0], model, *command[1:], "--npu=ethos-u55-64")
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err and "damaged" not in done.err
+
+
+def test_a_point_past_a_limit_is_not_infeasible(cli, model):
+    done = cli("sweep", model, "--vary=limits.block_jobs=1,100000")
+    assert done.status == 2 and "1 of 2 points could not be worked out" in done.err
+
+
+def test_points_carry_the_findings_of_a_run(cli, model, tmp_path):
+    values = tensor((1, 8), "int8", 0.1)
+    saved(tmp_path, single("SQRT", [values], [values]), "sqrt.tflite")
+    Path("odd.toml").write_text('preset = "corstone-300"\nremarks = ["an odd board"]')
+    varied = (
+        "--vary=jobs.0.model=model.tflite,sqrt.tflite",
+        "--vary=platform.preset=odd.toml,corstone-300",
+    )
+    for _ in "timed", "resumed":
+        done = cli("sweep", model, *varied, "--json", "s.json", "--csv", "s.csv")
+        points = json.loads(Path("s.json").read_text())["points"]
+        assert [point["feasible"] for point in points] == [True, True, False, False]
+        assert ["an odd board" in point["notes"] for point in points] == [True, False] * 2
+        failed = [each["kind"] for each in points[3]["findings"] if not each["passed"]]
+        assert failed == ["operators"] and "SQRT" in points[3]["reason"]
+        assert re.search("1, 3 +an odd board", done.out)
+        assert Path("s.csv").read_text().count("an odd board") == 2
