@@ -1,20 +1,20 @@
 """Hold a run against an earlier one's JSON: what got worse, and what changed."""
 
 import re
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from firmware_model.errors import BadInput
-from firmware_model.findings import Finding, Kind, verdict
+from firmware_model.findings import Finding, Kind, unchecked, verdict
 from npusim.files import decode_text, read_bytes
 from npusim.result.records import SCHEMA
+from npusim.studies.pairing import by_keys, by_order, pairs_of
 
-T = TypeVar("T")
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 
 _LARGEST_BYTES = 256 << 20
@@ -31,9 +31,25 @@ class _Layer(BaseModel):
     bound: str
     macs: int
 
+    @property
+    def title(self) -> str:
+        """The name without its offset, which every compile moves. That leaves only a shape."""
+        return _STREAM_OFFSET.sub("", self.name)
+
+    @property
+    def identity(self) -> tuple[str, str] | None:
+        return (self.name, self.operator) if self.title == self.name else None
+
+
+class _Output(BaseModel):
+    crc32: str | None
+
 
 class _Inference(BaseModel):
     name: str
+    model_sha256: str | None = None  # npusim 0.1.0 wrote no digests
+    inputs_sha256: str | None = None
+    outputs: list[_Output]
     latency_ms: Amount | None
     layers: list[_Layer]
 
@@ -43,6 +59,7 @@ class _Job(BaseModel):
     period_ms: Amount | None
     deadline_ms: Amount | None
     worst_response_ms: Amount
+    worst_case_ms: Amount | None = None
     alone: _Inference
 
 
@@ -50,6 +67,7 @@ class _MemoryUse(BaseModel):
     area: str
     memory: str
     used_bytes: Amount
+    tensor_bytes: Amount | None = None
 
 
 class _Check(BaseModel):
@@ -76,6 +94,12 @@ class SettingChange:
     key: str
     before: Any
     after: Any
+
+
+_CORRECTED_SINCE_0_1 = (
+    SettingChange("platform.enforce_sizes", False, True),
+    SettingChange("platform.sram_only_port", 1, 0),
+)
 
 
 @dataclass(frozen=True)
@@ -138,9 +162,10 @@ def compare(
         return Comparison([_check("latency", False, "the firmware failed")])
     checks: list[Finding] = []
     layers: list[LayerChange] = []
-    settings = list(_changes(*(_flattened(run.platform, "platform.") for run in (before, after))))
+    settings = _platform_changes(before, after)
     old_jobs, new_jobs = ({id(job.alone): job for job in run.jobs} for run in (before, after))
-    for old, new in _paired(before.inferences, after.inferences, lambda i: i.name, lambda i: 0):
+    lists = before.inferences, after.inferences
+    for old, new in pairs_of(*lists, by_keys(*lists, {}, lambda i: i.name, lambda i: 0)):
         if old is None or new is None or old.name != new.name:
             settings.append(SettingChange("job", old and old.name, new and new.name))
         if new is None:
@@ -149,9 +174,10 @@ def compare(
         if old:
             times = old.latency_ms or 0, new.latency_ms or 0
             checks.append(_growth(f"latency{whose}", *times, "ms", latency_percent))
+            npus = before.platform.get("npu"), after.platform.get("npu")
+            checks.append(_outputs_check(f"outputs{whose}", old, new, npus[0] != npus[1]))
         if (old_job := old_jobs.get(id(old))) and (new_job := new_jobs.get(id(new))):
-            times = old_job.worst_response_ms, new_job.worst_response_ms
-            checks.append(_growth(f"worst response{whose}", *times, "ms", latency_percent))
+            checks += _response_checks(whose, old_job, new_job, latency_percent)
             tables = (job.model_dump(include=_JOB_SETTINGS) for job in (old_job, new_job))
             settings += _changes(*(_flattened(table, f"jobs.{new.name}.") for table in tables))
         pairs = _paired_layers(old.layers if old else [], new.layers)
@@ -166,25 +192,70 @@ def _check(item: str, passed: bool, detail: str) -> Finding:
 
 
 def _growth(name: str, before: float, after: float, unit: str, allowed_percent: float) -> Finding:
-    old, new = (f"{n:,.0f}" if unit == "bytes" else f"{n:.5g}" for n in (before, after))
+    old, new = (f"{n:.5g}" if unit == "ms" else f"{n:,.0f}" for n in (before, after))
     change = f"{100 * (after / before - 1):+.2f}%" if before else "new"
     detail = f"{old} to {new} {unit}: {change}, where +{allowed_percent:g}% is allowed"
     passed = 100 * (after - before) <= allowed_percent * before * (1 + 1e-12)
     return _check(name, passed, f"{new} {unit}, as before" if before == after else detail)
 
 
+def _outputs_check(item: str, old: _Inference, new: _Inference, is_other_npu: bool) -> Finding:
+    before, after = ([output.crc32 for output in each.outputs] for each in (old, new))
+    name = f"{_CHECK} {item}"
+    if None in (*before, *after):
+        which = "the baseline" if None in before else "this run"
+        detail = f"the {item} were not compared with the baseline's, as {which} was only timed"
+        return unchecked(Kind.BASELINE, detail, item=name)
+    if before == after:
+        return _check(item, True, "the same CRCs as before")
+    if len(before) != len(after):
+        return _check(item, True, f"changed, as the model has {len(after)} and had {len(before)}")
+    index = next(n for n, crc32 in enumerate(before) if crc32 != after[n])
+    change = f"output {index} had CRC {before[index]} and has {after[index]}"
+    if not (old.model_sha256 and old.inputs_sha256):
+        detail = (
+            f"the {item} changed ({change}), which is not judged: the baseline does not record "
+            "whether its model and inputs were these"
+        )
+        return unchecked(Kind.BASELINE, detail, "write the baseline again", item=name)
+    reasons = ["the model"] * (old.model_sha256 != new.model_sha256)
+    reasons += ["the inputs"] * (old.inputs_sha256 != new.inputs_sha256)
+    if reasons:
+        return _check(item, True, f"changed, as {' and '.join(reasons)} did: {change}")
+    detail = f"changed, although the model and the inputs are the same: {change}"
+    detail += ". The NPU is another, and may round differently" * is_other_npu
+    fix = "see whether npusim verify finds a miscompile; if not, write the baseline again"
+    return verdict(Kind.BASELINE, False, detail, fix, item=name)
+
+
+def _response_checks(whose: str, old: _Job, new: _Job, percent: float) -> Iterator[Finding]:
+    times = old.worst_response_ms, new.worst_response_ms
+    yield _growth(f"worst response{whose}", *times, "ms", percent)
+    if old.worst_case_ms is None:
+        return
+    if new.worst_case_ms is None:
+        yield _check(f"worst case{whose}", False, f"{old.worst_case_ms:.5g} ms to no bound")
+    else:
+        yield _growth(f"worst case{whose}", old.worst_case_ms, new.worst_case_ms, "ms", percent)
+
+
 def _memory_checks(
     before: list[_MemoryUse], after: list[_MemoryUse], allowed_percent: float
 ) -> Iterator[Finding]:
     """Each area, and each memory that an area has moved into."""
+    unit = "bytes"
+    if any(use.tensor_bytes is None for use in before) and any(use.tensor_bytes for use in after):
+        # npusim 0.1.0 counted only the tensors, so only they can be held against its figures.
+        unit = "bytes of tensors"
+        after = [use.model_copy(update={"used_bytes": use.tensor_bytes}) for use in after]
     earlier = {use.area: use for use in before}
     for use in after:
         before_bytes = earlier[use.area].used_bytes if use.area in earlier else 0
-        yield _growth(use.area, before_bytes, use.used_bytes, "bytes", allowed_percent)
+        yield _growth(use.area, before_bytes, use.used_bytes, unit, allowed_percent)
     moved_into = {use.memory for use in after if earlier.get(use.area, use).memory != use.memory}
     for memory in sorted(moved_into & {use.memory for use in before}):
         old, new = (sum(u.used_bytes for u in its if u.memory == memory) for its in (before, after))
-        yield _growth(f"use of {memory}", old, new, "bytes", allowed_percent)
+        yield _growth(f"use of {memory}", old, new, unit, allowed_percent)
 
 
 def _host_check(name: str, pairs: list[tuple[_Layer | None, _Layer | None]]) -> Finding:
@@ -206,38 +277,28 @@ def _host_check(name: str, pairs: list[tuple[_Layer | None, _Layer | None]]) -> 
 def _paired_layers(
     before: list[_Layer], after: list[_Layer]
 ) -> list[tuple[_Layer | None, _Layer | None]]:
-    """By name where that lasts; a new export renames layers, and a new compile moves offsets."""
-    return _paired(
+    """A new export renames or renumbers layers, and a compiled file has no names at all."""
+    partners = by_keys(before, after, {}, lambda each: each.identity and (each.identity, each.macs))
+    partners = by_order(
         before,
         after,
-        lambda layer: None if _STREAM_OFFSET.search(layer.name) else (layer.name, layer.operator),
-        lambda layer: (_STREAM_OFFSET.sub("", layer.name), layer.operator, layer.macs),
-        lambda layer: (layer.unit, layer.operator, layer.macs),
-        lambda layer: (layer.unit, layer.operator) if layer.unit == "cpu" else None,
-        lambda layer: (layer.unit, layer.macs) if layer.macs and layer.unit == "npu" else None,
-        lambda layer: (layer.operator, layer.macs),
-        lambda layer: (layer.unit, layer.operator),
+        partners,
+        # A compiled file calls its operators by the NPU's names, so equal MACs are enough.
+        kinship=[(4, lambda each: each.operator), (3, lambda each: each.macs or None)],
+        traits=[
+            (2, lambda each: each.title),
+            (1, lambda each: each.unit),
+            (1, lambda each: each.time_ms),
+        ],
     )
-
-
-def _paired(
-    before: Sequence[T], after: Sequence[T], *keys: Callable[[T], Hashable]
-) -> list[tuple[T | None, T | None]]:
-    """Pair in order those with an equal key other than None, then the rest by the next key."""
-    partners: dict[int, T] = {}
-    left = dict(enumerate(before))
-    for key in keys:
-        waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
-        for number, old in left.items():
-            waiting[key(old)].append(number)
-        waiting.pop(None, None)
-        for number, new in enumerate(after):
-            if number not in partners and (equals := waiting.get(key(new))):
-                partners[number] = left.pop(equals.popleft())
-    return [
-        *((partners.get(number), new) for number, new in enumerate(after)),
-        *((old, None) for old in left.values()),
-    ]
+    partners = by_keys(
+        before,
+        after,
+        partners,
+        lambda each: each.identity,
+        lambda each: each.operator if each.unit == "cpu" else None,
+    )
+    return pairs_of(before, after, partners)
 
 
 def _layer_change(job: str, old: _Layer | None, new: _Layer | None) -> LayerChange | None:
@@ -254,6 +315,15 @@ def _layer_change(job: str, old: _Layer | None, new: _Layer | None) -> LayerChan
     times = old.time_ms if old else None, new.time_ms if new else None
     bounds = old.bound if old else None, new.bound if new else None
     return LayerChange(job, layer.name, layer.operator, change, *times, *bounds)
+
+
+def _platform_changes(before: Run, after: Run) -> list[SettingChange]:
+    old, new = (_flattened(run.platform, "platform.") for run in (before, after))
+    changes = list(_changes(old, new))
+    if before.model_sha256:
+        return changes
+    # The user did not make the changes that came with a later npusim than the baseline's.
+    return [each for each in changes if each.key in old and each not in _CORRECTED_SINCE_0_1]
 
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[SettingChange]:
