@@ -9,40 +9,53 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from firmware_model.findings import Kind, Severity, findings_json, notes_of
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, shortened, show, table
 from npusim.result.records import SCHEMA
-from npusim.studies.crosscheck.records import Comparison, Figure, counted, crc_text
+from npusim.studies.crosscheck.records import Cause, Comparison, Figure, counted, crc_text
 from npusim.studies.crosscheck.summary import Summary
 from npusim.studies.crosscheck.twin import Twin
 
 _MOST_FIGURES = 40
 _CRCS_SHOWN = 3
-_QUIET_CHECKS = ("complete", "capture", "firmware")  # worth a row only if they fail
+_QUIET_CHECKS = (Kind.COMPLETE, Kind.CAPTURE, Kind.FIRMWARE)  # worth a row only if they fail
 
 
 def print_crosscheck(console: Console, summary: Summary, twins: Sequence[Twin]) -> None:
-    """The details come first, so that the diagnosis is what stays on the screen."""
+    """The details come first, so that the diagnosis and the verdict stay on the screen."""
     failing = [found for found in summary.listed if not found.passed]
     detailed = (failing or summary.listed)[:1]
     if summary.count > 1:
         show(console, _inferences(summary))
     show(console, *(_figures(found, bool(twins)) for found in detailed))
     show(console, table("Summary", (), _facts(summary, twins, detailed)))
-    checks = (c for c in summary.checks if not c.passed or c.name not in _QUIET_CHECKS)
+    checks = (c for c in summary.checks if not c.passed or c.kind not in _QUIET_CHECKS)
     show(console, checks_table(checks))
-    if summary.findings or summary.ruled_out:
+    if summary.diagnoses or summary.ruled_out:
         console.print("Diagnosis", style="bold")
-    for finding, (found, count) in summary.findings.items():
+    for diagnosis, (found, count) in summary.diagnoses.items():
         others = f" and {count - 1:,} more" * (count > 1)
         where = f" (inference {found.number:,}{others})" * (summary.count > 1)
-        prose, *commands = plain(finding.detail).split("\n")
-        console.print(Text.assemble((finding.cause, "bold"), f"{where}: {prose}"))
+        prose, *commands = plain(diagnosis.detail).split("\n")
+        console.print(Text.assemble((diagnosis.cause, "bold"), f"{where}: {prose}"))
         for command in commands:
             console.out(f"    {command}")  # never wrapped, so that it can be pasted
         console.print()
     if summary.ruled_out:
-        console.print(f"Unexplained outputs. Ruled out: {'; '.join(summary.ruled_out)}.\n")
+        is_likely = any(each.cause is Cause.CMSIS_NN for each in summary.diagnoses)
+        heading = "Ruled out" if is_likely else "Unexplained outputs. Ruled out"
+        console.print(f"{heading}: {'; '.join(summary.ruled_out)}.\n")
+    console.print(_last_line(summary))
+
+
+def _last_line(summary: Summary) -> Text:
+    failed = ", ".join(dict.fromkeys(c.name for c in summary.checks if not c.passed))
+    gaps = notes_of(each for each in summary.findings if each.severity is Severity.UNCHECKED)
+    rest = f": {failed}." if failed else ", but " if gaps else "."
+    if gaps:
+        rest += " Also, " * bool(failed) + ".\nAlso, ".join(map(plain, gaps)) + "."
+    return Text.assemble(("Verdict: ", "bold"), _verdict(summary.passed), rest)
 
 
 def _verdict(passed: bool | None) -> Text:
@@ -116,9 +129,8 @@ def _facts(
         remarks += f"; its state is {state} between inferences" * twin.has_state
         yield "model", twin.workload.name + remarks
     yield from (("input", found.input_note) for found in detailed if found.input_note)
-    yield from (("note", note) for note in summary.notes)
-    if not twins and summary.count:
-        yield "note", "the log was only read; give a model or scenario to compare it with"
+    notes = notes_of(each for each in summary.findings if each.severity is Severity.NOTE)
+    yield from (("note", note) for note in notes)
 
 
 def inference_json(found: Comparison) -> bytes:
@@ -137,7 +149,7 @@ def inference_json(found: Comparison) -> bytes:
         "input": found.input_note,
         "figures": [vars(figure) for figure in found.figures],
         "failed_checks": [check.name for check in found.checks if not check.passed],
-        "causes": [finding.cause for finding in found.findings],
+        "causes": [diagnosis.cause for diagnosis in found.diagnoses],
     }
     return f"{',' * (found.number > 1)}\n    {json.dumps(document)}".encode()
 
@@ -146,13 +158,12 @@ def write_json(out: IO[bytes], summary: Summary, inferences: IO[bytes]) -> None:
     """`inferences` holds what `inference_json` gave, which can be more than fits in memory."""
     document: dict[str, Any] = {
         "schema": SCHEMA,
-        "checks": [check.to_json() for check in summary.checks],
+        **findings_json(summary.findings),
         "diagnosis": [
-            {**vars(finding), "first_inference": found.number, "count": count}
-            for finding, (found, count) in summary.findings.items()
+            {**vars(diagnosis), "first_inference": found.number, "count": count}
+            for diagnosis, (found, count) in summary.diagnoses.items()
         ],
         "ruled_out": list(summary.ruled_out),
-        "notes": list(summary.notes),
         "inferences": [],
     }
     out.write(json.dumps(document, indent=2).removesuffix("]\n}").encode())

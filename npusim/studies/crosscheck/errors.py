@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from firmware_model.driver.registers import config_field
 from npusim.arch.spec import NPUS, NpuSpec
-from npusim.studies.crosscheck.records import Cause, Diagnosed
+from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.status import decode_status
 from npusim.studies.crosscheck.twin import Twin
 from npusim.studies.logs import Fault, FaultKind, LoggedInference, LoggedNpu
 
 _MOST_FAULTS = 16  # of one inference
 _MISMATCHES = (FaultKind.CONFIG_MISMATCH, FaultKind.ARCH_MISMATCH)
+_COP2 = int.from_bytes(b"COP2", "little")
+_COP2_ADVICE = (
+    "That number spells COP2, a payload format that drivers up to 25.11 do not read. Use a later "
+    "driver, or compile with --cop-format COP1."
+)
 _ADVICE = {
     FaultKind.TIMEOUT: (
         Cause.TIMEOUT,
@@ -60,10 +65,9 @@ _ADVICE = {
 }
 
 
-def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosed]:
+def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosis]:
     faults = logged.faults[:_MOST_FAULTS]
     spec = twin.simulator.platform.spec if twin else None
-    workload = twin.workload if twin else None
     if mismatches := [fault for fault in faults if fault.kind in _MISMATCHES]:
         yield _wrong_npu(logged, mismatches, twin)
     told: set[FaultKind] = set()
@@ -71,10 +75,12 @@ def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagno
         if fault.kind is FaultKind.NPU_STATUS:
             status, qread = int(fault.fields["status"]), int(fault.fields["qread"])
             product = logged.npu.product or (spec.family if spec else None)
-            yield from decode_status(status, qread, logged, workload, product)
+            yield from decode_status(status, qread, logged, twin, product)
+        elif fault.kind is FaultKind.BAD_PAYLOAD and fault.fields.get("found") == _COP2:
+            yield Diagnosis(Cause.BAD_PAYLOAD, f'"{fault.text}". {_COP2_ADVICE}')
         elif fault.kind in _ADVICE and not _is_consequence(fault, told):
             cause, advice = _ADVICE[fault.kind]
-            yield Diagnosed(cause, f'"{fault.text.rstrip(".,")}". {advice}')
+            yield Diagnosis(cause, f'"{fault.text.rstrip(".,")}". {advice}')
         told.add(fault.kind)
 
 
@@ -98,7 +104,7 @@ def fitting(npu: LoggedNpu) -> list[NpuSpec]:
     ]
 
 
-def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | None) -> Diagnosed:
+def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | None) -> Diagnosis:
     fields = {str(fault.fields.get("field", "arch")): fault.fields for fault in faults}
     differences = ", ".join(
         f"{name} is {_spelled(name, each['npu'])} on the board and "
@@ -117,7 +123,7 @@ def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | No
         )
     else:
         fix = "Compile it for the board's NPU, with a Vela release that suits that and the driver."
-    return Diagnosed(
+    return Diagnosis(
         Cause.WRONG_NPU, f"The model was compiled for another NPU: {differences}. {fix}"
     )
 

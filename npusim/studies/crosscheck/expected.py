@@ -1,13 +1,18 @@
-"""Where an expected output came from, if it is not what a healthy board gives."""
+"""Hold the board against an expected output, and say where a wrong one came from."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from npusim.studies.crosscheck import litert
-from npusim.studies.crosscheck.records import Cause, Diagnosed
+from firmware_model.findings import Finding, Kind, verdict
+from npusim.result.checks import expected_check
+from npusim.studies.crosscheck import litert, scores, tensors
+from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.twin import Turn, Twin, Values
-from npusim.studies.logs import LoggedInference, VerdictKind
+from npusim.studies.logs import LoggedInference, LoggedTensor, VerdictKind
+from npusim.workload.inputs import Input
 
 
 class BadByte(NamedTuple):
@@ -23,11 +28,44 @@ class BadByte(NamedTuple):
         return data[self.offset] if self.offset < len(data) else None
 
 
+def board_checks(
+    logged: LoggedInference, simulated: Values, wanted: Sequence[Input], max_rmse: float | None
+) -> Iterator[Finding]:
+    """The simulation stands in for what is not printed only if it agrees with what is."""
+    expected = Values([each.array for each in wanted])
+    for index, each in enumerate(wanted):
+        seen = logged.outputs[index] if index < len(logged.outputs) else LoggedTensor()
+        item, ours = f"expected output {index}", simulated.arrays[index]
+        if not tensors.is_printed(seen):
+            detail = "the log does not show this output, so the board's was not compared"
+            yield verdict(Kind.EXPECTED, False, detail, "make the firmware print it", item=item)
+        elif scores.lacks_classes(seen):
+            detail = "the log does not show which class has which score"
+            yield verdict(Kind.EXPECTED, False, detail, scores.NAME_CLASSES, item=item)
+        elif seen.is_whole:
+            board = np.frombuffer(seen.data, ours.dtype).reshape(ours.shape)
+            yield expected_check(index, board, each.array, max_rmse, each.clipped)
+        elif tensors.agrees(seen, simulated, index):
+            check = expected_check(index, ours, each.array, max_rmse, each.clipped)
+            if seen.crc32 is None and len(seen.values) < ours.size:
+                partly = "the part that the board printed is the simulation's, of which "
+                check = replace(check, detail=partly + check.detail)
+            yield check
+        elif not tensors.agrees(seen, expected, index):
+            detail = tensors.difference(seen, expected, index, "expected")
+            detail += "; too little is printed for an RMSE" * (max_rmse is not None)
+            yield verdict(Kind.EXPECTED, False, detail, item=item)
+        elif each.clipped:
+            yield expected_check(index, each.array, each.array, max_rmse, each.clipped)
+        else:
+            yield verdict(Kind.EXPECTED, True, "what the board printed is equal", item=item)
+
+
 def bad_byte(logged: LoggedInference) -> BadByte | None:
-    for verdict in logged.verdicts:
-        if verdict.kind is VerdictKind.EXPECTED_DATA:
+    for said in logged.verdicts:
+        if said.kind is VerdictKind.EXPECTED_DATA:
             index, offset, expected, network = (
-                int(verdict.fields[key]) for key in ("index", "offset", "expected", "network")
+                int(said.fields[key]) for key in ("index", "offset", "expected", "network")
             )
             return BadByte(index, offset, expected & 0xFF, network & 0xFF)  # a char may be signed
     return None
@@ -41,7 +79,7 @@ def first_bad_byte(expected: Values, outputs: Values) -> BadByte | None:
     return None
 
 
-def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Diagnosed:
+def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Diagnosis:
     """For a board that agrees with the simulation. `expected` is whole, or the firmware's line."""
     whose = "in the firmware" if isinstance(expected, BadByte) else "given"
     candidates = litert.outputs_of(twin, turn)
@@ -51,7 +89,7 @@ def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Diagnosed:
             if isinstance(expected, BadByte)
             else outputs.data == expected.data
         ):
-            return Diagnosed(
+            return Diagnosis(
                 Cause.LITERT_ROUNDING,
                 f"The expected output {whose} is what LiteRT's {kernels} give, and they round "
                 "differently from TFLite Micro and the NPU. The board is right: take the expected "
@@ -63,7 +101,7 @@ def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Diagnosed:
         rest = "LiteRT could not be run on this model, to see whether it came from there"
     else:
         rest = "To see whether it came from LiteRT, give the uncompiled .tflite as the target"
-    return Diagnosed(
+    return Diagnosis(
         Cause.WRONG_EXPECTED,
         f"As far as the log shows, the board agrees with the simulation, and the expected output "
         f"{whose} does not. {rest}.",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from firmware_model.findings import Finding, Kind, verdict
+from firmware_model.findings import Finding, Judged, Kind, note, unchecked, verdict
 from npusim.studies.logs import LoggedInference
 
 
@@ -22,6 +22,8 @@ class Cause(StrEnum):
     STATE_RESET = "state-reset"
     DIFFERENT_INPUT = "different-input"
     LITERT_ROUNDING = "litert-rounding"
+    # The model has an operator that boards compute in another way.
+    CMSIS_NN = "cmsis-nn"
     # The log says so.
     WRONG_EXPECTED = "wrong-expected"
     WRONG_MODEL = "wrong-model"
@@ -51,7 +53,9 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True)
-class Diagnosed:
+class Diagnosis:
+    """Why a check failed."""
+
     cause: Cause
     detail: str
 
@@ -68,25 +72,26 @@ class Figure:
 
 
 @dataclass
-class Comparison:
+class Comparison(Judged):
     """All that was found about one inference."""
 
     number: int  # from 1
     logged: LoggedInference
     input_note: str | None = None
     figures: list[Figure] = field(default_factory=list)
-    checks: list[Finding] = field(default_factory=list)
-    findings: list[Diagnosed] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    diagnoses: list[Diagnosis] = field(default_factory=list)
     ruled_out: Sequence[str] = ()
-    notes: list[str] = field(default_factory=list)
     has_evidence: bool = False  # an output or a count of the NPU, which can be judged
 
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
-
     def judge(self, kind: Kind, problem: str | None, otherwise: str) -> None:
-        self.checks.append(verdict(kind, not problem, problem or otherwise))
+        self.findings.append(verdict(kind, not problem, problem or otherwise))
+
+    def remark(self, kind: Kind, detail: str) -> None:
+        self.findings.append(note(kind, detail))
+
+    def leave_unchecked(self, kind: Kind, detail: str, fix: str = "") -> None:
+        self.findings.append(unchecked(kind, detail, fix))
 
 
 def crc_text(crc32: int | None) -> str | None:

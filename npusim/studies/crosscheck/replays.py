@@ -1,62 +1,39 @@
 """Replay the usual faults, and keep those that give the outputs that the board printed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
 from npusim.studies.crosscheck import litert
-from npusim.studies.crosscheck.records import Cause, Diagnosed
+from npusim.studies.crosscheck.records import Cause, Diagnosis
+from npusim.studies.crosscheck.slips import CLEAN, PREPARATION, SLIPS, Slip, slipped
 from npusim.studies.crosscheck.tensors import all_agree, evidence_bytes
-from npusim.studies.crosscheck.twin import Turn, Twin, Values
+from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
 from npusim.studies.logs import LoggedInference
 
 _CHANCE_BYTES = 4  # a classifier's output of this size takes few values, so replays can coincide
 _MOST_INPUTS_SINGLED_OUT = 4
 _CONTROLS = ("random:9001", "random:9002", "random:9003", "random:9004")
 _WARM_UPS = (1, 2, 3)
-_CLEAN = "clean the data cache before Invoke, and check that the NPU can reach the arena"
 _INVALIDATE = "invalidate the data cache after Invoke"
-
-
-class Seen(NamedTuple):
-    """An inference as the board really ran it, as far as that is known."""
-
-    turn: Turn
-    logged: LoggedInference
-    inputs: Values | None = None  # that reached the network
-    outputs: Values | None = None
-    is_unwritten: bool = False
 
 
 @dataclass(frozen=True)
 class Replay:
     name: str  # for the list of what was ruled out
-    findings: tuple[Diagnosed, ...]
+    diagnoses: tuple[Diagnosis, ...]
     inputs: Values | None
     outputs: Values
 
 
 @dataclass(frozen=True)
 class Explanation:
-    findings: Sequence[Diagnosed]
+    diagnoses: Sequence[Diagnosis]
     ruled_out: Sequence[str]
     inputs: Values | None = None
     outputs: Values | None = None
-
-
-@dataclass(frozen=True)
-class _Slip:
-    """A mistake in how an input is prepared. `apply` gives None where it cannot be made."""
-
-    name: str
-    finding: Diagnosed
-    apply: Callable[[Array, Tensor], Array | None]
 
 
 def explain(twin: Twin, turn: Turn, logged: LoggedInference, before: Seen | None) -> Explanation:
@@ -83,7 +60,7 @@ def explain(twin: Twin, turn: Turn, logged: LoggedInference, before: Seen | None
                 fits.append(replay)
         if fits:
             is_weak = not shown and (size_bytes <= _CHANCE_BYTES or _is_common(twin, logged))
-            return Explanation(_findings(fits, is_weak), (), fits[0].inputs, fits[0].outputs)
+            return Explanation(_diagnoses(fits, is_weak), (), fits[0].inputs, fits[0].outputs)
     if not shown and (repeated := _repeated_output(turn, logged, before)):
         return Explanation([repeated], ())
     return Explanation((), list(tried))
@@ -95,86 +72,77 @@ def _is_common(twin: Twin, logged: LoggedInference) -> bool:
     return any(all_agree(logged.outputs, twin.replay([inputs])) for inputs in controls)
 
 
-def _findings(fits: Sequence[Replay], is_weak: bool) -> list[Diagnosed]:
-    by_cause = {finding.cause: finding for fit in reversed(fits) for finding in fit.findings}
+def _diagnoses(fits: Sequence[Replay], is_weak: bool) -> list[Diagnosis]:
+    by_cause = {diagnosis.cause: diagnosis for fit in reversed(fits) for diagnosis in fit.diagnoses}
     doubt = ""
-    if len(by_cause) > len(fits[0].findings):
+    if len(by_cause) > len(fits[0].diagnoses):
         doubt = " Another fault gives the same outputs; a different input would tell them apart."
     elif is_weak:
         doubt = " Outputs like these can match by chance, so confirm it on a second input."
-    causes = dict.fromkeys(finding.cause for fit in fits for finding in fit.findings)
-    return [Diagnosed(cause, by_cause[cause].detail + doubt) for cause in causes]
+    causes = dict.fromkeys(diagnosis.cause for fit in fits for diagnosis in fit.diagnoses)
+    return [Diagnosis(cause, by_cause[cause].detail + doubt) for cause in causes]
 
 
 def _with_input(
-    twin: Twin, turn: Turn, name: str, finding: Diagnosed, inputs: Values
+    twin: Twin, turn: Turn, name: str, diagnosis: Diagnosis, inputs: Values
 ) -> Iterator[Replay]:
     """This inference alone had other inputs."""
     earlier = turn.earlier if twin.keeps_state else ()
     if earlier is not None and inputs.data != turn.inputs.data:
-        yield Replay(name, (finding,), inputs, twin.replay([*earlier, inputs]))
+        yield Replay(name, (diagnosis,), inputs, twin.replay([*earlier, inputs]))
 
 
 def _with_slips(
-    twin: Twin, turn: Turn, slips: Sequence[_Slip], only: int | None = None
+    twin: Twin, turn: Turn, slips: Sequence[Slip], only: int | None = None
 ) -> Iterator[Replay]:
     """Every inference's inputs are prepared in the same wrong way."""
     earlier = turn.earlier if twin.keeps_state else ()
     inputs = turn.inputs
     for slip in slips:
-        inputs, unslipped = _slipped(twin, inputs, [slip], only), inputs
+        inputs, unslipped = slipped(twin, inputs, [slip], only), inputs
         if earlier is None or inputs.data == unslipped.data:
             return
-    history = [_slipped(twin, each, slips, only) for each in earlier or ()]
+    history = [slipped(twin, each, slips, only) for each in earlier or ()]
     remark = " It does so together with the other faults listed." * (len(slips) > 1)
     remark += f" This is input {only} alone." * (only is not None)
-    findings = tuple(replace(s.finding, detail=s.finding.detail + remark) for s in slips)
+    diagnoses = tuple(replace(s.diagnosis, detail=s.diagnosis.detail + remark) for s in slips)
     name = slips[0].name if len(slips) == 1 else "sign, channel order and layout together"
-    yield Replay(name, findings, inputs, twin.replay([*history, inputs]))
-
-
-def _slipped(twin: Twin, inputs: Values, slips: Sequence[_Slip], only: int | None) -> Values:
-    arrays = list(inputs.arrays)
-    for index, tensor in enumerate(twin.simulator.inputs):
-        for slip in slips if only in (None, index) else ():
-            if (changed := slip.apply(arrays[index], tensor)) is not None:
-                arrays[index] = changed
-    return Values(arrays)
+    yield Replay(name, diagnoses, inputs, twin.replay([*history, inputs]))
 
 
 def _single_slips(twin: Twin, turn: Turn) -> Iterator[Replay]:
     count = len(turn.inputs.arrays)
     for only in (None, *range(min(count, _MOST_INPUTS_SINGLED_OUT) if count > 1 else 0)):
-        for slip in (*_ZEROS, *_PREPARATION):
+        for slip in SLIPS:
             yield from _with_slips(twin, turn, [slip], only)
 
 
 def _combined_slips(twin: Twin, turn: Turn) -> Iterator[Replay]:
-    for slips in (*combinations(_PREPARATION, 2), *combinations(_PREPARATION, 3)):
-        if len({slip.finding.cause for slip in slips}) == len(slips):
+    for slips in (*combinations(PREPARATION, 2), *combinations(PREPARATION, 3)):
+        if len({slip.diagnosis.cause for slip in slips}) == len(slips):
             yield from _with_slips(twin, turn, slips)
 
 
 def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Replay]:
     if before:
-        stale = Diagnosed(
+        stale = Diagnosis(
             Cause.STALE_INPUT,
             "The board's outputs are those of an earlier inference's input. Either the NPU read "
-            f"old memory ({_CLEAN}), or the CPU read old outputs ({_INVALIDATE}).",
+            f"old memory ({CLEAN}), or the CPU read old outputs ({_INVALIDATE}).",
         )
         reached = None if before.is_unwritten else before.inputs
         for inputs in dict.fromkeys(filter(None, (reached, before.turn.inputs))):
             yield from _with_input(twin, turn, "the previous input", stale, inputs)
-    reused = Diagnosed(
+    reused = Diagnosis(
         Cause.STALE_INPUT,
         "The board's outputs are those of what the previous inference left in the input's place "
-        f"in the arena. Write the input again before every Invoke; {_CLEAN}.",
+        f"in the arena. Write the input again before every Invoke; {CLEAN}.",
     )
     if before and before.is_unwritten:
-        reused = Diagnosed(
+        reused = Diagnosis(
             Cause.ZERO_INPUT,
             "The input is never written: the board's outputs are those of what the previous "
-            f"inference left in the arena. Write the input tensor; {_CLEAN}.",
+            f"inference left in the arena. Write the input tensor; {CLEAN}.",
         )
     last = (before.inputs or before.turn.inputs) if before else turn.inputs  # of a warm-up
     yield from _with_input(twin, turn, "the arena's leftovers", reused, twin.leftovers(last))
@@ -184,15 +152,15 @@ def _state(twin: Twin, turn: Turn) -> Iterator[Replay]:
     if twin.keeps_state:
         detail = "The board resets the model's state before each inference; leave out --keep-state."
         outputs = twin.replay([turn.inputs])
-        yield Replay("state reset", (Diagnosed(Cause.STATE_RESET, detail),), turn.inputs, outputs)
+        yield Replay("state reset", (Diagnosis(Cause.STATE_RESET, detail),), turn.inputs, outputs)
     if not twin.has_state or turn.earlier is None:
         return
-    kept = Diagnosed(
+    kept = Diagnosis(
         Cause.STATE_NOT_RESET,
         "The board's outputs are those of a model that keeps its state from earlier inferences. "
         "Call the interpreter's Reset between them or, if that is meant, give --keep-state.",
     )
-    warm = Diagnosed(
+    warm = Diagnosis(
         Cause.STATE_NOT_RESET,
         "The board's outputs are those of a model whose state is left from an inference before "
         "the log, such as a warm-up. Call the interpreter's Reset after it.",
@@ -205,8 +173,8 @@ def _state(twin: Twin, turn: Turn) -> Iterator[Replay]:
 
 def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[Replay]:
     def replayed(name: str, inputs: Values, advice: str) -> Iterator[Replay]:
-        finding = Diagnosed(Cause.DIFFERENT_INPUT, f"The board's outputs are right for {advice}.")
-        return _with_input(twin, turn, name, finding, inputs)
+        diagnosis = Diagnosis(Cause.DIFFERENT_INPUT, f"The board's outputs are right for {advice}.")
+        return _with_input(twin, turn, name, diagnosis, inputs)
 
     if dumped := twin.dumped(logged):
         advice = "the input that its log dumps, which is used if none is given"
@@ -220,7 +188,7 @@ def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[R
 
 
 def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Replay]:
-    finding = Diagnosed(
+    diagnosis = Diagnosis(
         Cause.STALE_OUTPUT,
         "The board's outputs are what their place in the arena held before Invoke, so the CPU "
         f"does not see what the NPU wrote: {_INVALIDATE}.",
@@ -231,19 +199,19 @@ def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Repl
     ]
     if before and before.outputs:
         candidates += [before.outputs, twin.unwritten_outputs(turn.inputs, before.outputs)]
-    return (Replay("old or unwritten outputs", (finding,), None, each) for each in candidates)
+    return (Replay("old or unwritten outputs", (diagnosis,), None, each) for each in candidates)
 
 
-def _repeated_output(turn: Turn, logged: LoggedInference, before: Seen | None) -> Diagnosed | None:
+def _repeated_output(turn: Turn, logged: LoggedInference, before: Seen | None) -> Diagnosis | None:
     """It needs no replay, so it also holds where the first of the two is not explained."""
     if not before or before.turn.outputs.data == turn.outputs.data:
         return None
     if before.logged.outputs != logged.outputs:
         return None
-    return Diagnosed(
+    return Diagnosis(
         Cause.STALE_OUTPUT,
         "The board printed the previous inference's outputs again, although they should have "
-        f"changed: {_INVALIDATE}; {_CLEAN}.",
+        f"changed: {_INVALIDATE}; {CLEAN}.",
     )
 
 
@@ -254,88 +222,5 @@ def _by_litert(twin: Twin, turn: Turn) -> Iterator[Replay]:
             "TFLite Micro and the NPU. It probably ran the uncompiled model on LiteRT."
         )
         yield Replay(
-            "LiteRT's rounding", (Diagnosed(Cause.LITERT_ROUNDING, detail),), None, outputs
+            "LiteRT's rounding", (Diagnosis(Cause.LITERT_ROUNDING, detail),), None, outputs
         )
-
-
-def _zero_points(array: Array, tensor: Tensor) -> Array | None:
-    if not tensor.quantization or array.dtype.kind not in "iu":
-        return None
-    return np.full(array.shape, tensor.quantization.zero_point).astype(array.dtype)
-
-
-def _other_sign(array: Array, _: Tensor) -> Array | None:
-    is_bytes = array.dtype.name in ("int8", "uint8")
-    return (array.view(np.uint8) ^ 0x80).view(array.dtype) if is_bytes else None
-
-
-def _red_for_blue(array: Array, _: Tensor) -> Array | None:
-    for axis in (-1, -3) if array.ndim >= 3 else ():
-        if array.shape[axis] in (3, 4):
-            return np.take(array, [2, 1, 0, 3][: array.shape[axis]], axis)
-    return None
-
-
-def _relaid(channels_last: bool, is_undone: bool, advice: str) -> _Slip:
-    def apply(array: Array, _: Tensor) -> Array | None:
-        if array.ndim < 3 or not array.size:
-            return None
-        image = prod(array.shape[-3:])
-        columns = array.shape[-1] if channels_last else image // array.shape[-3]
-        matrix = array.reshape(-1, image // columns, columns)
-        matrix = matrix.reshape(-1, columns, image // columns) if is_undone else matrix
-        return matrix.swapaxes(1, 2).reshape(array.shape)
-
-    return _Slip("NCHW and NHWC", Diagnosed(Cause.LAYOUT, advice), apply)
-
-
-_ZEROS = (
-    _Slip(
-        "an input of zeros",
-        Diagnosed(
-            Cause.ZERO_INPUT,
-            "The board's outputs are those of an input of zero bytes, so yours never reached the "
-            f"network. Write the input tensor after AllocateTensors; {_CLEAN}.",
-        ),
-        lambda array, _: np.zeros_like(array),
-    ),
-    _Slip(
-        "an input of zeros",
-        Diagnosed(
-            Cause.ZERO_INPUT,
-            "The board's outputs are those of an input that is all zero point: real zeros, such "
-            "as silence or a black frame. Check the sensor and what feeds the quantiser.",
-        ),
-        _zero_points,
-    ),
-)
-_AS_NCHW = "The board's outputs are those of the input written as NCHW, where the tensor is NHWC."
-_AS_NHWC = "The board's outputs are those of the input written as NHWC, where the tensor is NCHW."
-_ONCE_MORE = (
-    "The board's outputs are those of the input reordered from {}. Either the board reorders it "
-    "once too often, or the input given here still needs that."
-)
-_PREPARATION = (
-    _Slip(
-        "uint8 for int8",
-        Diagnosed(
-            Cause.UINT8_INPUT,
-            "The board's outputs are those of the input with every byte 128 off: uint8 given as "
-            "int8, or the reverse. Subtract 128 from each uint8 value for an int8 tensor, once.",
-        ),
-        _other_sign,
-    ),
-    _Slip(
-        "RGB and BGR",
-        Diagnosed(
-            Cause.CHANNEL_ORDER,
-            "The board's outputs are those of the input with red and blue exchanged (BGR for "
-            "RGB). Swap the first and third channels of each pixel.",
-        ),
-        _red_for_blue,
-    ),
-    _relaid(True, False, f"{_AS_NCHW} Interleave the channels."),
-    _relaid(False, False, f"{_AS_NHWC} Write each channel as a plane."),
-    _relaid(True, True, _ONCE_MORE.format("NCHW to NHWC")),
-    _relaid(False, True, _ONCE_MORE.format("NHWC to NCHW")),
-)

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from firmware_model.driver import registers as reg
 from firmware_model.driver.registers import Channel, Status
+from npusim.config.platform import Platform
 from npusim.program.accesses import accesses
 from npusim.program.disassembly import describe, disassemble
 from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
-from npusim.studies.crosscheck.records import Cause, Diagnosed
+from npusim.studies.crosscheck.records import Cause, Diagnosis
+from npusim.studies.crosscheck.twin import Twin
 from npusim.studies.logs import FaultKind, LoggedInference
 from npusim.workload.loader import Workload
 
@@ -22,6 +24,7 @@ _CHANNELS: dict[int, tuple[str, str]] = {  # what it was doing, and where that d
     Channel.OFM_WRITE: ("writing an output feature map (OFM)", "the arena"),
     Channel.DMA_WRITE: ("writing for a DMA", "the arena and the fast scratch"),
 }
+_REGIONS = {0: "The model", 1: "The arena", 2: "The fast scratch"}
 _DAMAGED = "The model in the board's memory is damaged, overwritten or not yet out of the cache."
 _OTHER_FAULTS = {
     Status.PARSE_ERROR: (Cause.PARSE_ERROR, f"a command that the NPU cannot parse. {_DAMAGED}"),
@@ -38,23 +41,26 @@ _OTHER_FAULTS = {
 
 
 def decode_status(
-    status: int, qread: int, logged: LoggedInference, workload: Workload | None, product: str | None
-) -> Iterator[Diagnosed]:
-    said = f"Status 0x{status:08x}:"
+    status: int, qread: int, logged: LoggedInference, twin: Twin | None, product: str | None
+) -> Iterator[Diagnosis]:
+    said, workload = f"Status 0x{status:08x}:", twin.workload if twin else None
     if status & Status.BUS_ERROR:
         number = status >> reg.STATUS_PORT_SHIFT & 1
         channel = status >> reg.STATUS_CHANNEL_SHIFT & 0xF
         action, data = _CHANNELS.get(channel, ("in an access", "the model and the arena"))
-        yield Diagnosed(
+        misplaced = _out_of_reach(logged, twin.simulator.platform) if twin else ""
+        advice = misplaced or (
+            f"Put {data} in memory that this port can reach, and check the driver's region "
+            "settings, the address map and the security attributes."
+        )
+        yield Diagnosis(
             Cause.BUS_ERROR,
             f"{said} a bus error on port {_port(number, product)}, channel {channel}, while "
-            f"{action}. Put {data} in memory that this port can reach, and check the driver's "
-            "region settings, the address map and the security attributes. "
-            + _position(qread, channel, logged, workload),
+            f"{action}. {advice} {_position(qread, channel, logged, workload)}",
         )
     for bit, (cause, text) in _OTHER_FAULTS.items():
         if status & bit:
-            yield Diagnosed(cause, f"{said} {text} {_position(qread, None, logged, workload)}")
+            yield Diagnosis(cause, f"{said} {text} {_position(qread, None, logged, workload)}")
     if not status & reg.STATUS_FAULTS:
         state = (
             "is still running. Check the interrupt's wiring and the driver's timeout"
@@ -64,7 +70,28 @@ def decode_status(
             else "stopped before the end of its commands. Check its power, clock and reset"
         )
         where = _position(qread, None, logged, workload)
-        yield Diagnosed(Cause.NPU_STOPPED, f"{said} no fault is flagged; the NPU {state}. {where}")
+        yield Diagnosis(Cause.NPU_STOPPED, f"{said} no fault is flagged; the NPU {state}. {where}")
+
+
+def _out_of_reach(logged: LoggedInference, platform: Platform) -> str:
+    """What the driver's debug lines show to be in a memory that the NPU is not wired to."""
+    places = [("The model", "QBASE", logged.stream_address)]
+    places += [
+        (_REGIONS.get(region, "An input or output"), f"BASEP{region}", address)
+        for region, address in logged.region_addresses.items()
+    ]
+    found: dict[str, str] = {}
+    for what, register, address in places:
+        name = None if address is None else platform.memory_at(address)
+        # Vela's unused regions repeat an address of the arena.
+        is_told = what not in ("The model", "The arena") and "The arena" in found
+        if name and not platform.memories[name].reachable and not is_told:
+            found.setdefault(what, f"{what} is in the {name.upper()} ({register}=0x{address:08x})")
+    if not found:
+        return ""
+    reach = f", which the NPU of {platform.name} cannot reach. "
+    usable = " or ".join(name for name, memory in platform.memories.items() if memory.reachable)
+    return f"{reach.join(found.values())}{reach}In the linker script, choose {usable} instead."
 
 
 def _port(number: int, product: str | None) -> str:

@@ -2,25 +2,27 @@
 
 import zlib
 from array import array
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
 from firmware_model.errors import FirmwareFailure
-from firmware_model.findings import Kind
+from firmware_model.findings import Finding, Kind, Severity, of_job, unchecked
 from npusim.arch.spec import U85
-from npusim.result.checks import expected_check
-from npusim.studies.crosscheck import expected, tensors
+from npusim.studies.crosscheck import expected, scores, tensors
+from npusim.studies.crosscheck.blind_spots import blind_spots
 from npusim.studies.crosscheck.counters import Tolerance, has_counts, judge_counts, shown_figures
 from npusim.studies.crosscheck.errors import decode_errors, fitting
-from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosed, Figure, crc_text
-from npusim.studies.crosscheck.replays import Seen, explain
-from npusim.studies.crosscheck.twin import Turn, Twin, Values
+from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosis, Figure, crc_text
+from npusim.studies.crosscheck.replays import explain
+from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
 from npusim.studies.logs import LoggedInference, LoggedTensor
 
 T = TypeVar("T")
 
 _MOST_DIAGNOSES = 12  # each runs the model a few dozen times
+_MOST_INPUTS_WEIGHED = 12  # for what they cannot show
+_ONLY_READ = "the log was only read, so its outputs and its time were not compared"
 _RECAPTURE = "That says nothing against the board; capture the log again."
 
 
@@ -32,6 +34,18 @@ class Crosscheck:
         self._count = 0
         self._before: dict[Twin, Seen] = {}
         self._diagnoses: dict[Hashable, object] = {}
+        self._passed: dict[Twin, dict[Hashable, Seen]] = {twin: {} for twin in twins}
+        self._ran: set[Twin] = set()  # those that the board is seen to run to their end
+
+    def closing_findings(self) -> Iterator[Finding]:
+        """Of the models and the whole log. They take time, so they wait until it has been read."""
+        for twin, passed in self._passed.items():
+            findings = twin.findings(board_ran=twin in self._ran)
+            if passed and (hidden := blind_spots(twin, list(passed.values()))):
+                findings.append(hidden)
+            yield from of_job(twin.workload.name * (len(self._twins) > 1), findings)
+        if not self._twins and self._count:
+            yield unchecked(Kind.SIMULATION, _ONLY_READ, "give a model or scenario after the log")
 
     def judge(self, logged: LoggedInference) -> Comparison:
         self._count += 1
@@ -40,13 +54,16 @@ class Crosscheck:
         misfit = tensors.misfit(logged, twin.simulator.outputs) if twin else None
         cut = None
         if twin and not misfit:
-            sizes = [tensor.size_bytes for tensor in twin.simulator.outputs]
-            found.logged = logged = logged.with_output_sizes(sizes)
+            found.logged = logged = twin.reading_of(logged)
             cut = tensors.missing(logged, twin.simulator.outputs)
         turn = self._turn(found, twin, can_compare=not misfit) if twin else None
         damage = list(logged.damage)
         # An excerpt can be read, but it cannot show that a board is right.
-        (damage if twin else found.notes).extend(tensors.lost_elements(logged))
+        for lost in tensors.lost_elements(logged):
+            if twin:
+                damage.append(lost)
+            else:
+                found.remark(Kind.CAPTURE, lost)
         if turn and not misfit and not damage:
             damage += tensors.lost_rows(logged.outputs, turn.outputs)
         is_whole = twin and tensors.is_whole(logged, twin.simulator.outputs)
@@ -73,7 +90,9 @@ class Crosscheck:
             agrees = (
                 fits
                 and not (twin.keeps_state or twin.failure)
-                and tensors.all_agree(logged.outputs, twin.first_outputs(twin.choices(logged)[0]))
+                and tensors.all_agree(
+                    twin.reading_of(logged).outputs, twin.first_outputs(twin.choices(logged)[0])
+                )
             )
             return logged.job == twin.workload.name, fits, agrees
 
@@ -108,11 +127,12 @@ class Crosscheck:
         if misfit:
             found.judge(Kind.OUTPUTS, misfit, "")
             advice = "Give the model that was flashed as the target."
-            found.findings.append(
-                Diagnosed(Cause.WRONG_MODEL, f"Another model: {misfit}. {advice}")
+            found.diagnoses.append(
+                Diagnosis(Cause.WRONG_MODEL, f"Another model: {misfit}. {advice}")
             )
             found.figures += [*_tensor_figures(logged, None), *shown_figures(logged, None)]
             return
+        self._ran.add(twin)
         found.figures += _tensor_figures(logged, turn.outputs, twin.output_addresses)
         is_right = self._judge_outputs(found, twin, turn)
         _judge_inputs(found, turn)
@@ -127,16 +147,20 @@ class Crosscheck:
         logged, before = found.logged, self._before.get(twin)
         seen = self._before[twin] = Seen(turn, logged)
         if not (size_bytes := tensors.evidence_bytes(logged.outputs, turn.outputs)):
-            found.notes.append("the log holds no outputs, so their values are not checked")
+            detail = "the outputs were not compared, as the log does not print their values"
+            found.leave_unchecked(Kind.OUTPUTS, detail)
             return False
         found.has_evidence = True
         if tensors.all_agree(logged.outputs, turn.outputs):
-            whole = sum(map(len, turn.outputs.data))
-            part = f"the {size_bytes:,} printed bytes, of {whole:,}, are"
-            found.judge(
-                Kind.OUTPUTS, None, f"{'all are' if size_bytes == whole else part} the same"
-            )
             self._before[twin] = seen._replace(inputs=turn.inputs, outputs=turn.outputs)
+            if scores.lacks_classes(logged.outputs[0]):
+                detail = "the outputs' classes were not compared, though the printed scores agree"
+                found.leave_unchecked(Kind.OUTPUTS, detail, scores.NAME_CLASSES)
+                return False
+            _pass_outputs(found, turn, size_bytes)
+            passed = self._passed[twin]
+            if not logged.inputs and len(passed) < _MOST_INPUTS_WEIGHED:
+                passed.setdefault((turn.inputs.crc32, turn.outputs.crc32), seen)
             return True
         index, tensor = next(
             (n, each)
@@ -146,13 +170,14 @@ class Crosscheck:
         problem = f"output {index}: {tensors.difference(tensor, turn.outputs, index)}"
         key = twin, turn.inputs.crc32, turn.outputs.crc32, tuple(map(_signature, logged.outputs))
         if why := self._once(found, key, lambda: explain(twin, turn, logged, before)):
-            found.findings += why.findings
+            diagnoses = why.diagnoses or list(_kernel_differences(twin))
+            found.diagnoses += diagnoses
             found.ruled_out = why.ruled_out
-            is_unwritten = any(each.cause is Cause.ZERO_INPUT for each in why.findings)
+            is_unwritten = any(each.cause is Cause.ZERO_INPUT for each in why.diagnoses)
             self._before[twin] = Seen(turn, logged, why.inputs, why.outputs, is_unwritten)
-            problem += ". None of the usual faults gives the board's outputs" * (not why.findings)
+            problem += ". None of the usual faults gives the board's outputs" * (not diagnoses)
         if not twin.given and not twin.dumped(logged):
-            found.notes.append("no input was given: give the one that the board had with --input")
+            found.remark(Kind.INPUTS, "no input was given: give the board's with --input")
         found.judge(Kind.OUTPUTS, problem, "")
         return False
 
@@ -167,24 +192,30 @@ class Crosscheck:
             is_right |= not found.logged.outputs and ours == bad.network
             wanted = bad
             if not is_right and not found.logged.outputs:
-                found.notes.append("one byte is too little to replay faults by: print the outputs")
+                found.remark(Kind.OUTPUTS, "one byte is too little to replay faults by: print more")
         if twin.expected:
             given = twin.expected[(twin.turns - 1) % len(twin.expected)]
-            pairs = zip(turn.outputs.arrays, given.arrays, strict=True)
             max_rmse = twin.simulator.scenario.max_rmse
-            checks = [expected_check(n, *pair, max_rmse) for n, pair in enumerate(pairs)]
-            found.checks += checks
-            wanted = wanted if all(check.passed for check in checks) else given
+            checks = list(expected.board_checks(found.logged, turn.outputs, given, max_rmse))
+            found.findings += checks
+            values = Values([each.array for each in given])
+            if not all(check.passed for check in checks) and values.data != turn.outputs.data:
+                wanted = values
         if wanted and is_right:
-            key = twin, turn.inputs.crc32, turn.outputs.crc32, wanted
-            if finding := self._once(found, key, lambda: expected.origin(twin, turn, wanted)):
-                found.findings.append(finding)
+            key = (
+                twin,
+                turn.inputs.crc32,
+                turn.outputs.crc32,
+                wanted.crc32 if isinstance(wanted, Values) else wanted,
+            )
+            if origin := self._once(found, key, lambda: expected.origin(twin, turn, wanted)):
+                found.diagnoses.append(origin)
 
     def _once(self, found: Comparison, key: Hashable, diagnose: Callable[[], T]) -> T | None:
         if key not in self._diagnoses:
             if len(self._diagnoses) == _MOST_DIAGNOSES:
                 note = f"only the first {_MOST_DIAGNOSES} different mismatches are diagnosed"
-                found.notes.append(note)
+                found.remark(Kind.OUTPUTS, note)
                 return None
             self._diagnoses[key] = diagnose()
         return cast(T, self._diagnoses[key])
@@ -196,15 +227,35 @@ def _judge_log(found: Comparison, twin: Twin | None, cut: str | None, damage: li
     found.judge(Kind.CAPTURE, damage[0] if damage else None, "the log does not contradict itself")
     if damage and logged.complete:
         detail = f"The capture is damaged: {damage[0]}. {_RECAPTURE}"
-        found.findings.append(Diagnosed(Cause.DAMAGED_CAPTURE, detail))
+        found.diagnoses.append(Diagnosis(Cause.DAMAGED_CAPTURE, detail))
     complaints = [fault.text for fault in logged.faults]
     complaints += (verdict.text for verdict in logged.verdicts if not verdict.passed)
     said = f'the board says "{complaints[0].strip()}"' if complaints else None
     found.judge(Kind.FIRMWARE, said, "the board reports no failure")
     if logged.faults:
-        found.findings += decode_errors(logged, twin)
-        if not found.findings:
-            found.notes.append("the log names no cause; npusim check looks for the usual ones")
+        found.diagnoses += decode_errors(logged, twin)
+        if not found.diagnoses:
+            found.remark(
+                Kind.FIRMWARE, "the log names no cause; npusim check looks for the usual ones"
+            )
+
+
+def _pass_outputs(found: Comparison, turn: Turn, size_bytes: int) -> None:
+    first, whole = found.logged.outputs[0], sum(map(len, turn.outputs.data))
+    part = f"the {size_bytes:,} printed bytes, of {whole:,}, are"
+    if first.has_only_scores:
+        part = f"the printed classes and scores, {len(first.scores)} of them, are"
+    found.judge(Kind.OUTPUTS, None, f"{'all are' if size_bytes == whole else part} the same")
+    if size_bytes < whole:
+        detail = "what the log does not print of the outputs was not compared"
+        found.findings.append(unchecked(Kind.OUTPUTS, detail, item="rest of the outputs"))
+
+
+def _kernel_differences(twin: Twin) -> Iterator[Diagnosis]:
+    for finding in twin.findings(board_ran=True):
+        if finding.kind is Kind.CMSIS_NN and finding.severity is not Severity.PASS:
+            likely = "No replay can confirm it, but this is the likely cause"
+            yield Diagnosis(Cause.CMSIS_NN, f"{likely}: {finding.text}.")
 
 
 def _judge_inputs(found: Comparison, turn: Turn) -> None:
@@ -213,11 +264,11 @@ def _judge_inputs(found: Comparison, turn: Turn) -> None:
         if not tensors.agrees(tensor, turn.inputs, index):
             crcs = f"CRC {crc_text(tensor.crc32)}, and ours {turn.inputs.crc32[index]:08x}"
             found.judge(Kind.INPUTS, f"the board's input {index} has {crcs}", "")
-            if not found.findings:
+            if not found.diagnoses:
                 detail = (
                     "The log shows that the board had another input; give that one with --input."
                 )
-                found.findings.append(Diagnosed(Cause.DIFFERENT_INPUT, detail))
+                found.diagnoses.append(Diagnosis(Cause.DIFFERENT_INPUT, detail))
             return
     if printed:
         found.judge(Kind.INPUTS, None, "the board had the same")
@@ -239,7 +290,7 @@ def _judge_npu(found: Comparison, twin: Twin) -> bool:
         f"The log is from {name}, and the simulation of {platform.npu}. Give the file that was "
         f"flashed, or its source with --npu {boards[0].name if len(boards) == 1 else 'NPU'}."
     )
-    found.findings.append(Diagnosed(Cause.WRONG_NPU, detail))
+    found.diagnoses.append(Diagnosis(Cause.WRONG_NPU, detail))
     return False
 
 
@@ -261,11 +312,14 @@ def _tensor_figures(
             figures.append(Figure(f"{name} elements printed", len(tensor.values), None, passed))
         elif tensor.data:
             figures.append(Figure(f"{name} bytes printed", len(tensor.data), None, passed))
+        if tensor.scores:
+            figures.append(Figure(f"{name} scores printed", len(tensor.scores), None, passed))
         if tensor.address is not None:
             ours = f"{addresses[index]:08x}" if addresses else None
             figures.append(Figure(f"{name} address", f"{tensor.address:08x}", ours))
     return figures
 
 
-def _signature(tensor: LoggedTensor) -> tuple[int | None, int, int]:
-    return tensor.crc32, zlib.crc32(tensor.data), zlib.crc32(array("d", tensor.values))
+def _signature(tensor: LoggedTensor) -> Hashable:
+    values = zlib.crc32(array("d", tensor.values))
+    return tensor.crc32, zlib.crc32(tensor.data), values, tensor.scores

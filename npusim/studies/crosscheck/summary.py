@@ -1,21 +1,19 @@
 """Sum a log's comparisons up in bounded memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from firmware_model.findings import (
-    Finding,
-    Kind,
-    verdict,
-)
-from npusim.studies.crosscheck.records import Comparison, Diagnosed, counted
+from firmware_model.findings import Finding, Judged, Kind, Severity, note, verdict
+from npusim.studies.crosscheck.records import Comparison, Diagnosis, counted
 from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.logs import Ending
 
 _MOST_LISTED = 10  # inferences: the first so many, and as many more that fail
-_MOST_FINDINGS = 20
+_MOST_DIAGNOSES = 20
 _MOST_NOTES = 20
+_SUBJECTS = {Kind.OUTPUTS: "outputs were", Kind.CYCLES: "time was"}
 
 
 class Tally(NamedTuple):
@@ -24,17 +22,20 @@ class Tally(NamedTuple):
 
 
 @dataclass
-class Summary:
+class Summary(Judged):
+    """`findings` is empty until `finish`."""
+
     count: int = 0
     failed: int = 0
     listed: list[Comparison] = field(default_factory=list)
-    findings: dict[Diagnosed, Tally] = field(default_factory=dict)
+    diagnoses: dict[Diagnosis, Tally] = field(default_factory=dict)
     ruled_out: dict[str, None] = field(default_factory=dict)
-    notes: dict[str, None] = field(default_factory=dict)
+    ending: Ending | None = None  # of a serial port's log
+    findings: Sequence[Finding] = ()
     _with_evidence: int = 0
-    _awaited: str = ""  # what shows that the log should have had more inferences
     _checks: dict[str, tuple[Finding, Comparison]] = field(default_factory=dict)
     _failures: Counter[str] = field(default_factory=Counter)
+    _others: Counter[Finding] = field(default_factory=Counter)  # those that are no checks
 
     def add(self, found: Comparison) -> None:
         self.count += 1
@@ -48,58 +49,81 @@ class Summary:
             ):
                 self._checks[check.name] = check, found
             self._failures[check.name] += not check.passed
-        for finding in dict.fromkeys(found.findings):
-            if finding in self.findings or len(self.findings) < _MOST_FINDINGS:
-                first, times = self.findings.get(finding, (found, 0))
-                self.findings[finding] = Tally(first, times + 1)
+        for diagnosis in dict.fromkeys(found.diagnoses):
+            if diagnosis in self.diagnoses or len(self.diagnoses) < _MOST_DIAGNOSES:
+                first, times = self.diagnoses.get(diagnosis, (found, 0))
+                self.diagnoses[diagnosis] = Tally(first, times + 1)
             else:
-                self.notes[f"only the first {_MOST_FINDINGS} diagnoses are listed"] = None
+                limit = f"only the first {_MOST_DIAGNOSES} diagnoses are listed"
+                self._others[note(Kind.LOG, limit)] += 1
         self.ruled_out |= dict.fromkeys(found.ruled_out)
-        if len(self.notes) < _MOST_NOTES:
-            self.notes |= dict.fromkeys(found.notes)
+        has_room = len(self._others) < _MOST_NOTES
+        self._others.update(
+            each
+            for each in found.findings
+            if each.severity is Severity.UNCHECKED or (has_room and not each.is_check)
+        )
 
-    def finish(self, twins: Sequence[Twin], asked_for: int | None) -> None:
+    def note_ending(self, ending: Ending) -> None:
+        self.ending = ending
+
+    def finish(
+        self, twins: Sequence[Twin], asked_for: int | None, closing: Iterable[Finding]
+    ) -> None:
+        log = self._log_check(self._awaited(twins, asked_for))
+        self.findings = [log, *self._summed_checks(), *self._summed_others(), *closing]
+
+    def has_judged(self, kind: Kind) -> bool:
+        return any(check.kind is kind for check, _ in self._checks.values())
+
+    def _awaited(self, twins: Sequence[Twin], asked_for: int | None) -> str:
         """A log that is cut between two inferences shows only against what was awaited."""
         if asked_for is not None:
-            self._awaited = f"{asked_for:,} were asked for" * (self.count < asked_for)
-        elif len(twins) > 1 and (unseen := [t for t in twins if not t.turns and not t.failure]):
-            self._awaited = f"none is of {unseen[0].workload.name}"
-        elif short := [t for t in twins if 1 < len(t.given) > t.turns and not t.failure]:
-            self._awaited = f"{short[0].workload.name} has inputs for {len(short[0].given)}"
+            return f"{asked_for:,} were asked for" * (self.count < asked_for)
+        for twin in (each for each in twins if not each.failure):
+            if len(twins) > 1 and not twin.turns:
+                return f"none is of {twin.workload.name}"
+            for what, sets in (("inputs", twin.given), ("expected outputs", twin.expected)):
+                if 1 < len(sets) > twin.turns:
+                    return f"{twin.workload.name} has {what} for {len(sets)}"
+        return ""
 
-    @property
-    def checks(self) -> list[Finding]:
+    def _summed_checks(self) -> Iterator[Finding]:
         """Each passes if it does for every inference, and otherwise tells of its first failure."""
-        checks = []
         for name, (check, found) in self._checks.items():
             where = f"inference {found.number:,} (line {found.logged.line:,})"
             if self.count == 1:
-                checks.append(check)
+                yield check
             elif check.passed:
-                is_particular = name == "cycles"
-                checks.append(replace(check, detail=f"{where}: " * is_particular + check.detail))
+                is_particular = check.kind is Kind.CYCLES
+                yield replace(check, detail=f"{where}: " * is_particular + check.detail)
             else:
                 others = f" and {self._failures[name] - 1:,} more" * (self._failures[name] > 1)
-                checks.append(replace(check, detail=f"{where}{others}: {check.detail}"))
-        return [self._log_check(), *checks]
+                yield replace(check, detail=f"{where}{others}: {check.detail}")
 
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+    def _summed_others(self) -> Iterator[Finding]:
+        for finding, times in self._others.items():
+            is_partial = finding.severity is Severity.UNCHECKED and times < self.count
+            share = f"in {times:,} of {self.count:,} inferences, " * is_partial
+            yield replace(finding, detail=share + finding.detail)
 
-    def _log_check(self) -> Finding:
-        if not self.count:
-            detail = "nothing to compare: no inference is in it. Check the baud rate and log level"
-            return verdict(Kind.LOG, False, detail)
+    def _log_check(self, awaited: str) -> Finding:
         read = counted(self.count, "inference")
-        if self._awaited:
-            return verdict(Kind.LOG, False, f"cut short: it has {read}, but {self._awaited}")
-        if self._with_evidence or self.failed:
+        ended = f"; listening ended because {self.ending}" * bool(self.ending)
+        if self.ending is Ending.LOST:
+            fix = "check the cable, close any terminal on this port, and listen again"
+            return verdict(Kind.LOG, False, f"cut short: it has {read}{ended}", fix)
+        if not self.count:
+            detail = f"nothing to compare: no inference is in it{ended}"
+            return verdict(Kind.LOG, False, f"{detail}. Check the baud rate and log level")
+        if awaited:
+            return verdict(Kind.LOG, False, f"cut short: it has {read}, but {awaited}{ended}")
+        if not (self._with_evidence or self.failed):
+            detail = f"{read}, but nothing to compare: no outputs and no NPU counts"
+            return verdict(Kind.LOG, False, detail + ended)
+        if not self.failed:
             bare = self.count - self._with_evidence
-            is_mixed = bare and not self.failed
-            return verdict(
-                Kind.LOG, True, read + f", {bare:,} with nothing to compare" * bool(is_mixed)
-            )
-        return verdict(
-            Kind.LOG, False, f"{read}, but nothing to compare: no outputs and no NPU counts"
-        )
+            read += f", {bare:,} with nothing to compare" * bool(bare)
+            skipped = (what for kind, what in _SUBJECTS.items() if not self.has_judged(kind))
+            read += "".join(f"; the {what} not compared" for what in skipped)
+        return verdict(Kind.LOG, True, read + ended)

@@ -7,16 +7,16 @@ import numpy as np
 
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
+from npusim.studies.crosscheck import scores
 from npusim.studies.crosscheck.records import counted
 from npusim.studies.crosscheck.twin import Values
 from npusim.studies.logs import LoggedInference, LoggedTensor
 
-_HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f
 _EXECUTORCH_PRINTS = ("int8", "int32", "float32", "bool")
 
 
 def is_printed(logged: LoggedTensor) -> bool:
-    return logged.crc32 is not None or bool(logged.data or logged.values)
+    return logged.crc32 is not None or bool(logged.data or logged.values or logged.scores)
 
 
 def evidence_bytes(logged: Sequence[LoggedTensor], values: Values) -> int:
@@ -24,7 +24,7 @@ def evidence_bytes(logged: Sequence[LoggedTensor], values: Values) -> int:
     return sum(
         array.nbytes
         if tensor.crc32 is not None
-        else len(tensor.data) or len(tensor.values) * array.itemsize
+        else len(tensor.data) or len(tensor.values or tensor.scores) * array.itemsize
         for tensor, array in zip(logged, values.arrays, strict=False)
     )
 
@@ -33,7 +33,7 @@ def misfit(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
     """Why the log cannot be of a model with these outputs."""
     for listed, is_all in (
         (logged.model_outputs, True),
-        (logged.outputs, logged.dialect == "core"),
+        (logged.outputs, logged.dialect == "core" and not _has_only_scores(logged)),
     ):
         if len(listed) > len(tensors) or (listed and is_all and len(listed) < len(tensors)):
             return f"the log has {counted(len(listed), 'output')}, and the model {len(tensors)}"
@@ -46,6 +46,9 @@ def misfit(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
 def _misfit(seen: LoggedTensor, tensor: Tensor) -> str | None:
     if seen.shape is not None and seen.shape != tensor.shape:
         return f"has shape {list(seen.shape)} in the log, and {list(tensor.shape)} in the model"
+    places = (place for score in seen.scores for place in (score.rank, score.index))
+    if (last := max(filter(None, places), default=0)) >= prod(tensor.shape) and seen.scores:
+        return f"has at least {last + 1:,} classes in the log, and {prod(tensor.shape):,} here"
     if seen.indices:
         elements = prod(tensor.shape)
         is_longer = seen.indices[-1] >= elements
@@ -58,7 +61,7 @@ def _misfit(seen: LoggedTensor, tensor: Tensor) -> str | None:
 
 def missing(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
     """What a log lacks if it was cut between two outputs, or two elements."""
-    if not logged.outputs:
+    if not logged.outputs or _has_only_scores(logged):
         return None
     for index, tensor in enumerate(tensors):
         seen = logged.outputs[index] if index < len(logged.outputs) else LoggedTensor()
@@ -68,6 +71,11 @@ def missing(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
         if seen.indices and seen.indices[-1] + 1 < (elements := prod(tensor.shape)):
             return f"output {index} stops after {seen.indices[-1] + 1:,} of {elements:,} elements"
     return None
+
+
+def _has_only_scores(logged: LoggedInference) -> bool:
+    """A classifier prints its first output alone."""
+    return len(logged.outputs) == 1 and logged.outputs[0].has_only_scores
 
 
 def is_whole(logged: LoggedInference, tensors: Sequence[Tensor]) -> bool:
@@ -92,6 +100,11 @@ def lost_rows(logged: Sequence[LoggedTensor], values: Values) -> Iterator[str]:
 
 
 def agrees(logged: LoggedTensor, values: Values, index: int) -> bool:
+    is_right = _elements_agree(logged, values, index)
+    return is_right and not scores.problem(logged, values.arrays[index], "")
+
+
+def _elements_agree(logged: LoggedTensor, values: Values, index: int) -> bool:
     if logged.values:
         return not _differing_values(logged, values.arrays[index]).size
     if logged.printed_crc32 is not None:
@@ -103,11 +116,13 @@ def all_agree(logged: Sequence[LoggedTensor], values: Values) -> bool:
     return all(agrees(tensor, values, index) for index, tensor in enumerate(logged))
 
 
-def difference(logged: LoggedTensor, values: Values, index: int) -> str:
+def difference(logged: LoggedTensor, values: Values, index: int, whose: str = "simulated") -> str:
     """Of a tensor that does not agree: the CRCs, and the first element that differs."""
     array, parts = values.arrays[index], []
+    if _elements_agree(logged, values, index):
+        return scores.problem(logged, array, whose) or ""
     if logged.crc32 is not None:
-        parts.append(f"CRC {logged.crc32:08x} on the board, {values.crc32[index]:08x} simulated")
+        parts.append(f"CRC {logged.crc32:08x} on the board, {values.crc32[index]:08x} {whose}")
     if logged.values:
         printed, positions = np.asarray(logged.values), np.asarray(logged.indices)
         wrong = _differing_values(logged, array)
@@ -117,10 +132,10 @@ def difference(logged: LoggedTensor, values: Values, index: int) -> str:
         wrong = np.flatnonzero(printed.view(bits) != array.ravel()[: printed.size].view(bits))
     if wrong.size:
         position = [int(each) for each in np.unravel_index(positions[wrong[0]], array.shape)]
-        board, simulated = printed[wrong[0]].item(), array.ravel()[positions[wrong[0]]].item()
+        board, ours = printed[wrong[0]].item(), array.ravel()[positions[wrong[0]]].item()
         parts.append(
             f"{wrong.size:,} of {counted(printed.size, 'printed element')} differ, first at "
-            f"{position} (board {board:.10g}, simulated {simulated:.10g})"
+            f"{position} (board {board:.10g}, {whose} {ours:.10g})"
         )
     elif logged.data:
         parts.append(f"the first {counted(printed.nbytes, 'byte')}, which are printed, are equal")
@@ -131,5 +146,5 @@ def _differing_values(logged: LoggedTensor, array: Array) -> Array:
     printed = np.asarray(logged.values)
     with np.errstate(invalid="ignore"):
         ours = array.ravel()[np.asarray(logged.indices)].astype(float)
-    same = np.isclose(printed, ours, rtol=0, atol=_HALF_OF_THE_SIXTH_DECIMAL, equal_nan=True)
+    same = np.isclose(printed, ours, rtol=0, atol=scores.HALF_OF_THE_SIXTH_DECIMAL, equal_nan=True)
     return np.flatnonzero(~same)

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.findings import Kind
+from firmware_model.findings import Finding, Kind
 from firmware_model.hal import Array
 from npusim.config.limits import Limits
 from npusim.program.operations import Branch
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
+from npusim.studies.crosscheck.scores import with_meaning
 from npusim.studies.logs import LoggedInference
 from npusim.workload.inputs import load_expected, load_inputs, sets_of
 
@@ -47,18 +49,27 @@ class Turn:
     earlier: Sequence[Values] | None = field(repr=False)  # inputs so far; None if too many to keep
 
 
+class Seen(NamedTuple):
+    """An inference as the board really ran it, as far as that is known."""
+
+    turn: Turn
+    logged: LoggedInference
+    inputs: Values | None = None  # that reached the network
+    outputs: Values | None = None
+    is_unwritten: bool = False
+
+
 class Twin:
-    def __init__(self, simulator: Simulator, *, keep_state: bool) -> None:
+    def __init__(self, simulator: Simulator, *, keep_state: bool, classes: Sequence[str]) -> None:
         self.simulator, self.workload = simulator, simulator.workloads[0]
+        self.classes = classes
         self.has_state = self.workload.model.has_state
         self.keeps_state = keep_state and self.has_state
         job = simulator.scenario.jobs[0]
         given = sets_of(job.input, simulator.inputs, "input", *self._loading)
         self.given = list(map(self.load, given))
         self.expected = [
-            Values(
-                [each.array for each in load_expected(sources, simulator.outputs, *self._loading)]
-            )
+            load_expected(sources, simulator.outputs, *self._loading)
             for sources in sets_of(job.expected, simulator.outputs, "output", *self._loading)
         ]
         self.turns = 0
@@ -77,6 +88,15 @@ class Twin:
     @cached_property
     def output_addresses(self) -> list[int]:
         return [slot.address for slot in self.simulator.board.interpreter().outputs]
+
+    def findings(self, *, board_ran: bool) -> list[Finding]:
+        return []
+
+    def reading_of(self, logged: LoggedInference) -> LoggedInference:
+        """The inference with what the log leaves to the model: sizes, scales and classes."""
+        outputs = self.simulator.outputs
+        sized = logged.with_output_sizes([tensor.size_bytes for tensor in outputs])
+        return with_meaning(sized, outputs, self.classes)
 
     def choices(self, logged: LoggedInference) -> list[Values]:
         """The inputs that the next inference should have had: the likeliest first."""
@@ -186,11 +206,13 @@ class Twin:
         return []
 
 
-def twins_of(simulator: Simulator, *, keep_state: bool) -> list[Twin]:
+def twins_of(simulator: Simulator, *, keep_state: bool, classes: Sequence[str] = ()) -> list[Twin]:
     """One for each job, alone on the platform: a log does not say when they overlapped."""
     twins = []
     for job, workload in zip(simulator.scenario.jobs, simulator.workloads, strict=True):
         table = {key: getattr(job, key) for key in _JOB_KEYS} | {"name": workload.name}
         settings = {"jobs": [table], "platform.npu": simulator.platform.npu}
-        twins.append(Twin(simulator.with_settings(settings), keep_state=keep_state))
+        twins.append(
+            Twin(simulator.with_settings(settings), keep_state=keep_state, classes=classes)
+        )
     return twins

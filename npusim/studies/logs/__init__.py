@@ -7,19 +7,24 @@ from npusim.studies.logs.records import (
     LoggedInference,
     LoggedNpu,
     LoggedOperator,
+    LoggedScore,
     LoggedTensor,
+    ScoreUnit,
     Verdict,
     VerdictKind,
 )
-from npusim.studies.logs.sources import read_file, read_serial, read_stdin
+from npusim.studies.logs.sources import Ending, read_file, read_serial, read_stdin
 
 __all__ = [
+    "Ending",
     "Fault",
     "FaultKind",
     "LoggedInference",
     "LoggedNpu",
     "LoggedOperator",
+    "LoggedScore",
     "LoggedTensor",
+    "ScoreUnit",
     "Verdict",
     "VerdictKind",
     "read_file",

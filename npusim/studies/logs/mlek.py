@@ -194,7 +194,7 @@ _CPU_CYCLES = (
     rf"CPU (?:ACTIVE|TOTAL): {COUNT} cycles",
     rf"CPU (?:ACTIVE |TOTAL )?cycles(?: \(approx\))?: {{1,8}}{COUNT}{END}",
 )
-_RAN = f"final {RESULTS}"
+_RAN = f"final scores {RESULTS}"
 
 RULES = (
     rule(
@@ -241,7 +241,14 @@ RULES = (
         awaits="output_dump_end",
         is_result=True,
     ),
-    rule("mlek", "Final results", "Final results:", _results, marks="final", after="final profile"),
+    rule(
+        "mlek",
+        "Final results",
+        "Final results:",
+        _results,
+        marks="final",
+        after="final profile scores",
+    ),
     rule(
         "mlek",
         "nference",

@@ -1,4 +1,4 @@
-"""What a log says of the NPU that it ran on, and of the one that the model was compiled for."""
+"""What a log says of the NPU that it ran on, its addresses, and the one that the model was for."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +12,7 @@ _CONFIG = (
     r"config\.? (?:product=(?P<product>\d), )?cmd_stream_version(?:=|: )\d{1,3},? "
     rf"macs_per_cc(?:=|: )(?P<macs_per_cc>\d\d?+){END}"
 )
+_ADDRESS = rf"0x(?P<address>[0-9a-fA-F]{{8,16}}+){END}"
 _PRODUCT_MAJORS = {"4": 0, "6": 1}  # the ID register's field, to that of CONFIG
 
 
@@ -70,6 +71,14 @@ def _stream(log: Log, match: Match) -> None:
     log.draft.stream_words[int(match[1])] = None
 
 
+def _stream_address(log: Log, match: Match) -> None:
+    log.draft.facts["stream_address"] = int(match["address"], 16)
+
+
+def _region_address(log: Log, match: Match) -> None:
+    log.draft.region_addresses[int(match["region"])] = int(match["address"], 16)
+
+
 _OPTIMIZER = (_CONFIG, rf"config(?:\. arch| Ethos-U) version(?:=|: ){_VERSION}")
 _BOARD = (
     ("Ethos-U", f"Ethos-U {_CONFIG}"),
@@ -88,6 +97,8 @@ RULES = (
         for pattern in _OPTIMIZER
     ),
     rule("driver", "cms_length", rf"cms_length ({NUMBER}){END}", _stream, after=RESULTS),
+    rule("driver", "QBASE=", f"QBASE={_ADDRESS}", _stream_address, after=RESULTS),
+    rule("driver", "BASEP", rf"BASEP(?P<region>\d)={_ADDRESS}", _region_address, after=RESULTS),
     *(rule(None, key, pattern, _board) for key, pattern in _BOARD),
     rule(
         None,

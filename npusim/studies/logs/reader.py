@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from npusim.studies.logs import block, core, executorch, faults, mlek, npu, tflm, vendors
+from npusim.studies.logs import block, core, executorch, faults, mlek, npu, scores, tflm, vendors
 from npusim.studies.logs.records import LoggedInference
 from npusim.studies.logs.state import Log, Rule
 from npusim.studies.logs.text import CUT, Passage, Passages
@@ -26,7 +26,7 @@ class Reader:
         self._passages = Passages()
         self._log = Log()
         self._rules: dict[str, list[Rule]] = {}
-        for module in (block, core, mlek, executorch, vendors, tflm, faults, npu):
+        for module in (block, core, mlek, executorch, vendors, tflm, scores, faults, npu):
             for rule in module.RULES:
                 self._rules.setdefault(rule.key, []).append(rule)
         self.lines_understood = 0

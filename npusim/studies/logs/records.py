@@ -11,6 +11,24 @@ _ELEMENT_BYTES = (1, 2, 4, 8)
 _STOCK_PRINT_BYTES = 512  # the limit in Arm's bare-metal application
 
 
+class ScoreUnit(StrEnum):
+    REAL = "real"  # dequantised, to six decimals, and perhaps after a softmax
+    STEPS = "steps"  # the element itself
+    PERCENT = "percent"  # of the type's range, rounded down
+
+
+@dataclass(frozen=True)
+class LoggedScore:
+    """A line of a classifier's result. It has a rank, an index or both."""
+
+    value: float
+    unit: ScoreUnit = ScoreUnit.REAL
+    rank: int | None = None  # 0 for the highest score
+    index: int | None = None  # the class's position in the output
+    label: str | None = None  # the class's name, where the line gives no index
+    is_ceiling: bool = False  # the line says only that no score reached `value`
+
+
 @dataclass(frozen=True)
 class LoggedTensor:
     """An input or output, as far as it was printed.
@@ -21,6 +39,8 @@ class LoggedTensor:
 
     ExecuTorch prints elements and no size: `values[n]` is the element at the flat position
     `indices[n]`. Indices rise, and skip where lines are missing. Floats have six decimals.
+
+    A classifier prints `scores` of its first output, whose quantisation only the model tells.
     """
 
     shape: tuple[int, ...] | None = None
@@ -31,6 +51,13 @@ class LoggedTensor:
     data: bytes = b""
     indices: Sequence[int] = ()
     values: Sequence[float] = ()
+    scores: tuple[LoggedScore, ...] = ()
+    scale: float = 1
+    zero_point: int = 0
+
+    @property
+    def has_only_scores(self) -> bool:
+        return bool(self.scores) and self.crc32 is None and not (self.data or self.values)
 
     @property
     def is_whole(self) -> bool:
@@ -81,7 +108,7 @@ class FaultKind(StrEnum):
     """Each comment names the keys of `Fault.fields`. A key in brackets can be absent."""
 
     # field (as the driver names it), npu, optimizer: one fault per field. Values are as printed,
-    # so product is 0, 1 or 2, and macs_per_cc and the port counts are log2.
+    # so product is 0, 1 or 2, macs_per_cc is log2, and a U85's counts of ports are plain numbers.
     CONFIG_MISMATCH = "config-mismatch"
     ARCH_MISMATCH = "arch-mismatch"  # npu, optimizer: each a string such as "1.0.6"
     NPU_ERROR = "npu-error"  # announces NPU_STATUS, which a log may then lack
@@ -147,7 +174,7 @@ class LoggedInference:
     job: str | None = None
     inferences: int = 1  # how many the counts are the mean of
 
-    outputs: tuple[LoggedTensor, ...] = ()  # those whose CRC, data or values were printed
+    outputs: tuple[LoggedTensor, ...] = ()  # those whose CRC, data, values or scores were printed
     inputs: tuple[LoggedTensor, ...] = ()
     # The evaluation kit lists the model's outputs when it starts: shape, type and size only.
     model_outputs: tuple[LoggedTensor, ...] = ()
@@ -167,6 +194,8 @@ class LoggedInference:
     npu: LoggedNpu = field(default_factory=LoggedNpu)  # what it ran on
     compiled_for: LoggedNpu = field(default_factory=LoggedNpu)
     stream_words: tuple[int, ...] = ()  # the different lengths of the command streams that ran
+    stream_address: int | None = None  # QBASE, as the driver last set it
+    region_addresses: Mapping[int, int] = field(default_factory=dict)  # BASEP, likewise
 
     verdicts: tuple[Verdict, ...] = ()
     faults: tuple[Fault, ...] = ()

@@ -4,8 +4,9 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -22,6 +23,15 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 1 << 18
 _POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 1.0  # the status lines that trail an inference come well within this
+
+
+class Ending(StrEnum):
+    """Why listening to a serial port ended."""
+
+    SILENCE = "the port was silent for --idle-seconds"
+    CTRL_C = "Ctrl-C was pressed"
+    # pyserial raises the same error for both.
+    LOST = "the port could no longer be read: it was unplugged, or another program has it open"
 
 
 def read_file(path: Path) -> Iterator[LoggedInference]:
@@ -41,33 +51,41 @@ def read_stdin() -> Iterator[LoggedInference]:
 
 
 def read_serial(
-    port: str, *, baud: int = 115_200, idle_seconds: float = 10.0
+    port: str,
+    *,
+    baud: int = 115_200,
+    idle_seconds: float = 10.0,
+    ended: Callable[[Ending], None] = lambda _: None,
 ) -> Iterator[LoggedInference]:
     """Open the port now, and listen until it is silent or unplugged, or until Ctrl-C.
 
-    `port` is a device, such as /dev/ttyACM0 or COM3. Nothing is written to it.
+    `port` is a device, such as /dev/ttyACM0 or COM3. Nothing is written to it. `ended` is told
+    why listening ended, unless the caller stops first.
     """
     import serial
 
     if baud <= 0 or not idle_seconds > 0:
         raise BadInput(f"{port}: the baud rate and the idle time must be more than 0")
     try:
-        return _listen(serial.Serial(port, baud, timeout=_POLL_SECONDS), idle_seconds)
+        return _listen(serial.Serial(port, baud, timeout=_POLL_SECONDS), idle_seconds, ended)
     except (OSError, ValueError, OverflowError) as error:
         number = getattr(error, "errno", None)
         reason = os.strerror(number) if number else error
         raise BadInput(f"{port}: cannot be opened as a serial port: {reason}") from None
 
 
-def _listen(device: "Serial", idle_seconds: float) -> Iterator[LoggedInference]:
+def _listen(
+    device: "Serial", idle_seconds: float, ended: Callable[[Ending], None]
+) -> Iterator[LoggedInference]:
     reader = Reader()
     with device, _deferring_ctrl_c() as stopped:
         heard = understood = time.monotonic()
         while True:
             try:
                 chunk = device.read(device.in_waiting or 1)
-            except (OSError, KeyboardInterrupt):
-                break  # unplugged or stopped, which ends the log
+            except (OSError, KeyboardInterrupt) as error:
+                ending = Ending.LOST if isinstance(error, OSError) else Ending.CTRL_C
+                break
             now, lines = time.monotonic(), reader.lines_understood
             heard = now if chunk else heard
             yield from reader.feed(chunk)
@@ -76,8 +94,10 @@ def _listen(device: "Serial", idle_seconds: float) -> Iterator[LoggedInference]:
             elif now - understood > _SETTLE_SECONDS:
                 yield from reader.settle()
             if stopped.is_set() or now - heard > idle_seconds:
+                ending = Ending.CTRL_C if stopped.is_set() else Ending.SILENCE
                 break
     yield from reader.finish()
+    ended(ending)
 
 
 @contextmanager

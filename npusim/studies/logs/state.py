@@ -14,6 +14,7 @@ from npusim.studies.logs.records import (
     LoggedInference,
     LoggedNpu,
     LoggedOperator,
+    LoggedScore,
     LoggedTensor,
     Verdict,
     VerdictKind,
@@ -62,11 +63,14 @@ class Draft:
     facts: dict[str, Any] = field(default_factory=dict)  # the record's fields of one value
     inputs: list[LoggedTensor] = field(default_factory=list)
     outputs: list[LoggedTensor] = field(default_factory=list)
+    windows: dict[int, list[LoggedScore]] = field(default_factory=dict)  # each is an inference
+    window: int = 0
     pmu: dict[str, int] = field(default_factory=dict)
     pmu_counters: dict[int, int] = field(default_factory=dict)
     operators: list[LoggedOperator] = field(default_factory=list)
     compiled_for: LoggedNpu = field(default_factory=LoggedNpu)
     stream_words: dict[int, None] = field(default_factory=dict)
+    region_addresses: dict[int, int] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     flaws: list[str] = field(default_factory=list)
@@ -79,6 +83,7 @@ class Draft:
     def is_full(self) -> bool:
         lists = (self.inputs, self.outputs, self.operators, self.verdicts, self.faults, self.flaws)
         items = sum(len(one) for one in lists) + len(self.pmu) + len(self.stream_words)
+        items += sum(map(len, self.windows.values()))
         return items > _MOST_ITEMS or self.characters > _MOST_CHARACTERS
 
 
@@ -130,7 +135,8 @@ class Log:
         self.close_section(ended=False)
         # A menu can show the model again after the last inference, which begins no other.
         if self.draft.line and not (self._has_records and self.draft.marks == {"model"}):
-            self.finished.append(self._record())
+            record, windows = self._record(), filter(None, self.draft.windows.values())
+            self.finished += [_with_scores(record, scores) for scores in windows] or [record]
             self._has_records = True
         self.draft = Draft()
 
@@ -154,11 +160,17 @@ class Log:
             npu=npu,
             compiled_for=draft.compiled_for,
             stream_words=tuple(draft.stream_words),
+            region_addresses=draft.region_addresses,
             verdicts=tuple(draft.verdicts),
             faults=tuple(draft.faults),
             flaws=tuple(draft.flaws),
         )
         return replace(record, **draft.facts)
+
+
+def _with_scores(record: LoggedInference, scores: list[LoggedScore]) -> LoggedInference:
+    first, *others = record.outputs or [LoggedTensor()]
+    return replace(record, outputs=(replace(first, scores=tuple(scores)), *others))
 
 
 Handler: TypeAlias = Callable[[Log, Match], None]
