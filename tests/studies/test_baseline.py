@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +7,8 @@ from npusim import Simulator
 from tests.support.scenarios import HOSTED, SMALL, conv, network, write_scenario
 
 WIDER = network(conv("first"), conv("second", 32))
+RELEASED = Path(__file__).with_name("format_1")  # results that npusim 0.1.0 wrote
+SCENARIOS = Path(__file__).parents[2] / "scenarios"
 LOOSE = "--latency-tolerance", 1e6, "--memory-tolerance", 1e6
 
 
@@ -126,6 +129,108 @@ def test_several_jobs_are_matched_by_name_and_responses_are_held(saved, gate, tm
     failed, changed = gate(write_scenario(path, one, two, three), baseline, *LOOSE)
     assert failed == ["host operators of three"]
     assert changed["settings"] == [{"key": "job", "before": None, "after": "three"}]
+
+
+@pytest.mark.parametrize("has_names", [True, False])
+def test_layers_that_look_alike_keep_their_own_partners(scenario, saved, gate, tmp_path, has_names):
+    def built(*widths):
+        """Layers are numbered in order, as converters do, so a new one renames all after it."""
+        target = scenario(network(*(conv(f"conv {n}", width) for n, width in enumerate(widths))))
+        if has_names:
+            return target
+        (tmp_path / "vela.tflite").write_bytes(Simulator(target).workloads[0].binary)
+        return tmp_path / "vela.tflite"
+
+    def large(changed):
+        return [
+            (each["change"], each["name"][:8])
+            for each in changed["layers"]
+            if not 0.8 < (each["after_ms"] or 0) / (each["before_ms"] or 1e-9) < 1.25
+        ]
+
+    baseline = saved(built(16, 16, 48, 16, 16, 48))
+    wider = large(gate(built(16, 32, 48, 16, 16, 48), baseline)[1])
+    names = ["conv 1", "conv 2"] if has_names else ["16x16x32", "16x16x48"]
+    assert sorted(wider) == [("slower", name) for name in names]
+    deeper = large(gate(built(8, 16, 16, 48, 16, 16, 48), baseline)[1])
+    assert [change for change, _ in deeper if change in ("added", "removed")] == ["added"]
+    assert ("added", "conv 0" if has_names else "16x16x8 ") in deeper
+
+
+@pytest.fixture
+def outputs_finding(cli, tmp_path):
+    """What the gate makes of the outputs, once the baseline has been edited."""
+
+    def run(before, after, edit=lambda document: None):
+        document = cli("run", *before, "--json", "-").json
+        edit(document)
+        (tmp_path / "base.json").write_text(json.dumps(document))
+        finished = cli("run", *after, "--baseline", tmp_path / "base.json", *LOOSE, "--json", "-")
+        found = [f for f in finished.json["findings"] if f["name"].startswith("baseline outputs")]
+        assert finished.status == any(not each["passed"] for each in found)
+        return {each["name"]: (each["severity"], each["detail"]) for each in found}
+
+    return run
+
+
+def with_another_crc(document):
+    document["outputs"][0]["crc32"] = "01234567"
+
+
+def test_outputs_may_change_only_with_the_model_or_the_inputs(scenario, outputs_finding, tmp_path):
+    def found(*arguments):
+        return outputs_finding(*arguments)["baseline outputs"]
+
+    same, other = [scenario(SMALL)], [write_scenario(tmp_path / "other.toml", {"network": WIDER})]
+    assert found(same, [*same, "--npu", "ethos-u65-256"]) == ("pass", "the same CRCs as before")
+    for after in (same, [*same, "--npu", "ethos-u65-256"]):
+        severity, detail = found(same, after, with_another_crc)
+        assert severity == "fail" and "01234567" in detail
+    for after, reason in (
+        (other, "the model did"),
+        ([*same, "--input", "zeros"], "the inputs did"),
+    ):
+        severity, detail = found(same, after)
+        assert severity == "pass" and reason in detail
+    timed = [*same, "--timing-only"]
+    assert found(timed, same)[0] == found(same, timed)[0] == "unchecked"
+
+
+def test_each_job_answers_for_its_own_outputs(outputs_finding, tmp_path):
+    jobs = ({"name": name, "network": SMALL, "period_ms": 5} for name in ("one", "two"))
+    target = [write_scenario(tmp_path / "jobs.toml", *jobs)]
+    found = outputs_finding(target, target, lambda run: with_another_crc(run["jobs"][1]["alone"]))
+    assert [severity for severity, _ in found.values()] == ["pass", "fail"]
+
+
+def test_a_worst_case_is_held_where_both_results_have_one(saved, gate, tmp_path):
+    target = write_scenario(tmp_path / "job.toml", {"network": SMALL, "period_ms": 5})
+    baseline = saved(target)
+    document = json.loads(baseline.read_text())
+    for worst_case_ms, failed in ((0.001, ["worst case"]), (None, [])):
+        document["jobs"][0]["worst_case_ms"] = worst_case_ms
+        baseline.write_text(json.dumps(document))
+        assert gate(target, baseline)[0] == failed
+
+
+@pytest.mark.parametrize("name", ["anomaly_detection", "host_fallback", "wake_word_and_person"])
+def test_a_result_of_the_first_release_passes(gate, name):
+    failed, changed = gate(SCENARIOS / f"{name}.toml", RELEASED / f"{name}.json")
+    assert (failed, changed["settings"]) == ([], [])
+
+
+def test_a_result_of_the_first_release_still_catches_growth(cli, tmp_path):
+    document = json.loads((RELEASED / "host_fallback.json").read_text())
+    with_another_crc(document)
+    next(use for use in document["memory"] if use["area"] == "arena")["used_bytes"] *= 0.98
+    (baseline := tmp_path / "base.json").write_text(json.dumps(document))
+    result = cli(
+        "run", SCENARIOS / "host_fallback.toml", "--baseline", baseline, "--json", "-"
+    ).json
+    assert [check["name"] for check in result["checks"] if not check["passed"]] == [
+        "baseline arena"
+    ]
+    assert any("01234567" in note and "not judged" in note for note in result["notes"])
 
 
 def test_a_run_whose_firmware_fails_fails_the_gate(scenario, saved, gate):

@@ -3,13 +3,17 @@
 import os
 import threading
 from contextlib import contextmanager
+from select import select
 
 import pytest
 
 
 @contextmanager
-def board(log, chatter=b""):
-    """A pseudo-terminal that prints `log` once its port is open, and then `chatter` for ever."""
+def board(log, chatter=b"", unplugs=False):
+    """A pseudo-terminal that prints `log` once its port is open, and then `chatter` for ever.
+
+    With `unplugs`, the port goes away once the log has been read.
+    """
     tty = pytest.importorskip("tty")
     master, slave = os.openpty()
     tty.setraw(slave)
@@ -20,6 +24,9 @@ def board(log, chatter=b""):
         os.write(master, log)
         while not stop.wait(0.05):
             os.write(master, chatter)
+            if unplugs and not select([slave], [], [], 0)[0]:
+                break
+        os.close(master)
 
     thread = threading.Thread(target=talk)
     thread.start()
@@ -28,5 +35,4 @@ def board(log, chatter=b""):
     finally:
         stop.set()
         thread.join()
-        os.close(master)
         os.close(slave)

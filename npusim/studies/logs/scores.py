@@ -7,6 +7,8 @@ _REAL = r"-?\d{1,40}+\.\d{6}"  # printf's %f
 _WHOLE = r"\d{1,9}+"
 _SCORE = rf"(?P<score>{_REAL})"
 _WINDOW = rf"For timestamp: {_REAL} \(inference #: (?P<window>{_WHOLE})\); "
+# A pasted log often lacks its last line end, but only 10 can be the start of a longer percentage.
+_END_OF_PERCENT = rf"(?:{END}|(?<=\d\d)(?<!:10)\0)"
 
 
 def _scores(log: Log) -> list[LoggedScore]:
@@ -107,7 +109,7 @@ RULES = (
     rule(
         "nxp",
         "Detected: ",
-        rf"Detected: (?P<label>{NAME}), confidence:(?P<score>{_WHOLE}){END}",
+        rf"Detected: (?P<label>{NAME}), confidence:(?P<score>{_WHOLE}){_END_OF_PERCENT}",
         _labelled(ScoreUnit.PERCENT),
     ),
 )

@@ -53,7 +53,10 @@ class Verdict:
         self.status, self.json = status, document
         self.diagnosis = {each["cause"]: each["detail"] for each in document["diagnosis"]}
         self.causes = list(self.diagnosis)
-        self.failed = {c["name"]: c["detail"] for c in document["checks"] if not c["passed"]}
+        self.failed, self.passed, self.unchecked, self.notes = (
+            {f["name"]: f["detail"] for f in document["findings"] if f["severity"] == severity}
+            for severity in ("fail", "pass", "unchecked", "note")
+        )
         assert status == bool(self.failed)
 
     @property

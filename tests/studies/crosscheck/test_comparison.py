@@ -154,11 +154,11 @@ def test_nothing_to_compare_never_passes(bench, log, target):
     assert "nothing to compare" in bench.check(log, target=target).failed["log"]
 
 
-def test_addresses_arena_and_cpu_cycles_are_not_judged(bench, frame):
-    log = bench.log(frame()).replace('"31', '"20').replace(" : ", " : 9").replace("me: ", "me: 9")
-    verdict = bench.check(log.replace("9cycle_cnt", "cycle_cnt"), frame())
+def test_addresses_and_the_arena_are_not_judged(bench, frame):
+    log = bench.log(frame()).replace('"31', '"20').replace("bytes : ", "bytes : 9")
+    verdict = bench.check(log, frame())
     figures = [each for each in verdict.json["inferences"][0]["figures"] if each["passed"] is None]
-    assert verdict.is_clean and len(figures) == 3
+    assert verdict.is_clean and len(figures) == 2
     assert all(each["board"] != each["simulated"] for each in figures)
 
 

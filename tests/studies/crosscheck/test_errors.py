@@ -84,6 +84,35 @@ def test_a_status_word_is_decoded(bench, status, cause, words):
     assert verdict.causes == [cause] and words in verdict.diagnosis[cause]
 
 
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("BASEP0=0x0000000070000400\nBASEP1=0x0000000030001000", "The arena is in the DTCM"),
+        ("BASEP1=0x0000000020001000\nBASEP2=0x0000000020001000", "The arena is in the DTCM"),
+        (
+            "QBASE=0x0000000010000020, QSIZE=8\nBASEP0=0x0000000010000400",
+            "The model is in the ITCM",
+        ),
+        ("BASEP0=0x0000000070000400\nBASEP1=0x0000000031001000", "Put the arena in memory"),
+    ],
+)
+def test_an_address_that_the_npu_cannot_reach_is_named(bench, lines, words):
+    detail = bench.check(f"{lines}\n{status_line(0x9004, 0)}").diagnosis["bus-error"]
+    assert words in detail and detail.count("cannot reach") == ("TCM" in words)
+
+
+def test_a_payload_that_spells_cop2_is_named(bench):
+    log = f"E: Custom Operator Payload: {0x32504F43} is not correct, expected 31504f43\n"
+    assert "--cop-format COP1" in bench.check(log, target=False).diagnosis["bad-payload"]
+
+
+def test_a_u85s_ports_are_counted_as_its_driver_prints_them(bench, bench_of):
+    flashed = bench_of(compiled(bench, "ethos-u85-128"))
+    detail = flashed.check(flashed.board(npu="ethos-u85-2048").run().uart).diagnosis["wrong-npu"]
+    assert "num_axi_ext is 2 on the board and 1 in the model" in detail
+    assert "num_axi_sram is 4 on the board and 2 in the model" in detail
+
+
 def test_qread_becomes_a_command_and_a_layer(bench):
     (program,) = bench.board().workloads[0].programs
     second = [each for each in program.operations() if isinstance(each, Kernel)][1]
