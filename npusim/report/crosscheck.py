@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from firmware_model.findings import Kind, Severity, findings_json, notes_of
+from firmware_model.findings import Finding, Kind, Severity, findings_json, notes_of
 from npusim.report.cells import plain
-from npusim.report.console import checks_table, shortened, show, table
+from npusim.report.console import checks_table, print_fixes, shortened, show, table
 from npusim.result.records import SCHEMA
 from npusim.studies.crosscheck.records import Cause, Comparison, Figure, counted, crc_text
 from npusim.studies.crosscheck.summary import Summary
@@ -19,6 +19,7 @@ from npusim.studies.crosscheck.twin import Twin
 
 _MOST_FIGURES = 40
 _CRCS_SHOWN = 3
+_COMPARISONS = (Kind.OUTPUTS, Kind.CYCLES, Kind.INPUTS, Kind.SIMULATION)
 _QUIET_CHECKS = (Kind.COMPLETE, Kind.CAPTURE, Kind.FIRMWARE)  # worth a row only if they fail
 
 
@@ -32,6 +33,7 @@ def print_crosscheck(console: Console, summary: Summary, twins: Sequence[Twin]) 
     show(console, table("Summary", (), _facts(summary, twins, detailed)))
     checks = (c for c in summary.checks if not c.passed or c.kind not in _QUIET_CHECKS)
     show(console, checks_table(checks))
+    print_fixes(console, (check for check in summary.checks if not check.passed))
     if summary.diagnoses or summary.ruled_out:
         console.print("Diagnosis", style="bold")
     for diagnosis, (found, count) in summary.diagnoses.items():
@@ -49,9 +51,14 @@ def print_crosscheck(console: Console, summary: Summary, twins: Sequence[Twin]) 
     console.print(_last_line(summary))
 
 
+def _is_gap(finding: Finding) -> bool:
+    """Whether it is a comparison with the board that was not made."""
+    return finding.severity is Severity.UNCHECKED and finding.kind in _COMPARISONS
+
+
 def _last_line(summary: Summary) -> Text:
     failed = ", ".join(dict.fromkeys(c.name for c in summary.checks if not c.passed))
-    gaps = notes_of(each for each in summary.findings if each.severity is Severity.UNCHECKED)
+    gaps = notes_of(filter(_is_gap, summary.findings))
     rest = f": {failed}." if failed else ", but " if gaps else "."
     if gaps:
         rest += " Also, " * bool(failed) + ".\nAlso, ".join(map(plain, gaps)) + "."
@@ -129,7 +136,7 @@ def _facts(
         remarks += f"; its state is {state} between inferences" * twin.has_state
         yield "model", twin.workload.name + remarks
     yield from (("input", found.input_note) for found in detailed if found.input_note)
-    notes = notes_of(each for each in summary.findings if each.severity is Severity.NOTE)
+    notes = notes_of(each for each in summary.findings if not _is_gap(each))
     yield from (("note", note) for note in notes)
 
 

@@ -13,7 +13,7 @@ from firmware_model.errors import BadInput
 from firmware_model.findings import Finding, Kind, unchecked, verdict
 from npusim.files import decode_text, read_bytes
 from npusim.result.records import SCHEMA
-from npusim.studies.pairing import by_keys, by_order, pairs_of
+from npusim.studies.pairing import Partners, by_keys, by_order, pairs_of
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 
@@ -35,6 +35,10 @@ class _Layer(BaseModel):
     def title(self) -> str:
         """The name without its offset, which every compile moves. That leaves only a shape."""
         return _STREAM_OFFSET.sub("", self.name)
+
+    @property
+    def work(self) -> tuple[str, int]:
+        return self.operator, self.macs
 
     @property
     def identity(self) -> tuple[str, str] | None:
@@ -244,7 +248,7 @@ def _memory_checks(
 ) -> Iterator[Finding]:
     """Each area, and each memory that an area has moved into."""
     unit = "bytes"
-    if any(use.tensor_bytes is None for use in before) and any(use.tensor_bytes for use in after):
+    if any(use.tensor_bytes is None for use in before):
         # npusim 0.1.0 counted only the tensors, so only they can be held against its figures.
         unit = "bytes of tensors"
         after = [use.model_copy(update={"used_bytes": use.tensor_bytes}) for use in after]
@@ -277,8 +281,17 @@ def _host_check(name: str, pairs: list[tuple[_Layer | None, _Layer | None]]) -> 
 def _paired_layers(
     before: list[_Layer], after: list[_Layer]
 ) -> list[tuple[_Layer | None, _Layer | None]]:
-    """A new export renames or renumbers layers, and a compiled file has no names at all."""
-    partners = by_keys(before, after, {}, lambda each: each.identity and (each.identity, each.macs))
+    """A new export can renumber layers, so names count only if they pair at least as well."""
+    named = by_keys(before, after, {}, lambda each: each.identity)
+    return max(
+        (_completed(before, after, partners) for partners in ((named, {}) if named else ({},))),
+        key=lambda pairs: sum(bool(old and new and old.work == new.work) for old, new in pairs),
+    )
+
+
+def _completed(
+    before: list[_Layer], after: list[_Layer], partners: Partners
+) -> list[tuple[_Layer | None, _Layer | None]]:
     partners = by_order(
         before,
         after,
@@ -292,11 +305,7 @@ def _paired_layers(
         ],
     )
     partners = by_keys(
-        before,
-        after,
-        partners,
-        lambda each: each.identity,
-        lambda each: each.operator if each.unit == "cpu" else None,
+        before, after, partners, lambda each: each.operator if each.unit == "cpu" else None
     )
     return pairs_of(before, after, partners)
 

@@ -182,8 +182,8 @@ def test_outputs_may_change_only_with_the_model_or_the_inputs(scenario, outputs_
         return outputs_finding(*arguments)["baseline outputs"]
 
     same, other = [scenario(SMALL)], [write_scenario(tmp_path / "other.toml", {"network": WIDER})]
-    assert found(same, [*same, "--npu", "ethos-u65-256"]) == ("pass", "the same CRCs as before")
-    for after in (same, [*same, "--npu", "ethos-u65-256"]):
+    assert found(same, [*same, "--npu", "ethos-u55-64"]) == ("pass", "the same CRCs as before")
+    for after in (same, [*same, "--npu", "ethos-u55-64"]):
         severity, detail = found(same, after, with_another_crc)
         assert severity == "fail" and "01234567" in detail
     for after, reason in (

@@ -50,7 +50,8 @@ def problem(logged: LoggedTensor, array: Array, whose: str) -> str | None:
         [text for score in logged.scores if (text := _problem(score, row, error, whose))]
         for row, error in _readings(logged, array.ravel())
     ]
-    return next(iter(min(found, key=len)), None)
+    fewest = min(found, key=len)
+    return fewest[0] if fewest else None
 
 
 def as_printed(logged: LoggedTensor, array: Array) -> LoggedTensor:
@@ -91,7 +92,7 @@ def _problem(score: LoggedScore, row: Array, error: float, whose: str) -> str | 
 
     name = f"'{score.label}'" if score.index is None else f"class {score.index}"
     if score.rank is not None:
-        index = np.argsort(-row, kind="stable")[score.rank]
+        index = int(np.argsort(-row, kind="stable")[score.rank])
         # Firmware breaks ties in its own way, so any class with this score may have this place.
         if differs(row[index]) or (score.index is not None and differs(row[score.index])):
             board = "below" if score.is_ceiling else f"{name} with"
@@ -100,6 +101,6 @@ def _problem(score: LoggedScore, row: Array, error: float, whose: str) -> str | 
                 f"{place} is {board} {score.value:g} on the board, and class {index} with "
                 f"{row[index]:g} {whose}"
             )
-    elif differs(row[score.index]):
+    elif score.index is not None and differs(row[score.index]):
         return f"{name} has {score.value:g} on the board, and {row[score.index]:g} {whose}"
     return None

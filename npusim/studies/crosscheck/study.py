@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar, cast
 
 from firmware_model.errors import FirmwareFailure
-from firmware_model.findings import Finding, Kind, Severity, of_job, unchecked
+from firmware_model.findings import Finding, Kind, note, of_job, unchecked
 from npusim.arch.spec import U85
 from npusim.studies.crosscheck import expected, scores, tensors
 from npusim.studies.crosscheck.blind_spots import blind_spots
@@ -23,6 +23,8 @@ T = TypeVar("T")
 _MOST_DIAGNOSES = 12  # each runs the model a few dozen times
 _MOST_INPUTS_WEIGHED = 12  # for what they cannot show
 _ONLY_READ = "the log was only read, so its outputs and its time were not compared"
+# These only predict that firmware refuses a model, which a board's own log can refute.
+_REFUSALS = (Kind.OPERATORS, Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.SIZES)
 _RECAPTURE = "That says nothing against the board; capture the log again."
 
 
@@ -39,11 +41,17 @@ class Crosscheck:
 
     def closing_findings(self) -> Iterator[Finding]:
         """Of the models and the whole log. They take time, so they wait until it has been read."""
+        doubted = {each for twin in self._twins if twin not in self._ran for each in twin.findings}
+        for finding in dict.fromkeys(each for twin in self._passed for each in twin.findings):
+            if finding.kind in _REFUSALS and not finding.passed and finding not in doubted:
+                detail = (
+                    f"the board ran the model, although npusim expects it not to: {finding.detail}"
+                )
+                finding = replace(note(finding.kind, detail), job=finding.job)
+            yield finding
         for twin, passed in self._passed.items():
-            findings = twin.findings(board_ran=twin in self._ran)
             if passed and (hidden := blind_spots(twin, list(passed.values()))):
-                findings.append(hidden)
-            yield from of_job(twin.workload.name * (len(self._twins) > 1), findings)
+                yield from of_job(twin.workload.name * (len(self._twins) > 1), [hidden])
         if not self._twins and self._count:
             yield unchecked(Kind.SIMULATION, _ONLY_READ, "give a model or scenario after the log")
 
@@ -72,6 +80,8 @@ class Crosscheck:
         _judge_log(found, twin, cut, damage)
         if twin and turn and not damage and not cut and not logged.faults:
             self._compare(found, twin, turn, misfit)
+            if found.has_evidence and not logged.failed:
+                self._ran.add(twin)
             return found
         if twin:
             self._before.pop(twin, None)
@@ -132,7 +142,6 @@ class Crosscheck:
             )
             found.figures += [*_tensor_figures(logged, None), *shown_figures(logged, None)]
             return
-        self._ran.add(twin)
         found.figures += _tensor_figures(logged, turn.outputs, twin.output_addresses)
         is_right = self._judge_outputs(found, twin, turn)
         _judge_inputs(found, turn)
@@ -214,8 +223,8 @@ class Crosscheck:
     def _once(self, found: Comparison, key: Hashable, diagnose: Callable[[], T]) -> T | None:
         if key not in self._diagnoses:
             if len(self._diagnoses) == _MOST_DIAGNOSES:
-                note = f"only the first {_MOST_DIAGNOSES} different mismatches are diagnosed"
-                found.remark(Kind.OUTPUTS, note)
+                limit = f"only the first {_MOST_DIAGNOSES} different mismatches are diagnosed"
+                found.remark(Kind.OUTPUTS, limit)
                 return None
             self._diagnoses[key] = diagnose()
         return cast(T, self._diagnoses[key])
@@ -252,8 +261,8 @@ def _pass_outputs(found: Comparison, turn: Turn, size_bytes: int) -> None:
 
 
 def _kernel_differences(twin: Twin) -> Iterator[Diagnosis]:
-    for finding in twin.findings(board_ran=True):
-        if finding.kind is Kind.CMSIS_NN and finding.severity is not Severity.PASS:
+    for finding in twin.findings:
+        if finding.kind is Kind.CMSIS_NN:
             likely = "No replay can confirm it, but this is the likely cause"
             yield Diagnosis(Cause.CMSIS_NN, f"{likely}: {finding.text}.")
 

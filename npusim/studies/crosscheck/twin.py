@@ -1,5 +1,6 @@
 """The simulated twin of one job on the board: its inputs in turn, its outputs and its timing."""
 
+import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.findings import Finding, Kind
+from firmware_model.errors import FailedCheck
+from firmware_model.findings import Finding, Kind, unchecked
 from firmware_model.hal import Array
 from npusim.config.limits import Limits
 from npusim.program.operations import Branch
@@ -21,6 +23,7 @@ from npusim.workload.inputs import load_expected, load_inputs, sets_of
 
 _RUNNERS_GENERATORS = {"mlek": "mlek", "tflm": "tflm-benchmark"}
 _HISTORY_INFERENCES, _HISTORY_BYTES = 256, 32 << 20  # that a replay of state may run again
+_LARGEST_BUDGET_KIB = 1 << 22
 _JOB_KEYS = ("name", "model", "network", "input", "expected")
 
 
@@ -60,9 +63,17 @@ class Seen(NamedTuple):
 
 
 class Twin:
-    def __init__(self, simulator: Simulator, *, keep_state: bool, classes: Sequence[str]) -> None:
+    def __init__(
+        self,
+        simulator: Simulator,
+        findings: Sequence[Finding],
+        classes: Sequence[str],
+        *,
+        keep_state: bool,
+    ) -> None:
+        """`findings` is what is known of this job, and of all jobs together, before they run."""
         self.simulator, self.workload = simulator, simulator.workloads[0]
-        self.classes = classes
+        self.findings, self.classes = findings, classes
         self.has_state = self.workload.model.has_state
         self.keeps_state = keep_state and self.has_state
         job = simulator.scenario.jobs[0]
@@ -88,9 +99,6 @@ class Twin:
     @cached_property
     def output_addresses(self) -> list[int]:
         return [slot.address for slot in self.simulator.board.interpreter().outputs]
-
-    def findings(self, *, board_ran: bool) -> list[Finding]:
-        return []
 
     def reading_of(self, logged: LoggedInference) -> LoggedInference:
         """The inference with what the log leaves to the model: sizes, scales and classes."""
@@ -129,11 +137,7 @@ class Twin:
         return self._outputs[inputs]
 
     def take_turn(self, inputs: Values) -> Turn:
-        outputs = (
-            Values(self.simulator.infer(inputs.arrays))
-            if self.keeps_state
-            else self.first_outputs(inputs)
-        )
+        outputs = _infer(self.simulator, inputs) if self.keeps_state else self.first_outputs(inputs)
         turn = Turn(inputs, outputs, self._earlier)
         self.turns += 1
         if self.has_state and self._earlier is not None:
@@ -146,8 +150,8 @@ class Twin:
         """The last outputs of these inferences after a reset. The twin's own state is untouched."""
         self._spare.reset()
         for inputs in sequence:
-            outputs = self._spare.infer(inputs.arrays)
-        return Values(outputs)
+            outputs = _infer(self._spare, inputs)
+        return outputs
 
     def leftovers(self, inputs: Values) -> Values:
         """What the inputs' place in the arena holds after an inference, which reuses it."""
@@ -169,7 +173,7 @@ class Twin:
             return self._estimate
         if self._timed is None or self._timed[0] is not inputs:
             self._spare.reset()
-            self._timed = inputs, self._spare.run(list(inputs.arrays), expected=[])
+            self._timed = inputs, self._spare.run(list(inputs.arrays) or None)
         return self._timed[1]
 
     @cached_property
@@ -208,11 +212,22 @@ class Twin:
 
 def twins_of(simulator: Simulator, *, keep_state: bool, classes: Sequence[str] = ()) -> list[Twin]:
     """One for each job, alone on the platform: a log does not say when they overlapped."""
-    twins = []
-    for job, workload in zip(simulator.scenario.jobs, simulator.workloads, strict=True):
+    twins, scenario, known = [], simulator.scenario, list(simulator.findings)
+    if scenario.threshold_ms is not None or any(job.deadline_ms for job in scenario.jobs):
+        detail = "the scenario's threshold and deadlines were not held against the board"
+        known.append(unchecked(Kind.THRESHOLD, detail, "judge them with npusim run"))
+    for job, workload in zip(scenario.jobs, simulator.workloads, strict=True):
         table = {key: getattr(job, key) for key in _JOB_KEYS} | {"name": workload.name}
-        settings = {"jobs": [table], "platform.npu": simulator.platform.npu}
-        twins.append(
-            Twin(simulator.with_settings(settings), keep_state=keep_state, classes=classes)
-        )
+        settings: dict[str, object] = {"jobs": [table], "platform.npu": simulator.platform.npu}
+        # The board may have more room than its preset, so the sizes must not stop the comparison.
+        settings["platform.enforce_sizes"] = False
+        if workload.came_compiled:
+            settings["platform.sram_budget_kib"] = _LARGEST_BUDGET_KIB
+        own = [finding for finding in known if finding.job in ("", workload.name)]
+        twins.append(Twin(simulator.with_settings(settings), own, classes, keep_state=keep_state))
     return twins
+
+
+def _infer(simulator: Simulator, inputs: Values) -> Values:
+    with warnings.catch_warnings(action="ignore", category=FailedCheck):  # the report has them
+        return Values(simulator.infer(inputs.arrays))

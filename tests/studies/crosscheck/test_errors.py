@@ -93,7 +93,7 @@ def test_a_status_word_is_decoded(bench, status, cause, words):
             "QBASE=0x0000000010000020, QSIZE=8\nBASEP0=0x0000000010000400",
             "The model is in the ITCM",
         ),
-        ("BASEP0=0x0000000070000400\nBASEP1=0x0000000031001000", "Put the arena in memory"),
+        ("BASEP0=0x0000000070000400\nBASEP1=0x0000000031001000", "Put the arena and"),
     ],
 )
 def test_an_address_that_the_npu_cannot_reach_is_named(bench, lines, words):

@@ -60,7 +60,9 @@ def test_an_expected_output_that_no_inference_meets_is_awaited(bench, frame):
 
 
 def with_cpu_cycles(log, factor):
-    return re.sub(r"(?<=runtime: )\d+", lambda count: str(round(int(count[0]) * factor)), log)
+    return re.sub(
+        r"(?<=runtime: )\d+|(?<=total \()\d+", lambda count: str(round(int(count[0]) * factor)), log
+    )
 
 
 @pytest.mark.parametrize(
@@ -117,6 +119,24 @@ def test_an_output_that_no_mistake_changes_hides_them_all(bench_of, model_of, fr
     detail = bench.check(bench.log(frame()), frame()).unchecked["blind spots"]
     causes = ["zero-input", "uint8-input", "channel-order", "layout"]
     assert re.findall(r"\((\S+)\)", detail) == causes and "real sample" in detail
+
+
+def test_what_cmsis_nn_gets_wrong_fails_and_is_the_likely_cause(bench_of, model_of, frame, cli):
+    layer = {"type": "transposed_conv", "filters": 4, "kernel": 3, "activation": "relu"}
+    model = model_of(layers=[layer | {"scale": 0.05, "zero_point": 0}])
+    bench, options = bench_of(model), ["--npu", "none"]
+    verdict = bench.check(bench.board(npu="none").run([frame(9)]).uart, frame(), options=options)
+    assert list(verdict.failed) == ["outputs", "cmsis-nn"]
+    assert "fused activation" in verdict.diagnosis["cmsis-nn"]
+    finished = cli("crosscheck", bench.folder / "board.log", model, *options)
+    assert "Unexplained" not in finished.out and not finished.err
+
+
+def test_a_board_that_ran_the_model_refutes_only_a_refusal(bench, frame):
+    small = ["--platform", "corstone-300", "--set", "platform.memories.ext.size_kib=1"]
+    verdict = bench.check(bench.log(frame()), frame(), options=small)
+    assert verdict.is_clean and "the board ran the model" in verdict.notes["flash"]
+    assert "flash" in bench.check("E: Invalid model\n", frame(), options=small).failed
 
 
 @pytest.mark.parametrize(("unplugs", "why"), [(False, "silent"), (True, "another program")])
