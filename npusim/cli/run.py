@@ -106,7 +106,7 @@ def command(
         if baseline:
             from npusim.studies.baseline import compare, read_baseline
 
-            source.check_paths(source.scenario())
+            source.check_paths(source.scenario(), None if baseline.exists() else baseline)
             earlier = read_baseline(baseline)
         simulator = Simulator(source)
         if output_dir:

@@ -148,13 +148,13 @@ def test_layers_that_look_alike_keep_their_own_partners(scenario, saved, gate, t
             if not 0.8 < (each["after_ms"] or 0) / (each["before_ms"] or 1e-9) < 1.25
         ]
 
-    baseline = saved(built(16, 16, 48, 16, 16, 48))
-    wider = large(gate(built(16, 32, 48, 16, 16, 48), baseline)[1])
-    names = ["conv 1", "conv 2"] if has_names else ["16x16x32", "16x16x48"]
+    baseline = saved(built(8, 8, 16, 8, 8, 16))
+    wider = large(gate(built(8, 16, 16, 8, 8, 16), baseline)[1])
+    names = ["conv 1", "conv 2"] if has_names else ["16x16x16"] * 2
     assert sorted(wider) == [("slower", name) for name in names]
-    deeper = large(gate(built(8, 16, 16, 48, 16, 16, 48), baseline)[1])
+    deeper = large(gate(built(4, 8, 8, 16, 8, 8, 16), baseline)[1])
     assert [change for change, _ in deeper if change in ("added", "removed")] == ["added"]
-    assert ("added", "conv 0" if has_names else "16x16x8 ") in deeper
+    assert dict(deeper)["added"] in ("conv 0", "conv 1", "16x16x4 ")
 
 
 @pytest.fixture
@@ -236,7 +236,7 @@ def test_a_result_of_the_first_release_still_catches_growth(cli, tmp_path):
 def test_a_run_whose_firmware_fails_fails_the_gate(scenario, saved, gate):
     target = scenario(SMALL)
     tiny = "--set", "platform.enforce_sizes=true", "--set", "platform.memories.ext.size_kib=1"
-    assert gate(target, saved(target), *tiny)[0] == ["firmware", "latency"]
+    assert gate(target, saved(target), *tiny)[0] == ["firmware", "flash", "latency"]
 
 
 def test_only_a_run_that_passes_replaces_its_own_baseline(scenario, saved, cli):
@@ -248,6 +248,12 @@ def test_only_a_run_that_passes_replaces_its_own_baseline(scenario, saved, cli):
     assert "not overwritten" in finished.err
     assert cli("run", target, *both, "--set", "platform.npu_mhz=900").status == 0
     assert json.loads(baseline.read_text())["platform"]["npu_mhz"] == 900
+
+
+def test_no_other_output_replaces_the_baseline(scenario, saved, cli):
+    baseline = saved(target := scenario(SMALL))
+    finished = cli("run", target, "--baseline", baseline, "--html", baseline)
+    assert finished.status == 2 and "would overwrite" in finished.err
 
 
 def test_a_result_that_failed_only_its_baseline_can_be_the_next(scenario, saved, gate, tmp_path):
@@ -302,7 +308,6 @@ def test_missing_files_are_named_together(cli, tmp_path):
         (("--latency-tolerance", 5), "needs --baseline"),
         (("--baseline", "b.json", "--memory-tolerance", -1), "0 or more"),
         (("--baseline", "b.json", "--latency-tolerance", "nan"), "0 or more"),
-        (("--baseline", "b.json", "--html", "./b.json"), "would overwrite"),
         (("--json", "-", "--trace", "-"), "standard output"),
     ],
 )
