@@ -9,11 +9,17 @@ import re
 from pathlib import Path
 
 from npusim.config.platform_files import platform_path
-from npusim.studies.calibrate import Run, fit_system
+from npusim.studies.calibrate import Changes, Run, fit_system
 from npusim.studies.calibrate.measurements import ACTIVE_CYCLES, LATENCY_MS, Measurement
 
 FITTED_BOARD = "renesas-ra8p1"
 FITTED = ("sram bandwidth", "mram bandwidth", "driver overhead")
+UNFITTED = {  # the bandwidth that Renesas tells Vela, and the driver of the other presets
+    "platform.memories.sram.bytes_per_cycle": 7.44,
+    "platform.memories.mram.bytes_per_cycle": 7.44,
+    "platform.driver.setup_cycles": 1500,
+    "platform.driver.cache_cycles": 2500,
+}
 METRICS = {"npu_active_cycles": ACTIVE_CYCLES, "latency_ms": LATENCY_MS}
 
 
@@ -33,8 +39,20 @@ def silicon_rows(corpus: Path) -> list[tuple[Measurement, Run]]:
     return [(each, Run(each, {})) for each in measurements]
 
 
-def error_percent(measurement: Measurement, run: Run) -> float:
-    return 100 * (run.metrics({})[measurement.metric] / measurement.value - 1)
+def error_percent(measurement: Measurement, run: Run, changes: Changes | None = None) -> float:
+    return 100 * (run.metrics(changes or {})[measurement.metric] / measurement.value - 1)
+
+
+def left_out_errors(corpus: Path) -> dict[str, float]:
+    """Each row's error after a fit to the board's other networks, from values that know no row."""
+    own = [each for each, run in silicon_rows(corpus) if run.platform.name == FITTED_BOARD]
+    rows, errors = [(each, Run(each, UNFITTED)) for each in own], {}
+    for model in dict.fromkeys(each.model for each in own):
+        fit = fit_system([(each, run) for each, run in rows if each.model != model], (), FITTED)
+        for each, run in rows:
+            if each.model == model:
+                errors[each.where] = error_percent(each, run, fit.changes)
+    return errors
 
 
 def refit(corpus: Path) -> None:
@@ -55,9 +73,13 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.refit:
         refit(arguments.corpus)
+    left_out = left_out_errors(arguments.corpus)
     for each, run in silicon_rows(arguments.corpus):
         figures = f"{each.value:>10g} {run.metrics({})[each.metric]:>10.6g}"
-        print(f"{each.where:<24}{each.metric:<15}{figures} {error_percent(each, run):+6.1f}%")
+        errors = f"{error_percent(each, run):+6.1f}%"
+        if each.where in left_out:
+            errors += f", and {left_out[each.where]:+.1f}% with its network left out"
+        print(f"{each.where:<24}{each.metric:<15}{figures} {errors}")
 
 
 if __name__ == "__main__":

@@ -63,6 +63,9 @@ def test_the_boards_match_their_silicon_rows(corpus):
     errors = [boards["error_percent"](*row) for row in boards["silicon_rows"](corpus)]
     assert len(errors) >= 6
     assert max(map(abs, errors)) < 4
+    left_out = sorted(map(abs, boards["left_out_errors"](corpus).values()))
+    assert len(left_out) == 5
+    assert left_out[2] < 13.5 and left_out[-1] < 15.5  # the median and the worst
 
 
 @pytest.mark.parametrize("mode", MEMORY_MODES)

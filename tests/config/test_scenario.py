@@ -76,15 +76,37 @@ def test_a_code_page_is_named(tmp_path):
         Simulator(tmp_path / "s.toml")
 
 
-@settings(max_examples=400)
-@given(st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
-def test_any_value_for_any_key_gives_a_result_or_a_refusal(changes):
+def test_any_value_for_any_key_gives_a_result_or_a_refusal():
     job = {"network": {"input": [4], "layers": [{"type": "relu"}]}}
     target = Target({"platform": {"npu": "none"}, "jobs": [job]}, "s.toml", Path("folder"))
-    try:
-        assert Simulator(target, settings=changes).run().to_json()["schema"] == 1
-    except NpusimError as error:
-        assert str(error).count("\n") < 2
+
+    def is_taken(changes):
+        try:
+            assert Simulator(target, settings=changes).run().to_json()["schema"] == 1
+        except NpusimError as error:
+            assert str(error).count("\n") < 2
+            return False
+        return True
+
+    @settings(max_examples=400)
+    @given(st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
+    def try_at_random(changes):
+        is_taken(changes)
+
+    try_at_random()
+    # Refusing everything would pass so far, and so would taking everything.
+    for key, good, bad in (
+        ("threshold_ms", 1, -1),
+        ("jobs.0.name", "x", ["x"]),
+        ("jobs.0.period_ms", 1, 0),
+        ("jobs.0.priority", 1, "x"),
+        ("platform.npu_mhz", 1, float("inf")),
+        ("platform.weights_in", "sram", "x"),
+        ("platform.enforce_sizes", True, "x"),
+        ("platform.memories.sram.read_latency_cycles", 0, 10**30),
+        ("limits.memory_mib", 1, 0),
+    ):
+        assert (is_taken({key: good}), is_taken({key: bad})) == (True, False), key
 
 
 @pytest.mark.parametrize(
