@@ -1,16 +1,27 @@
-"""Read a `.tflite` file into a `Model`, refusing one that is damaged."""
+"""Read a `.tflite` file into a `Model`, refusing one that is damaged or incomplete."""
 
 import struct
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from firmware_model.errors import BadInput, Unsupported
 from firmware_model.tflm.kernels.detection import with_static_outputs
-from firmware_model.tflm.model import Model, Operator, Quantization, Subgraph, Tensor
+from firmware_model.tflm.model import (
+    ETHOS_U,
+    FAST_SCRATCH,
+    SCRATCH,
+    Model,
+    Operator,
+    Quantization,
+    Subgraph,
+    Tensor,
+)
 from firmware_model.tflm.validation import FAULTS, check_model
 
 IDENTIFIER = b"TFL3"
+SCHEMA_VERSION = 3
 
 # TensorType in the TFLite schema. A resource is a variable's number; int4 is widened.
 DTYPES = {
@@ -18,11 +29,19 @@ DTYPES = {
     9: "int8", 10: "float64", 12: "uint64", 13: "int32", 15: "uint32", 16: "uint16", 17: "int8",
 }  # fmt: skip
 _RESOURCE, _INT4 = 13, 17
+STORED_AS = {_RESOURCE: "resource", _INT4: "int4"}
 
 _OFFLINE_PLAN = b"OfflineMemoryAllocation"
 _OFFLINE_PLAN_HEADER_WORDS = 3
+_COMPRESSION = b"COMPRESSION_METADATA"
 _SMALLEST_TABLE_BYTES = 4
 _MAX_TABLES = 500_000
+
+
+@dataclass(frozen=True)
+class _Buffer:
+    data: bytes
+    appended: bool  # it lies after the flatbuffer
 
 
 def read_tflite(data: bytes) -> Model:
@@ -35,7 +54,29 @@ def read_tflite(data: bytes) -> Model:
     except (struct.error, *FAULTS):
         raise BadInput("the model is damaged or cut short; copy or convert it again") from None
     check_model(model)
+    for subgraph in model.subgraphs:
+        _check_provided(subgraph)
     return model
+
+
+def _check_provided(subgraph: Subgraph) -> None:
+    """Firmware would read such a tensor from whatever the arena holds."""
+    written = {-1, *subgraph.inputs}
+
+    def check(indices: tuple[int, ...]) -> None:
+        for tensor in (subgraph.tensors[index] for index in indices if index not in written):
+            if tensor.size_bytes and not (tensor.data or tensor.is_variable):
+                raise BadInput(
+                    f"tensor {tensor.name[:60]!r} is read, but it has no data, is no input and "
+                    "is written by no earlier operator; convert the model again"
+                )
+
+    for operator in subgraph.operators:
+        if operator.name == ETHOS_U:
+            written.update(operator.inputs[SCRATCH : FAST_SCRATCH + 1])
+        check(operator.inputs)
+        written.update(operator.outputs)
+    check(subgraph.outputs)
 
 
 def _check_size(root: Any, size_bytes: int) -> None:
@@ -50,16 +91,27 @@ def _check_size(root: Any, size_bytes: int) -> None:
 
 
 def _model(source: Any, data: bytes, schema: Any) -> Model:
-    buffers = [_buffer(buffer, data) for buffer in source.buffers or []]
+    if source.version != SCHEMA_VERSION:
+        raise BadInput(
+            f"the model has schema version {source.version}, and firmware takes only "
+            f"{SCHEMA_VERSION}; convert it again"
+        )
+    metadata = {entry.name: entry.buffer for entry in source.metadata or []}
+    if _COMPRESSION in metadata:
+        raise Unsupported(
+            f"compressed weights ({_COMPRESSION.decode()}) are not modelled; "
+            "give the model as it was before compression"
+        )
+    buffers = [_buffer(each.data, each.offset, each.size, data) for each in source.buffers or []]
     builtins = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
     names = [_operator_name(code, builtins) for code in source.operatorCodes or []]
-    plan = next((buffers[m.buffer] for m in source.metadata or [] if m.name == _OFFLINE_PLAN), b"")
+    plan = buffers[metadata[_OFFLINE_PLAN]].data if _OFFLINE_PLAN in metadata else b""
     # One plan covers the tensors of every subgraph, in order.
     offsets = iter(np.frombuffer(plan, "<i4")[_OFFLINE_PLAN_HEADER_WORDS:].tolist())
     subgraphs = tuple(
         Subgraph(
             tuple(_tensor(tensor, buffers, next(offsets, -1)) for tensor in graph.tensors or []),
-            tuple(_operator(operator, names) for operator in graph.operators or []),
+            tuple(_operator(operator, names, data) for operator in graph.operators or []),
             _numbers(graph.inputs),
             _numbers(graph.outputs),
         )
@@ -68,10 +120,16 @@ def _model(source: Any, data: bytes, schema: Any) -> Model:
     return Model(tuple(map(with_static_outputs, subgraphs)))
 
 
-def _buffer(buffer: Any, data: bytes) -> bytes:
-    if buffer.offset > 1:  # stored after the flatbuffer
-        return data[buffer.offset : buffer.offset + buffer.size]
-    return b"" if buffer.data is None else bytes(buffer.data)
+def _buffer(inline: Any, offset: int, size_bytes: int, file: bytes) -> _Buffer:
+    """An offset of 0 or 1 means that the bytes are in the flatbuffer."""
+    if offset <= 1:
+        return _Buffer(b"" if inline is None else bytes(inline), appended=False)
+    if offset + size_bytes > len(file):
+        raise BadInput(
+            f"the model is cut short: it has {len(file):,} bytes, and names data that ends at "
+            f"{offset + size_bytes:,}; copy or convert it again"
+        )
+    return _Buffer(file[offset : offset + size_bytes], appended=True)
 
 
 def _operator_name(code: Any, builtins: dict[int, str]) -> str:
@@ -80,9 +138,20 @@ def _operator_name(code: Any, builtins: dict[int, str]) -> str:
     return _text(code.customCode) if name == "CUSTOM" else name
 
 
-def _tensor(source: Any, buffers: list[bytes], arena_offset: int) -> Tensor:
+def _tensor(source: Any, buffers: list[_Buffer], arena_offset: int) -> Tensor:
     name, shape = _text(source.name), _numbers(source.shape)
-    data = (buffers[source.buffer] or None) if source.buffer else None
+    data = (buffers[source.buffer].data or None) if source.buffer else None
+    # Older releases of LiteRT's schema lack this field.
+    if getattr(source, "externalBuffer", 0):
+        raise Unsupported(
+            f"tensor {name[:60]!r} has its data in another file (external_buffer); "
+            "convert the model with its weights inside it"
+        )
+    if source.quantization and source.quantization.detailsType:
+        raise Unsupported(
+            f"tensor {name[:60]!r} has blockwise, multi-axis or custom quantisation, which is not "
+            "modelled; quantise it per tensor or per channel"
+        )
     if source.type not in DTYPES or source.sparsity or (source.type == _INT4 and not data):
         raise Unsupported(f"tensor {name[:60]!r} is sparse, packed or not numeric: not modelled")
     if min(shape, default=0) < 0:
@@ -96,7 +165,8 @@ def _tensor(source: Any, buffers: list[bytes], arena_offset: int) -> Tensor:
         bool(source.isVariable),
         # A compiler plans no room for a resource, as TFLite Micro keeps it outside the plan.
         arena_offset if arena_offset >= 0 and source.type != _RESOURCE else None,
-        {_RESOURCE: "resource", _INT4: "int4"}.get(source.type, ""),
+        STORED_AS.get(source.type, ""),
+        appended=bool(data) and buffers[source.buffer].appended,
     )
 
 
@@ -109,19 +179,26 @@ def _quantization(source: Any, rank: int) -> Quantization | None:
     if source is None or source.scale is None or not len(source.scale):
         return None
     scales = tuple(source.scale.tolist())
-    zero_points = _numbers(source.zeroPoint) or (0,) * len(scales)
+    stored = _numbers(source.zeroPoint)
+    # To save space, a converter may store one zero point for all channels.
+    zero_points = stored if len(stored) == len(scales) else (stored[:1] or (0,)) * len(scales)
     # Old converters gave a bias the axis of its weights.
-    return Quantization(scales, zero_points, source.quantizedDimension if rank > 1 else 0)
+    axis = source.quantizedDimension if rank > 1 else 0
+    return Quantization(scales, zero_points, axis, stores_zero_points=bool(stored))
 
 
-def _operator(source: Any, names: list[str]) -> Operator:
+def _operator(source: Any, names: list[str], file: bytes) -> Operator:
+    custom = _buffer(
+        source.customOptions, source.largeCustomOptionsOffset, source.largeCustomOptionsSize, file
+    )
     return Operator(
         names[source.opcodeIndex],
         _numbers(source.inputs),
         _numbers(source.outputs),
-        source.builtinOptions,
-        b"" if source.customOptions is None else bytes(source.customOptions),
+        source.builtinOptions or source.builtinOptions2,
+        custom.data,
         _numbers(source.intermediates),
+        custom.appended,
     )
 
 

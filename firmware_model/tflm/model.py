@@ -1,6 +1,6 @@
 """A model as the interpreter sees it, whichever kind of file it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -24,6 +24,8 @@ class Quantization:
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     axis: int = 0
+    # If the file gives scales alone, TFLite Micro takes the tensor not to be quantised.
+    stores_zero_points: bool = field(default=True, compare=False)
 
     @property
     def scale(self) -> float:
@@ -44,6 +46,7 @@ class Tensor:
     is_variable: bool = False  # state that is kept between inferences
     arena_offset: int | None = None  # from the compiler's offline plan
     stored_as: str = ""  # "int4" or "resource", where `dtype` only stands in for the file's type
+    appended: bool = False  # its data lies after the flatbuffer, where TFLite Micro does not look
 
     @property
     def size_bytes(self) -> int:
@@ -58,6 +61,7 @@ class Operator:
     options: Any = None  # a builtin's table from the TFLite schema, such as Conv2DOptionsT
     custom_options: bytes = b""
     intermediates: tuple[int, ...] = ()
+    appended: bool = False  # its custom options lie after the flatbuffer
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.tflm.flatbuffer import DTYPES, IDENTIFIER
+from firmware_model.tflm.flatbuffer import DTYPES, IDENTIFIER, SCHEMA_VERSION, STORED_AS
 from firmware_model.tflm.model import Model, Operator, Tensor
 
-_SCHEMA_VERSION = 3
 _BUFFER_ALIGNMENT_BYTES = 16
 _LAST_SHORT_CODE = 127  # builtins from here on do not fit the schema's original 8-bit field
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}  # every other builtin starts at 1
@@ -30,7 +29,7 @@ def write_tflite(model: Model) -> bytes:
         for subgraph in model.subgraphs
     ]
     codes = [_operator_code(name, schema) for name in names]
-    root = schema.ModelT(_SCHEMA_VERSION, operatorCodes=codes, subgraphs=subgraphs, buffers=buffers)
+    root = schema.ModelT(SCHEMA_VERSION, operatorCodes=codes, subgraphs=subgraphs, buffers=buffers)
     builder = flatbuffers.Builder()
     builder.Finish(root.Pack(builder), IDENTIFIER)
     return bytes(builder.Output())
@@ -51,31 +50,45 @@ def _tensor(tensor: Tensor, buffers: list[Any], schema: Any) -> Any:
     table = schema.TensorT(
         name=tensor.name,
         shape=list(tensor.shape),
-        type=next(code for code, name in DTYPES.items() if name == tensor.dtype),
+        type=next(
+            code
+            for code, name in DTYPES.items()
+            if name == tensor.dtype and STORED_AS.get(code, "") == tensor.stored_as
+        ),
         isVariable=tensor.is_variable,
     )
     if quantization := tensor.quantization:
         table.quantization = schema.QuantizationParametersT(
             scale=np.array(quantization.scales, np.float32),
-            zeroPoint=np.array(quantization.zero_points, np.int64),
+            zeroPoint=np.array(quantization.zero_points, np.int64)
+            if quantization.stores_zero_points
+            else None,
             quantizedDimension=quantization.axis,
         )
     if tensor.data is not None:
         table.buffer = len(buffers)
         array = np.frombuffer(tensor.data, np.uint8, tensor.size_bytes)
+        if tensor.stored_as == "int4":
+            nibbles = np.pad(array & 0xF, (0, array.size % 2))
+            array = nibbles[::2] | nibbles[1::2] << 4
         buffers.append(_AlignedBuffer(schema.BufferT(data=array)))
     return table
 
 
 def _operator(operator: Operator, code_index: int, schema: Any) -> Any:
     options_table = type(operator.options).__name__.removesuffix("T")
+    # The schema's first union of options is full, so later operators have theirs in a second.
+    first = getattr(schema.BuiltinOptions, options_table, 0)
+    second = getattr(schema.BuiltinOptions2, options_table, 0)
     return schema.OperatorT(
         opcodeIndex=code_index,
         inputs=list(operator.inputs),
         outputs=list(operator.outputs),
         intermediates=list(operator.intermediates) or None,
-        builtinOptionsType=getattr(schema.BuiltinOptions, options_table, 0),
-        builtinOptions=operator.options,
+        builtinOptionsType=first,
+        builtinOptions=operator.options if first else None,
+        builtinOptions2Type=second,
+        builtinOptions2=operator.options if second else None,
         customOptions=np.frombuffer(operator.custom_options, np.uint8)
         if operator.custom_options
         else None,

@@ -3,8 +3,11 @@
 import atexit
 import importlib.util
 import multiprocessing
+import os
+import signal
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -58,3 +61,54 @@ def _run(model_bytes, runs, output_count, arena_bytes):
         interpreter.invoke()
         results.append([interpreter.get_output(number).copy() for number in range(output_count)])
     return results
+
+
+def try_runtimes(trials):
+    """For each model's bytes and inputs, the outputs of TFLite Micro and those of LiteRT.
+
+    A runtime that refuses the model or dies on it gives None.
+    """
+    if importlib.util.find_spec("tflite_micro") is None:
+        pytest.skip("needs the tflite-micro wheel")
+    return _child().submit(_try_runtimes, trials).result()
+
+
+def _try_runtimes(trials):
+    # The forked children inherit these, which makes each of them quick to start.
+    for module in ("tflite_micro.python.tflite_micro.runtime", "ai_edge_litert.interpreter"):
+        importlib.import_module(module)
+    return [(_forked(_micro, *trial), _forked(_litert, *trial)) for trial in trials]
+
+
+def _forked(function, *arguments):
+    """Each model gets a process of its own, since a kernel may write over any memory."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    if not (child := os.fork()):
+        try:
+            signal.alarm(10)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            sender.send(function(*arguments))
+        finally:
+            os._exit(0)
+    sender.close()
+    try:
+        with receiver, suppress(EOFError):
+            return receiver.recv()
+    finally:
+        os.waitpid(child, 0)
+
+
+def _micro(model_bytes, inputs):
+    return _run(model_bytes, [inputs], len(read_tflite(model_bytes).outputs), 1 << 20)[0]
+
+
+def _litert(model_bytes, inputs):
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    reference = OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(model_content=model_bytes, experimental_op_resolver_type=reference)
+    interpreter.allocate_tensors()
+    for details, values in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], values)
+    interpreter.invoke()
+    return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]

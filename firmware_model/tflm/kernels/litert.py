@@ -14,7 +14,7 @@ import numpy as np
 
 from firmware_model.tflm.kernels import litert_worker
 from firmware_model.tflm.kernels.rewrites import as_tflite_micro
-from firmware_model.tflm.model import Model, Subgraph
+from firmware_model.tflm.model import Model, Subgraph, Tensor
 from firmware_model.tflm.node import Kernel, Node
 from firmware_model.tflm.writer import write_tflite
 
@@ -99,10 +99,16 @@ def _alone(node: Node, fed: list[int], state: list[int]) -> Model:
         tuple(numbers[index] for index in indices)
         for indices in (operator.inputs, operator.outputs, operator.intermediates, fed, state)
     )
-    tensors = tuple(node.subgraph.tensors[index] for index in used)
+    tensors = tuple(_plain(node.subgraph.tensors[index]) for index in used)
     operator = replace(operator, inputs=inputs, outputs=outputs, intermediates=intermediates)
     alone = Subgraph(tensors, (operator,), model_inputs, outputs + model_state)
     return Model((as_tflite_micro(alone),))
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """The tensor as the reader completed it, with int4 widened and zero points filled in."""
+    stated = tensor.quantization and replace(tensor.quantization, stores_zero_points=True)
+    return replace(tensor, quantization=stated, stored_as="")
 
 
 def _first_cause(error: str) -> str:

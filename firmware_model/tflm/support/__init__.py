@@ -23,14 +23,18 @@ def host_findings(model: Model) -> list[Finding]:
     layers: dict[Finding, list[Layer]] = {}
     for subgraph in model.subgraphs:
         for operator in subgraph.operators:
-            if operator.name not in _NOT_TFLITE_MICROS:
-                layer = Layer(operator, subgraph)
-                for finding in _findings(layer):
-                    layers.setdefault(finding, []).append(layer)
+            layer = Layer(operator, subgraph)
+            for finding in _findings(layer):
+                layers.setdefault(finding, []).append(layer)
     return [replace(each, detail=each.detail + _where(alike)) for each, alike in layers.items()]
 
 
 def _findings(layer: Layer) -> list[Finding]:
+    if layer.operator.appended or any(tensor.appended for tensor in layer.inputs):
+        detail = "TFLite Micro does not read weights or options that lie after the flatbuffer"
+        return [_refusal(detail, "convert the model without buffer offsets")]
+    if layer.operator.name in _NOT_TFLITE_MICROS:
+        return []
     name = repr(layer.operator.name[:60])[1:-1]
     if name in fixed_point.KERNELS:
         detail = f"{name} is a custom operator, which TFLite Micro does not have"
@@ -73,7 +77,7 @@ def _refusal(detail: str, fix: str) -> Finding:
 
 
 def _verb(rule: Rule) -> str:
-    return "gives wrong values for" if rule.silent else "refuses"
+    return "can give wrong values for" if rule.silent else "refuses"
 
 
 def _subject(layer: Layer) -> str:

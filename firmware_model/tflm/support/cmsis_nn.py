@@ -7,7 +7,7 @@ import numpy as np
 
 from firmware_model.tflm.model import INT32_TYPE
 from firmware_model.tflm.support.layer import QUANTISED, Layer, Rule, scale, scale_count, zero_point
-from firmware_model.tflm.support.scales import symmetric
+from firmware_model.tflm.support.scales import symmetric, symmetric_weights
 from firmware_model.tflm.support.shapes import (
     LSTM,
     RELU,
@@ -39,6 +39,12 @@ def _ignores_groups(layer: Layer) -> bool:
     return grouped and (layer.type, layer.input_type(1)) != ("int8", "int8")
 
 
+def _drops_weight_offset(layer: Layer) -> bool:
+    """Only the plain int8 routine takes it, and not the convolution that may stand in for that."""
+    as_convolution = len(layer.output.shape) > 2 and layer.input(1).shape[-1] % 4 == 0
+    return as_convolution or (layer.type, layer.input_type(1)) != ("int8", "int8")
+
+
 def _rounds_differently(layer: Layer) -> bool:
     """Without a bias, CMSIS-NN sums in 32 bits, and the reference does so only when asked."""
     return not layer.has(2) and layer.option("quantizedBiasType") != INT32_TYPE
@@ -54,10 +60,7 @@ FAILURES = (
         "with an int32 bias, which it reads as int64", "convert the model with int64 biases",
         silent=True,
     ),
-    Rule(
-        "FULLY_CONNECTED", "", lambda x: not 2 <= len(x.output.shape) <= 4,
-        "whose output has fewer than 2 or more than 4 dimensions", RESHAPE_AROUND,
-    ),
+    symmetric_weights("FULLY_CONNECTED", _drops_weight_offset),
     Rule(
         "TRANSPOSE_CONV", QUANTISED, _activation_narrows,
         "with a fused activation, which it ignores", "make the activation a layer of its own",
@@ -87,7 +90,7 @@ FAILURES = (
     constant(LSTM, "weights or biases", *range(1, 9), *range(12, 16)),
 )  # fmt: skip
 
-# These run on a board, and give other values than npusim does.
+# These run on a board, though not quite as they do in npusim.
 DIFFERENCES = (
     Rule(
         LSTM, QUANTISED, lambda _: True,
@@ -99,5 +102,10 @@ DIFFERENCES = (
         "CONV_2D", "int16", _rounds_differently,
         "without a bias so that some values are one step from npusim's",
         "give it an int64 bias of zeros, or allow one step when comparing with a board",
+    ),
+    Rule(
+        "FULLY_CONNECTED", "", lambda x: not 2 <= len(x.output.shape) <= 4,
+        "with fewer than 2 or more than 4 dimensions only if it is built without assertions",
+        RESHAPE_AROUND,
     ),
 )  # fmt: skip

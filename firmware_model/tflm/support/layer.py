@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.tflm.model import Operator, Subgraph, Tensor
+from firmware_model.tflm.model import Operator, Quantization, Subgraph, Tensor
 
 ABSENT = "none"  # the type of an optional input that is left out
 QUANTISED = "int8 int16"
@@ -96,14 +96,19 @@ def type_of(tensor: Tensor) -> str:
     return tensor.stored_as or tensor.dtype.name
 
 
+def _seen(tensor: Tensor) -> Quantization | None:
+    stated = tensor.quantization
+    return stated if stated and stated.stores_zero_points else None
+
+
 def scale(tensor: Tensor) -> float:
     """A kernel sees 0 for a tensor that is not quantised."""
-    return tensor.quantization.scale if tensor.quantization else 0.0
+    return seen.scale if (seen := _seen(tensor)) else 0.0
 
 
 def zero_point(tensor: Tensor) -> int:
-    return tensor.quantization.zero_point if tensor.quantization else 0
+    return seen.zero_point if (seen := _seen(tensor)) else 0
 
 
 def scale_count(tensor: Tensor) -> int:
-    return len(tensor.quantization.scales) if tensor.quantization else 0
+    return len(seen.scales) if (seen := _seen(tensor)) else 0

@@ -1,5 +1,6 @@
 """What TFLite Micro's reference kernels ask of scales and zero points."""
 
+from collections.abc import Callable
 from math import log2
 
 from firmware_model.tflm.model import Tensor
@@ -15,6 +16,7 @@ from firmware_model.tflm.support.layer import (
 from firmware_model.tflm.support.shapes import COMPARISONS, CONVOLUTIONS, LSTM
 
 _REQUANTISE = "quantise the model again with TensorFlow Lite's converter"
+_UNSCALED = "on a tensor that lacks a scale or a zero point"
 _POOLS = "AVERAGE_POOL_2D MAX_POOL_2D"
 
 
@@ -25,9 +27,20 @@ def symmetric(operators: str, *, silent: bool = False) -> Rule:
     return Rule(operators, "int16", broken, "with a zero point other than 0", _REQUANTISE, silent)
 
 
+def symmetric_weights(operators: str, ignores_zero_point: Callable[[Layer], bool]) -> Rule:
+    return Rule(
+        operators,
+        QUANTISED,
+        lambda x: zero_point(x.input(1)) and ignores_zero_point(x),
+        "whose weights have a zero point other than 0",
+        "quantise the weights symmetrically",
+        silent=True,
+    )
+
+
 def _lacks_a_scale(layer: Layer) -> bool:
     """A converter gives a scale of 0 to an input that is all zeros, and most kernels take that."""
-    unscaled = [tensor for tensor in layer.inputs if not tensor.quantization]
+    unscaled = [tensor for tensor in layer.inputs if not scale_count(tensor)]
     unscaled += [tensor for tensor in layer.outputs if not scale(tensor)]
     return any(type_of(tensor) in ("int4", "int8", "int16", "uint8") for tensor in unscaled)
 
@@ -86,10 +99,10 @@ RULES = (
         HARD_SWISH LEAKY_RELU LOGISTIC LOG_SOFTMAX MEAN MUL PRELU RELU RSQRT SOFTMAX
         SQUARED_DIFFERENCE SUB SUM SVDF TANH
         """,
-        QUANTISED, _lacks_a_scale, "on a tensor that has no scale", _REQUANTISE,
+        QUANTISED, _lacks_a_scale, _UNSCALED, _REQUANTISE,
     ),
-    Rule("ABS", "int8", _lacks_a_scale, "on a tensor that has no scale", _REQUANTISE),
-    Rule("DEQUANTIZE QUANTIZE", "", _lacks_a_scale, "on a tensor that has no scale", _REQUANTISE),
+    Rule("ABS", "int8", _lacks_a_scale, _UNSCALED, _REQUANTISE),
+    Rule("DEQUANTIZE QUANTIZE", "", _lacks_a_scale, _UNSCALED, _REQUANTISE),
     Rule(
         f"{COMPARISONS} ADD ADD_N SQUARED_DIFFERENCE SUB", QUANTISED,
         lambda x: not all(map(scale, x.inputs)), "on a tensor whose scale is 0", _REQUANTISE,
@@ -110,11 +123,11 @@ RULES = (
         "to float32 from a table whose zero point is not 0", "quantise the table symmetrically",
     ),
     Rule(
-        "ADD DIV SUB", "int32", lambda x: any(tensor.quantization for tensor in x.inputs),
+        "ADD DIV SUB", "int32", lambda x: any(map(scale_count, x.inputs)),
         "on a tensor that has a scale", "use int8 or int16, or plain int32",
     ),
     Rule(
-        "SUB", "int32", lambda x: x.output.quantization,
+        "SUB", "int32", lambda x: scale_count(x.output),
         "on a tensor that has a scale", "use int8 or int16, or plain int32",
     ),
     symmetric("ABS BATCH_MATMUL CONCATENATION LOGISTIC MUL RELU RSQRT SOFTMAX"),
@@ -156,11 +169,8 @@ RULES = (
         f"{CONVOLUTIONS} FULLY_CONNECTED", QUANTISED, _misplaces_scales,
         "whose weights have neither one scale nor one for each output channel", _REQUANTISE,
     ),
-    Rule(
-        f"{CONVOLUTIONS} FULLY_CONNECTED", QUANTISED, lambda x: zero_point(x.input(1)),
-        "whose weights have a zero point other than 0", "quantise the weights symmetrically",
-        silent=True,
-    ),
+    symmetric_weights(CONVOLUTIONS, lambda _: True),
+    symmetric_weights("FULLY_CONNECTED", lambda x: scale_count(x.input(1)) > 1),
     Rule(
         "FULLY_CONNECTED", "int8",
         lambda x: x.input_type(1) == "int4" and scale_count(x.input(1)) > 1,

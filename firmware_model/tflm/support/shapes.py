@@ -24,14 +24,6 @@ def _at_least(rank: int, operators: str) -> Rule:
     return Rule(operators, "", lambda x: len(x.source.shape) < rank, cause, RESHAPE_AROUND)
 
 
-def _broadcasts_at_most(rank: int, operators: str, types: str = "") -> Rule:
-    def broken(layer: Layer) -> bool:
-        return layer.rank > rank and len({tensor.shape for tensor in layer.inputs}) > 1
-
-    cause = f"that broadcasts over more than {rank} dimensions"
-    return Rule(operators, types, broken, cause, RESHAPE_AROUND)
-
-
 def constant(operators: str, operand: str, *positions: int) -> Rule:
     return Rule(
         operators,
@@ -79,27 +71,26 @@ def _misstates_multiplier(layer: Layer) -> bool:
 
 
 RULES = (
-    at_most(4, f"{CONVOLUTIONS} AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D L2_NORMALIZATION PRELU"),
+    at_most(4, f"{CONVOLUTIONS} AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D L2_NORMALIZATION"),
+    at_most(4, "PRELU", "float32"),
     at_most(4, "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND DEPTH_TO_SPACE SPACE_TO_DEPTH STRIDED_SLICE"),
     at_most(4, "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
-    at_most(5, "BATCH_MATMUL BROADCAST_TO MAXIMUM MINIMUM PAD PADV2 SLICE TRANSPOSE"),
-    # A RuntimeShape holds six dimensions. The kernels that are left out here never make one.
+    at_most(5, "BATCH_MATMUL BROADCAST_TO PAD PADV2 SLICE TRANSPOSE"),
+    at_most(6, "CONCATENATION DYNAMIC_UPDATE_SLICE REVERSE_V2"),
+    # These write past the end of a RuntimeShape, which holds six dimensions.
     at_most(6, f"""
-        {COMPARISONS} ADD ADD_N ARG_MAX ARG_MIN CAST CEIL CONCATENATION CUMSUM DEQUANTIZE DIV
-        DYNAMIC_UPDATE_SLICE ELU EXP EXPAND_DIMS FILL FLOOR FLOOR_DIV FLOOR_MOD FULLY_CONNECTED
-        HARD_SWISH LEAKY_RELU LOGICAL_AND LOGICAL_OR LOG_SOFTMAX MUL NEG RELU RELU6 REVERSE_V2
-        ROUND SELECT_V2 SOFTMAX SQUARED_DIFFERENCE SUB TANH ZEROS_LIKE
-    """),
-    at_most(6, "LOGISTIC QUANTIZE", "float32"),
+        {COMPARISONS} ADD ADD_N ARG_MAX ARG_MIN CAST CEIL CUMSUM DEQUANTIZE DIV ELU EXP EXPAND_DIMS
+        FILL FLOOR FLOOR_DIV FLOOR_MOD FULLY_CONNECTED HARD_SWISH LEAKY_RELU LOGICAL_AND LOGICAL_OR
+        LOG_SOFTMAX MAXIMUM MINIMUM MUL NEG PRELU RELU RELU6 ROUND SELECT_V2 SOFTMAX
+        SQUARED_DIFFERENCE SUB TANH ZEROS_LIKE
+    """, silent=True),
+    at_most(6, "LOGISTIC QUANTIZE", "float32", silent=True),
     at_most(8, "SQUEEZE"),
     _at_least(4, f"{CONVOLUTIONS} AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D"),
     _at_least(4, "DEPTH_TO_SPACE SPACE_TO_DEPTH RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
     _at_least(3, f"BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND {LSTM}"),
     _at_least(2, "BATCH_MATMUL EMBEDDING_LOOKUP SVDF"),
     _at_least(1, "CUMSUM GATHER GATHER_ND L2_NORMALIZATION LOG_SOFTMAX SOFTMAX"),
-    _broadcasts_at_most(4, f"{COMPARISONS} FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR"),
-    _broadcasts_at_most(4, "SQUARED_DIFFERENCE"),
-    _broadcasts_at_most(5, "DIV SELECT_V2"),
     constant("BROADCAST_TO", "a shape", 1),
     constant("FILL", "a shape", 0),
     constant("EXPAND_DIMS", "an axis", 1),
@@ -122,7 +113,7 @@ RULES = (
     ),
     Rule(
         "DEPTHWISE_CONV_2D", "", _misstates_multiplier,
-        "whose depth_multiplier disagrees with its shapes", "convert the model again",
+        "whose depth_multiplier disagrees with its shapes", "convert the model again", silent=True,
     ),
     Rule(
         "FULLY_CONNECTED", "", lambda x: x.option("weightsFormat"),
