@@ -17,9 +17,11 @@ def with_static_outputs(subgraph: Subgraph) -> Subgraph:
     reshaped = set()
 
     def reshape(index: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> None:
-        if (tensors[index].shape, tensors[index].dtype) != (shape, dtype):
+        stored = tensors[index]
+        if (stored.shape, stored.dtype) != (shape, dtype):
             # A compiler's offline plan left too little room for it.
-            tensors[index] = replace(tensors[index], shape=shape, dtype=dtype, arena_offset=None)
+            needed = replace(stored, shape=shape, dtype=dtype, arena_offset=None)
+            tensors[index] = replace(needed, undersized=stored.size_bytes < needed.size_bytes)
             reshaped.add(index)
 
     for operator in subgraph.operators:

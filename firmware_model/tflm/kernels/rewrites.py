@@ -9,6 +9,12 @@ from firmware_model.tflm.model import INT32_TYPE, Quantization, Subgraph, Tensor
 
 # TFLite Micro moves the bytes of these without a look at their scales.
 _IGNORE_SCALES = frozenset({"BATCH_TO_SPACE_ND", "FILL", "MIRROR_PAD", "PACK", "UNPACK"})
+# It writes the int8 outputs of these on a fixed scale, whatever the file says.
+FIXED_OUTPUTS = {
+    "L2_NORMALIZATION": Quantization((1 / 128,), (0,)),
+    "LOGISTIC": Quantization((1 / 256,), (-128,)),
+    "TANH": Quantization((1 / 128,), (0,)),
+}
 
 
 def as_tflite_micro(alone: Subgraph) -> Subgraph:
@@ -17,6 +23,10 @@ def as_tflite_micro(alone: Subgraph) -> Subgraph:
     if operator.name in _IGNORE_SCALES and dtype in (np.int8, np.int16):
         unit = Quantization((1.0,), (0,))
         return replace(alone, tensors=tuple(replace(t, quantization=unit) for t in alone.tensors))
+    if operator.name in FIXED_OUTPUTS and dtype == np.int8:
+        tensors, (output,) = list(alone.tensors), operator.outputs
+        tensors[output] = replace(tensors[output], quantization=FIXED_OUTPUTS[operator.name])
+        return replace(alone, tensors=tuple(tensors))
     if operator.name in ("ADD", "SUB") and operator.options:
         options = copy(operator.options)
         options.potScaleInt16 = False  # a shortcut for powers of two, which rounds differently

@@ -59,6 +59,10 @@ def _broken_rules(layer: Layer) -> Iterator[Finding]:
     if rule := next(_broken(layer, shapes.RULES + scales.RULES), None):
         yield _refusal(f"TFLite Micro {_verb(rule)} {subject} {rule.cause}", rule.fix)
         return
+    if scales.ignores_output_scale(layer):
+        detail = f"TFLite Micro ignores the output's scale and zero point in {subject}"
+        fix = "check the model's accuracy with `npusim eval`, which computes it in the same way"
+        yield Finding(Kind.OPERATORS, Severity.NOTE, detail, fix)
     for rule in _broken(layer, cmsis_nn.FAILURES):
         detail = f"CMSIS-NN, which boards link, {_verb(rule)} {subject} {rule.cause}"
         fix = f"{rule.fix}; or link TFLite Micro's reference kernel for it"

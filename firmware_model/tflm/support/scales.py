@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from math import log2
 
+from firmware_model.tflm.kernels.rewrites import FIXED_OUTPUTS
 from firmware_model.tflm.model import Tensor
 from firmware_model.tflm.support.layer import (
     QUANTISED,
@@ -90,6 +91,14 @@ def _softmax_is_off_scale(layer: Layer) -> bool:
 def _input_is_too_coarse(layer: Layer) -> bool:
     """The input's multiplier, in steps of 1 / (3 * 4096), must fit 15 bits."""
     return scale(layer.source) * 3 * 4096 >= 1 << 15
+
+
+def ignores_output_scale(layer: Layer) -> bool:
+    """Such a kernel runs, and npusim computes the same bytes as it does."""
+    if layer.operator.name == "RELU6" and layer.type in QUANTISED.split():
+        return _differ(layer.source, layer.output)
+    fixed = FIXED_OUTPUTS.get(layer.operator.name)
+    return bool(fixed) and layer.type == "int8" and layer.output.quantization != fixed
 
 
 RULES = (

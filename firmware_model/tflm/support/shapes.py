@@ -2,6 +2,7 @@
 
 from math import prod
 
+from firmware_model.tflm.kernels.detection import POST_PROCESS
 from firmware_model.tflm.support.layer import Layer, Rule, zero_point
 
 COMPARISONS = "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL"
@@ -12,6 +13,7 @@ NO_ACTIVATION, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)  # ActivationFunctionT
 
 _OWN_LAYER = "make the activation a layer of its own"
 _MAX_CONCATENATED = 10
+_LSTM_INPUTS = 24
 
 
 def at_most(rank: int, operators: str, types: str = "", *, silent: bool = False) -> Rule:
@@ -102,6 +104,20 @@ RULES = (
     constant("TRANSPOSE", "a permutation", 1),
     _variable("SVDF", 4),
     _variable(LSTM, 18, 19),
+    Rule(
+        LSTM, "", lambda x: len(x.operator.inputs) != _LSTM_INPUTS,
+        f"in its old form with fewer than {_LSTM_INPUTS} inputs", "convert the model again",
+    ),
+    Rule(
+        "DEPTHWISE_CONV_2D", "", lambda x: -1 in x.operator.inputs,
+        "whose bias is marked as left out", "give it a bias of zeros",
+    ),
+    Rule(
+        POST_PROCESS, "", lambda x: any(tensor.undersized for tensor in x.outputs),
+        "whose outputs lack their shapes in the file, so that it writes past their ends",
+        "store the outputs' shapes in the model, or decode the boxes in the application",
+        silent=True,
+    ),
     Rule(
         "CONCATENATION", "", lambda x: len(x.inputs) > _MAX_CONCATENATED,
         f"with more than {_MAX_CONCATENATED} inputs", "concatenate in two steps",

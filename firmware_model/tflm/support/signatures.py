@@ -12,6 +12,7 @@ _SAME = "same"  # the type of the data
 _ANY = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
 _INDEX = "int32 int64"
 _USUAL = "float32 int8 int16"
+_CASTABLE = f"{_USUAL} int32 uint32 bool"
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,13 @@ _TRUTH = ("bool",)
 _OPTIONAL = f"{ABSENT} "
 
 
-def _weighted(types: str, weights: str, bias: str, *before: str) -> Signature:
-    operands = (*before, weights, _SAME) if before else (_SAME, weights)
-    return Signature(types, (*operands, _OPTIONAL + bias))
+def _weighted(types: str, weights: str, bias: str) -> Signature:
+    return Signature(types, (_SAME, weights, _OPTIONAL + bias))
+
+
+def _transposed(types: str, weights: str, bias: str) -> Signature:
+    """The first input is the output's shape, which the kernel never reads."""
+    return Signature(types, (_ANY, weights, _SAME, _OPTIONAL + bias))
 
 
 def _lstm(types: str, weights: str, bias: str, cell: str) -> Signature:
@@ -82,9 +87,9 @@ _TABLE: dict[str, list[Signature]] = {
         _weighted("int16", "int8", "int64"),
     ],
     "TRANSPOSE_CONV": [
-        _weighted("float32", "float32", "float32", _ANY),
-        _weighted("int8", "int8", "int32", _ANY),
-        _weighted("int16", "int8", "int16 int64", _ANY),
+        _transposed("float32", "float32", "float32"),
+        _transposed("int8", "int8", "int32"),
+        _transposed("int16", "int8", "int16 int64"),
     ],
     "BATCH_MATMUL": [Signature(_USUAL, _PAIR)],
     "SVDF": [
@@ -98,7 +103,7 @@ _TABLE: dict[str, list[Signature]] = {
     ],
     "TFLite_Detection_PostProcess": [Signature("float32", (_SAME,) * 3, (_SAME,) * 4)],
     # Changes of type.
-    "CAST": [Signature(f"{_USUAL} int32 uint32 bool", outputs=(f"{_USUAL} int32 uint32",))],
+    "CAST": [Signature(_CASTABLE, outputs=(_CASTABLE,))],
     "DEQUANTIZE": [Signature("int8 int16 uint8", outputs=("float32",))],
     "QUANTIZE": [
         Signature("float32 int32", outputs=("int8 int16",)),
@@ -134,7 +139,7 @@ _TABLE: dict[str, list[Signature]] = {
     "DYNAMIC_UPDATE_SLICE": [Signature(f"{_USUAL} int32", (*_PAIR, _INDEX))],
     # State and control flow. The operands of IF and WHILE are those of their subgraphs.
     "ASSIGN_VARIABLE": [Signature("resource int32", (_SAME, _ANY), ())],
-    "READ_VARIABLE": [Signature("resource", outputs=(_ANY,))],
+    "READ_VARIABLE": [Signature("resource int32", outputs=(_ANY,))],
     "CALL_ONCE": [Signature(ABSENT, (), ())],
     # The signal library.
     "SignalDelay": [Signature("int16")],

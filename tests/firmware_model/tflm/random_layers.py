@@ -265,8 +265,7 @@ class RandomLayer:
         inputs = [graph.tensors[index] if index >= 0 else None for index in operator.inputs]
         variant = self.pick(*["plain"] * 5, "peepholes", "coupled", "short")
         if variant == "peepholes":
-            inputs[9:12] = [replace(inputs[5], shape=(24,), data=inputs[5].data[:96])] * 3
-            inputs[9:12] = [replace(t, data=t.data[: t.size_bytes]) for t in inputs[9:12]]
+            inputs[9:12] = [constant([1] * 24, inputs[-5].dtype, 0.01)] * 3
         if variant == "coupled":
             inputs[1] = inputs[5] = inputs[12] = None
         inputs = inputs[: 20 if variant == "short" else 24]
