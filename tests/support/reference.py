@@ -27,8 +27,7 @@ def run_tflm(model_bytes, inputs):
 
 def run_tflm_many(model_bytes, runs):
     """The outputs for each list of inputs in turn, on one interpreter that keeps its state."""
-    if importlib.util.find_spec("tflite_micro") is None:
-        pytest.skip("needs the tflite-micro wheel")
+    _require_wheel()
     model = read_tflite(model_bytes)
     tensors = [tensor for graph in model.subgraphs for tensor in graph.tensors]
     # Kernels ask for scratch buffers of up to eight bytes for each element.
@@ -63,25 +62,27 @@ def _run(model_bytes, runs, output_count, arena_bytes):
     return results
 
 
-def try_runtimes(trials):
-    """For each model's bytes and inputs, the outputs of TFLite Micro and those of LiteRT.
+def try_tflm(model_bytes, inputs):
+    """The outputs, or None if TFLite Micro refuses the model or dies on it."""
+    _require_wheel()
+    return _child().submit(_forked, _micro, model_bytes, inputs).result()
 
-    A runtime that refuses the model or dies on it gives None.
-    """
+
+def try_litert(model_bytes, inputs):
+    """The same from LiteRT's reference kernels."""
+    return _child().submit(_forked, _litert, model_bytes, inputs).result()
+
+
+def _require_wheel():
     if importlib.util.find_spec("tflite_micro") is None:
         pytest.skip("needs the tflite-micro wheel")
-    return _child().submit(_try_runtimes, trials).result()
-
-
-def _try_runtimes(trials):
-    # The forked children inherit these, which makes each of them quick to start.
-    for module in ("tflite_micro.python.tflite_micro.runtime", "ai_edge_litert.interpreter"):
-        importlib.import_module(module)
-    return [(_forked(_micro, *trial), _forked(_litert, *trial)) for trial in trials]
 
 
 def _forked(function, *arguments):
     """Each model gets a process of its own, since a kernel may write over any memory."""
+    # The child inherits these, which makes it quick to start.
+    for module in ("tflite_micro.python.tflite_micro.runtime", "ai_edge_litert.interpreter"):
+        importlib.import_module(module)
     receiver, sender = multiprocessing.Pipe(duplex=False)
     if not (child := os.fork()):
         try:

@@ -42,7 +42,8 @@ def _with_bias(alone: Subgraph) -> Subgraph:
     source, weights, bias = (*operator.inputs, -1)[:3]
     output, depthwise = alone.tensors[operator.outputs[0]], operator.name != "CONV_2D"
     if bias < 0:
-        wide = output.dtype == np.int16 and operator.options.quantizedBiasType != INT32_TYPE
+        narrow = not depthwise and operator.options.quantizedBiasType == INT32_TYPE
+        wide = output.dtype == np.int16 and not narrow
         dtype = "float32" if output.dtype.kind == "f" else "int64" if wide else "int32"
         values, quantization = np.zeros(output.shape[-1], dtype), None
         if (given := alone.tensors[source].quantization) and (

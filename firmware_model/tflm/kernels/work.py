@@ -10,7 +10,10 @@ from firmware_model.tflm.node import Node
 
 _POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
 # The input that holds the data, where that is not the first.
-_DATA_INPUT = {"TRANSPOSE_CONV": 2, "SPLIT": 1, "ASSIGN_VARIABLE": 1, "FILL": 1, "SELECT_V2": 1}
+DATA_INPUT = {
+    "ASSIGN_VARIABLE": 1, "EMBEDDING_LOOKUP": 1, "FILL": 1, "SELECT_V2": 1, "SPLIT": 1,
+    "TRANSPOSE_CONV": 2,
+}  # fmt: skip
 _READS_ALL = frozenset({
     "ARG_MAX", "ARG_MIN", "ASSIGN_VARIABLE", "MEAN", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX",
     "REDUCE_MIN", "REDUCE_PROD", "SUM", "TOPK_V2", "TFLite_Detection_PostProcess",
@@ -20,7 +23,7 @@ _BROADCASTING = frozenset({"ADD", "MUL"})  # CMSIS-NN has kernels only for equal
 
 def work_of(node: Node) -> Work:
     name = node.operator.name
-    data = node.inputs[_DATA_INPUT.get(name, 0)] if node.inputs else None
+    data = node.inputs[DATA_INPUT.get(name, 0)] if node.inputs else None
     if name == "READ_VARIABLE":
         data = node.outputs[0]
     elements = sum(output.size for output in node.outputs)

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from firmware_model.tflm.kernels.work import DATA_INPUT
 from firmware_model.tflm.model import Operator, Quantization, Subgraph, Tensor
 
 ABSENT = "none"  # the type of an optional input that is left out
 QUANTISED = "int8 int16"
-
-# The input that carries the data, where that is not the first.
-_SOURCES = {"EMBEDDING_LOOKUP": 1, "FILL": 1, "SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Layer:
 
     @property
     def source(self) -> Tensor:
-        return self.input(_SOURCES.get(self.operator.name, 0))
+        return self.input(DATA_INPUT.get(self.operator.name, 0))
 
     @property
     def output(self) -> Tensor:
@@ -50,7 +48,7 @@ class Layer:
     @property
     def type(self) -> str:
         """The type of the data, by which a kernel chooses its code."""
-        return self.input_type(_SOURCES.get(self.operator.name, 0))
+        return self.input_type(DATA_INPUT.get(self.operator.name, 0))
 
     @property
     def rank(self) -> int:

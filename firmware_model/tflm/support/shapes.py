@@ -17,7 +17,7 @@ _LSTM_INPUTS = 24
 
 
 def at_most(rank: int, operators: str, types: str = "", *, silent: bool = False) -> Rule:
-    cause = f"with more than {rank} dimensions"
+    cause = f"with more than {rank} dimension{'s' * (rank > 1)}"
     return Rule(operators, types, lambda x: x.rank > rank, cause, RESHAPE_AROUND, silent)
 
 
@@ -88,6 +88,10 @@ RULES = (
     """, silent=True),
     at_most(6, "LOGISTIC QUANTIZE", "float32", silent=True),
     at_most(8, "SQUEEZE"),
+    at_most(1, """
+        SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog SignalPCAN
+        SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalStacker
+    """),
     _at_least(4, f"{CONVOLUTIONS} AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D"),
     _at_least(4, "DEPTH_TO_SPACE SPACE_TO_DEPTH RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
     _at_least(3, f"BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND {LSTM}"),
@@ -175,6 +179,10 @@ RULES = (
     Rule(
         "SVDF", "int8", lambda x: x.input_type(2) != x.input_type(4),
         "whose state and time weights differ in type", "give both the same type", silent=True,
+    ),
+    Rule(
+        "TFLM_DECODE", "", lambda x: not all(tensor.data for tensor in x.inputs),
+        "of a tensor that is computed at run time", "compress only constants",
     ),
     Rule(
         "IF", "", lambda x: x.type != "bool" or prod(x.source.shape) != 1,

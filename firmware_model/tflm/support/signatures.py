@@ -138,7 +138,7 @@ _TABLE: dict[str, list[Signature]] = {
     "STRIDED_SLICE": [Signature(f"{_USUAL} int32 bool", (*_INDEXED, "int32", "int32"))],
     "DYNAMIC_UPDATE_SLICE": [Signature(f"{_USUAL} int32", (*_PAIR, _INDEX))],
     # State and control flow. The operands of IF and WHILE are those of their subgraphs.
-    "ASSIGN_VARIABLE": [Signature("resource int32", (_SAME, _ANY), ())],
+    "ASSIGN_VARIABLE": [Signature(_ANY, ("resource int32", _SAME), ())],
     "READ_VARIABLE": [Signature("resource int32", outputs=(_ANY,))],
     "CALL_ONCE": [Signature(ABSENT, (), ())],
     # The signal library.

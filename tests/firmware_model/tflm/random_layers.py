@@ -20,6 +20,24 @@ LSTM, DETECTION = "UNIDIRECTIONAL_SEQUENCE_LSTM", "TFLite_Detection_PostProcess"
 # These stop on some values, whatever the model is.
 NEED_POSITIVE_INPUTS = {"DIV", "FLOOR_DIV", "FLOOR_MOD", "LOG", "RSQRT", "SQRT"}
 BUILDERS = {}
+# For each operator of the signal library: its type, its outputs' types and shapes, and its options.
+SIGNAL = {
+    "SignalDelay": ("int16", [("int16", (8,))], {"delay_length": 2}),
+    "SignalEnergy": ("int16", [("uint32", (4,))], {"start_index": 0, "end_index": 4}),
+    "SignalFftAutoScale": ("int16", [("int16", (8,)), ("int32", ())], {}),
+    "SignalFilterBankLog": (
+        "uint32", [("int16", (8,))], {"input_correction_bits": 0, "output_scale": 64},
+    ),
+    "SignalFramer": (
+        "int16", [("int16", (2, 4)), ("bool", ())],
+        {"frame_size": 4, "frame_step": 4, "prefill": False},
+    ),
+    "SignalStacker": (
+        "int16", [("int16", (8,)), ("bool", ())],
+        {"num_channels": 8, "stacker_left_context": 0, "stacker_right_context": 0,
+         "stacker_step": 1},
+    ),
+}  # fmt: skip
 
 
 def builds(names):
@@ -35,10 +53,12 @@ def table_of(name, **fields):
 
 
 class RandomLayer:
-    def __init__(self, name, seed, dtype=None):
+    def __init__(self, name, seed, dtype=None, most_dimensions=7):
         self.name, self.rng = name, np.random.default_rng([seed, *name.encode()])
         self.dtype = dtype or self.pick(*USUAL_TYPES * 3, *TYPES)
-        self.shape = self.dimensions(self.pick(0, 1, 2, 3, 4, 4, 4, 5, 5, 6, 7))
+        self.shape = self.dimensions(
+            min(self.pick(0, 1, 2, 3, 4, 4, 4, 5, 5, 6, 7), most_dimensions)
+        )
         self.fed = {}  # the values of constants that were made into inputs
 
     def model_and_inputs(self):
@@ -445,3 +465,12 @@ class RandomLayer:
         given, packed = self.data((1, 1, 2, 3)), bytes(flexbuffers.Dumps({"cycles_max": 1}))
         output = replace(given, shape=(1, 4, 2, 3))
         return single(self.name, [given], [output], custom_options=packed)
+
+    @builds(" ".join(SIGNAL))
+    def signal(self):
+        usual, results, settings = SIGNAL[self.name]
+        given = tensor((8,), self.pick(usual, self.dtype))
+        outputs = [tensor(shape, dtype) for dtype, shape in results]
+        return single(
+            self.name, [given], outputs, custom_options=bytes(flexbuffers.Dumps(settings))
+        )

@@ -1,0 +1,213 @@
+"""Which host operators fail the check, held against TFLite Micro itself."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from firmware_model.findings import Kind, Severity
+from firmware_model.tflm.flatbuffer import read_tflite
+from firmware_model.tflm.kernels.fixed_point import NORMALISATION
+from firmware_model.tflm.model import ETHOS_U, Model
+from firmware_model.tflm.support import RESOLVER_METHODS, host_findings
+from firmware_model.tflm.support.signatures import SIGNATURES
+from firmware_model.tflm.writer import write_tflite
+from tests.firmware_model.tflm.graphs import (
+    branch,
+    constant,
+    options,
+    side_by_side,
+    single,
+    tensor,
+)
+from tests.firmware_model.tflm.operators import Cases
+from tests.firmware_model.tflm.random_layers import BUILDERS, RandomLayer
+from tests.support.builds import saved
+from tests.support.hal import host_interpreter, infer
+from tests.support.reference import run_tflm, try_litert, try_tflm
+
+
+def agree(first, second):
+    """Whether two runtimes gave outputs, and these differ by no more than rounding."""
+    return None not in (first, second) and all(
+        np.allclose(a.ravel(), b.ravel(), 1e-3, 2 * (a.dtype.kind == "i") + 1e-3, equal_nan=True)
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def test_check_passes_exactly_the_models_that_tflite_micro_runs(cli, tmp_path):
+    """A model also fails if TFLite Micro reports no error and LiteRT shows its values wrong."""
+    verdicts, wrong = [], []
+    for name in BUILDERS:
+        for seed in range(2):
+            model, inputs = RandomLayer(name, seed, most_dimensions=5).model_and_inputs()
+            path = saved(tmp_path, model)
+            finished = cli("check", path, "--npu", "none", "--json", "-")
+            failed = {each["kind"] for each in finished.json["checks"] if not each["passed"]}
+            assert finished.status == bool(failed)
+            passed = failed <= {Kind.CMSIS_NN}
+            outputs = try_tflm(path.read_bytes(), inputs)
+            works = outputs is not None and (
+                passed or agree(outputs, try_litert(path.read_bytes(), inputs))
+            )
+            verdicts.append(passed)
+            wrong += [(name, seed)] * (passed != works)
+    assert wrong == []
+    assert 0.3 < np.mean(verdicts) < 0.7
+
+
+def test_every_operator_of_the_resolver_has_its_types():
+    any_type = {ETHOS_U, "IF", "WHILE", "VAR_HANDLE", "TFLM_DECODE"}
+    assert set(SIGNATURES) == set(RESOLVER_METHODS) - any_type
+
+
+def case(dtype, name):
+    return Cases(dtype, 0).models()[name]()
+
+
+def changed(model, index, **fields):
+    (graph,) = model.subgraphs
+    tensors = list(graph.tensors)
+    tensors[index] = replace(tensors[index], **fields)
+    return Model((replace(graph, tensors=tuple(tensors)),))
+
+
+def rescaled(model, index, scale, zero_point):
+    return changed(model, index, quantization=tensor((), "int8", scale, zero_point).quantization)
+
+
+def svdf_with_zero_point(zero_point):
+    model = case("int8", "SVDF")
+    return rescaled(model, 4, model.subgraphs[0].tensors[4].quantization.scale, zero_point)
+
+
+def ranked(name, rank, *constants, operands=1, table=None):
+    given = tensor((2,) * rank, "int8", 0.5)
+    return single(name, [given] * operands + list(map(constant, constants)), [given], table)
+
+
+STEPS, WHOLE = tensor((1, 4, 4, 1), "int8", 0.5, 9), tensor((16,), "int32")
+PADDED_BATCHES = single(
+    "SPACE_TO_BATCH_ND",
+    [STEPS, constant([2, 2]), constant([[1, 1]] * 2)],
+    [replace(STEPS, shape=(4, 3, 3, 1))],
+)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (case("int16", "GREATER"), "no kernel for int16 GREATER"),
+        (case("int16", "DEPTHWISE_CONV_2D narrow bias"), "input 2 is int32"),
+        (case("int16", "TRANSPOSE_CONV narrow bias"), "input 3 is int32"),
+        (PADDED_BATCHES, "zero point is not 0"),
+        (single("ADD", [WHOLE] * 2, [WHOLE], options("Add", fusedActivationFunction=1)), "ignores"),
+        (
+            single("DEQUANTIZE", [constant([3, 3], "int8", [1, 2])], [tensor((2,), "float32")]),
+            "uses the first",
+        ),
+    ],
+)
+def test_a_kernel_that_gives_wrong_values_without_an_error_fails(model, words):
+    inputs = Cases("int16", 0).inputs(model)
+    outputs = try_tflm(write_tflite(model), inputs)
+    assert outputs is not None
+    assert not agree(outputs, infer(host_interpreter(model), inputs))
+    (finding,) = host_findings(model)
+    assert (finding.kind, finding.severity) == (Kind.OPERATORS, Severity.FAIL)
+    assert words in finding.detail
+
+
+def test_an_ignored_output_scale_gives_a_note_and_tflite_micros_bytes():
+    names = ("TANH", "L2_NORMALIZATION", "RELU6")
+    model = side_by_side([rescaled(case("int8", name), 1, 0.02, 3) for name in names])
+    assert [each.severity for each in host_findings(model)] == [Severity.NOTE] * 3
+    inputs = Cases("int8", 0).inputs(model)
+    expected = run_tflm(write_tflite(model), inputs)
+    assert np.array_equal(infer(host_interpreter(model), inputs), expected)
+
+
+def test_an_int16_depthwise_convolution_needs_no_bias():
+    (graph,) = case("int16", "DEPTHWISE_CONV_2D").subgraphs
+    (operator,) = graph.operators
+    model = single(operator.name, graph.tensors[:2], graph.tensors[3:], operator.options)
+    inputs = Cases("int16", 0).inputs(model)
+    expected = run_tflm(write_tflite(model), inputs)
+    assert np.array_equal(infer(host_interpreter(model), inputs), expected)
+
+
+def test_a_detector_whose_outputs_have_no_room_fails():
+    model = case("float32", "detection")
+    assert host_findings(read_tflite(write_tflite(model))) == []
+    (finding,) = host_findings(read_tflite(write_tflite(changed(model, 3, shape=()))))
+    assert not finding.passed and "past their ends" in finding.detail
+
+
+def test_each_cause_is_given_once_and_names_its_first_layer():
+    layers = [changed(case(dtype, "SQRT"), 1, name=name) for dtype, name in (
+        ("float32", "fine"), ("int8", "first"), ("int8", "second"), ("int16", "wide"),
+    )]  # fmt: skip
+    assert [each.detail for each in host_findings(side_by_side(layers))] == [
+        "TFLite Micro has no kernel for int8 SQRT (layer 'first' and 1 more)",
+        "TFLite Micro has no kernel for int16 SQRT (layer 'wide')",
+    ]
+
+
+def test_an_operator_in_another_subgraph_is_checked():
+    main, then, _ = branch().subgraphs
+    (finding,) = host_findings(Model((main, then, case("int8", "EXP").subgraphs[0])))
+    assert "int8 EXP" in finding.detail
+
+
+def test_a_described_layers_operator_gives_a_note():
+    (finding,) = host_findings(single(NORMALISATION, [STEPS], [STEPS]))
+    assert (finding.kind, finding.severity) == (Kind.OPERATORS, Severity.NOTE)
+
+
+def test_missing_operands_and_options_raise_nothing():
+    scalar = tensor((), "int8", 0.5)
+    for name in sorted(SIGNATURES.keys() - {"CALL_ONCE"}):
+        assert not any(each.passed for each in host_findings(single(name, [], [])))
+        for count in range(1, 6):
+            assert len(host_findings(single(name, [scalar] * count, [scalar]))) <= 1
+
+
+@pytest.mark.parametrize(
+    ("model", "severity", "words"),
+    [
+        (case("int16", "FULLY_CONNECTED per channel"), Severity.FAIL, "per-channel"),
+        (case("int16", "FULLY_CONNECTED narrow bias"), Severity.FAIL, "int32 bias"),
+        (case("int8", "TRANSPOSE_CONV"), Severity.FAIL, "fused activation"),
+        (svdf_with_zero_point(5), Severity.FAIL, "zero point"),
+        (case("int16", "CONV_2D grouped"), Severity.FAIL, "in groups"),
+        (rescaled(case("int16", "ADD"), 0, 1e-4, 5), Severity.FAIL, "zero point"),
+        (ranked("MAXIMUM", 5, operands=2), Severity.FAIL, "4 dimensions"),
+        (ranked("BATCH_MATMUL", 5, operands=2), Severity.FAIL, "4 dimensions"),
+        (ranked("TRANSPOSE", 5, [4, 3, 2, 1, 0]), Severity.FAIL, "4 dimensions"),
+        (ranked("PAD", 5, [[0, 0]] * 5), Severity.FAIL, "5 dimensions"),
+        (case("int8", "LSTM"), Severity.NOTE, "zero state"),
+        (case("int16", "CONV_2D without bias"), Severity.NOTE, "one step"),
+    ],
+)
+def test_a_difference_of_cmsis_nn_is_found(model, severity, words):
+    (finding,) = host_findings(model)
+    assert (finding.kind, finding.severity) == (Kind.CMSIS_NN, severity)
+    assert "CMSIS-NN" in finding.detail and words in finding.detail and finding.fix
+
+
+def test_the_harmless_variants_of_those_give_no_finding():
+    models = [
+        rescaled(case("int8", "TRANSPOSE_CONV"), 4, 0.1, -128),
+        svdf_with_zero_point(0),
+        *(case("int8", name) for name in ("SVDF wide state", "CONV_2D grouped")),
+        *(case("int16", name) for name in ("FULLY_CONNECTED", "CONV_2D")),
+        case("float32", "LSTM"),
+    ]
+    assert host_findings(side_by_side(models)) == []
+
+
+def test_no_model_that_arms_firmware_ran_fails(corpus):
+    rows = (corpus / "arena.csv").read_text().splitlines()[1:]
+    paths = [corpus / row.split(",")[0] / "model.tflite" for row in rows]
+    findings = [each for path in paths for each in host_findings(read_tflite(path.read_bytes()))]
+    assert paths and all(each.passed for each in findings)
