@@ -10,7 +10,6 @@ from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.studies.logs import LoggedInference, LoggedScore, LoggedTensor, ScoreUnit
 
-HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f
 _FLOAT32_ERROR = 4e-7  # relative, of the few operations that dequantise a score
 _SOFTMAX_ERROR = 2e-5  # relative, of the board's exponentials and their sum
 NAME_CLASSES = "give the classes' names, as the log spells them, with --classes"
@@ -88,7 +87,7 @@ def _readings(logged: LoggedTensor, row: Array) -> Iterator[tuple[Array, float]]
 def _problem(score: LoggedScore, row: Array, error: float, whose: str) -> str | None:
     def differs(ours: float) -> bool:
         gap = ours - score.value if score.is_ceiling else abs(ours - score.value)
-        return not gap <= HALF_OF_THE_SIXTH_DECIMAL + error * abs(ours)
+        return not gap <= 0.5 * 10.0**-score.decimals + error * abs(ours)
 
     name = f"'{score.label}'" if score.index is None else f"class {score.index}"
     if score.rank is not None:

@@ -12,6 +12,7 @@ from npusim.studies.crosscheck.records import counted
 from npusim.studies.crosscheck.twin import Values
 from npusim.studies.logs import LoggedInference, LoggedTensor
 
+_HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f
 _EXECUTORCH_PRINTS = ("int8", "int32", "float32", "bool")
 
 
@@ -146,5 +147,5 @@ def _differing_values(logged: LoggedTensor, array: Array) -> Array:
     printed = np.asarray(logged.values)
     with np.errstate(invalid="ignore"):
         ours = array.ravel()[np.asarray(logged.indices)].astype(float)
-    same = np.isclose(printed, ours, rtol=0, atol=scores.HALF_OF_THE_SIXTH_DECIMAL, equal_nan=True)
+    same = np.isclose(printed, ours, rtol=0, atol=_HALF_OF_THE_SIXTH_DECIMAL, equal_nan=True)
     return np.flatnonzero(~same)

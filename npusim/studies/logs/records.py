@@ -12,7 +12,7 @@ _STOCK_PRINT_BYTES = 512  # the limit in Arm's bare-metal application
 
 
 class ScoreUnit(StrEnum):
-    REAL = "real"  # dequantised, to six decimals, and perhaps after a softmax
+    REAL = "real"  # dequantised, and perhaps after a softmax
     STEPS = "steps"  # the element itself
     PERCENT = "percent"  # of the type's range, rounded down
 
@@ -27,6 +27,7 @@ class LoggedScore:
     index: int | None = None  # the class's position in the output
     label: str | None = None  # the class's name, where the line gives no index
     is_ceiling: bool = False  # the line says only that no score reached `value`
+    decimals: int = 6  # to which `value` is rounded
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """The classes and scores that applications print in place of their output tensor."""
 
+from dataclasses import replace
+
 from npusim.studies.logs.records import LoggedScore, ScoreUnit
 from npusim.studies.logs.state import END, NAME, Handler, Log, Match, rule
 
-_REAL = r"-?\d{1,40}+\.\d{6}"  # printf's %f
+# At the very end of a log, only the six decimals of printf's %f are known to be all of them.
+_REAL = r"-?(?:\d{1,40}+\.(?:\d{1,12}+(?!\0)|\d{6}(?=\0))|nan|inf)"
 _WHOLE = r"\d{1,9}+"
 _SCORE = rf"(?P<score>{_REAL})"
 _WINDOW = rf"For timestamp: {_REAL} \(inference #: (?P<window>{_WHOLE})\); "
@@ -15,11 +18,16 @@ def _scores(log: Log) -> list[LoggedScore]:
     return log.draft.windows.setdefault(log.draft.window, [])
 
 
+def _score(text: str, unit: ScoreUnit = ScoreUnit.REAL) -> LoggedScore:
+    _, point, decimals = text.partition(".")
+    return LoggedScore(float(text), unit, decimals=len(decimals) if point else 6)
+
+
 def _numbered(log: Log, match: Match) -> None:
     rank = int(match.groupdict().get("rank", 0))
     if rank < len(_scores(log)):
         log.next_inference()
-    _scores(log).append(LoggedScore(float(match["score"]), rank=rank, index=int(match["index"])))
+    _scores(log).append(replace(_score(match["score"]), rank=rank, index=int(match["index"])))
 
 
 def _window(log: Log, match: Match) -> None:
@@ -40,22 +48,22 @@ def _labelled(unit: ScoreUnit) -> Handler:
         if "window" in match.groupdict():
             _window(log, match)
         scores = _scores(log)
-        scores.append(LoggedScore(float(match["score"]), unit, len(scores), label=match["label"]))
+        scores.append(replace(_score(match["score"], unit), rank=len(scores), label=match["label"]))
 
     return handler
 
 
 def _no_keyword(log: Log, match: Match) -> None:
     _window(log, match)
-    _scores(log).append(LoggedScore(float(match["score"]), rank=0, is_ceiling=True))
+    _scores(log).append(replace(_score(match["score"]), rank=0, is_ceiling=True))
 
 
 def _person(unit: ScoreUnit) -> Handler:
     def handler(log: Log, match: Match) -> None:
         if _scores(log):
             log.next_inference()
-        values = float(match["nobody"]), float(match["person"])
-        _scores(log).extend(LoggedScore(v, unit, index=n) for n, v in enumerate(values))
+        texts = match["nobody"], match["person"]
+        _scores(log).extend(replace(_score(text, unit), index=n) for n, text in enumerate(texts))
 
     return handler
 

@@ -87,6 +87,17 @@ def test_scores_are_enough_to_name_a_fault(bench, frame):
     assert bench.check(log, frame()).causes == ["channel-order"]
 
 
+def test_a_score_is_compared_to_the_decimals_that_it_has(bench, frame):
+    row = real(bench, frame())
+    for score, passes in (
+        (f"{row.max():.2f}", True),
+        (f"{row.max() + 0.02:.2f}", False),
+        ("nan", False),
+    ):
+        verdict = bench.check(f"INFO - 0) {row.argmax()} ({score}) -> cat\n", frame())
+        assert "outputs" in (verdict.passed if passes else verdict.failed)
+
+
 def test_a_class_that_the_model_lacks_is_of_another_model(bench, frame):
     assert bench.check("INFO - 0) 100 (0.500000) -> cat\n", frame()).causes == ["wrong-model"]
 
