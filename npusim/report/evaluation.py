@@ -90,8 +90,8 @@ def write_evaluation(
                 each.writerow(map(csv_cell, _cells(sample)))
             if json_file:
                 json_file.write(f"{',' * bool(number)}\n    {json.dumps(sample)}")
-        findings = [*evaluation.model.findings, *evaluation.truth.findings]
-        findings += tally.findings(evaluation.dataset.count)
+        findings = [*evaluation.truth.findings, *tally.findings(evaluation.dataset.count)]
+        findings += evaluation.model.findings
         summary = _totals(evaluation, tally) | findings_json(findings)
         if json_file:
             json_file.write(f"\n  ],{json.dumps(summary, indent=2).removeprefix('{')}\n")

@@ -123,11 +123,13 @@ def test_a_sweeps_page_has_every_point(cli, browse, tmp_path):
         "platform.npu_mhz=100,200",
         "platform.memories.ext.size_kib=1,64",
         "jobs.0.name=</script>",
+        'platform.remarks=[],["<b>odd"]',
     )
     varied = (f"--vary={axis}" for axis in axes)
     seen = browse(cli("sweep", target, *varied, "--threshold-ms=5", "--html", "-").out)
-    assert seen["cells"].count("</script>") == 4 and seen["dots"] >= 2 * 3
-    assert sum(cell.startswith("infeasible") for cell in seen["cells"]) == 2
+    assert seen["cells"].count("</script>") == 8 and seen["dots"] >= 2 * 3
+    assert sum(cell.startswith("infeasible") for cell in seen["cells"]) == 4
+    assert seen["cells"].count("<b>odd") == 4  # each point's own notes
 
 
 def test_the_page_asks_for_nothing_else(cli, odd_names):

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from math import ceil
@@ -128,8 +128,9 @@ def open_evaluation(
 def _answerer(
     setup: Setup, built: Mapping[Build, Compiled], scores: int | None
 ) -> Callable[[list[Sample]], list[Answer | NpusimError]]:
-    simulator = Bench(setup.files, built).simulator(setup)
-    limits = setup.scenario.limits
+    # A model that overflows a memory has failed its check, and its outputs are still of use.
+    roomy = replace(setup, platform=setup.platform.model_copy(update={"enforce_sizes": False}))
+    simulator, limits = Bench(setup.files, built).simulator(roomy), setup.scenario.limits
 
     def answer(sample: Sample) -> Answer | NpusimError:
         try:

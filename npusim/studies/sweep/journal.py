@@ -31,7 +31,7 @@ class Journal:
     def key(self, setup: Setup) -> str:
         # A described network is covered by the model that was built from it.
         scenario = setup.scenario.model_dump(exclude={"jobs": {"__all__": {"network"}}})
-        platforms = setup.platform.model_dump_json(), setup.designed.model_dump_json()
+        platforms = (p.model_dump_json() for p in (setup.platform, setup.designed, setup.board))
         files = [(file.name, file.source, self._digest(file.data)) for file in setup.files]
         return cache_key(self._software, ascii((scenario, files)), *platforms)
 

@@ -391,3 +391,11 @@ def test_a_model_that_the_firmware_refuses_fails_with_complete_results(cli, tmp_
     document = json.loads(Path("r.json").read_text())
     assert [each["kind"] for each in document["checks"] if not each["passed"]] == ["operators"]
     assert len(document["samples"]) == len(np.load("out/output0.npy")) == 3
+
+
+def test_a_model_that_overflows_a_memory_fails_with_complete_results(cli, model, scores):
+    np.save("set.npy", X[:3])
+    small = "--npu=none", "--set=platform.memories.sram.size_kib=1", "--memory-mode=Sram_Only"
+    done = cli("eval", model, "set.npy", *small, "--json", "-")
+    assert done.status == 1 and found(done.json) == crcs(scores[:3])
+    assert "sram" in " ".join(each["detail"] for each in done.json["checks"] if not each["passed"])
