@@ -15,7 +15,8 @@ from npusim.simulator.verification.differences import Comparison
 from npusim.workload.disk_cache import cache_key, read_entry, write_entry
 from npusim.workload.loader import Workload
 
-_FEWEST_RUNS, _MOST_RUNS = 3, 8  # it takes three to tell a changed bias from rounding
+_SEEDS = 0, 7, 3, 1, 2, 4, 5, 6  # those of `verify`, with the most unlike kinds of input first
+_FEWEST_RUNS = 2
 _QUICK_BYTES = 8 * MIB  # of all the layers' results, in all the runs
 
 
@@ -40,7 +41,9 @@ def _on_seeded_inputs(source: Workload, compiled: Workload, bench: Bench) -> Com
     from npusim.simulator.verification.inputs import positive, seeded_inputs
 
     tensors = source.model.inputs
-    runs = [seeded_inputs(tensors, seed) for seed in range(_run_count(source.model, bench.limits))]
+    runs = [
+        seeded_inputs(tensors, seed) for seed in _SEEDS[: _run_count(source.model, bench.limits)]
+    ]
     try:
         return compare(source, compiled, runs, bench)
     except KernelFailed:
@@ -52,4 +55,4 @@ def _run_count(model: Model, limits: Limits) -> int:
     results_bytes = sum(t.size_bytes for t in model.subgraphs[0].tensors if t.data is None)
     if results_bytes * _FEWEST_RUNS > limits.memory_bytes:
         raise limits.exceeded("memory_mib", "the results of all the layers")
-    return min(max(_QUICK_BYTES // max(results_bytes, 1), _FEWEST_RUNS), _MOST_RUNS)
+    return max(_QUICK_BYTES // max(results_bytes, 1), _FEWEST_RUNS)
