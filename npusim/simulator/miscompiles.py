@@ -8,6 +8,8 @@ from collections.abc import Iterator, Set
 
 from firmware_model.findings import Finding, Kind, note, unchecked, verdict
 from firmware_model.tflm.model import Model
+from npusim.arch.spec import NPUS
+from npusim.config.limits import Limits
 from npusim.program.stream import Programs
 from npusim.simulator.verification.bench import Bench
 from npusim.workload.findings.wording import first_of, layer_place, place
@@ -17,13 +19,13 @@ from npusim.workload.vela_faults import SATURATING_CAST, UNLISTED, VelaFault, su
 
 
 def known_miscompiles(workload: Workload) -> list[Finding]:
-    if not workload.has_streams:
+    if not (workload.programs or workload.went_through_vela):
         return []
     shown = defaultdict(list)
     for fault, where in stream_faults(workload):
         shown[fault].append(where)
     findings = [_failure(fault, places) for fault, places in shown.items()]
-    if not workload.is_compiled_here:
+    if not workload.went_through_vela:
         return findings
     if workload.file.model is None:
         return [*findings, *_in_casts(workload)]
@@ -77,6 +79,8 @@ def _in_casts(workload: Workload) -> Iterator[Finding]:
 def _bench(workload: Workload) -> Bench:
     programs = [each for each in workload.programs if each]
     lowered = Programs({(each.stream, each.spec, each.limits): each for each in programs})
+    if not programs:  # Vela left all to the host, so any NPU will do.
+        return Bench(next(iter(NPUS)), lowered, Limits())
     return Bench(programs[0].spec.name, lowered, programs[0].limits)
 
 

@@ -79,7 +79,7 @@ def hold_against_source(
     workload: Workload, platform: Platform, programs: Programs, limits: Limits
 ) -> list[Finding]:
     """What `verify` finds on seeded inputs, for a workload that was compiled here."""
-    if not workload.is_compiled_here:
+    if not workload.went_through_vela:
         return []
     comparison = trial(workload, Bench(platform.npu, programs, limits))
     if comparison.obstacle or workload.file.model is None:

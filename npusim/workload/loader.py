@@ -77,8 +77,13 @@ class Workload:
         return next((program.spec.name for program in self.programs if program), None)
 
     @property
+    def went_through_vela(self) -> bool:
+        """Here, and even if Vela left every operator to the host."""
+        return self.binary != self.file.data
+
+    @property
     def is_compiled_here(self) -> bool:
-        return self.binary != self.file.data and bool(self.programs)
+        return self.went_through_vela and bool(self.programs)
 
     @property
     def came_compiled(self) -> bool:

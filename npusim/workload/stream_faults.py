@@ -5,20 +5,23 @@ from math import isclose
 
 import numpy as np
 
-from firmware_model.tflm.model import CONSTANTS
+from firmware_model.tflm.model import CONSTANTS, Model, Subgraph, Tensor
+from firmware_model.tflm.validation import callees
 from npusim.program.operands import ChainBuffer, FeatureMap, Operand, Scalar
 from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
 from npusim.workload.containers.tosa import narrowing_casts
-from npusim.workload.findings.wording import place, quoted
+from npusim.workload.findings.wording import layer_place, place, quoted
 from npusim.workload.loader import Workload
 from npusim.workload.vela_faults import (
     CLAMPED_UINT8,
     FOLDED_PAD,
+    LATE_START,
     NARROW_BIAS,
     NARROW_MASK,
     UNSCALED_DIV,
     VelaFault,
+    variable_names,
 )
 
 _SHORT_MULTIPLIER = (1 << 15) - 1
@@ -27,6 +30,8 @@ _SHORT_MULTIPLIER = (1 << 15) - 1
 def stream_faults(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
     """Each fault with its place."""
     yield from ((FOLDED_PAD, f"output {quoted(name)}") for name in _unwritten_outputs(workload))
+    main = workload.model.subgraphs[0]
+    yield from ((LATE_START, layer_place(main, n)) for n in _uses_before_start(workload.model))
     calls = zip(workload.model.npu_operators, workload.programs, strict=True)
     for (graph, operator), program in calls:
         if program is None:
@@ -80,12 +85,39 @@ def _target(step: Kernel | Dma) -> Operand | None:
 
 def _unwritten_outputs(workload: Workload) -> list[str]:
     """The source tells a constant that Vela has dropped, which is another fault, from a PAD."""
-    if workload.is_compiled_here:
+    if workload.went_through_vela:
         return []
     main = workload.model.subgraphs[0]
     known = {*main.inputs, *(index for operator in main.operators for index in operator.outputs)}
     tensors = (main.tensors[index] for index in main.outputs if index not in known)
     return [t.name for t in tensors if t.data is None and t.size_bytes and not t.is_variable]
+
+
+def _uses_before_start(model: Model) -> Iterator[int]:
+    """An early read does no harm if the variable starts at zero, as it would by itself."""
+    main = model.subgraphs[0]
+    names = variable_names(main)
+    for position, once in enumerate(main.operators):
+        if once.name != "CALL_ONCE":
+            continue
+        start = model.subgraphs[callees(once)[0]]
+        first_values = {
+            variable_names(start).get(each.inputs[0]): start.tensors[each.inputs[-1]]
+            for each in start.operators
+            if each.name == "ASSIGN_VARIABLE" and each.inputs
+        }
+        for number, use in enumerate(main.operators[:position]):
+            first = first_values.get(names.get(use.inputs[0])) if use.inputs else None
+            if first and (use.name == "ASSIGN_VARIABLE" or not _is_zero(first, main, use.outputs)):
+                yield number
+
+
+def _is_zero(first: Tensor, graph: Subgraph, outputs: Sequence[int]) -> bool:
+    """Whether a first value is what these outputs of a READ_VARIABLE would hold without it."""
+    scaled = [graph.tensors[index].quantization for index in outputs if first.dtype == np.int8]
+    zero = next((each.zero_point for each in scaled if each), 0)
+    stored = (first.data or b"")[: first.size_bytes]
+    return bool((np.frombuffer(stored, first.dtype) == zero).all())
 
 
 def _has_cut_multiplier(kernel: Kernel, constants: bytes) -> bool:

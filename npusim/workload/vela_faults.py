@@ -59,8 +59,12 @@ CLAMPED_UINT8 = VelaFault(
     "convert the model with int8 outputs",
 )
 EARLY_ASSIGN = VelaFault(
-    "the stream assigns the variable before its old value is used",
+    "Vela assigns the variable before its old value is used",
     "pass the state in and out as an input and an output of the model",
+)
+LATE_START = VelaFault(
+    "Vela puts CALL_ONCE, which gives the variable its first value, after a use of it",
+    EARLY_ASSIGN.way_round,
 )
 NARROW_MASK = VelaFault(
     "Vela stores a boolean output as 1, and SELECT then uses it as a mask, which needs all ones",
@@ -87,15 +91,16 @@ def suspects(source: Model, compiled: Workload) -> dict[int, VelaFault]:
 
     def faults_in(operator: Operator, graph: Subgraph) -> Iterator[VelaFault]:
         with suppress(*FAULTS):  # Vela leaves a malformed operator to the host, which reports it.
-            if (fault := _fault_of(operator, graph, is_u85)) and not is_on_host(operator, graph):
+            if (fault := _fault_of(operator, graph, is_u85)) and not is_untouched(operator, graph):
                 yield fault
         for callee in (source.subgraphs[number] for number in callees(operator)):
             for inner in callee.operators:
                 yield from faults_in(inner, callee)
 
-    def is_on_host(operator: Operator, graph: Subgraph) -> bool:
+    def is_untouched(operator: Operator, graph: Subgraph) -> bool:
         label = _label(operator, graph)
-        return _labels(compiled.model)[label] >= _labels(source)[label]
+        is_kept = _labels(compiled.model)[label] >= _labels(source)[label]
+        return is_kept and operator.name != "READ_VARIABLE"  # Vela reorders the host's too.
 
     main = source.subgraphs[0]
     found = ((n, next(faults_in(op, main), None)) for n, op in enumerate(main.operators))
@@ -129,8 +134,10 @@ def _fault_of(operator: Operator, graph: Subgraph, is_u85: bool) -> VelaFault | 
         case "QUANTIZE" if result.dtype == np.uint8 and (given_as := operand(0).quantization):
             if operand(0).dtype == np.int8 and given_as.zero_point == 0:
                 return CLAMPED_UINT8
-        case "READ_VARIABLE" if _reshaped(operator.outputs[0], graph) & {*graph.outputs}:
-            return EARLY_ASSIGN
+        case "READ_VARIABLE":
+            is_shown = _reshaped(operator.outputs[0], graph) & {*graph.outputs}
+            if is_shown or _is_free_to_assign_first(operator, graph):
+                return EARLY_ASSIGN
         case "SELECT" | "SELECT_V2" if any(graph.tensors[i].dtype == bool for i in graph.outputs):
             return NARROW_MASK
         case "RSQRT" if result.dtype == np.int16:
@@ -138,6 +145,28 @@ def _fault_of(operator: Operator, graph: Subgraph, is_u85: bool) -> VelaFault | 
         case "RELU6" if result.quantization != operand(0).quantization:
             return RESCALED_RELU6
     return None
+
+
+def variable_names(graph: Subgraph) -> dict[int, tuple[bytes, bytes]]:
+    """By the tensor that is its handle."""
+    handles = (each for each in graph.operators if each.name == "VAR_HANDLE" and each.options)
+    return {
+        h.outputs[0]: (h.options.container or b"", h.options.sharedName or b"") for h in handles
+    }
+
+
+def _is_free_to_assign_first(read: Operator, graph: Subgraph) -> bool:
+    """Vela orders operators by their data alone, so only data keeps an assignment after a read."""
+    names, derived = variable_names(graph), set(read.outputs)
+    for operator in graph.operators[graph.operators.index(read) :]:
+        if derived.intersection(operator.inputs):
+            derived.update(operator.outputs)
+        elif (
+            operator.name == "ASSIGN_VARIABLE"
+            and names[operator.inputs[0]] == names[read.inputs[0]]
+        ):
+            return True
+    return False
 
 
 def _reshaped(index: int, graph: Subgraph) -> set[int]:

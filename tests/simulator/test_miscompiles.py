@@ -25,9 +25,11 @@ from tests.support.reference import run_tflm
 from tests.support.tosa import Graph
 from tests.support.vela_faults import (
     MAP,
+    accumulating,
     activation,
     convolving,
     copying,
+    delaying,
     dividing,
     in_series,
     inverse_root,
@@ -58,6 +60,8 @@ FAULTY = {
     "FOLDED_PAD": (U55, padded_convolution(shown=[0]), 0),
     "CLAMPED_UINT8": (U55, pooled_to_uint8(), 1),
     "EARLY_ASSIGN": (U85, delay_line(), 2),
+    "EARLY_ASSIGN on the host": (U55, delaying(), 1),
+    "LATE_START": (U55, accumulating(first=9), 1),
     "NARROW_MASK": (U85, selecting(shown=(2, 3)), 1),
     "COARSE_RSQRT": (U55, inverse_root("int16"), 0),
 }
@@ -95,7 +99,7 @@ def tried(path, npu):
 
 @pytest.mark.parametrize("name", FAULTY)
 def test_a_known_fault_fails_with_its_layer_and_its_way_round(name, tmp_path):
-    (npu, model, layer), fault = FAULTY[name], getattr(known, name)
+    (npu, model, layer), fault = FAULTY[name], getattr(known, name.split()[0])
     (finding,), is_exact = tried(saved(tmp_path, model), npu)
     assert not is_exact
     assert (finding.kind, finding.passed, finding.fix) == (Kind.MISCOMPILE, False, fault.way_round)

@@ -105,7 +105,7 @@ def selecting(shown):
     return Model((Subgraph(named(tensors), tuple(operators), (0, 1), shown),))
 
 
-def accumulating():
+def accumulating(first=-2):
     """Adds the sum of each pixel, which Vela rounds in its own way, to a resource variable."""
     main, start = delay_line().subgraphs
     once, find, read, _ = main.operators
@@ -117,8 +117,18 @@ def accumulating():
         Operator("ADD", (2, 4), (5,), options("Add")),
         Operator("ASSIGN_VARIABLE", (0, 5), ()),
     )
-    start = replace(start, tensors=(start.tensors[0], replace(state, data=bytes(64))))
+    start = replace(
+        start,
+        tensors=(start.tensors[0], replace(state, data=np.full(64, first, np.int8).tobytes())),
+    )
     return Model((Subgraph(named(tensors), (once, find, read, *steps), (1,), (5,)), start))
+
+
+def delaying():
+    """Gives the rectified input of the run before, so the assignment needs nothing of the read."""
+    main, _ = delay_line().subgraphs
+    steps = *main.operators[1:], Operator("RELU", (2,), (3,))
+    return Model((Subgraph(named((*main.tensors, main.tensors[2])), steps, (1,), (3,)),))
 
 
 def named(tensors):

@@ -5,15 +5,12 @@ import numpy as np
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph
 from npusim.simulator.verification.reference import Values
+from npusim.workload.vela_faults import variable_names
 
 
 def read_back(graph: Subgraph, values: Values, alone: Values) -> dict[int, Array]:
     """The result of each READ_VARIABLE. The reference `alone` gives the state at the start."""
-    names = {
-        op.outputs[0]: (op.options.container or b"", op.options.sharedName or b"")
-        for op in graph.operators
-        if op.name == "VAR_HANDLE"
-    }
+    names = variable_names(graph)
     uses = [op for op in graph.operators if op.inputs and op.inputs[0] in names]
     last = {names[op.inputs[0]]: op.inputs[1] for op in uses if op.name == "ASSIGN_VARIABLE"}
     latest, reads = {}, {}
