@@ -10,7 +10,6 @@ from firmware_model.errors import BadInput, Unsupported
 from firmware_model.tflm.kernels.detection import with_static_outputs
 from firmware_model.tflm.model import (
     ETHOS_U,
-    FAST_SCRATCH,
     SCRATCH,
     Model,
     Operator,
@@ -73,7 +72,8 @@ def _check_provided(subgraph: Subgraph) -> None:
 
     for operator in subgraph.operators:
         if operator.name == ETHOS_U:
-            written.update(operator.inputs[SCRATCH : FAST_SCRATCH + 1])
+            # A stream keeps its own state, and an output that Vela leaves out is a miscompile.
+            written.update(operator.inputs[SCRATCH:], subgraph.outputs)
         check(operator.inputs)
         written.update(operator.outputs)
     check(subgraph.outputs)
