@@ -4,7 +4,8 @@ python benchmarks/refit.py --corpus PATH
 
 Each fitted constant is tried at other values, one at a time. Their effects on a row are taken to
 multiply, and the combination that suits three networks best is then run on the fourth. Also prints
-how much each constant matters, and what a fit to all four would change.
+how much each constant matters, and what a fit to all four would change. The test in
+tests/timing/test_accuracy.py lists the choices that are printed here.
 """
 
 import argparse

@@ -1,7 +1,9 @@
 """The error against measured runs must not grow. docs/accuracy.md has the figures."""
 
 import csv
+import runpy
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +23,57 @@ LIMITS_PERCENT = {  # median and worst
     "U85 FPGA, stock": (0.6, 2),
     "U85 FPGA, pass-through": (3.8, 6.2),
 }
+U55_AND_U65, U85 = ("U55", "U65"), ("U85",)
+# The factors that benchmarks/refit.py puts on the constants when it fits them without a network,
+# and the limits of the median and worst error on that network. Run it again if a constant changes.
+# MobileNetV2 is not here: it is the slowest by far, and has much the same error as when fitted.
+LEFT_OUT = [
+    (
+        U55_AND_U65,
+        "kws",
+        {"command_buffer_bytes": 2, "dma_buffer_bytes": 0.5, "input_jobs_ahead": 1.5},
+        (0.8, 3.6),
+    ),
+    (
+        U55_AND_U65,
+        "rnnoise",
+        {"command_buffer_bytes": 0.5, "short_burst_bytes": 2, "input_jobs_ahead": 1.5},
+        (0.8, 6),
+    ),
+    (
+        U55_AND_U65,
+        "yolo",
+        {"command_buffer_bytes": 2, "input_jobs_ahead": 1.5, "output_depth": 0.5},
+        (2.4, 7),
+    ),
+    (
+        U85,
+        "kws",
+        {
+            "command_buffer_bytes": 2,
+            "job_cycles": 2,
+            "completion_cycles": 1.33,
+            "decoder_bytes_per_cycle": 1.33,
+        },
+        (1.9, 6),
+    ),
+    (
+        U85,
+        "rnnoise",
+        {
+            "command_buffer_bytes": 2,
+            "decoder_bytes_per_cycle": 0.67,
+            "fast_weight_buffer_bytes": 0.5,
+        },
+        (6.2, 17),
+    ),
+    (
+        U85,
+        "yolo",
+        {"command_buffer_bytes": 2, "completion_cycles": 1.33, "decoder_bytes_per_cycle": 1.33},
+        (1.6, 3.7),
+    ),
+]
 COUNTER_TOLERANCES = {"MAC_ACTIVE": 0.005, "AO_ACTIVE": 0.02, "WD_ACTIVE": 0.22}
 
 
@@ -38,6 +91,21 @@ def test_active_cycles_are_as_close_as_documented(corpus, group):
     typical, worst = median_and_worst(errors)
     assert typical <= LIMITS_PERCENT[group][0]
     assert worst <= LIMITS_PERCENT[group][1]
+
+
+@pytest.mark.parametrize(("families", "network", "factors", "limits"), LEFT_OUT)
+def test_a_network_that_was_left_out_of_the_fit_is_as_close_as_documented(
+    corpus, monkeypatch, families, network, factors, limits
+):
+    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    monkeypatch.syspath_prepend(benchmarks)
+    modelled = [row for row in read_measurements(corpus) if row.measured_on != "silicon"]
+    own = [row for row in modelled if row.family in families and row.network.startswith(network)]
+    rows = runpy.run_path(str(benchmarks / "refit.py"))["Rows"](own)
+    errors = [row.error_percent(rows.cycles(row, list(factors.items()))) for row in own]
+    typical, worst = median_and_worst(errors)
+    assert typical <= limits[0]
+    assert worst <= limits[1]
 
 
 @pytest.mark.parametrize("group", [group for group in LIMITS_PERCENT if "stock" in group])
