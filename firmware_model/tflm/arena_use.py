@@ -91,7 +91,7 @@ def arena_use(model: Model, *, helium: bool) -> ArenaUse:
 
     parts = _head_parts(model, tensors, scratch)
     head_bytes = sum(parts.values())
-    arena.borrow(head_bytes + max((_full_bytes(r.at_invoke) for r in requests.values()), default=0))
+    arena.borrow(head_bytes)
     parts["variables"] = state_bytes + sum(variables)
     parts["records"] = arena.tail_bytes - parts["variables"]
     return ArenaUse(parts, head_bytes + arena.tail_bytes, align(arena.peak_bytes))

@@ -121,7 +121,7 @@ def _transpose_conv(layer: Layer) -> Request:
     weights, source, output = layer.input(1), layer.input(2), layer.output
     outputs, height, width, channels = weights.shape
     stride_y, stride_x = layer.options.strideH, layer.options.strideW
-    opened = output, source, weights
+    opened: tuple[Tensor, ...] = output, source, weights
     if source.dtype != "float32":
         opened += (*layer.inputs(1, 2, 3), output)
     scratch: tuple[int, ...] = ()

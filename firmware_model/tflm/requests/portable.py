@@ -8,6 +8,8 @@ from firmware_model.tflm.requests.request import WORD_BYTES, Layer, Request, ele
 
 _ADDRESS_BYTES = 8  # the driver takes base addresses of 64 bits
 _BOX_COORDINATES = 4
+_LOOK_UP, _HUFFMAN, _PRUNING = range(3)
+_DECODER_BYTES = {_LOOK_UP: 36, _HUFFMAN: 28, _PRUNING: 40}
 
 
 def _ethos_u(layer: Layer) -> Request:
@@ -59,14 +61,51 @@ def _detection(layer: Layer) -> Request:
     return Request(scratch=scratch, opened=layer.inputs(0, 1, 2))
 
 
+def _decode(layer: Layer) -> Request:
+    """Each output has a pair of inputs, of which the second starts with the method's number."""
+    kept = [WORD_BYTES * len(layer.operator.outputs)]
+    for pair, index in enumerate(layer.operator.outputs):
+        method = (layer.input(2 * pair + 1).data or b"")[0]
+        kept.append(_DECODER_BYTES[method])
+        quantization = layer.subgraph.tensors[index].quantization
+        points = quantization.zero_points if quantization else ()
+        if method == _PRUNING and len(points) > 1 and any(points):
+            kept.append(len(points))
+    return Request(at_prepare=tuple(kept), opened=layer.operands)
+
+
+def _opens(inputs: tuple[int, ...], output: bool, layer: Layer) -> Request:
+    return Request(opened=layer.inputs(*inputs) + ((layer.output,) if output else ()))
+
+
+# These kernels take nothing in Prepare, and open other tensors than just their operands.
+_OPENED: dict[str, tuple[tuple[int, ...], bool]] = {
+    "ASSIGN_VARIABLE": ((1,), False),
+    "SPLIT_V": ((2,), False),
+    "TANH": ((0, 0), True),
+    **dict.fromkeys(("IF", "READ_VARIABLE", "RELU6", "SPLIT"), ((0,), False)),
+    **dict.fromkeys(("BATCH_TO_SPACE_ND", "RESHAPE", "SPACE_TO_BATCH_ND"), ((0,), True)),
+    **dict.fromkeys(
+        ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"), ((0, 1), False)
+    ),
+}
+
+
+def _concatenation(layer: Layer) -> Request:
+    return Request(opened=(layer.input(), *layer.operands))
+
+
 KERNELS: dict[str, Callable[[Layer], Request]] = {
     ETHOS_U: _ethos_u,
     "ADD_N": _add_n,
+    "CONCATENATION": _concatenation,
     "CUMSUM": partial(_int8_state, 36),
     "LOG_SOFTMAX": partial(_int8_state, 28),
     "EMBEDDING_LOOKUP": lambda layer: _own_shape(layer, 8),
     "MIRROR_PAD": _mirror_pad,
     "TFLite_Detection_PostProcess": _detection,
+    "TFLM_DECODE": _decode,
+    **{name: partial(_opens, *opened) for name, opened in _OPENED.items()},
     **dict.fromkeys(("MEAN", "SUM", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN"), _reduce),
     **dict.fromkeys(
         ("DEPTH_TO_SPACE", "GATHER", "GATHER_ND", "L2_POOL_2D", "SPACE_TO_DEPTH"), _own_shape

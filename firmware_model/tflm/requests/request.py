@@ -15,9 +15,8 @@ class Request:
     at_init: tuple[int, ...] = ()
     at_prepare: tuple[int, ...] = ()
     scratch: tuple[int, ...] = ()  # the sizes of those that are needed only while the kernel runs
-    # A kernel gets a temporary record each time that it opens a tensor, until it returns.
-    opened: tuple[Tensor, ...] = ()  # by Prepare
-    at_invoke: tuple[Tensor, ...] = ()
+    # Prepare gets a temporary record each time that it opens a tensor, and holds all to its end.
+    opened: tuple[Tensor, ...] = ()
 
 
 @dataclass(frozen=True)
