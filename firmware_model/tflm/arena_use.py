@@ -2,7 +2,7 @@
 
 This follows AllocateTensors step by step. What lasts as long as the interpreter is taken from the
 arena's tail. The head first holds temporary records, and then the plan of the tensors and of the
-kernels' scratch buffers. The sizes of the records are those in Arm's 26.03 inference runner.
+kernels' scratch buffers. The records have the sizes that GCC gives them for a Cortex-M.
 """
 
 from collections.abc import Iterable, Mapping
@@ -10,15 +10,14 @@ from dataclasses import dataclass
 
 from firmware_model.tflm.arena import ALIGNMENT_BYTES, Block, align, fast_scratch_tensors, place
 from firmware_model.tflm.model import Model, Operator, Subgraph, Tensor
-from firmware_model.tflm.requests import Request, options_bytes, request
+from firmware_model.tflm.requests import options_bytes, request_of
+from firmware_model.tflm.requests.request import EVAL_TENSOR_BYTES, WORD_BYTES, Request
 from firmware_model.tflm.timeline import START, Key, Timeline, timeline
 
-_WORD_BYTES = 4
 # SingleArenaBufferAllocator, GreedyMemoryPlanner and MicroAllocator.
 _ALLOCATOR_BYTES = 36 + 44 + 36
 _OPTIONS_ALLOCATOR_BYTES = 8  # MicroBuiltinDataAllocator
 _SUBGRAPH_BYTES = 8  # SubgraphAllocations
-_EVAL_TENSOR_BYTES = 12  # TfLiteEvalTensor
 _NODE_BYTES = 32  # NodeAndRegistration
 _FULL_TENSOR_BYTES = 32  # TfLiteTensor
 _QUANTIZATION_BYTES = 12  # TfLiteAffineQuantization
@@ -58,7 +57,7 @@ class _Arena:
 def arena_use(model: Model, *, helium: bool) -> ArenaUse:
     """`helium` is for a Cortex-M55 or M85. Other cores take CMSIS-NN's DSP paths."""
     requests = {
-        (number, position): request(operator, subgraph, helium=helium)
+        (number, position): request_of(operator, subgraph, helium=helium)
         for number, subgraph in enumerate(model.subgraphs)
         for position, operator in enumerate(subgraph.operators)
     }
@@ -74,7 +73,7 @@ def arena_use(model: Model, *, helium: bool) -> ArenaUse:
         for key, each in requests.items()
         for size_bytes in each.scratch
     ]
-    arena.keep(_WORD_BYTES * len(scratch), alignment=_WORD_BYTES)
+    arena.keep(WORD_BYTES * len(scratch), alignment=WORD_BYTES)
     variables = [
         tensor.size_bytes
         for subgraph in model.subgraphs
@@ -86,8 +85,8 @@ def arena_use(model: Model, *, helium: bool) -> ArenaUse:
 
     main = model.subgraphs[0]
     for indices in (main.inputs, main.outputs):
-        arena.keep(_WORD_BYTES * len(indices))
-        arena.keep(_full_bytes(main.tensors[index] for index in indices), alignment=_WORD_BYTES)
+        arena.keep(WORD_BYTES * len(indices))
+        arena.keep(_full_bytes(main.tensors[index] for index in indices), alignment=WORD_BYTES)
 
     parts = _head_parts(model, tensors, scratch)
     head_bytes = sum(parts.values())
@@ -100,21 +99,21 @@ def arena_use(model: Model, *, helium: bool) -> ArenaUse:
 def _start(arena: _Arena, model: Model) -> None:
     """The records that do not depend on the kernels."""
     operators = [operator for subgraph in model.subgraphs for operator in subgraph.operators]
-    arena.keep(_ALLOCATOR_BYTES, alignment=_WORD_BYTES)
+    arena.keep(_ALLOCATOR_BYTES, alignment=WORD_BYTES)
     if resources := {_resource(each) for each in operators if each.name == "VAR_HANDLE"}:
         arena.keep(_RESOURCE_TABLE_BYTES, _RESOURCE_BYTES * len(resources))
     arena.keep(
         _OPTIONS_ALLOCATOR_BYTES,
         _SUBGRAPH_BYTES * len(model.subgraphs),
-        _EVAL_TENSOR_BYTES * _tensor_count(model),
+        EVAL_TENSOR_BYTES * _tensor_count(model),
         _NODE_BYTES * len(operators),
-        alignment=_WORD_BYTES,
+        alignment=WORD_BYTES,
     )
     for operator in operators:
         size_bytes = options_bytes(operator)
         # Only the structs that hold nothing but bytes have a size that is no multiple of a word.
-        is_words = size_bytes and not size_bytes % _WORD_BYTES
-        arena.keep(size_bytes, alignment=_WORD_BYTES if is_words else 1)
+        is_words = size_bytes and not size_bytes % WORD_BYTES
+        arena.keep(size_bytes, alignment=WORD_BYTES if is_words else 1)
 
 
 def _prepare(arena: _Arena, model: Model, requests: dict[Key, Request]) -> int:
@@ -188,7 +187,7 @@ def _plan_bytes(blocks: list[Block]) -> int:
 def _planning_bytes(model: Model, planned_tensors: int, scratch_count: int) -> int:
     """The planner's own tables lie where the tensors will."""
     lifetimes_bytes = _LIFETIME_BYTES * (_tensor_count(model) + scratch_count)
-    before = _requests_bytes(scratch_count) + _WORD_BYTES * len(model.subgraphs) + lifetimes_bytes
+    before = _requests_bytes(scratch_count) + WORD_BYTES * len(model.subgraphs) + lifetimes_bytes
     return align(before) + align(_PLANNER_ENTRY_BYTES * (planned_tensors + scratch_count))
 
 
@@ -203,7 +202,7 @@ def _tensor_count(model: Model) -> int:
 def _full_bytes(tensors: Iterable[Tensor]) -> int:
     """Each TfLiteTensor comes with a counted list of zero points, one for each scale."""
     return sum(
-        _FULL_TENSOR_BYTES + _QUANTIZATION_BYTES + _WORD_BYTES * (1 + len(each.quantization.scales))
+        _FULL_TENSOR_BYTES + _QUANTIZATION_BYTES + WORD_BYTES * (1 + len(each.quantization.scales))
         if each.quantization
         else _FULL_TENSOR_BYTES
         for each in tensors

@@ -8,28 +8,26 @@ from firmware_model.tflm.model import Operator, Subgraph
 from firmware_model.tflm.requests import cmsis_nn, portable, signal
 from firmware_model.tflm.requests.request import Layer, Request
 from firmware_model.tflm.requests.structs import OPTIONS_BYTES, STATE_BYTES
-from firmware_model.tflm.validation import FAULTS
-
-__all__ = ["Request", "options_bytes", "request"]
+from firmware_model.tflm.validation import FAULTS, MAX_TENSOR_BYTES
 
 _KERNELS = cmsis_nn.KERNELS | portable.KERNELS | signal.KERNELS
-_MOST_BYTES = 1 << 32  # a size_t holds no more
 
 
 def options_bytes(operator: Operator) -> int:
     return OPTIONS_BYTES.get(operator.name, 0)
 
 
-def request(operator: Operator, subgraph: Subgraph, *, helium: bool) -> Request:
+def request_of(operator: Operator, subgraph: Subgraph, *, helium: bool) -> Request:
     """An operator that is unknown, or whose operands make no sense, asks only for its state."""
     layer = Layer(operator, subgraph, helium)
     asked = Request(opened=layer.operands)
     if operator.name in _KERNELS:
         with suppress(struct.error, AssertionError, RecursionError, *FAULTS):
             found = _KERNELS[operator.name](layer)
-            sizes = found.at_init + found.at_prepare + found.scratch
-            if all(0 <= size_bytes < _MOST_BYTES for size_bytes in sizes):
-                asked = found
+            if min(found.at_init + found.at_prepare + found.scratch, default=0) >= 0:
+                # The planner counts in 64 bits.
+                scratch = tuple(min(size_bytes, MAX_TENSOR_BYTES) for size_bytes in found.scratch)
+                asked = replace(found, scratch=scratch)
     if operator.name in STATE_BYTES:
         asked = replace(asked, at_init=(STATE_BYTES[operator.name], *asked.at_init))
     return asked

@@ -4,16 +4,23 @@ The formulas are those of the kernels' Prepare and of CMSIS-NN's `*_get_buffer_s
 """
 
 from collections.abc import Callable
+from math import fmod
 from typing import NamedTuple
 
 from firmware_model.tflm.model import Tensor
-from firmware_model.tflm.requests.request import WORD_BYTES, Layer, Request, elements, shape_bytes
+from firmware_model.tflm.requests.request import (
+    EVAL_TENSOR_BYTES,
+    WORD_BYTES,
+    Layer,
+    Request,
+    elements,
+    shape_bytes,
+)
 
 _SAME = 0  # Padding in the TFLite schema
 _DEPTHWISE_BLOCK_CHANNELS = 124  # CH_IN_BLOCK_MVE
 _FEWEST_CHANNELS_TO_REVERSE = 17  # above REVERSE_TCOL_EFFICIENT_THRESHOLD
 _SOFTMAX_TABLE_BYTES = 2 * 513
-_EVAL_TENSOR_BYTES = 12
 _MATMUL_QUANTIZATION_BYTES = 28
 _LSTM_GATES = 4
 _LSTM_HIDDEN, _LSTM_CELL = 18, 19
@@ -66,9 +73,8 @@ def _int8_conv_bytes(y: _Axis, x: _Axis, channels: int, helium: bool) -> int:
     if y.taps == x.taps == y.dilation == x.dilation == 1 and not (y.padding or x.padding):
         return 0
     if helium and y.size == y.taps == x.dilation == 1 and not x.stride * channels % 4:
-        odd = ((x.outputs - 1) * x.stride + x.taps - x.size) % 2
-        # A remainder in C has the sign of its dividend.
-        odd *= 1 if (x.outputs - 1) * x.stride + x.taps >= x.size else -1
+        # A single row is unrolled only at its padded ends. The remainder keeps its sign, as in C.
+        odd = int(fmod((x.outputs - 1) * x.stride + x.taps - x.size, 2))
         left = -(-x.padding // x.stride)
         right = max(1, -(-(x.padding + odd) // x.stride)) if x.padding + odd else 0
         if left + right <= x.outputs:
@@ -156,7 +162,7 @@ def _fully_connected(layer: Layer) -> Request:
 
 
 def _transposed_copy(tensor: Tensor) -> tuple[int, ...]:
-    return _EVAL_TENSOR_BYTES, shape_bytes(tensor), tensor.size_bytes
+    return EVAL_TENSOR_BYTES, shape_bytes(tensor), tensor.size_bytes
 
 
 def _batch_matmul(layer: Layer) -> Request:

@@ -8,6 +8,8 @@ from firmware_model.tflm.requests.request import WORD_BYTES, Layer, Request, ele
 
 _ADDRESS_BYTES = 8  # the driver takes base addresses of 64 bits
 _BOX_COORDINATES = 4
+# These kernels allocate their state in Prepare, and not in Init.
+_ADD_N_BYTES, _CUMSUM_BYTES, _EMBEDDING_BYTES, _LOG_SOFTMAX_BYTES = 40, 36, 8, 28
 _LOOK_UP, _HUFFMAN, _PRUNING = range(3)
 _DECODER_BYTES = {_LOOK_UP: 36, _HUFFMAN: 28, _PRUNING: 40}
 
@@ -24,7 +26,7 @@ def _int8_state(size_bytes: int, layer: Layer) -> Request:
 
 
 def _add_n(layer: Layer) -> Request:
-    kept = (40,) if layer.output.dtype == "int8" else ()
+    kept = (_ADD_N_BYTES,) if layer.output.dtype == "int8" else ()
     pointers = (WORD_BYTES * len(layer.operator.inputs),)
     return Request(at_prepare=kept, scratch=pointers, opened=layer.operands)
 
@@ -39,6 +41,7 @@ def _mirror_pad(layer: Layer) -> Request:
 
 
 def _reduce(layer: Layer) -> Request:
+    """Before January 2026, MEAN and SUM did without the two small buffers for their indices."""
     source, axes = layer.input(), layer.input(1)
     counts = [len(source.shape), elements(axes)]
     if layer.operator.name in ("MEAN", "SUM") and source.dtype in ("int8", "int16"):
@@ -99,9 +102,9 @@ KERNELS: dict[str, Callable[[Layer], Request]] = {
     ETHOS_U: _ethos_u,
     "ADD_N": _add_n,
     "CONCATENATION": _concatenation,
-    "CUMSUM": partial(_int8_state, 36),
-    "LOG_SOFTMAX": partial(_int8_state, 28),
-    "EMBEDDING_LOOKUP": lambda layer: _own_shape(layer, 8),
+    "CUMSUM": partial(_int8_state, _CUMSUM_BYTES),
+    "LOG_SOFTMAX": partial(_int8_state, _LOG_SOFTMAX_BYTES),
+    "EMBEDDING_LOOKUP": lambda layer: _own_shape(layer, _EMBEDDING_BYTES),
     "MIRROR_PAD": _mirror_pad,
     "TFLite_Detection_PostProcess": _detection,
     "TFLM_DECODE": _decode,

@@ -7,6 +7,7 @@ from typing import Any
 from firmware_model.tflm.model import Operator, Subgraph, Tensor
 
 WORD_BYTES = 4  # an int, a float, a size_t or a pointer
+EVAL_TENSOR_BYTES = 12  # TfLiteEvalTensor
 
 
 @dataclass(frozen=True)
