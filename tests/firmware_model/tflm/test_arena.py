@@ -3,13 +3,13 @@ import subprocess
 import sys
 from itertools import combinations
 
-import numpy as np
 import pytest
 
 from firmware_model.tflm.arena import plan_arena
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.model import Model, Operator, Subgraph
 from firmware_model.tflm.writer import write_tflite
+from tests.firmware_model.tflm.arena_models import tangle
 from tests.firmware_model.tflm.graphs import counting_loop, options, tensor
 from tests.support.hal import host_interpreter, infer
 
@@ -30,18 +30,6 @@ def planned_by_tflite_micro(model_bytes):
 def chain(*tensors):
     operators = tuple(Operator("COPY", (at,), (at + 1,)) for at in range(len(tensors) - 1))
     return Model((Subgraph(tensors, operators, (0,), (len(tensors) - 1,)),))
-
-
-def tangle(seed):
-    """Concatenations of earlier tensors, so that sizes and lifetimes vary."""
-    rng = np.random.default_rng(seed)
-    tensors, operators = [tensor((size,), "float32") for size in (3, 50, 17)], []
-    for output in range(3, 25):
-        inputs = tuple(rng.integers(output, size=2).tolist())
-        tensors.append(tensor((sum(tensors[index].shape[0] for index in inputs),), "float32"))
-        operators.append(Operator("CONCATENATION", inputs, (output,), options("Concatenation")))
-    unread = set(range(25)) - {index for operator in operators for index in operator.inputs}
-    return Model((Subgraph(tuple(tensors), tuple(operators), (0, 1, 2), tuple(sorted(unread))),))
 
 
 @pytest.mark.parametrize("model", [*map(tangle, range(5)), counting_loop()])
