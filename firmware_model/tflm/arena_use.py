@@ -203,7 +203,7 @@ def _full_bytes(tensors: Iterable[Tensor]) -> int:
     """Each TfLiteTensor comes with a counted list of zero points, one for each scale."""
     return sum(
         _FULL_TENSOR_BYTES + _QUANTIZATION_BYTES + WORD_BYTES * (1 + len(each.quantization.scales))
-        if each.quantization
+        if each.quantization and each.quantization.stores_zero_points
         else _FULL_TENSOR_BYTES
         for each in tensors
     )

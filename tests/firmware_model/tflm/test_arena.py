@@ -66,4 +66,4 @@ def test_a_subgraph_is_moved_only_if_it_would_overwrite_what_its_caller_needs(ke
     main = Subgraph((at(32), at(16), at(16), at(kept_at)), (choose,), (0, 1, 3), (2, 3))
     interpreter = host_interpreter(Model((main, *chain(at(0), at(16)).subgraphs)))
     assert infer(interpreter, [1, 5, 9]) == [5, 9]
-    assert (interpreter.plan.size_bytes, len(interpreter.notes)) == ((80, 1) if moved else (64, 0))
+    assert (interpreter.plan.size_bytes, interpreter.plan.repaired) == (80 if moved else 64, moved)
