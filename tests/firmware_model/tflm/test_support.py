@@ -12,6 +12,8 @@ from firmware_model.tflm.model import ETHOS_U, Model
 from firmware_model.tflm.support import RESOLVER_METHODS, host_findings
 from firmware_model.tflm.support.signatures import SIGNATURES
 from firmware_model.tflm.writer import write_tflite
+from npusim.studies.check import check
+from npusim.workload.target import Target
 from tests.firmware_model.tflm.graphs import (
     branch,
     constant,
@@ -35,17 +37,15 @@ def agree(first, second):
     )
 
 
-def test_check_passes_exactly_the_models_that_tflite_micro_runs(cli, tmp_path):
+def test_check_passes_exactly_the_models_that_tflite_micro_runs(tmp_path):
     """A model also fails if TFLite Micro reports no error and LiteRT shows its values wrong."""
     verdicts, wrong = [], []
     for name in BUILDERS:
         for seed in range(2):
             model, inputs = RandomLayer(name, seed, most_dimensions=5).model_and_inputs()
             path = saved(tmp_path, model)
-            finished = cli("check", path, "--npu", "none", "--json", "-")
-            failed = {each["kind"] for each in finished.json["checks"] if not each["passed"]}
-            assert finished.status == bool(failed)
-            passed = failed <= {Kind.CMSIS_NN}
+            findings = check(Target.of(path).with_settings({"platform.npu": "none"})).findings
+            passed = all(each.passed for each in findings if each.kind is not Kind.CMSIS_NN)
             outputs = try_tflm(path.read_bytes(), inputs)
             works = outputs is not None and (
                 passed or agree(outputs, try_litert(path.read_bytes(), inputs))

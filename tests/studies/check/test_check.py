@@ -207,7 +207,7 @@ def test_operators_that_tflite_micro_lacks_fail(failures, tmp_path):
     for model, words in (
         (single("TILE", [values, constant([1])], [values]), "no kernel for TILE"),
         (single("MyOwn", [values], [values]), "no kernel for MyOwn"),
-        (single("ADD", [small, small], [small], options("Add")), "no uint8"),
+        (single("ADD", [small, small], [small], options("Add")), "no kernel for uint8 ADD"),
         (single("FULLY_CONNECTED", hybrid, [values], options("FullyConnected")), "integer weights"),
     ):
         failed = failures(saved(tmp_path, model), "--npu", "none")
