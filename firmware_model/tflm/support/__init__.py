@@ -59,6 +59,10 @@ def _broken_rules(layer: Layer) -> Iterator[Finding]:
     if rule := next(_broken(layer, shapes.RULES + scales.RULES), None):
         yield _refusal(f"TFLite Micro {_verb(rule)} {subject} {rule.cause}", rule.fix)
         return
+    if layer.operator.name == "VAR_HANDLE":
+        detail = "TFLite Micro refuses VAR_HANDLE unless the firmware provides resource variables"
+        fix = "pass a MicroResourceVariables to the MicroInterpreter's constructor"
+        yield Finding(Kind.OPERATORS, Severity.NOTE, detail, fix)
     if scales.ignores_output_scale(layer):
         detail = f"TFLite Micro ignores the output's scale and zero point in {subject}"
         fix = "check the model's accuracy with `npusim eval`, which computes it in the same way"

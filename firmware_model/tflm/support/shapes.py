@@ -1,6 +1,9 @@
 """What TFLite Micro's reference kernels ask of ranks, constants and options."""
 
+from collections.abc import Callable
 from math import prod
+
+import numpy as np
 
 from firmware_model.tflm.kernels.detection import POST_PROCESS
 from firmware_model.tflm.support.layer import Layer, Rule, zero_point
@@ -72,6 +75,31 @@ def _misstates_multiplier(layer: Layer) -> bool:
     return bool(layer.source.shape[3] * layer.option("depthMultiplier") != layer.output.shape[3])
 
 
+def _changes_size(layer: Layer) -> bool:
+    # Old converters wrote the shape of a scalar that RESHAPE makes as [0].
+    size = (
+        1 if layer.output.shape == (0,) and prod(layer.source.shape) else prod(layer.output.shape)
+    )
+    return size != prod(layer.source.shape)
+
+
+def _misstates_padding(layer: Layer) -> bool:
+    edges = layer.values(1)
+    axes = zip(edges[::2], layer.source.shape, edges[1::2], strict=True)
+    return tuple(map(sum, axes)) != layer.output.shape
+
+
+def _misstates_broadcast(layer: Layer) -> bool:
+    size = prod(np.broadcast_shapes(*(tensor.shape for tensor in layer.inputs)))
+    return size != prod(layer.output.shape)
+
+
+def _output_fits(operators: str, broken: Callable[[Layer], bool], *, silent: bool = False) -> Rule:
+    """TFLite Micro never resizes a tensor, where LiteRT works out each output's shape anew."""
+    cause = "whose output's shape does not follow from its inputs"
+    return Rule(operators, "", broken, cause, "convert the model with fixed shapes", silent)
+
+
 RULES = (
     at_most(4, f"{CONVOLUTIONS} AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D L2_NORMALIZATION"),
     at_most(4, "PRELU", "float32"),
@@ -106,11 +134,30 @@ RULES = (
     constant("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", "a size", 1),
     constant("STRIDED_SLICE", "bounds or strides", 1, 2, 3),
     constant("TRANSPOSE", "a permutation", 1),
+    _output_fits("CEIL CUMSUM EXP EXPAND_DIMS LOG_SOFTMAX RESHAPE ROUND SQUEEZE", _changes_size),
+    _output_fits("PAD PADV2", _misstates_padding),
+    _output_fits(f"""
+        {COMPARISONS} ABS ADD CAST COS DEQUANTIZE DIV ELU FLOOR FLOOR_DIV FLOOR_MOD HARD_SWISH
+        LEAKY_RELU LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAXIMUM MINIMUM MUL NEG PRELU
+        QUANTIZE RELU RELU6 RSQRT SELECT_V2 SIN SOFTMAX SQRT SQUARE SQUARED_DIFFERENCE SUB TANH
+    """, _misstates_broadcast, silent=True),
     _variable("SVDF", 4),
     _variable(LSTM, 18, 19),
     Rule(
         LSTM, "", lambda x: len(x.operator.inputs) != _LSTM_INPUTS,
         f"in its old form with fewer than {_LSTM_INPUTS} inputs", "convert the model again",
+    ),
+    Rule(
+        LSTM, "", lambda x: activation(x) != TANH,
+        "whose activation is not tanh", "use tanh, or unroll the LSTM", silent=True,
+    ),
+    Rule(
+        LSTM, "", lambda x: any(len(x.input(at).shape) != 2 for at in range(1, 9)),
+        "whose weights are not matrices", "use the plain form of the layer",
+    ),
+    Rule(
+        "ADD_N", "", lambda x: len({tensor.shape for tensor in x.inputs}) > 1,
+        "of tensors that differ in shape", "use ADD instead",
     ),
     Rule(
         "DEPTHWISE_CONV_2D", "", lambda x: -1 in x.operator.inputs,

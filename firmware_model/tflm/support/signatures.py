@@ -6,6 +6,7 @@ table lists the types that give right values, not those that merely raise no err
 
 from dataclasses import dataclass
 
+from firmware_model.tflm.model import MATRIX_OPERATORS
 from firmware_model.tflm.support.layer import ABSENT, Layer, type_of
 
 _SAME = "same"  # the type of the data
@@ -194,7 +195,8 @@ def _wrong_operand(layer: Layer, operand: str, found: str, taken: list[str]) -> 
         return Mismatch(f"without {operand}", f"give it that operand, as {_either(taken)}")
     if taken == [ABSENT]:
         return Mismatch(f"with the optional {operand}", "use the plain form of the layer")
-    if layer.type == "float32" and "float32" in taken and found in ("int4", "int8", "uint8"):
+    multiplies = layer.operator.name in MATRIX_OPERATORS and operand.startswith("input")
+    if multiplies and layer.type == "float32" and found in ("int4", "int8", "uint8"):
         return Mismatch("with integer weights", _REQUANTISE + "or leave it all in float32")
     return Mismatch(f"whose {operand} is {found}", f"make that operand {_either(taken)}")
 

@@ -17,6 +17,7 @@ from npusim.workload.target import Target
 from tests.firmware_model.tflm.graphs import (
     branch,
     constant,
+    delay_line,
     options,
     side_by_side,
     single,
@@ -118,6 +119,22 @@ def test_a_kernel_that_gives_wrong_values_without_an_error_fails(model, words):
     assert words in finding.detail
 
 
+@pytest.mark.parametrize("name", ["RESHAPE", "PAD", "EXP", "ADD_N"])
+def test_a_shape_that_does_not_follow_from_the_inputs_fails(name):
+    model = changed(case("float32", name), 0, shape=(2, 8, 8, 16))
+    assert try_tflm(write_tflite(model), Cases("float32", 0).inputs(model)) is None
+    assert [each.passed for each in host_findings(model)] == [False]
+
+
+def test_an_lstm_with_another_activation_fails():
+    model = case("float32", "LSTM")
+    model.subgraphs[0].operators[0].options.fusedActivationFunction = 1
+    trial = write_tflite(model), Cases("float32", 0).inputs(model)
+    ours, theirs = try_tflm(*trial), try_litert(*trial)
+    assert theirs and not agree(ours, theirs)
+    assert [each.passed for each in host_findings(model)] == [False]
+
+
 def test_an_ignored_output_scale_gives_a_note_and_tflite_micros_bytes():
     names = ("TANH", "L2_NORMALIZATION", "RELU6")
     model = side_by_side([rescaled(case("int8", name), 1, 0.02, 3) for name in names])
@@ -159,8 +176,9 @@ def test_an_operator_in_another_subgraph_is_checked():
     assert "int8 EXP" in finding.detail
 
 
-def test_a_described_layers_operator_gives_a_note():
-    (finding,) = host_findings(single(NORMALISATION, [STEPS], [STEPS]))
+@pytest.mark.parametrize("model", [single(NORMALISATION, [STEPS], [STEPS]), delay_line()])
+def test_what_the_firmware_must_supply_gives_a_note(model):
+    (finding,) = host_findings(model)
     assert (finding.kind, finding.severity) == (Kind.OPERATORS, Severity.NOTE)
 
 
