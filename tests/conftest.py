@@ -42,3 +42,16 @@ def _private_cache(tmp_path_factory):
 def cli(monkeypatch, capfd):
     """`cli("run", path)` gives the exit status, standard output and standard error."""
     return partial(run_cli, monkeypatch, capfd)
+
+
+@pytest.fixture
+def failures(cli):
+    """`failures(path, *options)` gives the checks that `npusim check` fails, by name."""
+
+    def run(*arguments, command="check"):
+        finished = cli(command, *arguments, "--json", "-")
+        failed = {each["name"]: each for each in finished.json["checks"] if not each["passed"]}
+        assert finished.status == bool(failed)
+        return failed
+
+    return run

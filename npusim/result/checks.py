@@ -56,7 +56,7 @@ def expected_check(
         detail = (
             f"{indices.size:,} of {actual.size:,} elements differ, first at {position} "
             f"(got {got[0]}, expected {wanted[0]}); largest difference {largest:g}; "
-            f"RMSE {rmse:.4g}; byte RMSE {byte_rmse(actual, expected):.4g}"
+            f"byte RMSE {byte_rmse(actual, expected):.4g}; RMSE of the values {rmse:.4g}"
         )
     if clipped:
         detail = (
@@ -64,7 +64,7 @@ def expected_check(
         )
     if max_rmse is None:
         return verdict(Kind.EXPECTED, not indices.size and not clipped, detail, item=item)
-    detail += f"; the RMSE is {_margin(rmse, max_rmse, '')}"
+    detail += f", {_margin(rmse, max_rmse, '')}"
     return verdict(Kind.EXPECTED, rmse <= max_rmse, detail, item=item)
 
 

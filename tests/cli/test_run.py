@@ -53,7 +53,12 @@ def test_json_has_the_fixed_keys_and_adds_up(cli, model):
     result = cli("run", model, "--json", "-", "--output-dir", "out").json
     data = Path("out/output0.bin").read_bytes()
     assert result["schema"] == 1
-    assert result["checks"] == [{"name": "firmware", "passed": True, "detail": "Invoke succeeded"}]
+    [check] = result["checks"]
+    assert [check[key] for key in ("name", "passed", "detail")] == [
+        "firmware",
+        True,
+        "Invoke succeeded",
+    ]
     described = {
         "name": "scores",
         "shape": [1, 10],
@@ -140,8 +145,7 @@ def test_the_wrong_npu_fails_as_a_board_does(cli, model):
 
 def test_a_board_without_room_fails_to_allocate(cli, model):
     small = "--set", "platform.memories.sram.size_kib=1", "--memory-mode", "Sram_Only"
-    assert "needs more sram" in cli("run", model, *small).out
-    done = cli("run", model, *small, "--set", "platform.enforce_sizes=true", "--uart", "-")
+    done = cli("run", model, *small, "--uart", "-")
     assert done.status == 1
     assert done.out.startswith("E: Failed to allocate tensors for inference: job=my model")
 
@@ -358,7 +362,9 @@ def test_expected_values_that_the_output_cannot_hold_are_not_called_equal(cli, m
 def test_a_timing_only_run_says_that_it_checks_no_expected_output(cli, model):
     Path("y.bin").write_bytes(bytes(10))
     done = cli("run", model, "--set=jobs.0.expected=y.bin", "--timing-only", "--json", "-")
-    assert "not checked" in done.json["notes"][0]
+    [left_out] = (each for each in done.json["findings"] if each["kind"] == "expected")
+    assert left_out["severity"] == "unchecked" and "y.bin was not made" in left_out["detail"]
+    assert done.status == 0 and left_out["detail"] in done.json["notes"]
 
 
 def test_a_table_of_platform_keys_changes_only_those(cli, model):

@@ -90,7 +90,8 @@ def test_a_constant_output_is_right_or_said_to_be_lost(tmp_path):
     path = saved(tmp_path, Model((replace(graph, tensors=tensors, outputs=(1, 2)),)))
     assert Simulator(path, npu="none").run().outputs[1].tolist() == [1, 2, 3]
     result = Simulator(path).run()
-    assert result.outputs[1].tolist() == [1, 2, 3] or "'t2' is a constant" in result.notes[0]
+    assert result.passed == (result.outputs[1].tolist() == [1, 2, 3])
+    assert result.passed or "'t2' is a constant" in result.failure().detail
 
 
 def test_outputs_go_into_the_callers_arrays(simulator):

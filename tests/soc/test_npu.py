@@ -155,6 +155,13 @@ def test_the_driver_names_each_field_that_does_not_match():
     assert "E: Failed to invoke inference." in uart
 
 
+def test_the_driver_prints_counts_of_ports_and_the_logarithm_of_the_macs():
+    uart = run_model(Stream("ethos-u85-128").stop().model(), "ethos-u85-2048").inference.uart
+    assert "npu.macs_per_cc=11, optimizer.macs_per_cc=7" in uart
+    assert "npu.num_axi_ext=2, optimizer.num_axi_ext=1" in uart
+    assert "npu.num_axi_sram=4, optimizer.num_axi_sram=2" in uart
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -8,12 +8,13 @@ from npusim.config.limits import Limits
 from npusim.config.platform_files import resolve_platform
 from npusim.simulator.board import Board
 from npusim.soc.npu import Prepared
+from npusim.workload.containers import Container
 from npusim.workload.loader import Workload
 
 
 def run_model(model, npu, memory=None, computes=True, limits=None, **platform):
     """The `Outcome` of one inference, with `memory` as the input."""
-    workload = Workload("job", "by hand", None, model, b"", ())
+    workload = Workload("job", "by hand", Container("tflite", b"", model), model, b"", ())
     settled = resolve_platform({"npu": npu, "memory_mode": "Shared_Sram", **platform})
     board = Board(settled, [workload], Prepared(), limits or Limits(), computes=computes)
     inputs = (

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from firmware_model.errors import BadInput
 from firmware_model.hal import Buffer
 from firmware_model.tflm.interpreter import Interpreter
 
@@ -13,7 +14,7 @@ class PlainHal:
 
     def allocate(self, area, size_bytes):
         if size_bytes > self._area_bytes:
-            return None
+            raise BadInput("too large for this host")
         buffer = Buffer(self._next_address, np.zeros(size_bytes, np.uint8))
         self._next_address += size_bytes + -size_bytes % 16
         return buffer

@@ -6,7 +6,6 @@ import pytest
 
 from firmware_model.errors import BadInput, NpusimError
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.memory import OutOfMemory
 from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
 from tests.firmware_model.tflm.graphs import (
@@ -94,7 +93,7 @@ def detection():
 def test_a_damaged_file_runs_or_is_refused(model, count, computes):
     survivors = 0
     for data in damaged_copies(write_tflite(model()), count):
-        with suppress(NpusimError, OutOfMemory):
+        with suppress(NpusimError):
             run(data, computes)
             survivors += 1
     assert 0 < survivors < count

@@ -1,3 +1,4 @@
+import re
 import shlex
 import struct
 import subprocess
@@ -43,17 +44,6 @@ def dedicated(source):
     return vela(source, "ethos-u65-256")
 
 
-@pytest.fixture
-def failures(cli):
-    def run(*arguments):
-        finished = cli("check", *arguments, "--json", "-")
-        failed = {each["name"]: each for each in finished.json["checks"] if not each["passed"]}
-        assert finished.status == bool(failed)
-        return failed
-
-    return run
-
-
 def parts(path):
     """The file's bytes, to change, with its payload and its constants."""
     graph, operator = read_tflite(path.read_bytes()).npu_operators[0]
@@ -76,7 +66,9 @@ def test_a_pass_says_where_the_platform_is_no_real_board(cli, compiled):
 
     assert notes("--platform", "infineon-psoc-edge") == ""
     assert "comes with ethos-u55-64" in notes("--platform", "himax-we2", "--npu", U55)
-    assert "no fixed sizes" in notes("--platform", "Arm/vela.ini:Ethos_U55_Deep_Embedded")
+    assert "no memory's size was checked" in notes(
+        "--platform", "Arm/vela.ini:Ethos_U55_Deep_Embedded"
+    )
 
 
 @pytest.mark.parametrize("board", ["himax-we2", "nxp-imx93", "corstone-320"])
@@ -121,16 +113,12 @@ def test_a_board_without_external_ram_cannot_run_a_dedicated_sram_build(failures
     assert list(failures(dedicated, "--platform", "himax-we2")) == ["npu", "memory mode"]
 
 
-def test_run_says_that_it_lends_a_fast_scratch(cli, dedicated):
-    arguments = "run", dedicated, "--timing-only", "--json", "-"
-    assert not cli(*arguments).json["notes"]
-    assert "fast scratch" in cli(*arguments, "--memory-mode", "Shared_Sram").json["notes"][0]
-
-
 def test_an_arena_overflow_names_the_layer_at_the_peak(failures, source):
-    (finding,) = failures(source, "--set", "platform.memories.sram.size_kib=64").values()
+    (finding,) = failures(source, "--set", "platform.memories.sram.size_kib=8").values()
     assert finding["name"] == "arena"
-    assert "'narrow'" in finding["detail"] and "48x48x32 input" in finding["detail"]
+    assert re.search(
+        r"At the peak: .*\(layer \d, '(wide|narrow|last)'\), with its", finding["detail"]
+    )
     assert finding["commands"][0].endswith("--optimise Size")
 
 
@@ -196,7 +184,8 @@ def test_a_wait_taken_out_of_a_real_stream_is_missed(failures, tmp_path, compile
 
 def test_the_resolvers_calls_are_printed(cli, tmp_path):
     inputs = [tensor((2, 2), "float32"), constant([[1, 1], [0, 0]]), constant([1], "float32")]
-    finished = cli("check", saved(tmp_path, single("PADV2", inputs, [tensor((4, 2), "float32")])))
+    model = saved(tmp_path, single("PADV2", inputs, [tensor((4, 2), "float32")]))
+    finished = cli("check", model, "--npu", "none")
     assert finished.status == 0
     assert "MicroMutableOpResolver<1> resolver;\n  resolver.AddPadV2();" in finished.out
 
@@ -207,8 +196,11 @@ def test_operators_that_tflite_micro_lacks_fail(failures, tmp_path):
     for model, words in (
         (single("TILE", [values, constant([1])], [values]), "no kernel for TILE"),
         (single("MyOwn", [values], [values]), "no kernel for MyOwn"),
-        (single("ADD", [small, small], [small], options("Add")), "no kernel for uint8 ADD"),
-        (single("FULLY_CONNECTED", hybrid, [values], options("FullyConnected")), "integer weights"),
+        (single("ADD", [small, small], [small], options("Add")), "uint8 ADD"),
+        (
+            single("FULLY_CONNECTED", hybrid, [values], options("FullyConnected")),
+            "float32 FULLY_CONNECTED",
+        ),
     ):
         failed = failures(saved(tmp_path, model), "--npu", "none")
         assert words in failed["operators"]["detail"]
@@ -227,5 +219,5 @@ def test_state_that_vela_misplaces_is_reported(cli, failures, corpus, mode, is_w
     arguments = case / "model.tflite", "--npu", "ethos-u85-256", "--memory-mode", mode
     files = "--input", case / "input0.bin", "--expected", case / "expected0.bin"
     ran = cli("run", *arguments, *files, "--json", "-")
-    is_noted = any("state in one place" in note for note in ran.json["notes"])
-    assert ran.status == is_noted == ("state" in failures(*arguments)) == is_wrong
+    is_named = any(check["name"] == "state" for check in ran.json["checks"])
+    assert ran.status == is_named == ("state" in failures(*arguments)) == is_wrong

@@ -61,8 +61,8 @@ def test_the_kind_comes_from_the_content_also_inside_a_c_array(vela, raw):
     for kind, data in files.items():
         header = b"/// TOSA or not\n" + as_c_array(b"12345678", "input") + as_c_array(data)
         plain, wrapped = read(data), read(header + b"uint8_t arena[4096] = {0};")
-        assert (plain.kind, plain.data, plain.from_c_array) == (kind, data, False)
-        assert (wrapped.kind, wrapped.data, wrapped.from_c_array) == (kind, data, True)
+        assert (plain.kind, plain.data, plain.array) == (kind, data, None)
+        assert (wrapped.kind, wrapped.data, bool(wrapped.array)) == (kind, data, True)
         assert (plain.model is None) == (kind == "tosa")
 
 
