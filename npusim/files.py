@@ -82,6 +82,8 @@ class Outputs:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         with self._tidy:
+            for identity in () if kind else self._replaced:
+                self._check(identity)  # again, as a caller may have gone on after the refusal
             # Streams go first, since a write to one can still fail.
             staged = sorted(self._staged, key=lambda each: not _is_stream(each[1]))
             for partial, path in [] if kind else staged:

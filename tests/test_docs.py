@@ -23,18 +23,22 @@ def blocks(page, language):
     )
 
 
+def commands(page):
+    """All but those that set a clone up or take minutes, which CI and the benchmarks run."""
+    script = "".join(blocks(page, "(?:sh|console)"))
+    return re.sub(r"(?m)^(make|pip|python benchmarks/).*\n", "", script)
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "sh") + blocks(p, "python")], ids=lambda p: p.name
+    "page", [p for p in PAGES if commands(p) or blocks(p, "python")], ids=lambda p: p.name
 )
 def test_the_commands_and_programs_run(page, tmp_path):
-    """A `sh` block runs as it stands. A `console` block needs the reader's own files, or set-up."""
+    """A page's blocks run in order, in what a fresh clone has."""
     shutil.copytree(ROOT / "scenarios", tmp_path / "scenarios")
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     # A line that ends "# fails" must end with status 1.
-    script = re.sub(
-        r"(?m)^(.*?) +# fails.*$", r"(\1; test $? = 1) || exit 9", "".join(blocks(page, "sh"))
-    )
+    script = re.sub(r"(?m)^(.*?) +# fails.*$", r"(\1; test $? = 1) || exit 9", commands(page))
     for command in (
         ["bash", "-e", "-c", script],
         [sys.executable, "-c", "".join(blocks(page, "python"))],
@@ -43,6 +47,15 @@ def test_the_commands_and_programs_run(page, tmp_path):
             command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+
+
+def test_make_demo_prints_what_the_readme_shows(cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    [command] = re.findall(r"^demo:.*\n\t\S+/npusim (.*)", Path("Makefile").read_text(), re.M)
+    done = cli(*command.split())
+    printed = [line.split() for line in done.out.splitlines()]
+    shown = [line.split() for line in blocks(PAGES[0], "text")[0].splitlines() if line != "..."]
+    assert done.status == 0 and [line for line in shown if line not in printed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -32,7 +32,7 @@ _CONDITIONAL = re.compile(rb"#[ \t]*+(if|el|endif)([^\r\n]*+)")
 _ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
 _DEFINITION = re.compile(rb"#[ \t]*+define[ \t]++(\w++)[ \t]++([^\r\n]{1,200})")
 _ALIGNMENT = re.compile(
-    rb"align[a-z_]{0,8}+\s*+[(=][\s(]*+(0x[0-9a-f]{1,8}|\d{1,9})u?\s*+[),\r\n]", re.I
+    rb"align[a-z_]{0,8}+\s*+[(=][\s(]*+(0x[0-9a-f]{1,8}|\d{1,9})u?[ \t]*+[),\r\n]", re.I
 )
 _DECLARATION_BYTES = 1000
 _DEEPEST_MACRO = 3

@@ -18,7 +18,7 @@ _DIGEST_BYTES = 32
 
 
 def cache_key(*parts: bytes | str) -> str:
-    return _digest(npusim.__version__, _sources_digest(), *parts)
+    return _digest(npusim.__version__, sources_digest(), *parts)
 
 
 def cache_folder() -> Path:
@@ -74,10 +74,11 @@ def trim(folder: Path, largest_bytes: int) -> None:
 
 
 @cache
-def _sources_digest() -> str:
-    """An install from git can change and keep its version."""
+def sources_digest() -> str:
+    """An install from git can change and keep its version. Git may change line ends."""
     folders = [Path(package.__path__[0]) for package in (npusim, firmware_model)]
-    return _digest(*(path.read_bytes() for each in folders for path in sorted(each.rglob("*.py"))))
+    paths = (path for folder in folders for path in sorted(folder.rglob("*.py")))
+    return _digest(*(path.read_bytes().replace(b"\r\n", b"\n") for path in paths))
 
 
 def _digest(*parts: bytes | str) -> str:

@@ -11,11 +11,9 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from npusim.studies.engines.software import software
 from npusim.studies.sweep.measure import Measurement
-from npusim.workload.disk_cache import cache_key
+from npusim.workload.disk_cache import cache_folder, cache_key
 from npusim.workload.loader import Setup
 
 
@@ -23,10 +21,13 @@ class Journal:
     """One file serves every sweep of a target, so a wider sweep times only its new points."""
 
     def __init__(self, target: Path) -> None:
-        name = cache_key(ascii(target.absolute()))
-        self.path = user_cache_path("npusim", appauthor=False) / "sweeps" / f"{name}.log"
+        self._name = f"{cache_key(ascii(target.absolute()))}.log"
         self._software, self._digest = cache_key(software())[:16], cache(cache_key)
         self.is_writable = True
+
+    @property
+    def path(self) -> Path:
+        return cache_folder() / "sweeps" / self._name
 
     def key(self, setup: Setup) -> str:
         # A described network is covered by the model that was built from it.
@@ -48,8 +49,10 @@ class Journal:
     def add(self, key: str, measurement: Measurement) -> None:
         record = json.dumps([self._software, key, asdict(measurement)]).encode()
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("ab", buffering=0) as file:
+            path = self.path
+            path.parent.mkdir(0o700, exist_ok=True)
+            path.touch(0o600)
+            with path.open("ab", buffering=0) as file:
                 # The line break comes first, to end a record that a kill or a full disk tore.
                 file.write(b"\n%s %s" % (_seal(record), record))
         except OSError:

@@ -199,7 +199,7 @@ def test_operators_that_tflite_micro_lacks_fail(failures, tmp_path):
         (single("ADD", [small, small], [small], options("Add")), "uint8 ADD"),
         (
             single("FULLY_CONNECTED", hybrid, [values], options("FullyConnected")),
-            "float32 FULLY_CONNECTED",
+            "integer weights",
         ),
     ):
         failed = failures(saved(tmp_path, model), "--npu", "none")
