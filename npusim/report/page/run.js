@@ -87,6 +87,7 @@ function changesSection({ settings, layers }) {
       ["before, ms", (l) => l.before_ms], ["after, ms", (l) => l.after_ms], ["difference", change]]));
 }
 
+const unchecked = [...new Set(result.findings.filter((f) => f.severity === "unchecked").map((f) => f.name))];
 const outputs = inferences.flatMap((inference) => inference.outputs);
 const [[, platform], ...summary] = figures.summary;
 publish(inferences.map((inference) => inference.name).join(" + "), platform,
@@ -102,6 +103,7 @@ publish(inferences.map((inference) => inference.name).join(" + "), platform,
     ]),
     ...result.memory.map((use) => [`${use.area} in ${use.memory}`, size(use.used_bytes)]),
     ["checks", verdict(result.checks.every((check) => check.passed))],
+    unchecked.length > 0 && ["not checked", unchecked.join(", ")],
   ],
   section("Summary", "", html("dl", {}, summary.map(([name, text]) =>
     [html("dt", {}, name), html("dd", {}, text)]))),
