@@ -47,7 +47,7 @@ class Tensor:
     arena_offset: int | None = None  # from the compiler's offline plan
     stored_as: str = ""  # "int4" or "resource", where `dtype` only stands in for the file's type
     appended: bool = False  # its data lies after the flatbuffer, where TFLite Micro does not look
-    undersized: bool = False  # the file gives it less room than its operator writes
+    misdeclared: bool = False  # the file gives it another type or less room than it needs
 
     @property
     def size_bytes(self) -> int:

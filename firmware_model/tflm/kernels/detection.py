@@ -21,7 +21,8 @@ def with_static_outputs(subgraph: Subgraph) -> Subgraph:
         if (stored.shape, stored.dtype) != (shape, dtype):
             # A compiler's offline plan left too little room for it.
             needed = replace(stored, shape=shape, dtype=dtype, arena_offset=None)
-            tensors[index] = replace(needed, undersized=stored.size_bytes < needed.size_bytes)
+            fits = stored.dtype == dtype and stored.size_bytes >= needed.size_bytes
+            tensors[index] = replace(needed, misdeclared=not fits)
             reshaped.add(index)
 
     for operator in subgraph.operators:

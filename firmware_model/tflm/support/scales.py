@@ -111,6 +111,7 @@ RULES = (
         QUANTISED, _lacks_a_scale, _UNSCALED, _REQUANTISE,
     ),
     Rule("ABS", "int8", _lacks_a_scale, _UNSCALED, _REQUANTISE),
+    Rule("ABS", "int16", lambda x: scale(x.source) and not scale(x.output), _UNSCALED, _REQUANTISE),
     Rule("DEQUANTIZE QUANTIZE", "", _lacks_a_scale, _UNSCALED, _REQUANTISE),
     Rule(
         f"{COMPARISONS} ADD ADD_N SQUARED_DIFFERENCE SUB", QUANTISED,

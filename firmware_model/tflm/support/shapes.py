@@ -77,10 +77,8 @@ def _misstates_multiplier(layer: Layer) -> bool:
 
 def _changes_size(layer: Layer) -> bool:
     # Old converters wrote the shape of a scalar that RESHAPE makes as [0].
-    size = (
-        1 if layer.output.shape == (0,) and prod(layer.source.shape) else prod(layer.output.shape)
-    )
-    return size != prod(layer.source.shape)
+    before, after = prod(layer.source.shape), prod(layer.output.shape)
+    return before != after and (before, layer.output.shape) != (1, (0,))
 
 
 def _misstates_padding(layer: Layer) -> bool:
@@ -90,8 +88,8 @@ def _misstates_padding(layer: Layer) -> bool:
 
 
 def _misstates_broadcast(layer: Layer) -> bool:
-    size = prod(np.broadcast_shapes(*(tensor.shape for tensor in layer.inputs)))
-    return size != prod(layer.output.shape)
+    shape = np.broadcast_shapes(*(tensor.shape for tensor in layer.inputs))
+    return prod(shape) != prod(layer.output.shape)
 
 
 def _output_fits(operators: str, broken: Callable[[Layer], bool], *, silent: bool = False) -> Rule:
@@ -164,8 +162,8 @@ RULES = (
         "whose bias is marked as left out", "give it a bias of zeros",
     ),
     Rule(
-        POST_PROCESS, "", lambda x: any(tensor.undersized for tensor in x.outputs),
-        "whose outputs lack their shapes in the file, so that it writes past their ends",
+        POST_PROCESS, "", lambda x: any(tensor.misdeclared for tensor in x.outputs),
+        "whose outputs the file does not declare as float32 of their full size",
         "store the outputs' shapes in the model, or decode the boxes in the application",
         silent=True,
     ),

@@ -153,11 +153,12 @@ def test_an_int16_depthwise_convolution_needs_no_bias():
     assert np.array_equal(infer(host_interpreter(model), inputs), expected)
 
 
-def test_a_detector_whose_outputs_have_no_room_fails():
+@pytest.mark.parametrize("fields", [{"shape": ()}, {"dtype": np.dtype("int32")}])
+def test_a_detector_with_a_misdeclared_output_fails(fields):
     model = case("float32", "detection")
     assert host_findings(read_tflite(write_tflite(model))) == []
-    (finding,) = host_findings(read_tflite(write_tflite(changed(model, 3, shape=()))))
-    assert not finding.passed and "past their ends" in finding.detail
+    (finding,) = host_findings(read_tflite(write_tflite(changed(model, 3, **fields))))
+    assert not finding.passed and "full size" in finding.detail
 
 
 def test_each_cause_is_given_once_and_names_its_first_layer():
