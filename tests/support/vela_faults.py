@@ -131,6 +131,14 @@ def delaying():
     return Model((Subgraph(named((*main.tensors, main.tensors[2])), steps, (1,), (3,)),))
 
 
+def branching(arm):
+    """An IF that runs this model either way."""
+    (graph,) = arm.subgraphs
+    tensors = named((tensor((1,), "bool"), *arm.inputs, *arm.outputs))
+    choose = Operator("IF", (0, 1), (2,), options("If", thenSubgraphIndex=1, elseSubgraphIndex=2))
+    return Model((Subgraph(tensors, (choose,), (0, 1), (2,)), graph, graph))
+
+
 def named(tensors):
     return tuple(replace(each, name=f"tensor {number}") for number, each in enumerate(tensors))
 

@@ -9,6 +9,8 @@ import numpy as np
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph
 
+_SLIGHT_SHARE = 0.05
+
 
 class Verdict(StrEnum):
     ROUNDING = "rounding"
@@ -84,6 +86,12 @@ def is_shifted(actual: Array, expected: Array) -> bool:
     gaps = actual[unsaturated].astype(int) - expected[unsaturated]
     is_varied = np.unique(expected[unsaturated]).size >= 16
     return is_varied and bool(abs(gaps.mean()) > 0.9)
+
+
+def is_slight(actual: Array, expected: Array) -> bool:
+    """As by rounding that later arithmetic has magnified: small beside the values' own spread."""
+    error = np.sqrt(np.mean(np.square(actual.astype(float) - expected)))
+    return bool(error < _SLIGHT_SHARE * expected.std())
 
 
 def unequal(actual: Array, expected: Array) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 
 from firmware_model.errors import BadInput
 from firmware_model.hal import Array
+from firmware_model.tflm.validation import callees
 from npusim.simulator.verification.differences import (
     Agreement,
     Difference,
@@ -20,6 +21,7 @@ from npusim.simulator.verification.differences import (
     agreement,
     described,
     is_shifted,
+    is_slight,
     max_abs,
     unequal,
 )
@@ -40,6 +42,7 @@ _FUSABLE = RESHAPES | {
     *("MINIMUM", "MAXIMUM", "MUL", "ADD", "SUB", "ABS", "NEG", "CAST"),
 }
 _LITERT_DIFFERS = {("RELU6", "int8"), ("RELU6", "int16"), ("SOFTMAX", "int16")}
+_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 _LOOKAHEAD_LAYERS = 4
 
 
@@ -215,6 +218,8 @@ class Follower:
             detail += f"; the stream does not show layers {blamed} to {suspects[-1]} apart"
         if gap <= 1 and actual.dtype.kind in "iu":
             is_rounding = not self._is_systematic(blamed, actual, expected)
+        elif any(callees(operators[n]) or operators[n].name == _LSTM for n in suspects):
+            is_rounding = is_slight(actual, expected)  # The layers inside are not followed.
         else:
             is_rounding = len(suspects) > 1 and self._is_a_magnified_step(layer, index, actual)
         return Difference.at(

@@ -18,10 +18,12 @@ from tests.support.vela_faults import (
     MAP,
     accumulating,
     activation,
+    branching,
     convolving,
     dividing,
     in_series,
     reducing,
+    resizing,
     summing,
 )
 
@@ -66,6 +68,13 @@ def test_rounding_that_adds_up_in_a_variable_raises_no_alarm(tmp_path, npu):
     finding = held(saved(tmp_path, accumulating()), npu)
     assert finding.severity is Severity.PASS
     assert "rounding" in finding.detail
+
+
+def test_inside_an_if_magnified_rounding_passes_and_a_fault_does_not(tmp_path):
+    rounding = in_series(summing(MAP, [3]), convolving((1, 5, 6, 1), gain=3))
+    finding = held(saved(tmp_path, branching(rounding)), U85)
+    assert (finding.severity, "rounding" in finding.detail) == (Severity.PASS, True)
+    assert not held(saved(tmp_path, branching(resizing(8))), U85).passed
 
 
 def test_a_divisor_gets_inputs_that_are_not_zero(tmp_path):
