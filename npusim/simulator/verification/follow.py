@@ -27,7 +27,7 @@ from npusim.simulator.verification.differences import (
 )
 from npusim.simulator.verification.filters import WEIGHTED, changed_filters
 from npusim.simulator.verification.pieces import Pieces, Sighting
-from npusim.simulator.verification.reference import Reference, Values
+from npusim.simulator.verification.reference import Reference, Values, at_start
 from npusim.simulator.verification.watch import Watched
 from npusim.workload.vela_faults import RESHAPES
 
@@ -42,6 +42,7 @@ _FUSABLE = RESHAPES | {
     *("MINIMUM", "MAXIMUM", "MUL", "ADD", "SUB", "ABS", "NEG", "CAST"),
 }
 _LITERT_DIFFERS = {("RELU6", "int8"), ("RELU6", "int16"), ("SOFTMAX", "int16")}
+_COMPARISONS = {"EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"}
 _LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 _LOOKAHEAD_LAYERS = 4
 
@@ -218,6 +219,8 @@ class Follower:
             detail += f"; the stream does not show layers {blamed} to {suspects[-1]} apart"
         if gap <= 1 and actual.dtype.kind in "iu":
             is_rounding = not self._is_systematic(blamed, actual, expected)
+        elif operators[layer].name in _COMPARISONS:
+            is_rounding = self._are_near_ties(layer, unequal(actual, expected))
         elif any(callees(operators[n]) or operators[n].name == _LSTM for n in suspects):
             is_rounding = is_slight(actual, expected)  # The layers inside are not followed.
         else:
@@ -242,6 +245,19 @@ class Follower:
         where = unequal(actual, expected).reshape(len(actual), -1, actual.shape[-1])
         runs_hit, shares = where.any(axis=1).sum(axis=0), where.mean(axis=(0, 1))
         return actual.itemsize == 1 and bool(((runs_hit >= 3) & (shares > 0.02)).any())
+
+    def _are_near_ties(self, layer: int, where: Array) -> bool:
+        """A comparison rescales its operands, so rounding decides if they are within a step."""
+        reals, step = [], 0.0
+        for index in self._graph.operators[layer].inputs:
+            tensor = self._graph.tensors[index]
+            if not (scaled := tensor.quantization):
+                return False
+            stored = self.values[index] if index in self.values else at_start(tensor)[np.newaxis]
+            ranked = stored.reshape(len(stored), *[1] * (where.ndim - stored.ndim), *tensor.shape)
+            reals.append((ranked.astype(float) - scaled.zero_point) * scaled.scale)
+            step = max(step, scaled.scale)
+        return bool((np.abs(reals[0] - reals[1])[where] <= step).all())
 
     def _is_a_magnified_step(self, layer: int, index: int, actual: Array) -> bool:
         """A fused activation may be steep enough to turn one step of its input into several."""

@@ -92,7 +92,7 @@ class Reference:
         """Without an interpreter, each of which would start a process of its own for LiteRT."""
         (operator,) = graph.operators
         arrays = {-1: np.empty(0)} | {
-            index: _at_start(graph.tensors[index])
+            index: at_start(graph.tensors[index])
             for index in {*operator.inputs, *operator.outputs} - {-1}
         }
         inputs, outputs = (
@@ -155,7 +155,7 @@ def _same(first: Array, second: Array) -> bool:
     return first is second or np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
 
 
-def _at_start(tensor: Tensor) -> Array:
+def at_start(tensor: Tensor) -> Array:
     if tensor.data is not None:
         return np.frombuffer(tensor.data[: tensor.size_bytes], tensor.dtype).reshape(tensor.shape)
     has_offset = tensor.is_variable and tensor.quantization and tensor.dtype == np.int8

@@ -77,6 +77,16 @@ def test_inside_an_if_magnified_rounding_passes_and_a_fault_does_not(tmp_path):
     assert not held(saved(tmp_path, branching(resizing(8))), U85).passed
 
 
+def test_a_comparison_that_rounds_a_near_tie_the_other_way_raises_no_alarm(tmp_path):
+    operands = [
+        tensor((1, 64, 64, 8), "int8", *each) for each in ((0.045478467, 3), (0.030791469, -9))
+    ]
+    finding = held(
+        saved(tmp_path, single("EQUAL", operands, [tensor((1, 64, 64, 8), "bool")])), U85
+    )
+    assert (finding.severity, "rounding" in finding.detail) == (Severity.PASS, True)
+
+
 def test_a_divisor_gets_inputs_that_are_not_zero(tmp_path):
     path = saved(tmp_path, side_by_side([dividing(), convolving(MAP)]))
     assert held(path, U55).severity is Severity.PASS
