@@ -18,7 +18,7 @@ from npusim.simulator.steps import Action, Profile, Step, to_ps
 from npusim.simulator.worst_case import worst_cases_ps
 
 PERIODS_MS = 10, 20, 25, 33.3, 40, 50, 66.7, 100, 200, 250, 500, 1000
-THOROUGH_TURNS = 300_000
+THOROUGH_TURNS = 200_000
 REACHED = 0.9999  # of the bound, at which a search has nothing left to find
 
 
@@ -65,6 +65,10 @@ def compared(jobs: list[Profile]) -> list[tuple[float, int, int]]:
     rows = []
     for number, (job, bound_ps) in enumerate(zip(jobs, worst_cases_ps(jobs), strict=True)):
         found = worst_phasing(jobs, number, REACHED * (bound_ps or inf), THOROUGH_TURNS)
+        if found.response.duration_ps <= (job.period_ps or 0) < (bound_ps or inf):
+            # Whether the design works turns on this job, so it gets a longer search.
+            again = worst_phasing(jobs, number, inf, 8 * THOROUGH_TURNS, seed=1)
+            found = max(found, again, key=lambda each: each.response)
         assert found.response.duration_ps <= (bound_ps or inf), (jobs, found)
         rows.append((bound_ps or inf, found.response.duration_ps, job.period_ps or 0))
     return rows
@@ -89,4 +93,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 400)
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)

@@ -64,7 +64,7 @@ class Replay:
         stride_ps = self._jobs[number].alone_ps + 1
         while self.finished[number] < releases and self.effort > 0:
             self.run(max(self.now_ps, self._release_ps[number]) + stride_ps)
-            stride_ps += stride_ps // 4
+            stride_ps += stride_ps // 4 + 1
 
     def outlast(self, number: int, response_ps: int) -> None:
         """Go on until a job has taken longer than that to respond, or has no release left."""

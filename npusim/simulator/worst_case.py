@@ -1,12 +1,7 @@
 """An upper bound on each job's response at any offsets, under the rules of `soc/cpu.py`.
 
-A release alternates between *stretches* on the CPU and *sections* under the mutex. For a job, the
-others are *rivals* if their priority is at least its own, and else *lower*. A job's *lag* is its
-longest response less its time alone. No part of a release starts later than that lag allows, so a
-window of length w holds the work of at most (w + lag) // period + 1 releases.
-
-Every bound here is a window that is long enough for all the work that can fall into it. Two are
-worked out for each job, and the less is taken:
+`demand.py` explains the words. Every bound is a window that is long enough for all the work that
+can fall into it. Two are worked out for each job, and the shorter is taken:
 
 - From the job's own release. Each stretch, each wait for the mutex and each section is bounded by
   what can delay just that. A rival then counts for the sum of those delays, or for all its work in
@@ -15,299 +10,233 @@ worked out for each job, and the less is taken:
   this window, but their times on the CPU and on the NPU count as if they never overlapped.
 
 The lags depend on each other. They start at nothing and grow until every bound holds, which is
-sound because no job can then be the first to exceed its lag.
-
-Times are whole picoseconds in floats, which are exact for two and a half hours. Windows include
-their end, because a step that takes no time still needs its turn. Arrays have a column for each
-job; those of two rows give the time on the CPU and then the time on the NPU.
+sound because no job can then be the first to exceed its lag. If that takes too long, as it can with
+dozens of busy jobs, every lag is taken as endless, and one round bounds what it still can.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from firmware_model.hal import Array
-from npusim.simulator.steps import Action, Profile
+from npusim.simulator.demand import NO_LIMIT, UNBOUNDED, Blocking, Demand
+from npusim.simulator.steps import Profile
 
-_UNBOUNDED = 1e24
-_NEVER = 1e30  # the period of a job that is released once
-_EXACT_ROUNDS = 8  # after these, an iteration overshoots more and more, so that it soon ends
+_CPU, _NPU, _SLEEPS = range(3)  # the rows of what each rival can do while a job is delayed
 _LONGEST_BACKLOG = 4096  # releases in a row that start late
+_MOST_OVERSHOOT = 4  # a lag that still grows by then is given up
+_MOST_WINDOWS = 50_000  # a few seconds' work; five ordinary jobs need a few hundred
 
 
 def worst_cases_ps(jobs: Sequence[Profile]) -> list[int | None]:
-    """None is a job for which there is no bound."""
-    chip, overshoot = _Jobs(jobs), 0.0
-    by_priority = sorted(range(len(jobs)), key=lambda number: -jobs[number].priority)
-    rounds, bounds = 0, chip.alone.copy()
+    """None is a job for which no bound was found."""
+    demand = Demand(jobs)
+    bounds = _grown_from_nothing(demand)
+    if bounds is None:
+        demand.lag[:] = UNBOUNDED
+        bounds = np.zeros(len(jobs))
+        for number, analysis in _round(demand, np.ones(len(jobs), bool)):
+            bounds[number] = bound = analysis.response()
+            if bound < UNBOUNDED:
+                demand.lag[number] = bound - demand.alone[number]
+    pairs = zip(bounds, demand.lag, strict=True)
+    return [int(bound) if lag < UNBOUNDED else None for bound, lag in pairs]
+
+
+def _grown_from_nothing(demand: Demand) -> Array | None:
+    """The bounds once the lags have stopped growing, or None if that takes too long."""
+    bounds, lags, overshoot, rounds = np.zeros(len(demand.lag)), demand.lag, 0.0, 0
     while True:
-        before = chip.lag.copy()
-        for number in np.flatnonzero(chip.sections):
-            chip.holdups[number] = chip.holdup(number)
-        for number in by_priority:
-            if chip.lag[number] < _UNBOUNDED:
-                bounds[number] = _Analysis(chip, number).response()
-            if (lag := bounds[number] - chip.alone[number]) > chip.lag[number]:
-                is_bounded = bounds[number] < _UNBOUNDED and overshoot < 4
-                chip.lag[number] = np.ceil(lag * (1 + overshoot)) if is_bounded else _UNBOUNDED
-        if np.array_equal(before, chip.lag):
-            pairs = zip(bounds, chip.lag, strict=True)
-            return [int(bound) if lag < _UNBOUNDED else None for bound, lag in pairs]
+        before = lags.copy()
+        for number, analysis in _round(demand, lags < UNBOUNDED):
+            if demand.windows_tried > _MOST_WINDOWS:
+                return None
+            bounds[number] = bound = analysis.response()
+            if (lag := bound - demand.alone[number]) > lags[number]:
+                is_bounded = bound < UNBOUNDED and overshoot < _MOST_OVERSHOOT
+                lags[number] = np.ceil(lag * (1 + overshoot)) if is_bounded else UNBOUNDED
+        if np.array_equal(before, lags):
+            return bounds
         rounds += 1
-        overshoot = 0 if rounds < _EXACT_ROUNDS else 4 * overshoot + 0.05
+        overshoot = 0 if rounds < demand.exact_rounds else 4 * overshoot + 0.05
 
 
-@dataclass
-class _Section:
-    cpu: int = 0
-    npu: int = 0
-    wakes: int = 1  # the times that its holder comes to need the CPU
-
-
-class _Shape:
-    """One job's stretches, with a section between each two."""
-
-    def __init__(self, job: Profile) -> None:
-        self.stretches, self.sections = [0], list[_Section]()
-        for action, duration_ps in job.steps:
-            if action is Action.LOCK:
-                self.sections.append(_Section())
-            elif action is Action.UNLOCK:
-                self.stretches.append(0)
-            elif action is Action.SLEEP:
-                self.sections[-1].npu += duration_ps
-                self.sections[-1].wakes += 1
-            elif len(self.sections) == len(self.stretches):
-                self.sections[-1].cpu += duration_ps
-            else:
-                self.stretches[-1] += duration_ps
-        awake = groupby(job.steps, lambda step: step.action is Action.SLEEP)
-        bursts = (sum(step.duration_ps for step in steps) for sleeps, steps in awake if not sleeps)
-        self.burst = max(bursts, default=0)  # the longest that it can keep the CPU
-        # A task that was running when it unlocked stays ahead of its equals.
-        self.keeps_turn = all(
-            last.action is Action.RUN and last.duration_ps
-            for last, step in zip(job.steps, job.steps[1:], strict=False)
-            if step.action is Action.UNLOCK
-        )
-        self.largest = _Section(
-            max((each.cpu for each in self.sections), default=0),
-            max((each.npu for each in self.sections), default=0),
-            max((each.wakes for each in self.sections), default=0),
-        )
-
-
-class _Jobs:
-    """The figures of all jobs, and their lags as far as those are known."""
-
-    def __init__(self, jobs: Sequence[Profile]) -> None:
-        self.shapes = shapes = [_Shape(job) for job in jobs]
-
-        def column(figure: Callable[[_Shape], object]) -> Array:
-            return np.array([figure(shape) for shape in shapes], float).T
-
-        levels = sorted({job.priority for job in jobs})
-        self.priority = np.array([levels.index(job.priority) for job in jobs])
-        self.period = np.array([job.period_ps or _NEVER for job in jobs], float)
-        self.sections = column(lambda s: len(s.sections))
-        self.burst = column(lambda s: s.burst)
-        self.free = column(lambda s: sum(s.stretches))
-        self.held = column(
-            lambda s: [sum(x.cpu for x in s.sections), sum(x.npu for x in s.sections)]
-        )
-        self.largest = column(lambda s: [s.largest.cpu, s.largest.npu])
-        self.work = self.held + [[1], [0]] * self.free
-        self.alone = self.work.sum(axis=0)
-        self._pace = np.maximum(self.alone, 1)
-        self._stretch = column(lambda s: max(s.stretches))
-        self._joined = column(lambda s: max(*s.stretches, s.stretches[-1] + s.stretches[0]))
-        every = [(x.cpu + x.npu, n) for n, shape in enumerate(shapes) for x in shape.sections]
-        self.lengths = np.array([length for length, _ in every], float)
-        self.owners = np.array([number for _, number in every], int)
-        self.longest = self.largest.sum(axis=0)
-        self.lag = np.zeros(len(jobs))
-        self.holdups = np.zeros((len(jobs), len(jobs)))  # a row for each holder of the mutex
-
-    def releases(self, window: float | Array) -> Array:
-        """How many releases' work fits in a window. Late ones come no faster than they run."""
-        counts: Array = np.minimum((window + self.lag) // self.period, window // self._pace) + 1
-        return counts
-
-    def rivals(self, number: int) -> Array:
-        mask: Array = self.priority >= self.priority[number]
-        mask[number] = False
-        return mask
-
-    def holdup(self, holder: int) -> Array:
-        """For how long each job can keep the holder of the mutex off the CPU, in one section."""
-        section, rivals = self.shapes[holder].largest, self.rivals(holder)
-        # A job that needs the mutex gets no further than its next lock. An equal that does not
-        # need it goes first once each time that the holder wakes.
-        is_equal, locks = self.priority == self.priority[holder], self.sections > 0
-        on_host = np.where(is_equal, section.wakes * self.free, _NEVER)
-        apart, joined = (
-            rivals * np.where(locks, x, on_host) for x in (self._stretch, self._joined)
-        )
-        joining = self.period - self.alone - self.lag + self._stretch  # its end and its next start
-
-        def delays(ready: float) -> Array:
-            whole = ready + section.npu
-            at_wakes = (ready + section.wakes * self.lag) // self.period + section.wakes
-            work = np.minimum(self.releases(whole), at_wakes) * self.free
-            return np.minimum(work, np.where(whole >= joining, joined, apart))
-
-        return delays(_settle(section.cpu, lambda ready: delays(ready).sum()))
-
-
-class _Blocking:
-    """How long a job and its rivals can wait for sections of lower jobs."""
-
-    def __init__(self, jobs: _Jobs, lower: Array) -> None:
-        self._jobs, is_lower = jobs, lower[jobs.owners]
-        self._owners, self._lengths = jobs.owners[is_lower], jobs.lengths[is_lower]
-        self._held_up = self._lengths + (jobs.holdups @ lower)[self._owners]
-        self.holdup = jobs.holdups[lower].max(axis=0, initial=0)
-        self._lower_holdup = lower * self.holdup
-        self.once = float(self._held_up.max(initial=0))
-
-    def within(self, window: float, requests: float) -> float:
-        """Each request for the mutex meets at most one such section."""
-        if requests <= 1 or not self.once:
-            return min(requests, 1) * self.once
-        jobs = self._jobs
-        whole, begun = jobs.releases(window), jobs.releases(window + jobs.longest)
-        holdups = np.minimum(requests * self._lower_holdup, whole * jobs.free).sum()
-        return min(
-            _largest(requests, self._held_up, begun[self._owners]),
-            _largest(requests, self._lengths, whole[self._owners]) + float(holdups),
-        )
+def _round(demand: Demand, chosen: Array) -> Iterator[tuple[int, "_Analysis"]]:
+    """The chosen jobs from the highest priority down. The caller sets each one's lag in turn."""
+    for holder in map(int, np.flatnonzero(demand.sections)):
+        demand.holdups[holder] = demand.holdup(holder)
+    for number in map(int, np.argsort(-demand.priority, kind="stable")):
+        if chosen[number]:
+            yield number, (analysis := _Analysis(demand, number))
+            demand.request_lag[number] = analysis.request_lag(demand.lag[number])
 
 
 class _Analysis:
-    """One job among the others. Its *tail* begins when it gets the mutex for the last time."""
+    """One job among the others. Its *head* ends when it gets the mutex for the last time."""
 
-    def __init__(self, jobs: _Jobs, number: int) -> None:
-        self._jobs, shape = jobs, jobs.shapes[number]
-        self._alone, self._period = float(jobs.alone[number]), float(jobs.period[number])
+    def __init__(self, demand: Demand, number: int) -> None:
+        self._demand, self._number, shape = demand, number, demand.shapes[number]
+        self._alone, self._period = float(demand.alone[number]), float(demand.period[number])
         self._requests = requests = len(shape.sections)
-        self._rivals = jobs.rivals(number)
-        self._equals = self._rivals & (jobs.priority == jobs.priority[number])
-        self._blocking = _Blocking(jobs, jobs.priority < jobs.priority[number])
+        self._rivals = demand.rivals(number)
+        self._equals = self._rivals & (demand.priority == demand.priority[number])
+        self._blocking = Blocking(demand, number)
         first, *later = shape.stretches
-        self._head_delays, self._tail_delays = np.zeros((2, *jobs.work.shape))
-        self._head_delays[0] = self._in_stretch(first, equals_go_first=True)
-        self._tail_alone = self._tail = 0.0
+        self._head = self._in_stretch(first, equals_go_first=True)
+        self._head_delay = self._first_delay = float(self._head[_CPU].sum())
+        self._tail, self._tail_alone = np.zeros_like(self._head), 0
         if not requests:
             return
         last, loses_turn = later.pop(), not shape.keeps_turn
         for stretch, times in Counter(later).items():
-            self._head_delays[0] += times * self._in_stretch(stretch, equals_go_first=loses_turn)
-        self._head_delays[0] += (requests - 1) * jobs.holdups[number]
-        self._head_delays += requests * self._in_wait()
-        self._tail_delays[0] = jobs.holdups[number]
+            self._head += times * self._in_stretch(stretch, equals_go_first=loses_turn)
+        self._head[_CPU] += (requests - 1) * demand.holdups[number]
+        in_wait, wait = self._in_wait()
+        self._head_delay = float(self._head[_CPU].sum()) + requests * wait
+        self._head += requests * in_wait
         if last:
-            self._tail_delays[0] += self._in_stretch(last, equals_go_first=loses_turn)
+            self._tail = self._in_stretch(last, equals_go_first=loses_turn)
+        self._tail[_CPU] += demand.holdups[number]
+        self._tail = self._limited(self._tail)
         self._tail_alone = shape.sections[-1].cpu + shape.sections[-1].npu + last
-        self._tail = self._span(self._tail_alone, self._tail_delays, 0)
+        # While this job has the mutex, a rival that is newly released runs from its start.
+        is_first = (self._tail[_SLEEPS] == 0) & (demand.section_sleeps > 0)
+        self._tail_anew = np.minimum(
+            self._tail[_CPU], np.where(is_first, demand.first_burst, NO_LIMIT)
+        )
 
     def response(self) -> float:
-        from_idle = self._over_backlog(self._from_idle, _UNBOUNDED)
+        from_idle = self._over_backlog(self._from_idle, UNBOUNDED)
         return self._over_backlog(self._from_release, from_idle)
+
+    def request_lag(self, lag: float) -> float:
+        """A job's only request for the mutex comes before most of its lag."""
+        if self._requests != 1:
+            return lag
+        return min(lag, max(0, self._alone + lag - self._period) + self._first_delay)
 
     def _over_backlog(self, bound: Callable[[int], tuple[float, bool]], known: float) -> float:
         """The worst of a row of releases, or `known` if that is less.
 
-        `bound` gives when so many releases have ended, and whether the row cannot go on.
+        `bound` gives when so many releases have ended, and whether the row cannot go on. In a long
+        row, several releases are taken together: the end of the last from the start of the first.
         """
         worst, done, releases = 0.0, 0, 1
         while releases < _LONGEST_BACKLOG:
             end, is_over = bound(releases)
             worst = max(worst, end - done * self._period)
-            if end >= _UNBOUNDED or worst >= known:
+            if end >= UNBOUNDED or worst >= known:
                 break
             if is_over:
                 return worst
-            if releases == 2 and not bound(_LONGEST_BACKLOG)[1]:
+            if done == 1 and not bound(_LONGEST_BACKLOG)[1]:
                 break
-            done, releases = releases, releases + 1 + releases // _EXACT_ROUNDS
+            done, releases = releases, releases + 1 + 2 * releases // self._demand.exact_rounds**2
         return known
 
     def _from_release(self, releases: int) -> tuple[float, bool]:
-        alone, requests = releases * self._alone, releases * self._requests
-        delays = releases * self._head_delays + (releases - 1) * self._tail_delays
-        end = self._span(alone - self._tail_alone, delays, requests) + self._tail
-        if requests:
-            end = min(end, self._span(alone, delays + self._tail_delays, requests))
+        demand, alone, requests = self._demand, releases * self._alone, releases * self._requests
+        delays = releases * self._head + (releases - 1) * self._tail
+        delays[_SLEEPS] += releases - 1  # one can span the gap between two releases
+        delays = self._limited(delays)
+
+        def by_rivals(window: float) -> Array:
+            times: Array = np.minimum(delays[:_SLEEPS], demand.releases(window) * demand.work)
+            return times
+
+        def blocked(window: float) -> float:
+            return self._blocking.within(window, requests)
+
+        in_tail = float(self._tail[_CPU].sum())
+        head = demand.settle(alone - self._tail_alone, lambda w: by_rivals(w).sum() + blocked(w))
+        each_part = (
+            alone - self._tail_alone + releases * self._head_delay + (releases - 1) * in_tail
+        )
+        end = head = min(head, each_part)
+        if requests and head < UNBOUNDED:
+            delays[:_SLEEPS] = by_rivals(head)
+            delays = self._limited(delays + self._tail)
+            whole = demand.settle(alone + blocked(head), lambda window: by_rivals(window).sum())
+            end = min(whole, head + self._tail_alone + in_tail)
         return end, end <= releases * self._period
 
     def _from_idle(self, releases: int) -> tuple[float, bool]:
-        jobs, alone = self._jobs, releases * self._alone
+        demand, alone = self._demand, releases * self._alone
+
+        def released(window: float) -> Array:
+            counts: Array = self._rivals * (window // demand.period + 1)
+            return counts
 
         def delay(window: float) -> float:
-            released = self._rivals * (window // jobs.period + 1)
-            requests = releases * self._requests + released @ jobs.sections
-            return float(released @ jobs.alone) + self._blocking.within(window, requests)
+            counts = released(window)
+            requests = releases * self._requests + counts @ demand.sections
+            return float(counts @ demand.alone) + self._blocking.within(window, requests)
 
-        idle = _settle(alone, delay)
-        end = min(idle, _settle(alone - self._tail_alone, delay) + self._tail)
-        return (end if idle < _UNBOUNDED else idle), idle < releases * self._period
+        def in_tail(window: float) -> float:
+            """The head has counted the whole of all earlier releases."""
+            work = np.maximum(released(window) - in_head, 0) * demand.work[_CPU]
+            return float(np.minimum(work, self._tail_anew).sum())
 
-    def _span(self, alone: float, delays: Array, requests: int) -> float:
-        """The time for some of the job's work, whose parts the rivals can delay by `delays`."""
-        jobs = self._jobs
+        end = idle = demand.settle(alone, delay)
+        if self._requests and idle < UNBOUNDED:
+            head = demand.settle(alone - self._tail_alone, delay)
+            in_head = released(head)
+            end = min(idle, demand.settle(head + self._tail_alone, in_tail))
+        return end, idle < releases * self._period
 
-        def delay(window: float) -> float:
-            by_rivals = np.minimum(delays, jobs.releases(window) * jobs.work).sum()
-            return float(by_rivals) + self._blocking.within(window, requests)
-
-        return _settle(alone, delay)
+    def _limited(self, delays: Array) -> Array:
+        """A rival needs to sleep to get from one burst to the next."""
+        delays[_CPU] = np.minimum(delays[_CPU], self._demand.cpu_around(delays[_SLEEPS]))
+        return delays
 
     def _in_stretch(self, stretch: int, *, equals_go_first: bool) -> Array:
-        """The CPU time that each rival can take from a stretch."""
-        jobs = self._jobs
-        most = np.where(self._equals, equals_go_first * jobs.burst, self._rivals * _NEVER)
+        """What each rival can do during a stretch."""
+        demand = self._demand
+        most = np.where(self._equals, equals_go_first * demand.burst, self._rivals * NO_LIMIT)
+        delays = np.zeros((3, len(most)))
 
-        def delays(window: float) -> Array:
-            return np.minimum(jobs.releases(window) * jobs.work[0], most)
+        def delay(window: float) -> float:
+            delays[_CPU] = cpu = np.minimum(demand.releases(window) * demand.work[_CPU], most)
+            # The CPU is never idle here, so the others' work must fill each of a rival's sleeps.
+            delays[_SLEEPS] = (stretch + cpu.sum() - cpu + 1) // demand.shortest_sleep
+            return float(self._limited(delays)[_CPU].sum())
 
-        return delays(_settle(stretch, lambda window: delays(window).sum()))
+        if self._rivals.any():
+            delay(demand.settle(stretch, delay))
+        return delays
 
-    def _in_wait(self) -> Array:
-        """The time that each rival can add to one wait for the mutex."""
-        jobs, blocking = self._jobs, self._blocking
-        most_turns = np.where(self._equals, 1, self._rivals * _NEVER)  # equals wait in line
+    def _in_wait(self) -> tuple[Array, float]:
+        """What each rival can do during one wait for the mutex, and how long that wait can be."""
+        demand, blocking = self._demand, self._blocking
+        most_turns = np.where(self._equals, 1, self._rivals * NO_LIMIT)  # equals wait in line
+        # When a lower job got the mutex, no rival was waiting: all their requests came later.
+        request_lag = np.where(self._equals, demand.lag, demand.request_lag)
 
-        def delays(window: float) -> Array:
-            releases = self._rivals * jobs.releases(window)
-            turns = np.minimum(jobs.releases(window + jobs.longest) * jobs.sections, most_turns)
+        def delays(window: float, *, behind_lower: bool) -> Array:
+            begun = demand.releases(window + demand.longest)
+            if behind_lower:
+                begun = np.minimum(begun, (window + request_lag) // demand.period + 1)
+            turns = np.minimum(begun * demand.sections, most_turns)
             # The mutex passes straight to a waiter, so no job has it twice in a row.
             turns = np.minimum(turns, turns.sum() - turns + 1)
-            times: Array = np.minimum(turns * jobs.largest, releases * jobs.held)
-            times[0] += np.minimum(blocking.holdup + turns @ jobs.holdups, releases * jobs.free)
-            return times
+            whole = self._rivals * demand.releases(window)
+            cpu, npu = np.minimum(turns * demand.largest, np.minimum(whole, begun) * demand.held)
+            holdups = turns @ demand.holdups + behind_lower * blocking.holdup
+            cpu = cpu + np.minimum(holdups, whole * demand.free)
+            return self._limited(np.array([cpu, npu, turns * demand.section_sleeps]))
 
-        return delays(_settle(blocking.once, lambda window: delays(window).sum()))
+        def worst(start: float, *, behind_lower: bool) -> Array:
+            window = demand.settle(
+                start, lambda w: delays(w, behind_lower=behind_lower)[:_SLEEPS].sum()
+            )
+            return delays(window, behind_lower=behind_lower)
 
-
-def _settle(own: float, delay: Callable[[float], float]) -> float:
-    """A window that holds `own` and its own delay: the shortest, if that is soon found."""
-    window, rounds = own, 0
-    while window < _UNBOUNDED:
-        needed = own + delay(window)
-        if needed <= window:
-            return needed
-        rounds += 1
-        overshoot = 0 if rounds < _EXACT_ROUNDS else 4.0 ** (rounds - _EXACT_ROUNDS) / 100
-        window = needed + needed * overshoot // 1
-    return _UNBOUNDED
-
-
-def _largest(count: float, values: Array, copies: Array) -> float:
-    """The sum of the `count` largest values, of which there are so many copies each."""
-    order = np.argsort(-values)
-    taken = np.minimum(np.cumsum(copies[order]), count)
-    taken[1:] -= taken[:-1].copy()
-    return float(taken @ values[order])
+        if not self._rivals.any():
+            return np.zeros_like(self._head), blocking.once
+        plain = worst(0, behind_lower=False)
+        if not blocking.is_possible:
+            return plain, float(plain[:_SLEEPS].sum())
+        behind = worst(blocking.once + blocking.holdup[self._number], behind_lower=True)
+        wait = max(plain[:_SLEEPS].sum(), blocking.once + behind[:_SLEEPS].sum())
+        return np.maximum(plain, behind), float(wait)

@@ -3,6 +3,7 @@
 The driver is free here, so that an inference is `short` or `long` ms on the NPU and nothing else.
 """
 
+import json
 import tracemalloc
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from pytest import approx
 from firmware_model.errors import BadInput
 from firmware_model.findings import Kind
 from npusim import Simulator
+from npusim.studies.advice import advise
 from tests.support.scenarios import HOSTED, LARGE, SMALL, write_scenario
 
 SHIPPED = Path(__file__).parents[2] / "scenarios" / "wake_word_and_person.toml"
@@ -201,3 +203,101 @@ def test_a_job_may_fill_its_own_period_but_no_more(tmp_path, share, passes):
     once = Simulator(write_scenario(tmp_path / "one.toml", job))
     period_ms = once.estimate().jobs[0].worst_response_ms / share
     assert once.with_settings({"jobs.0.period_ms": period_ms}).estimate().passed == passes
+
+
+def replayed(simulator, finding):
+    """A run with the options that a failed deadline gives."""
+    [words] = map(str.split, finding.commands)
+    assert set(words[::2]) == {"--set"}
+    pairs = (word.split("=") for word in words[1::2])
+    return simulator.with_settings({key: json.loads(value) for key, value in pairs}).estimate()
+
+
+@pytest.fixture(scope="module")
+def lucky(simulator):
+    """Both are released together, so the high job never meets the low one's stream."""
+    return changed(simulator, {"period_ms": 50, "deadline_ms": 3}, {"period_ms": 100})
+
+
+def test_a_deadline_that_is_met_by_luck_fails_with_offsets_that_miss(lucky, short, long):
+    result = lucky.estimate()
+    high, failed = result.jobs[0], result.failure()
+    assert (high.missed, failed.kind, failed.job) == (0, Kind.DEADLINE, "high")
+    assert (high.worst_response_ms, high.worst_case_ms) == approx((short, short + long))
+    assert replayed(lucky, failed).jobs[0].missed
+
+
+def test_the_options_for_a_miss_can_be_pasted(cli):
+    tight = "run", SHIPPED, "--timing-only", "--set", "jobs.0.deadline_ms=5.8", "--json", "-"
+    first = cli(*tight)
+    [[options]] = (check["commands"] for check in first.json["checks"] if not check["passed"])
+    assert (first.status, first.json["jobs"][0]["missed"]) == (1, 0)
+    assert cli(*tight, *options.split()).json["jobs"][0]["missed"]
+
+
+def test_a_search_that_finds_no_miss_says_so(lucky, short, long):
+    """The high job's own host work overlaps the stream that blocks it, which the bound ignores."""
+    high = {"preprocess_ms": 2, "deadline_ms": short + long + 1}
+    failed = changed(lucky, high).estimate().failure()
+    assert f"found no miss (at worst {short + long:.4g} ms)" in failed.detail
+    assert not failed.commands
+
+
+def test_fixed_phasing_keeps_the_offsets(lucky, short):
+    result = changed(lucky, phasing="fixed").estimate()
+    assert result.passed and result.jobs[0].worst_case_ms == approx(short)
+
+
+def test_fixed_phasing_looks_past_the_end_of_the_run(lucky):
+    drifting = changed(lucky, None, {"period_ms": 99.9}, phasing="fixed", duration_ms=50)
+    result = drifting.estimate()
+    assert not result.jobs[0].missed and "does not repeat" not in " ".join(result.notes)
+    again = replayed(drifting, result.failure(Kind.DEADLINE)).jobs[0]
+    assert again.missed and again.worst_response_ms == result.jobs[0].worst_case_ms
+
+
+def test_fixed_phasing_that_never_repeats_gets_the_bound_for_any(lucky, short, long):
+    drifting = changed(lucky, None, {"period_ms": 99.899999}, phasing="fixed", duration_ms=50)
+    result = drifting.estimate()
+    assert result.jobs[0].worst_case_ms == approx(short + long)
+    assert "does not repeat" in " ".join(result.notes)
+    assert replayed(drifting, result.failure(Kind.DEADLINE)).jobs[0].missed
+
+
+@pytest.mark.parametrize("phasing", ["free", "fixed"])
+def test_a_short_run_hides_no_overload(tmp_path, phasing):
+    job = {"network": SMALL, "preprocess_ms": 0.19, "period_ms": 0.1, "deadline_ms": 100}
+    path = write_scenario(tmp_path / "one.toml", job, duration_ms=5, phasing=phasing)
+    result = (overloaded := Simulator(path)).estimate()
+    assert result.failure(Kind.LOAD) and not result.jobs[0].missed
+    assert (
+        json.loads(json.dumps(result.to_json(), allow_nan=False))["jobs"][0]["worst_case_ms"]
+        is None
+    )
+    assert replayed(overloaded, result.failure(Kind.DEADLINE)).jobs[0].missed
+
+
+@pytest.mark.parametrize("arenas", ["separate", "shared"])
+def test_printing_and_host_operators_are_in_the_worst_case(simulator, arenas):
+    high = {"period_ms": 400, "preprocess_ms": 1, "prints": True}
+    low = {"period_ms": 900, "network": HOSTED, "postprocess_ms": 2}
+    jobs = changed(simulator, high, low, arenas=arenas, duration_ms=900)
+    limits = [job.worst_case_ms for job in jobs.estimate().jobs]
+    found = [worst(jobs, {"offset_ms": offset_ms}) for offset_ms in (0, 0.001, 1, 3)]
+    for limit, responses in zip(limits, zip(*found, strict=True), strict=True):
+        assert 0.9 * limit < max(responses) <= limit
+
+
+def test_advice_on_a_failed_deadline_is_about_the_worst_case(lucky):
+    advice = advise(lucky, lucky.estimate(), thorough=False)
+    change = advice.changes[0]
+    assert advice.measure == "worst case of high" and change.gain_percent > 0
+    assert change.time_ms == lucky.with_settings(change.settings).estimate().jobs[0].worst_case_ms
+
+
+def test_a_sweep_recommends_no_design_that_works_by_luck(cli):
+    varied = "--vary", "jobs.0.deadline_ms=5,8"
+    tight, loose = cli("sweep", SHIPPED, *varied, "--json", "-").json["points"]
+    assert (tight["feasible"], loose["feasible"], tight["jobs"][0]["missed"]) == (False, True, 0)
+    assert "wake word fails its deadline" in tight["reason"]
+    assert 5 < tight["jobs"][0]["worst_case_ms"] < 8

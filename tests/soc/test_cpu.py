@@ -85,6 +85,10 @@ def test_equal_priorities_run_in_order_of_release_and_then_of_listing():
     assert responses((1, [2], [5]), (1, [0], [5]), (1, [2], [5])) == [[8], [5], [13]]
 
 
+def test_first_releases_keep_their_order_while_the_cpu_is_busy():
+    assert responses((2, [0], [10]), (1, [5], [2]), (1, [3], [2])) == [[10], [9], [9]]
+
+
 def test_a_preempted_task_resumes_before_its_equals():
     assert responses((1, [0], [10]), (1, [1], [10]), (2, [5], [2])) == [[12], [21], [2]]
 

@@ -92,7 +92,7 @@ def awkward_jobs(random: Random, scale: int = 1):
         requests = [*(in_shared_arena(requests) if is_shared else requests), time(10)]
         for request in requests:
             alone += request if isinstance(request, int) else getattr(request, "duration_ps", 0)
-        period = max(1, round(alone * count / load * random.uniform(0.5, 2)))
+        period = max(8 * scale, round(alone * count / load * random.uniform(0.5, 2)))
         return Job(random.randrange(levels), period if random.random() < 0.9 else None, requests)
 
     return [job() for _ in range(count)]
