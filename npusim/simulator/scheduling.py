@@ -9,7 +9,7 @@ from operator import itemgetter
 from firmware_model import rtos
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import Dialect, InferenceJob
-from firmware_model.findings import Kind, note, verdict
+from firmware_model.findings import Kind, unchecked, verdict
 from firmware_model.hal import Busy, Print, Task
 from npusim.config.scenario import Job, Scenario
 from npusim.result.records import Inference, JobResult, Result
@@ -37,10 +37,11 @@ def scheduled(
     jobs, findings = judged(jobs, profiles, scenario, overloaded=bool(excess))
     if excess:
         findings.append(verdict(Kind.LOAD, False, excess))
-    findings += [note(Kind.TIMING, n) for k in range(len(jobs)) for n in board.interpreter(k).notes]
-    if any(span.execution.guessed for span in timeline.npu):
-        guessed = "releases are only timed, so no branch that depends on data was taken"
-        findings.append(note(Kind.TIMING, guessed))
+    if any(board.interpreter(n).notes for n in range(len(jobs))) or any(
+        span.execution.guessed for span in timeline.npu
+    ):
+        detail = "a job's time depends on its data, and only one input's path was scheduled"
+        findings.append(unchecked(Kind.TIMING, detail, "give it its slowest input"))
     return replace(
         result,
         jobs=jobs,
@@ -116,7 +117,10 @@ def _body(
 ) -> _Body:
     """A job that prints repeats the log of its run `alone`."""
     log = _log(board, number, scenario, dialect, alone) if scenario.jobs[number].prints else ""
-    return partial(_release, board, number, scenario, dialect.without_report(), log)
+    # Releases compute nothing, so they take the shortest way through a loop on the data.
+    timed = board.run_alone(number, InferenceJob(alone.name), dialect).inference
+    rest_ps = max(0, alone.timeline.work_end_ps - timed.timeline.work_end_ps)
+    return partial(_release, board, number, scenario, dialect.without_report(), log, rest_ps)
 
 
 def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone: Inference) -> str:
@@ -132,13 +136,15 @@ def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone:
 
 
 def _release(
-    board: Board, number: int, scenario: Scenario, dialect: Dialect, log: str
+    board: Board, number: int, scenario: Scenario, dialect: Dialect, log: str, rest_ps: int
 ) -> Task[None]:
     job = scenario.jobs[number]
 
     def in_the_arena() -> Task[None]:
         yield Busy("pre-processing", to_ps(job.preprocess_ms))
         yield from board.task(number, InferenceJob(board.workloads[number].name), dialect)
+        if rest_ps:
+            yield Busy("paths that depend on data", rest_ps)
         yield Busy("post-processing", to_ps(job.postprocess_ms))
 
     yield from (

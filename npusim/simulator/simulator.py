@@ -12,7 +12,7 @@ import numpy as np
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import InferenceJob
 from firmware_model.errors import BadInput, FailedCheck
-from firmware_model.findings import Finding, Kind, note, verdict
+from firmware_model.findings import Finding, Kind, unchecked, verdict
 from firmware_model.hal import Array
 from firmware_model.tflm.model import Tensor
 from npusim.config.base import Settings
@@ -190,7 +190,9 @@ class Simulator:
 
     def _result(self, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
         alone, shares_arena = [each.inference for each in outcomes], self.scenario.shares_arena
-        notes = dict.fromkeys(note(Kind.TIMING, text) for each in outcomes for text in each.notes)
+        notes = dict.fromkeys(
+            unchecked(Kind.TIMING, text) for each in outcomes for text in each.notes
+        )
         memory = memory_use(self.workloads, self.platform, shares_arena=shares_arena)
         result = Result(
             **vars(alone[0]),

@@ -211,6 +211,14 @@ def test_if_and_while_run_beside_an_npu(npu, tmp_path):
         assert any("legacy-core" in note for note in result.notes) == ("u55" in npu)
 
 
+def test_a_deadline_is_judged_on_the_loop_that_the_input_takes(tmp_path):
+    path, inputs = saved(tmp_path, counting_loop()), [np.int32([50]), np.ones(4, np.float32)]
+    whole_ms = Simulator(path, npu="none").run(inputs).latency_ms
+    result = Simulator(path, npu="none", settings={"jobs.0.deadline_ms": whole_ms / 2}).run(inputs)
+    assert result.failure().kind == "deadline"
+    assert result.jobs[0].worst_case_ms == pytest.approx(whole_ms)
+
+
 def test_a_fast_scratch_that_no_stream_uses_takes_no_memory(corpus):
     result = Simulator(corpus / "compiled/himax_person_detect_u55-64/model.tflite").estimate()
     assert [use.area for use in result.memory] == ["constants", "arena"]
