@@ -212,7 +212,7 @@ def test_if_and_while_run_beside_an_npu(npu, tmp_path):
 
 
 def test_a_deadline_is_judged_on_the_loop_that_the_input_takes(tmp_path):
-    path, inputs = saved(tmp_path, counting_loop()), [np.int32([50]), np.ones(4, np.float32)]
+    path, inputs = saved(tmp_path, counting_loop()), [np.int32([-40]), np.ones(4, np.float32)]
     whole_ms = Simulator(path, npu="none").run(inputs).latency_ms
     result = Simulator(path, npu="none", settings={"jobs.0.deadline_ms": whole_ms / 2}).run(inputs)
     assert result.failure().kind == "deadline"
