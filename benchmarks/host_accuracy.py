@@ -16,7 +16,7 @@ from firmware_model.hal import Work
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.kernels.work import work_of
 from firmware_model.tflm.node import Node
-from npusim.soc.cpu_cost import operator_cost
+from npusim.host.cost import operator_cost
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from random import Random
 
 import numpy as np
 
-from npusim.simulator.phasing import worst_phasing
-from npusim.simulator.steps import Action, Profile, Step, to_ps
-from npusim.simulator.worst_case import worst_cases_ps
+from npusim.simulator.schedule.phasing import worst_phasing
+from npusim.simulator.schedule.steps import Action, Profile, Step, to_ps
+from npusim.simulator.schedule.worst_case import worst_cases_ps
 
 PERIODS_MS = 10, 20, 25, 33.3, 40, 50, 66.7, 100, 200, 250, 500, 1000
 THOROUGH_TURNS = 200_000

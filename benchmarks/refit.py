@@ -19,9 +19,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from measurements import Measurement, by_group, median_and_worst, read_measurements
 
-from firmware_model.hal import Area, Array
 from firmware_model.tflm.flatbuffer import read_tflite
+from npusim.arch.areas import Area
 from npusim.arch.timing import TimingRules, timing_rules
+from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.program.stream import Program, read_payload
 from npusim.timing.schedule import COMMAND_REGION, Schedule

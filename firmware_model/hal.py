@@ -7,20 +7,12 @@ to the CPU that runs it, so that the CPU can pre-empt it there.
 from collections.abc import Generator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-
-
-class Area(Enum):
-    """The sections of a linker script. The platform decides which memory holds each."""
-
-    CONSTANTS = "constants"
-    ARENA = "arena"
-    FAST_SCRATCH = "fast scratch"
+from npusim.arch.areas import Area
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from firmware_model.errors import BadInput, FailedCheck, FirmwareFailure, NpusimError, Unsupported
+from npusim.errors import BadInput, FailedCheck, FirmwareFailure, NpusimError, Unsupported
 
 if TYPE_CHECKING:
     from npusim.config.layers import Network
+    from npusim.network import save_tflite
     from npusim.result.records import Result
     from npusim.simulator.simulator import Simulator
-    from npusim.workload.network import save_tflite
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,7 +29,7 @@ _HOMES = {
     "Network": "npusim.config.layers",
     "Result": "npusim.result.records",
     "Simulator": "npusim.simulator.simulator",
-    "save_tflite": "npusim.workload.network",
+    "save_tflite": "npusim.network",
 }
 
 

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Self, TypeAlias
 
-from firmware_model.errors import BadInput
+from npusim.errors import BadInput
 
 STANDARD_STREAM = Path("-")
 

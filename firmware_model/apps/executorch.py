@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from firmware_model.apps.job import Dialect, Inference, InferenceJob
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.driver.registers import U85
-from firmware_model.hal import Array
 from firmware_model.log import location_first
 from firmware_model.tflm.model import ETHOS_U
+from npusim.arch.registers import U85
+from npusim.arrays import Array
 
 _READ, _WRITE = "RD_DATA_BEAT_RECEIVED", "WR_DATA_BEAT_WRITTEN"
 U55_U65_EVENTS = (f"AXI0_{_READ}", f"AXI1_{_READ}", f"AXI0_{_WRITE}", "NPU_IDLE")

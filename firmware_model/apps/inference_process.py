@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from firmware_model.apps.job import Dialect, Inference, InferenceJob
 from firmware_model.log import location_last
-from firmware_model.tflm.memory import Slot
+from firmware_model.runtime.tensor import Slot
 
 
 @dataclass(frozen=True)

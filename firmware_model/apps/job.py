@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from firmware_model.driver.ethosu import Driver
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.hal import Array, Hal, Print, Task
+from firmware_model.hal import Hal, Print, Task
 from firmware_model.log import ErrorStyle
+from firmware_model.runtime.tensor import Slot
 from firmware_model.tflm.interpreter import Interpreter, ProfilerEvent
-from firmware_model.tflm.memory import Slot
+from npusim.arrays import Array
 
 
 @dataclass(frozen=True)

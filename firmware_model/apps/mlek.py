@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from firmware_model.apps.job import Dialect, Inference, InferenceJob
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.driver.registers import U85
-from firmware_model.hal import Array
 from firmware_model.log import location_last
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
+from npusim.arch.registers import U85
+from npusim.arrays import Array
 
 _READ, _WRITE = "RD_DATA_BEAT_RECEIVED", "WR_DATA_BEAT_WRITTEN"
 _U55_U65_EVENTS = ("NPU_ACTIVE", f"AXI0_{_READ}", f"AXI0_{_WRITE}", f"AXI1_{_READ}")

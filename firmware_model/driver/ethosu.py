@@ -6,11 +6,11 @@ The order and the error lines follow Arm's core driver 25.11, whose line numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from firmware_model.driver import registers as reg
-from firmware_model.driver.payload import OptimizerConfig, PayloadError, actions
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Lock, Print, Routine, Task, Unlock, WaitForInterrupt, Work
 from firmware_model.log import ErrorStyle, location_last
+from npusim.arch import registers as reg
+from npusim.arch.payload import OptimizerConfig, PayloadError, actions
 
 _DRIVER = "ethosu_driver.c"
 _ALIGNMENT_BYTES = 16

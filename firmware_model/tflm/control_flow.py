@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from firmware_model.errors import BadInput
-from firmware_model.hal import Array, Routine, Task, Work
+from firmware_model.hal import Routine, Task, Work
 from firmware_model.tflm.node import Node, require
+from npusim.arrays import Array
+from npusim.errors import BadInput
 
 Step: TypeAlias = Callable[[], Task[bool]]  # false means that the NPU or its driver failed
 

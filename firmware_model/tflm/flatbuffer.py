@@ -6,18 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.errors import BadInput, Unsupported
+from firmware_model.runtime.tensor import Quantization, Tensor
 from firmware_model.tflm.kernels.detection import with_static_outputs
-from firmware_model.tflm.model import (
-    ETHOS_U,
-    SCRATCH,
-    Model,
-    Operator,
-    Quantization,
-    Subgraph,
-    Tensor,
-)
+from firmware_model.tflm.model import ETHOS_U, SCRATCH, Model, Operator, Subgraph
 from firmware_model.tflm.validation import FAULTS, check_model
+from npusim.errors import BadInput, Unsupported
 
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3

@@ -7,14 +7,13 @@ from functools import partial
 import numpy as np
 
 from firmware_model.driver.ethosu import Driver, NpuJob
-from firmware_model.driver.registers import REGIONS
-from firmware_model.errors import Unsupported
 from firmware_model.hal import Hal, Print, Task, Work
+from firmware_model.runtime.tensor import Slot
 from firmware_model.tflm.arena import plan_arena
 from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow, Step
 from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
-from firmware_model.tflm.memory import Slot, allocate_tensors
+from firmware_model.tflm.memory import allocate_tensors
 from firmware_model.tflm.model import (
     CONSTANTS,
     ETHOS_U,
@@ -26,6 +25,8 @@ from firmware_model.tflm.model import (
 )
 from firmware_model.tflm.node import Kernel, Node
 from firmware_model.tflm.validation import FAULTS, callees, check_model, failed, inconsistent
+from npusim.arch.registers import REGIONS
+from npusim.errors import Unsupported
 
 
 @dataclass(frozen=True)

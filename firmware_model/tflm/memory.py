@@ -1,19 +1,12 @@
 """The memory of a model's tensors: constants, the arena and the fast scratch."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from firmware_model.hal import Area, Array, Buffer, Hal
+from firmware_model.hal import Buffer, Hal
+from firmware_model.runtime.tensor import Slot, Tensor
 from firmware_model.tflm.arena import ArenaPlan, fast_scratch_tensors
-from firmware_model.tflm.model import Model, Tensor
-
-
-@dataclass(frozen=True)
-class Slot:
-    tensor: Tensor
-    address: int
-    array: Array
+from firmware_model.tflm.model import Model
+from npusim.arch.areas import Area
 
 
 def allocate_tensors(model: Model, plan: ArenaPlan, hal: Hal) -> list[dict[int, Slot]]:

@@ -1,10 +1,9 @@
 """A model as the interpreter sees it, whichever kind of file it came from."""
 
-from dataclasses import dataclass, field
-from math import prod
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from firmware_model.runtime.tensor import Tensor
 
 ETHOS_U = "ethos-u"
 # The inputs of an ethos-u operator that come before the network's own.
@@ -15,43 +14,6 @@ MATRIX_OPERATORS = frozenset({
     "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "SVDF",
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
 })  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Quantization:
-    """real = scale * (quantised - zero_point), for the whole tensor or along `axis`."""
-
-    scales: tuple[float, ...]
-    zero_points: tuple[int, ...]
-    axis: int = 0
-    # If the file gives scales alone, TFLite Micro takes the tensor not to be quantised.
-    stores_zero_points: bool = field(default=True, compare=False)
-
-    @property
-    def scale(self) -> float:
-        return self.scales[0]
-
-    @property
-    def zero_point(self) -> int:
-        return self.zero_points[0]
-
-
-@dataclass(frozen=True)
-class Tensor:
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    quantization: Quantization | None = None
-    data: bytes | None = None  # a constant's bytes
-    is_variable: bool = False  # state that is kept between inferences
-    arena_offset: int | None = None  # from the compiler's offline plan
-    stored_as: str = ""  # "int4" or "resource", where `dtype` only stands in for the file's type
-    appended: bool = False  # its data lies after the flatbuffer, where TFLite Micro does not look
-    misdeclared: bool = False  # the file gives it another type or less room than it needs
-
-    @property
-    def size_bytes(self) -> int:
-        return prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)

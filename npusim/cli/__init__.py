@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from firmware_model.errors import FirmwareFailure, NpusimError
+from npusim.errors import FirmwareFailure, NpusimError
 from npusim.report.cells import plain
 
 _FAILED, _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141

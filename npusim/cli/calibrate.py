@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from firmware_model.errors import BadInput
 from npusim.cli import options
+from npusim.errors import BadInput
 from npusim.files import Outputs
 
 

@@ -31,9 +31,9 @@ def command(
     from npusim.config.sizes import parse_size
     from npusim.report.check import check_json, print_checked
     from npusim.report.console import terminal
+    from npusim.simulator.target import Target
     from npusim.studies.check import check
     from npusim.studies.check.resolver import read_resolver
-    from npusim.workload.target import Target
 
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     with Outputs({"--json": json_path}) as outputs:

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from firmware_model.errors import BadInput
-from firmware_model.findings import Kind
 from npusim.cli import options
+from npusim.errors import BadInput
 from npusim.files import STANDARD_STREAM, Outputs
+from npusim.findings import Kind
 
 if TYPE_CHECKING:
+    from npusim.logs import LoggedInference
     from npusim.studies.crosscheck.counters import Tolerance
     from npusim.studies.crosscheck.summary import Summary
     from npusim.studies.crosscheck.twin import Twin
-    from npusim.studies.logs import LoggedInference
 
 _WINDOWS_PORT = re.compile(r"(\\\\\.\\)?COM\d+\\?", re.IGNORECASE)
 _MODEL_SUFFIXES = (".tflite", ".pte", ".tosa", ".npz", ".toml")
@@ -108,7 +108,7 @@ def command(
 def _read(
     log: Path, baud: int, idle_seconds: float, summary: "Summary"
 ) -> "Iterator[LoggedInference]":
-    from npusim.studies.logs import read_file, read_serial, read_stdin
+    from npusim.logs import read_file, read_serial, read_stdin
 
     if log == STANDARD_STREAM:
         return read_stdin()

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from firmware_model.errors import BadInput
 from npusim.cli import options
+from npusim.errors import BadInput
 from npusim.files import Outputs
 
 
@@ -36,12 +36,12 @@ def command(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
+    from npusim.parallel import open_engine
     from npusim.report.console import terminal
     from npusim.report.evaluation import earlier_results, print_evaluation, write_evaluation
     from npusim.report.progress import progress_bar
-    from npusim.studies.engines import open_engine
+    from npusim.simulator.target import Target
     from npusim.studies.evaluate.run import Answer, load_model, open_evaluation
-    from npusim.workload.target import Target
 
     if output_dir and output_dir.resolve() == dataset.resolve():
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")

@@ -28,9 +28,9 @@ def command(
 
     from npusim.report.console import terminal
     from npusim.report.inspection import print_inspection
+    from npusim.simulator.loader import Loader
+    from npusim.simulator.target import Target
     from npusim.studies.inspection import inspect
-    from npusim.workload.loader import Loader
-    from npusim.workload.target import Target
 
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     with Outputs({"--json": json_path, "--save": save}) as outputs:

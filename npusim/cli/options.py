@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from firmware_model.errors import BadInput
+from npusim.errors import BadInput
 from npusim.files import Outputs
 
 TargetArgument = Annotated[
@@ -85,7 +85,7 @@ def write_json(outputs: Outputs, path: Path | None, document: Mapping[str, Any])
     """Every document has `schema`, `checks`, `notes` and `findings`."""
     import json
 
-    from firmware_model.findings import findings_json
+    from npusim.findings import findings_json
     from npusim.result.records import SCHEMA
 
     if path:

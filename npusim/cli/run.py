@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from firmware_model.errors import BadInput
 from npusim.cli import options, remark
+from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 
 if TYPE_CHECKING:
+    from npusim.models.workload import Workload
     from npusim.result.records import Result
-    from npusim.workload.loader import Workload
 
 _LATENCY_TOLERANCE_PERCENT = _MEMORY_TOLERANCE_PERCENT = 1.0
 
@@ -77,8 +77,8 @@ def command(
 ) -> None:
     """Simulate: outputs, CRCs, time per layer, memory and the UART log."""
     from npusim.simulator.simulator import Simulator
+    from npusim.simulator.target import Target
     from npusim.studies.advice import advise
-    from npusim.workload.target import Target
 
     if timing_only and (expected or output_dir or uart):
         raise BadInput("--timing-only computes nothing for --expected, --output-dir or --uart")

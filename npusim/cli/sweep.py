@@ -33,16 +33,16 @@ def command(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Explore designs: time every combination of settings, and show the Pareto front."""
+    from npusim.parallel import open_engine
     from npusim.report.console import terminal
     from npusim.report.plot import check_can_plot, plot_sweep
     from npusim.report.progress import progress_bar
     from npusim.report.sweep import print_sweep, sweep_csv
-    from npusim.studies.engines import open_engine
+    from npusim.simulator.target import Target
     from npusim.studies.sweep.axes import grid_of
     from npusim.studies.sweep.document import sweep_json
     from npusim.studies.sweep.journal import Journal
     from npusim.studies.sweep.run import run_sweep
-    from npusim.workload.target import Target
 
     paths = {"--json": json_path, "--csv": csv_path, "--html": html, "--plot": plot}
     if plot:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from firmware_model.errors import BadInput, KernelFailed
 from npusim.cli import options
+from npusim.errors import BadInput, KernelFailed
 from npusim.files import Outputs
 
 
@@ -34,8 +34,8 @@ def command(
     """Find the first layer where the NPU leaves the reference."""
     from npusim.report.console import terminal
     from npusim.report.verify import print_verified, verify_json
+    from npusim.simulator.target import Target
     from npusim.studies.verify import verify
-    from npusim.workload.target import Target
 
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     with Outputs({"--json": json_path}) as outputs:

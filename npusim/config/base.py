@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from firmware_model.errors import BadInput
+from npusim.errors import BadInput
 
 _IN_TOML_TERMS = {
     "missing": "must be given",

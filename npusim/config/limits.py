@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
-from firmware_model.errors import Unfinished
 from npusim.config.base import Settings
+from npusim.errors import Unfinished
 from npusim.files import read_bytes
 
 MIB = 1 << 20

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.base import Settings, suggest
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from firmware_model.errors import BadInput
 from npusim.arch.spec import NPUS, U85
 from npusim.config.base import suggest, validate
 from npusim.config.platform import DEDICATED_SRAM, NO_NPU, SHARED_SRAM, Platform
 from npusim.config.tables import Table, merged, read_toml
 from npusim.config.vela_ini import bundled_ini, ini_table, split_ini_name
+from npusim.errors import BadInput
 
 _PRESETS = Path(__file__).with_name("presets")
 _DEEPEST_INHERITANCE = 8

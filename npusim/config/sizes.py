@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from math import prod
 
-from firmware_model.errors import BadInput
+from npusim.errors import BadInput
 
 _FACTOR = re.compile(
     r"(?:(?P<hex>0x[0-9a-f]+)|(?P<decimal>\d{1,3}(?:[,_]\d{3})+|\d+(?:\.\d+)?))u?l?"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from firmware_model.errors import BadInput
 from npusim.config.base import suggest
+from npusim.errors import BadInput
 from npusim.files import decode_text, read_bytes
 
 Table: TypeAlias = dict[str, Any]

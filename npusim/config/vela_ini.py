@@ -8,11 +8,11 @@ from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
 
-from firmware_model.errors import BadInput
 from npusim.arch.spec import NPUS, U55, U65, U85, NpuSpec
 from npusim.config.base import suggest
 from npusim.config.platform import DEDICATED_SRAM, NO_NPU, SHARED_SRAM, SRAM_ONLY
 from npusim.config.tables import Table
+from npusim.errors import BadInput
 from npusim.files import decode_text, read_bytes
 
 _SYSTEM, _MODE = "System_Config.", "Memory_Mode."

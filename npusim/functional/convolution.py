@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.functional.feature_maps import load, load_windows
 from npusim.functional.output_stage import OutputWriter
 from npusim.functional.recipe import Recipe

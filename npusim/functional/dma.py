@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from firmware_model.driver.registers import Channel, Status
-from firmware_model.hal import Array
+from npusim.arch.registers import Channel, Status
+from npusim.arrays import Array
 from npusim.functional.feature_maps import load
 from npusim.functional.recipe import Recipe
 from npusim.program.operations import Dma, Fault

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.functional.feature_maps import load
 from npusim.functional.output_stage import OutputWriter
 from npusim.functional.recipe import Recipe

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.driver.registers import Status
-from firmware_model.hal import Array
+from npusim.arch.registers import Status
+from npusim.arrays import Array
 from npusim.functional import convolution, dma, elementwise, pooling, resize
 from npusim.functional.dma import Faulted
 from npusim.functional.feature_maps import direct_view

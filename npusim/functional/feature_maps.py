@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.functional.recipe import Recipe, Workspace
 from npusim.program.operands import (
     BRICK_DEPTH,

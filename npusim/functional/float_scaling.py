@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.functional.recipe import Recipe, clip
 from npusim.functional.scaling import Factors, as_row
 

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.functional.feature_maps import direct_view, load, scatter
 from npusim.functional.float_scaling import (
     FloatFactors,

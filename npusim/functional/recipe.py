@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.program.operands import Span
 
 # np.clip takes microseconds to get here.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.functional.recipe import Recipe
 from npusim.program.operations import Rounding, Scale
 from npusim.program.weights import ChannelScales

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.program.operations import Table, TableKind
 from npusim.program.registers import value_range
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from firmware_model.driver.registers import Channel, Status
+from npusim.arch.registers import Channel, Status
 from npusim.program.operands import TABLE_REGION, FeatureMap, Span
 from npusim.program.operations import Convolution, Dma, Fault, Kernel, Operation
 

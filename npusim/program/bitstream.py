@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 
 _END_MARKER, _NO_RUNS, _RAW = 7, 6, 7
 _CHUNK = 12

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
 
-from firmware_model.driver.registers import Status
+from npusim.arch.registers import Status
 from npusim.program.operands import FeatureMap, Operand, Shape, Span, Storage
 
 

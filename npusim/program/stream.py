@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from firmware_model.driver.payload import CommandStream, PayloadError, actions
-from firmware_model.driver.payload import OptimizerConfig as PayloadConfig
-from firmware_model.driver.registers import Status
-from firmware_model.errors import Unsupported
+from npusim.arch.payload import CommandStream, PayloadError, actions
+from npusim.arch.payload import OptimizerConfig as PayloadConfig
+from npusim.arch.registers import Status
 from npusim.arch.spec import U55, U65, U85, NpuSpec, npu_with_config
 from npusim.config.limits import Limits
+from npusim.errors import Unsupported
 from npusim.program import lower_u55, lower_u85
 from npusim.program.accesses import accesses
 from npusim.program.commands import Command, decode

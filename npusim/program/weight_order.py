@@ -12,7 +12,7 @@ from itertools import product
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.program.bitstream import CorruptWeights
 from npusim.program.operations import Axis, Convolution, Kernel, Traversal, WeightOrder
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.program.bitstream import CorruptWeights, decode_fast, decode_standard
 from npusim.program.operations import ScaleRecords
 from npusim.program.weight_order import WeightLayout, reorder

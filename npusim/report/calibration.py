@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from firmware_model.findings import findings_json
+from npusim.findings import findings_json
 from npusim.report.console import checks_table, milliseconds, shortened, show, table
 from npusim.studies.calibrate.measurements import LATENCY_MS
 from npusim.studies.calibrate.records import Calibration, Comparison, FittedValue

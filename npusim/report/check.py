@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from firmware_model.findings import Severity, findings_json
+from npusim.findings import Severity, findings_json
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, print_fixes, show
 from npusim.report.memory import arena_table

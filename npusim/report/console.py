@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from firmware_model.findings import Finding
+from npusim.findings import Finding
 from npusim.report.cells import plain
 
 _WIDEST = 100

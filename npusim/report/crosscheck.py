@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from firmware_model.findings import Finding, Kind, Severity, findings_json, notes_of
+from npusim.findings import Finding, Kind, Severity, findings_json, notes_of
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, print_fixes, shortened, show, table
 from npusim.result.records import SCHEMA

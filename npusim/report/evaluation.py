@@ -13,14 +13,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from rich.console import Console
 
-from firmware_model.findings import Finding, Kind, findings_json, note
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
 from npusim.files import Outputs, is_same
+from npusim.findings import Finding, Kind, findings_json, note
+from npusim.inputs.fit import Change
 from npusim.report.cells import csv_cell
 from npusim.report.console import checks_table, shape_text, shortened, show, table
 from npusim.result.records import SCHEMA
 from npusim.studies.evaluate.run import Answer, Evaluation
-from npusim.workload.inputs.fit import Change
 
 _ROWS_SHOWN = 10
 _TABLE = "samples.csv"

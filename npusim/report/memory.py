@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from rich.table import Table
 
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.config.platform import Platform
+from npusim.models.needs import MemoryUse
 from npusim.report.console import size_text, table
-from npusim.workload.needs import MemoryUse
 
 
 def memory_table(uses: Iterable[MemoryUse], platform: Platform) -> Table:

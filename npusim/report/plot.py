@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
-from firmware_model.errors import BadInput
+from npusim.errors import BadInput
 from npusim.report.cells import plain
 from npusim.report.sweep import Record, short_names
 

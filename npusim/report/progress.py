@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from npusim.studies.engines import Progress
+from npusim.parallel import Progress
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Table
 
-from firmware_model.findings import Kind
+from npusim.findings import Kind
+from npusim.models.needs import MemoryUse
 from npusim.report.cells import plain
 from npusim.report.console import (
     checks_table,
@@ -22,7 +23,6 @@ from npusim.report.console import (
 from npusim.report.memory import memory_table
 from npusim.result.records import Inference, Layer, Result, dequantise, top_classes
 from npusim.studies.advice import WORTHWHILE_PERCENT, Advice, Change
-from npusim.workload.needs import MemoryUse
 
 if TYPE_CHECKING:
     from npusim.studies.baseline import Comparison

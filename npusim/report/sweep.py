@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from rich.console import Console
 from rich.table import Table
 
-from firmware_model.findings import Kind, verdict
+from npusim.findings import Kind, verdict
 from npusim.report.cells import cell_text, csv_cell
 from npusim.report.console import checks_table, milliseconds, show, table
 

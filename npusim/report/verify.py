@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from firmware_model.findings import findings_json
+from npusim.findings import findings_json
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, shortened, show, table
 from npusim.studies.verify import Verdict, Verified

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from firmware_model.driver.pmu import event_numbers
-from firmware_model.driver.registers import config_field
 from firmware_model.hal import Routine, Work
+from npusim.arch.events import event_numbers
+from npusim.arch.registers import config_field
 from npusim.config.platform import NO_NPU, Platform
+from npusim.host.cpu import work_cost
+from npusim.models.workload import Workload
 from npusim.program.operations import Kernel
 from npusim.result.records import HostTotals, Layer, NpuTotals
 from npusim.soc.chip import NpuSpan, Timeline
-from npusim.soc.cpu import work_cost
 from npusim.soc.pmu import events_of
 from npusim.timing.stream_timing import MACS, StepTiming, bound
-from npusim.workload.loader import Workload
 
 
 class LayerName(NamedTuple):

@@ -5,13 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.findings import (
-    Finding,
-    Kind,
-    unchecked,
-    verdict,
-)
-from firmware_model.hal import Array
+from npusim.arrays import Array
+from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.result.records import JobResult
 
 

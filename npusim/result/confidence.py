@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.arch.spec import U55
 from npusim.arch.timing import timing_rules
 from npusim.config.platform import DEDICATED_SRAM, Platform

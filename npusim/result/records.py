@@ -3,18 +3,19 @@
 import hashlib
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from itertools import zip_longest
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from firmware_model.findings import Finding, Judged
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
 from npusim.config.platform import Platform
+from npusim.findings import Finding, Judged, findings_json
+from npusim.models.needs import MemoryUse
 from npusim.soc.chip import Timeline
-from npusim.workload.needs import MemoryUse
 
 SCHEMA = 1
 _MOST_CLASSES = 1 << 20  # a longer row is a signal, and costly to sort
@@ -131,9 +132,8 @@ class Result(Inference, Judged):
         return [job.alone for job in self.jobs] or [self]
 
     def to_json(self) -> dict[str, Any]:
-        from npusim.result.serialise import result_json
-
-        return result_json(self)
+        """Scripts rely on these keys: add to them, and change none."""
+        return _result_json(self)
 
 
 def dequantise(array: Array, tensor: Tensor) -> Array:
@@ -167,3 +167,49 @@ def top_classes(inference: Inference, output: int, count: int = 5) -> list[tuple
     scores = dequantise(array, tensor).ravel().astype(float)
     best = np.argsort(-scores, kind="stable")[:count]
     return [(int(index), float(scores[index])) for index in best if np.isfinite(scores[index])]
+
+
+def _result_json(result: Result) -> dict[str, Any]:
+    document = {
+        "schema": SCHEMA,
+        **_inference(result),
+        "memory": [asdict(use) for use in result.memory],
+        "confidence": asdict(result.confidence) | {"caveats": list(result.confidence.caveats)},
+        "platform": result.platform.model_dump(mode="json", exclude={"origins", "description"}),
+        **findings_json(result.findings),
+    }
+    if result.jobs:
+        document |= {"jobs": [_job(job) for job in result.jobs], "load": dict(result.load)}
+    return document
+
+
+def _inference(inference: Inference) -> dict[str, Any]:
+    crcs = zip_longest(range(len(inference.output_tensors)), inference.crc32)
+    return {
+        "name": inference.name,
+        "model_sha256": inference.model_sha256,
+        "inputs": list(inference.input_notes),
+        "inputs_sha256": inference.inputs_sha256,
+        "outputs": [_output(inference, index, crc) for index, crc in crcs],
+        "latency_ms": inference.latency_ms,
+        "npu": asdict(inference.npu) | {"pmu_not_modelled": list(inference.npu.pmu_not_modelled)},
+        "host": asdict(inference.host),
+        "layers": [asdict(layer) for layer in inference.layers],
+    }
+
+
+def _output(inference: Inference, index: int, crc32: str | None) -> dict[str, Any]:
+    tensor = inference.output_tensors[index]
+    top = top_classes(inference, index)
+    return {
+        "name": tensor.name,
+        "shape": list(tensor.shape),
+        "dtype": tensor.dtype.name,
+        "crc32": crc32,
+        "top_classes": [{"index": number, "score": score} for number, score in top],
+    }
+
+
+def _job(job: JobResult) -> dict[str, Any]:
+    figures = {key: value for key, value in vars(job).items() if key != "alone"}
+    return figures | {"alone": _inference(job.alone)}

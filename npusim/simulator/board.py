@@ -6,19 +6,21 @@ from typing import NamedTuple
 
 from firmware_model.apps import job as app
 from firmware_model.driver.ethosu import Driver
-from firmware_model.errors import FirmwareFailure, blaming
-from firmware_model.hal import Area, Array, Task
+from firmware_model.hal import Task
 from firmware_model.tflm.interpreter import Interpreter
+from npusim.arch.areas import Area
+from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
+from npusim.errors import FirmwareFailure, blaming
+from npusim.host.cpu import on_the_wire
+from npusim.models.needs import excess_bytes, memory_use, needs_of
+from npusim.models.workload import Workload
 from npusim.result import accounting
 from npusim.result.records import Inference, sha256_of
+from npusim.simulator.scores import Scores, scores_of
 from npusim.soc.chip import Chip, Thread, Timeline
-from npusim.soc.cpu import on_the_wire
 from npusim.soc.npu import Prepared
-from npusim.workload.loader import Workload
-from npusim.workload.needs import excess_bytes, memory_use, needs_of
-from npusim.workload.scores import Scores, scores_of
 
 
 class Outcome(NamedTuple):

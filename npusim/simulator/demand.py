@@ -17,8 +17,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from firmware_model.hal import Array
-from npusim.simulator.steps import Action, Profile
+from npusim.arrays import Array
+from npusim.simulator.schedule.steps import Action, Profile
 
 UNBOUNDED = 1e24
 NO_LIMIT = 1e30  # is also the period of a job that is released once

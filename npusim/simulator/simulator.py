@@ -11,23 +11,23 @@ import numpy as np
 
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import InferenceJob
-from firmware_model.errors import BadInput, FailedCheck
-from firmware_model.findings import Finding, Kind, unchecked, verdict
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
 from npusim.config.base import Settings
+from npusim.errors import BadInput, FailedCheck
+from npusim.findings import Finding, Kind, unchecked, verdict
+from npusim.inputs import Input, Source, fit_array, load_expected, load_inputs
+from npusim.models import weight_cache
+from npusim.models.needs import memory_use
 from npusim.result import checks
 from npusim.result.confidence import confidence_in
 from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
-from npusim.simulator.findings import known_findings
+from npusim.simulator.findings.build import of_workload
+from npusim.simulator.findings.known import known_findings
+from npusim.simulator.loader import Loader, Setup
+from npusim.simulator.target import Target
 from npusim.soc.npu import Prepared
-from npusim.workload import weight_cache
-from npusim.workload.findings import of_workload
-from npusim.workload.inputs import Input, Source, fit_array, load_expected, load_inputs
-from npusim.workload.loader import Loader, Setup
-from npusim.workload.needs import memory_use
-from npusim.workload.target import Target
 
 
 class Simulator:
@@ -204,7 +204,7 @@ class Simulator:
         result = replace(result, uart="".join(inference.uart for inference in alone))
         if not self.scenario.is_scheduled or any(outcome.failure for outcome in outcomes):
             return result
-        from npusim.simulator.scheduling import scheduled
+        from npusim.simulator.schedule.releases import scheduled
 
         return scheduled(result, alone, self._new_board(computes=False), self.scenario)
 

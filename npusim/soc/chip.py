@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import simpy
 
-from firmware_model.driver.registers import CMD
-from firmware_model.hal import Area, Buffer, Print, Task
+from firmware_model.hal import Buffer, Print, Task
+from npusim.arch.areas import Area
+from npusim.arch.registers import CMD
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
-from npusim.soc.cpu import Cpu, CpuSpan, on_the_wire
+from npusim.host.cpu import Cpu, CpuSpan, on_the_wire
 from npusim.soc.execution import Execution
 from npusim.soc.memory import MemoryMap
 from npusim.soc.npu import Npu, Prepared

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.hal import Area, Array, Buffer
+from firmware_model.hal import Buffer
+from npusim.arch.areas import Area
+from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 

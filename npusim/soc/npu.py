@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.driver import registers as reg
-from firmware_model.driver.registers import Channel, Status
-from firmware_model.hal import Area
+from npusim.arch import registers as reg
+from npusim.arch.areas import Area
+from npusim.arch.registers import Channel, Status
 from npusim.arch.spec import TABLE_BYTES, NpuSpec
 from npusim.arch.timing import TimingRules
 from npusim.config.limits import Limits

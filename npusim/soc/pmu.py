@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from firmware_model.driver import registers as reg
-from firmware_model.driver.pmu import event_numbers
+from npusim.arch import registers as reg
+from npusim.arch.events import event_numbers
 from npusim.timing.stream_timing import MACS, OUTPUT_UNIT, WEIGHT_DECODER, StreamTiming
 
 _ACTIVITY = {MACS: "MAC_ACTIVE", OUTPUT_UNIT: "AO_ACTIVE", WEIGHT_DECODER: "WD_ACTIVE"}

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
-from firmware_model.errors import NpusimError
-from firmware_model.findings import Kind
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform
+from npusim.errors import NpusimError
+from npusim.findings import Kind
 from npusim.program.operations import Kernel
 from npusim.result.records import Layer, Result
 from npusim.simulator.simulator import Simulator

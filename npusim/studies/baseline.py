@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from firmware_model.errors import BadInput
-from firmware_model.findings import Finding, Kind, unchecked, verdict
+from npusim.errors import BadInput
 from npusim.files import decode_text, read_bytes
+from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.result.records import SCHEMA
 from npusim.studies.pairing import Partners, by_keys, by_order, pairs_of
 

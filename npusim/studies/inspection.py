@@ -3,15 +3,16 @@
 from collections import Counter
 from typing import Any
 
-from firmware_model.driver.payload import OptimizerConfig, PayloadError, actions
-from firmware_model.driver.registers import architecture_version
-from firmware_model.hal import Area
-from firmware_model.tflm.model import ETHOS_U, PAYLOAD, Tensor
+from firmware_model.runtime.tensor import Tensor
+from firmware_model.tflm.model import ETHOS_U, PAYLOAD
+from npusim.arch.areas import Area
+from npusim.arch.payload import OptimizerConfig, PayloadError, actions
+from npusim.arch.registers import architecture_version
+from npusim.models.needs import needs_of
+from npusim.models.workload import Workload
 from npusim.program.disassembly import disassemble
 from npusim.program.operations import Dma, Fault, Kernel
 from npusim.program.stream import Program
-from npusim.workload.loader import Workload
-from npusim.workload.needs import needs_of
 
 REGION_NAMES = {0: "constants", 1: "scratch", 2: "fast scratch", 3: "inputs", 4: "outputs"}
 

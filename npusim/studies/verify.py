@@ -4,26 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from firmware_model.errors import BadInput, Unsupported
-from firmware_model.findings import Finding, Judged, Kind, note, unchecked, verdict
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Model, Tensor
+from firmware_model.runtime.tensor import Tensor
+from firmware_model.tflm.model import Model
+from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.scenario import Scenario
+from npusim.errors import BadInput, Unsupported
+from npusim.findings import Finding, Judged, Kind, note, unchecked, verdict
+from npusim.inputs import load_inputs, sets_of
+from npusim.inputs.fit import long_axes, parameters, usable_quantization
+from npusim.models.vela_faults import UNLISTED, suspects
+from npusim.models.workload import Workload
 from npusim.program.stream import Programs
+from npusim.simulator.findings.streams import check_regions, check_weights
+from npusim.simulator.findings.wording import layer_place
+from npusim.simulator.loader import Loader
+from npusim.simulator.target import Target
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.comparison import compare
 from npusim.simulator.verification.differences import Comparison, Difference, Verdict
 from npusim.simulator.verification.inputs import seeded_inputs
 from npusim.simulator.verification.trial import trial
-from npusim.workload.findings.streams import check_regions, check_weights
-from npusim.workload.findings.wording import layer_place
-from npusim.workload.inputs import load_inputs, sets_of
-from npusim.workload.inputs.fit import long_axes, parameters, usable_quantization
-from npusim.workload.loader import Loader, Workload
-from npusim.workload.target import Target
-from npusim.workload.vela_faults import UNLISTED, suspects
 
 __all__ = ["Difference", "Verdict", "Verified", "hold_against_source", "verify"]
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from math import ceil, inf
 
-from firmware_model.errors import BadInput
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules, timing_rules
 from npusim.config.platform import Memory, Platform
+from npusim.errors import BadInput
 from npusim.timing.port import PortTiming
 
 _DECODER_RATES = "decoder_bytes_per_cycle", "delivered_weights_per_cycle", "fast_weights_per_cycle"

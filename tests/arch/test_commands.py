@@ -5,9 +5,9 @@ import sys
 import pytest
 from ethosu.vela.ethos_u55_regs.ethos_u55_regs import cmd0, cmd1
 
-from firmware_model.driver.pmu import event_numbers
 from npusim import Network, Simulator, save_tflite
 from npusim.arch.commands import COMMANDS, WIDE
+from npusim.arch.events import event_numbers
 from npusim.arch.spec import NPUS, U65, npu_with_config
 from npusim.program.disassembly import disassemble
 

@@ -11,7 +11,7 @@ import pytest
 
 from npusim import Network, Simulator, save_tflite
 from npusim.config.platform_files import platform_path
-from npusim.workload.disk_cache import cache_folder, cache_key, read_entry, trim, write_entry
+from npusim.disk_cache import cache_folder, cache_key, read_entry, trim, write_entry
 
 on_posix = pytest.mark.skipif(os.name != "posix", reason="needs modes, links and /dev")
 NETWORK = Network(input=[8], layers=[{"type": "fully_connected", "units": 4}])

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from firmware_model.errors import BadInput
 from npusim.config.layers import MAX_NESTING, TYPES, Network
+from npusim.errors import BadInput
 
 CONV = {"type": "conv", "filters": 4, "kernel": 3}
 FIXED = {

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from firmware_model.errors import BadInput
-from firmware_model.hal import Area
 from npusim import Simulator
+from npusim.arch.areas import Area
 from npusim.config.platform import MEMORY_MODES
 from npusim.config.platform_files import platform_path, preset_names, resolve_platform, toml_text
 from npusim.config.tables import merged
-from npusim.workload.vela_config import vela_options
+from npusim.errors import BadInput
+from npusim.models.vela_config import vela_options
 from tests.support.scenarios import SMALL, write_scenario
 
 PRESETS = preset_names()

@@ -9,7 +9,7 @@ from npusim import BadInput, NpusimError, Simulator
 from npusim.config.platform import Memory, Platform
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import parse_value, with_key
-from npusim.workload.target import Target
+from npusim.simulator.target import Target
 
 TINY = '[[jobs]]\nname = "a"\nnetwork = { input = [4], layers = [{ type = "relu" }] }\n'
 KEYS = [

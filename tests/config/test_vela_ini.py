@@ -2,14 +2,14 @@ import re
 
 import pytest
 
-from firmware_model.errors import BadInput
-from firmware_model.hal import Area
 from npusim import Simulator
+from npusim.arch.areas import Area
 from npusim.config.limits import Limits
 from npusim.config.platform_files import resolve_platform
 from npusim.config.vela_ini import bundled_ini, split_ini_name
-from npusim.workload.vela import compile_model
-from npusim.workload.vela_config import VelaOptions, sram_budget_kib, vela_options
+from npusim.errors import BadInput
+from npusim.models.vela import compile_model
+from npusim.models.vela_config import VelaOptions, sram_budget_kib, vela_options
 from tests.support.scenarios import LARGE, SMALL, write_scenario
 
 INI = """\

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from firmware_model.findings import Severity
 from firmware_model.tflm.writer import write_tflite
 from npusim import Simulator
-from npusim.simulator.miscompiles import known_miscompiles
-from npusim.workload import vela_faults
+from npusim.findings import Severity
+from npusim.models import vela_faults
+from npusim.simulator.findings.miscompiles import known_miscompiles
 from tests.firmware_model.tflm.graphs import side_by_side
 from tests.firmware_model.tflm.operators import Cases
 from tests.firmware_model.tflm.test_kernels import NO_REFERENCE

@@ -1,7 +1,7 @@
 import pytest
 
-from firmware_model.driver.registers import Status
 from npusim import BadInput, Unsupported
+from npusim.arch.registers import Status
 from npusim.program.operands import Tile
 from npusim.program.operations import Axis, Fault, PoolingMode
 from tests.support.streams import Stream

@@ -6,11 +6,11 @@ import sys
 import numpy as np
 import pytest
 
-from firmware_model.findings import Kind, Severity
 from npusim import Simulator
-from npusim.simulator.miscompiles import known_miscompiles
+from npusim.findings import Kind, Severity
+from npusim.models import vela_faults as known
+from npusim.simulator.findings.miscompiles import known_miscompiles
 from npusim.simulator.verification.inputs import positive, seeded_inputs
-from npusim.workload import vela_faults as known
 from tests.firmware_model.tflm.graphs import (
     constant,
     delay_line,
@@ -146,7 +146,7 @@ def test_a_model_without_a_suspect_imports_none_of_the_machinery(tmp_path):
     script = "import sys, npusim; npusim.Simulator(sys.argv[1]).estimate(); print(*sys.modules)"
     command = sys.executable, "-c", script, saved(tmp_path, convolving(MAP))
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "npusim.simulator.miscompiles" in modules
+    assert "npusim.simulator.findings.miscompiles" in modules
     assert "npusim.simulator.verification.trial" not in modules
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from firmware_model.errors import BadInput
-from firmware_model.findings import Kind
 from npusim import Simulator
+from npusim.errors import BadInput
+from npusim.findings import Kind
 from npusim.studies.advice import advise
 from tests.support.scenarios import HOSTED, LARGE, SMALL, write_scenario
 

@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 
-from npusim.simulator.phasing import worst_phasing
-from npusim.simulator.replay import Replay, worst_for_all_time
-from npusim.simulator.worst_case import worst_cases_ps
+from npusim.simulator.schedule.phasing import worst_phasing
+from npusim.simulator.schedule.replay import Replay, worst_for_all_time
+from npusim.simulator.schedule.worst_case import worst_cases_ps
 from tests.support.job_sets import Job, awkward_jobs, dispatched, in_shared_arena, profile, stream
 
 MS = 10**9

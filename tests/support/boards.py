@@ -6,10 +6,10 @@ from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import InferenceJob
 from npusim.config.limits import Limits
 from npusim.config.platform_files import resolve_platform
+from npusim.models.containers import Container
+from npusim.models.workload import Workload
 from npusim.simulator.board import Board
 from npusim.soc.npu import Prepared
-from npusim.workload.containers import Container
-from npusim.workload.loader import Workload
 
 
 def run_model(model, npu, memory=None, computes=True, limits=None, **platform):

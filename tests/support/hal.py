@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from firmware_model.errors import BadInput
 from firmware_model.hal import Buffer
 from firmware_model.tflm.interpreter import Interpreter
+from npusim.errors import BadInput
 
 
 class PlainHal:

@@ -8,8 +8,8 @@ import simpy
 from firmware_model import rtos
 from firmware_model.hal import Busy, Lock, Unlock, WaitForInterrupt
 from npusim.config.platform_files import resolve_platform
-from npusim.simulator.steps import Profile, recorded
-from npusim.soc.cpu import Cpu
+from npusim.host.cpu import Cpu
+from npusim.simulator.schedule.steps import Profile, recorded
 
 PLATFORM = resolve_platform({"npu": "none"})
 

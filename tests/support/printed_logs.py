@@ -5,9 +5,8 @@ import numpy as np
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import Inference, InferenceJob
 from firmware_model.driver.pmu import PmuMonitor
+from firmware_model.runtime.tensor import Slot, Tensor
 from firmware_model.tflm.interpreter import ProfilerEvent
-from firmware_model.tflm.memory import Slot
-from firmware_model.tflm.model import Tensor
 
 ACTIVE, IDLE, ARENA_BYTES, CPU_CYCLES = 123_456, 789, 4321, 130_500
 EVENTS = (ProfilerEvent("ethos-u", 125_000), ProfilerEvent("SOFTMAX", 5500))

@@ -8,8 +8,8 @@ import numpy as np
 from firmware_model.tflm.flatbuffer import read_tflite
 from npusim.config.layers import Network
 from npusim.config.limits import Limits
-from npusim.workload.network import build_tflite
-from npusim.workload.network.plan import plan_network
+from npusim.network import build_tflite
+from npusim.network.plan import plan_network
 
 MAX_ELEMENTS = 20_000
 

@@ -7,10 +7,10 @@ from random import Random
 
 import pytest
 
-from firmware_model.errors import BadInput, Unsupported
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS
 from npusim.config.platform_files import resolve_platform
+from npusim.errors import BadInput, Unsupported
 from npusim.program.operations import Kernel
 from npusim.timing.stream_timing import MACS, OUTPUT_UNIT
 from npusim.timing.system import port_timing, rules_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.hal import Array
+from firmware_model.runtime.tensor import Quantization
 from firmware_model.tflm.kernels.arithmetic import (
     Multiplier,
     round_half_away,
     saturate,
     wrap_int32,
 )
-from firmware_model.tflm.model import INT32_TYPE, Quantization
+from firmware_model.tflm.model import INT32_TYPE
 from firmware_model.tflm.node import Kernel, Node, require
+from npusim.arrays import Array
 
 # ActivationFunctionType in the TFLite schema: RELU, RELU_N1_TO_1 and RELU6.
 _ACTIVATION_RANGES = {1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}

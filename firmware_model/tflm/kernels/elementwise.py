@@ -5,7 +5,6 @@ from math import sqrt
 
 import numpy as np
 
-from firmware_model.hal import Array
 from firmware_model.tflm.kernels.arithmetic import (
     Multiplier,
     doubling_high_mul,
@@ -14,6 +13,7 @@ from firmware_model.tflm.kernels.arithmetic import (
     wrap_int32,
 )
 from firmware_model.tflm.node import Kernel, Node, require
+from npusim.arrays import Array
 
 _SUM_FRACTION_BITS = 20
 

@@ -1,6 +1,5 @@
 """Choose the kernel for a host operator: our own where we have one, and otherwise LiteRT's."""
 
-from firmware_model.errors import Unsupported
 from firmware_model.hal import Work
 from firmware_model.tflm.kernels import (
     dense,
@@ -17,6 +16,7 @@ from firmware_model.tflm.kernels.litert import LiteRt
 from firmware_model.tflm.kernels.variables import Variables
 from firmware_model.tflm.node import Kernel, Node, Resolver
 from firmware_model.tflm.validation import describe
+from npusim.errors import Unsupported
 
 _ANY_TYPE = movement.KERNELS | quantize.KERNELS | executorch.KERNELS | fixed_point.KERNELS
 # Where LiteRT's arithmetic is not TFLite Micro's.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from firmware_model.hal import Array
 from firmware_model.tflm.node import Kernel, Node, Resolver, require
+from npusim.arrays import Array
 
 
 class Variables:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from math import fmod
 from typing import NamedTuple
 
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.requests.request import (
     EVAL_TENSOR_BYTES,
     WORD_BYTES,

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firmware_model.findings import Finding, Kind, Severity
 from firmware_model.tflm.kernels import executorch, fixed_point
 from firmware_model.tflm.kernels.movement import COPY
 from firmware_model.tflm.model import ETHOS_U, Model
@@ -12,6 +11,7 @@ from firmware_model.tflm.support.layer import ABSENT, Layer, Rule
 from firmware_model.tflm.support.methods import RESOLVER_METHODS
 from firmware_model.tflm.support.signatures import type_mismatch
 from firmware_model.tflm.validation import FAULTS
+from npusim.findings import Finding, Kind, Severity
 
 __all__ = ["RESOLVER_METHODS", "host_findings"]
 

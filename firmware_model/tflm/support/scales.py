@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from math import log2
 
+from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.kernels.rewrites import FIXED_OUTPUTS
-from firmware_model.tflm.model import Tensor
 from firmware_model.tflm.support.layer import (
     QUANTISED,
     Layer,

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from firmware_model.hal import Area, Array
+from npusim.arch.areas import Area
+from npusim.arrays import Array
 from npusim.program.accesses import accesses, parameters
 from npusim.program.operands import BRICK_DEPTH, FeatureMap
 from npusim.program.operations import Dma, Kernel

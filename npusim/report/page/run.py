@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from npusim.models.workload import Workload
 from npusim.report.page import page
 from npusim.report.page.live_bytes import live_bytes
 from npusim.report.trace import tracks_of
 from npusim.result.records import Inference, Result
-from npusim.workload.loader import Workload
 
 _MOST_SLICES = 60_000  # about 1.5 MB
 _TRAFFIC_BINS = 240

@@ -4,17 +4,17 @@ import json
 from collections.abc import Mapping
 from contextlib import closing, suppress
 
-from firmware_model.errors import NpusimError
+from npusim.disk_cache import cache_key, read_entry, write_entry
+from npusim.errors import NpusimError
 from npusim.functional.recipe import Workspace
+from npusim.inputs.generators import generate
+from npusim.models.workload import Workload
 from npusim.program.operands import Storage
 from npusim.program.operations import Dma, Kernel
 from npusim.simulator.board import Board
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.watch import values_of
 from npusim.soc.npu import Npu, Prepared
-from npusim.workload.disk_cache import cache_key, read_entry, write_entry
-from npusim.workload.inputs.generators import generate
-from npusim.workload.loader import Workload
 
 # The first two keep wide integers small enough for indices, and the last fills every bit.
 _INPUTS = "random:0", "random:1", "mlek"

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from firmware_model.errors import blaming
-from firmware_model.hal import Array
+from npusim.arrays import Array
+from npusim.errors import blaming
+from npusim.models.workload import Workload
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.differences import (
     Comparison,
@@ -17,7 +18,6 @@ from npusim.simulator.verification.follow import Follower
 from npusim.simulator.verification.reference import Reference
 from npusim.simulator.verification.state import read_back
 from npusim.simulator.verification.watch import Watched, watch
-from npusim.workload.loader import Workload
 
 
 def compare(

@@ -6,8 +6,8 @@ from enum import IntEnum, StrEnum
 
 import numpy as np
 
-from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph
+from npusim.arrays import Array
 
 _SLIGHT_SHARE = 0.05
 

@@ -11,9 +11,10 @@ from itertools import chain
 
 import numpy as np
 
-from firmware_model.errors import BadInput
-from firmware_model.hal import Array
 from firmware_model.tflm.validation import callees
+from npusim.arrays import Array
+from npusim.errors import BadInput
+from npusim.models.vela_faults import RESHAPES
 from npusim.simulator.verification.differences import (
     Agreement,
     Difference,
@@ -29,7 +30,6 @@ from npusim.simulator.verification.filters import WEIGHTED, changed_filters
 from npusim.simulator.verification.pieces import Pieces, Sighting
 from npusim.simulator.verification.reference import Reference, Values, at_start
 from npusim.simulator.verification.watch import Watched
-from npusim.workload.vela_faults import RESHAPES
 
 _MOVES = RESHAPES | {
     *("PAD", "PADV2", "CONCATENATION", "PACK", "UNPACK", "SPLIT", "SPLIT_V", "SLICE"),

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
-from npusim.workload.inputs.generators import generate
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
+from npusim.inputs.generators import generate
 
 # The length of the patches that share a value, and the share of the type's range that is used.
 _KINDS = ((1, 1.0), (8, 1.0), (1, 0.25), (3, 0.5), (16, 0.5), (1, 0.05), (2, 1.0), (5, 0.1))

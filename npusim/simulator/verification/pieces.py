@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.program.operations import Convolution, Kernel, Pooling
 
 _GUESSES = 2  # tried by their place in the stream, for a layer whose values are all wrong

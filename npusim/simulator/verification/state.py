@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from firmware_model.hal import Array
 from firmware_model.tflm.model import Subgraph
+from npusim.arrays import Array
+from npusim.models.vela_faults import variable_names
 from npusim.simulator.verification.reference import Values
-from npusim.workload.vela_faults import variable_names
 
 
 def read_back(graph: Subgraph, values: Values, alone: Values) -> dict[int, Array]:

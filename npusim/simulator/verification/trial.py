@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from firmware_model.errors import KernelFailed, NpusimError
 from firmware_model.tflm.model import Model
 from npusim.config.limits import MIB, Limits
+from npusim.disk_cache import cache_key, read_entry, write_entry
+from npusim.errors import KernelFailed, NpusimError
+from npusim.models.workload import Workload
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.differences import Comparison
-from npusim.workload.disk_cache import cache_key, read_entry, write_entry
-from npusim.workload.loader import Workload
 
 _SEEDS = 0, 7, 3, 1, 2, 4, 5, 6  # those of `verify`, with the most unlike kinds of input first
 _FEWEST_RUNS = 2

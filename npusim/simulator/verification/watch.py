@@ -8,22 +8,18 @@ from itertools import accumulate
 
 import numpy as np
 
-from firmware_model.errors import FirmwareFailure, blaming
-from firmware_model.hal import Array
+from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.arena import align, plan_arena
 from firmware_model.tflm.kernels.movement import COPY
-from firmware_model.tflm.model import (
-    ETHOS_U,
-    FAST_SCRATCH,
-    SCRATCH,
-    Model,
-    Operator,
-    Subgraph,
-    Tensor,
-)
+from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Model, Operator, Subgraph
+from npusim.arrays import Array
 from npusim.config.limits import MIB
+from npusim.errors import FirmwareFailure, blaming
 from npusim.functional.feature_maps import gather
 from npusim.functional.recipe import Recipe, Workspace
+from npusim.models.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from npusim.models.weight_cache import WeightCache
+from npusim.models.workload import Workload
 from npusim.program.bitstream import CorruptWeights
 from npusim.program.operands import FeatureMap, Storage
 from npusim.program.operations import Convolution, Dma, Kernel
@@ -33,9 +29,6 @@ from npusim.simulator.board import Board
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.pieces import Piece
 from npusim.soc.npu import Npu, Prepared
-from npusim.workload.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
-from npusim.workload.loader import Workload
-from npusim.workload.weight_cache import WeightCache
 
 _LONGEST_OVERRUN_BYTES = 16 * MIB
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.errors import BadInput, blaming
-from firmware_model.findings import Finding, Kind, note, of_job, unchecked, verdict
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS
 from npusim.arch.timing import timing_rules
 from npusim.config.platform_files import as_designed, usual_preset
+from npusim.errors import BadInput, blaming
+from npusim.findings import Finding, Kind, note, of_job, unchecked, verdict
 from npusim.simulator.simulator import Simulator
 from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit_all, fit_few
 from npusim.studies.calibrate.measurements import (

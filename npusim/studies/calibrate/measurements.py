@@ -9,7 +9,7 @@ from math import isclose
 from pathlib import Path
 from typing import NamedTuple
 
-from firmware_model.errors import BadInput
+from npusim.errors import BadInput
 from npusim.files import decode_text, read_bytes
 
 ACTIVE_CYCLES, TOTAL_CYCLES, LATENCY_MS = "active_cycles", "total_cycles", "latency_ms"

@@ -15,8 +15,8 @@ from npusim.config.platform_files import (
 )
 from npusim.config.tables import Table, merged, with_key
 from npusim.config.vela_ini import bundled_ini, split_ini_name
+from npusim.models.vela_config import told_to_vela
 from npusim.studies.calibrate.records import Calibration, SystemFit
-from npusim.workload.vela_config import told_to_vela
 
 _HEADING = """\
 # Written by `npusim calibrate`. What is not set here comes from `preset`.

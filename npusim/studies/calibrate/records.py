@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import log
 from statistics import median
 
-from firmware_model.findings import Finding, Judged
 from npusim.config.platform import Platform
+from npusim.findings import Finding, Judged
 from npusim.studies.calibrate.measurements import Measurement
 from npusim.studies.calibrate.parameters import Parameter
 

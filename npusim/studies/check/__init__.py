@@ -3,24 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from firmware_model.errors import blaming
-from firmware_model.findings import Finding, Judged, Kind, Severity, note
-from firmware_model.hal import Area
+from npusim.arch.areas import Area
 from npusim.config.platform import Platform
-from npusim.simulator.miscompiles import known_miscompiles
-from npusim.studies.check.resolver import Resolver, check_registered
-from npusim.studies.verify import hold_against_source
-from npusim.workload.findings import (
+from npusim.errors import blaming
+from npusim.findings import Finding, Judged, Kind, Severity, note
+from npusim.models.needs import MemoryUse, memory_use
+from npusim.models.workload import Workload
+from npusim.simulator.findings.build import (
     build_findings,
     of_workload,
     platform_findings,
     without_refuted,
 )
-from npusim.workload.findings.memory import AREA_KINDS
-from npusim.workload.findings.streams import check_weights
-from npusim.workload.loader import Loader, Setup, Workload
-from npusim.workload.needs import MemoryUse, memory_use
-from npusim.workload.target import Target
+from npusim.simulator.findings.memory import AREA_KINDS
+from npusim.simulator.findings.miscompiles import known_miscompiles
+from npusim.simulator.findings.streams import check_weights
+from npusim.simulator.loader import Loader, Setup
+from npusim.simulator.target import Target
+from npusim.studies.check.resolver import Resolver, check_registered
+from npusim.studies.verify import hold_against_source
 
 
 @dataclass(frozen=True)

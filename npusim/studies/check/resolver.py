@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from firmware_model.errors import BadInput
-from firmware_model.findings import Finding, Kind, unchecked, verdict
 from firmware_model.tflm.model import ETHOS_U, Model
 from firmware_model.tflm.support import RESOLVER_METHODS
+from npusim.errors import BadInput
 from npusim.files import read_bytes
-from npusim.workload.c_array import code_of
-from npusim.workload.findings.operators import check_operators, operator_names, resolver_lines
-from npusim.workload.loader import Workload
+from npusim.findings import Finding, Kind, unchecked, verdict
+from npusim.formats.c_array import code_of
+from npusim.models.workload import Workload
+from npusim.simulator.findings.operators import check_operators, operator_names, resolver_lines
 
 _LARGEST_SOURCE_BYTES = 64 << 20
 _FILE_NAME = re.compile(r".*[/\\].*|.*\.(c|cc|cpp|cxx|h|hh|hpp|ino|inc|txt|csv)", re.IGNORECASE)

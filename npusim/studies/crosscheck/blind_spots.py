@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from firmware_model.errors import FirmwareFailure
-from firmware_model.findings import Finding, Kind, unchecked
-from firmware_model.hal import Array
+from npusim.arrays import Array
+from npusim.errors import FirmwareFailure
+from npusim.findings import Finding, Kind, unchecked
+from npusim.logs import LoggedTensor
 from npusim.studies.crosscheck import scores
 from npusim.studies.crosscheck.slips import SLIPS, Slip, slipped
 from npusim.studies.crosscheck.tensors import all_agree
 from npusim.studies.crosscheck.twin import Seen, Twin, Values
-from npusim.studies.logs import LoggedTensor
 
 _CANDIDATES = (*(f"random:{seed}" for seed in range(1, 9)), "mlek", "tflm-benchmark")
 

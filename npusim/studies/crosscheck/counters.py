@@ -6,11 +6,11 @@ Beats depend on the command stream alone, and cycles also on the memories' speed
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from firmware_model.findings import Kind, verdict
+from npusim.findings import Kind, verdict
+from npusim.logs import LoggedInference
 from npusim.result.records import Result
 from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosis, Figure
 from npusim.studies.crosscheck.twin import Twin
-from npusim.studies.logs import LoggedInference
 
 _FVP_STEP_CYCLES = 1000
 _BEAT_PERCENT = 1.0  # for the same binary the model's beats are the FVP's, so this is generous

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from firmware_model.driver.registers import config_field
+from npusim.arch.registers import config_field
 from npusim.arch.spec import NPUS, NpuSpec
+from npusim.logs import Fault, FaultKind, LoggedInference, LoggedNpu
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.status import decode_status
 from npusim.studies.crosscheck.twin import Twin
-from npusim.studies.logs import Fault, FaultKind, LoggedInference, LoggedNpu
 
 _MOST_FAULTS = 16  # of one inference
 _MISMATCHES = (FaultKind.CONFIG_MISMATCH, FaultKind.ARCH_MISMATCH)

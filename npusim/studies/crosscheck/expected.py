@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.findings import Finding, Kind, verdict
+from npusim.findings import Finding, Kind, verdict
+from npusim.inputs import Input
+from npusim.logs import LoggedInference, LoggedTensor, VerdictKind
 from npusim.result.checks import expected_check
 from npusim.studies.crosscheck import litert, scores, tensors
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.twin import Turn, Twin, Values
-from npusim.studies.logs import LoggedInference, LoggedTensor, VerdictKind
-from npusim.workload.inputs import Input
 
 
 class BadByte(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from firmware_model.findings import Finding, Judged, Kind, note, unchecked, verdict
-from npusim.studies.logs import LoggedInference
+from npusim.findings import Finding, Judged, Kind, note, unchecked, verdict
+from npusim.logs import LoggedInference
 
 
 class Cause(StrEnum):

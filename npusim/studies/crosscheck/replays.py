@@ -6,12 +6,12 @@ from itertools import combinations
 
 import numpy as np
 
+from npusim.logs import LoggedInference
 from npusim.studies.crosscheck import litert
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.slips import CLEAN, PREPARATION, SLIPS, Slip, slipped
 from npusim.studies.crosscheck.tensors import all_agree, evidence_bytes
 from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
-from npusim.studies.logs import LoggedInference
 
 _CHANCE_BYTES = 4  # a classifier's output of this size takes few values, so replays can coincide
 _MOST_INPUTS_SINGLED_OUT = 4

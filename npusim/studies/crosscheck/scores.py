@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
-from npusim.studies.logs import LoggedInference, LoggedScore, LoggedTensor, ScoreUnit
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
+from npusim.logs import LoggedInference, LoggedScore, LoggedTensor, ScoreUnit
 
 _FLOAT32_ERROR = 4e-7  # relative, of the few operations that dequantise a score
 _SOFTMAX_ERROR = 2e-5  # relative, of the board's exponentials and their sum

@@ -6,8 +6,8 @@ from math import prod
 
 import numpy as np
 
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.twin import Twin, Values
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from firmware_model.driver import registers as reg
-from firmware_model.driver.registers import Channel, Status
+from npusim.arch import registers as reg
+from npusim.arch.registers import Channel, Status
 from npusim.config.platform import Platform
+from npusim.logs import FaultKind, LoggedInference
+from npusim.models.workload import Workload
 from npusim.program.accesses import accesses
 from npusim.program.disassembly import describe, disassemble
 from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.twin import Twin
-from npusim.studies.logs import FaultKind, LoggedInference
-from npusim.workload.loader import Workload
 
 _MOST_STREAMS_SHOWN = 3
 _CHANNELS: dict[int, tuple[str, str]] = {  # what it was doing, and where that data lives

@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
-from firmware_model.errors import FirmwareFailure
-from firmware_model.findings import Finding, Kind, note, of_job, unchecked
 from npusim.arch.spec import U85
+from npusim.errors import FirmwareFailure
+from npusim.findings import Finding, Kind, note, of_job, unchecked
+from npusim.logs import LoggedInference, LoggedTensor
 from npusim.studies.crosscheck import expected, scores, tensors
 from npusim.studies.crosscheck.blind_spots import blind_spots
 from npusim.studies.crosscheck.counters import Tolerance, has_counts, judge_counts, shown_figures
@@ -16,7 +17,6 @@ from npusim.studies.crosscheck.errors import decode_errors, fitting
 from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosis, Figure, crc_text
 from npusim.studies.crosscheck.replays import explain
 from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
-from npusim.studies.logs import LoggedInference, LoggedTensor
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from firmware_model.findings import Finding, Judged, Kind, Severity, note, verdict
+from npusim.findings import Finding, Judged, Kind, Severity, note, verdict
+from npusim.logs import Ending
 from npusim.studies.crosscheck.records import Comparison, Diagnosis, counted
 from npusim.studies.crosscheck.twin import Twin
-from npusim.studies.logs import Ending
 
 _MOST_LISTED = 10  # inferences: the first so many, and as many more that fail
 _MOST_DIAGNOSES = 20

@@ -5,12 +5,12 @@ from math import prod
 
 import numpy as np
 
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
+from npusim.logs import LoggedInference, LoggedTensor
 from npusim.studies.crosscheck import scores
 from npusim.studies.crosscheck.records import counted
 from npusim.studies.crosscheck.twin import Values
-from npusim.studies.logs import LoggedInference, LoggedTensor
 
 _HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f
 _EXECUTORCH_PRINTS = ("int8", "int32", "float32", "bool")

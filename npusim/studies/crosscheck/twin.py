@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firmware_model.errors import FailedCheck
-from firmware_model.findings import Finding, Kind, unchecked
-from firmware_model.hal import Array
+from npusim.arrays import Array
 from npusim.config.limits import Limits
+from npusim.errors import FailedCheck
+from npusim.findings import Finding, Kind, unchecked
+from npusim.inputs import load_expected, load_inputs, sets_of
+from npusim.logs import LoggedInference
 from npusim.program.operations import Branch
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
 from npusim.studies.crosscheck.scores import with_meaning
-from npusim.studies.logs import LoggedInference
-from npusim.workload.inputs import load_expected, load_inputs, sets_of
 
 _RUNNERS_GENERATORS = {"mlek": "mlek", "tflm": "tflm-benchmark"}
 _HISTORY_INFERENCES, _HISTORY_BYTES = 256, 32 << 20  # that a replay of state may run again

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from firmware_model.errors import BadInput
 from npusim.config.limits import Limits
+from npusim.errors import BadInput
 from npusim.files import protect
 from npusim.studies.evaluate.dataset import Dataset, File, Labels, Sample, natural
 

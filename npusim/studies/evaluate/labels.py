@@ -11,12 +11,12 @@ from unicodedata import normalize
 
 from numpy.typing import NDArray
 
-from firmware_model.errors import BadInput, blaming
 from npusim.config.limits import Limits
+from npusim.errors import BadInput, blaming
 from npusim.files import decode_text
+from npusim.formats.kinds import NPY_MAGIC
+from npusim.formats.numpy_files import read_npy
 from npusim.studies.evaluate.dataset import Dataset, Labels, check_count
-from npusim.workload.containers.kinds import NPY_MAGIC
-from npusim.workload.containers.numpy_files import read_npy
 
 _Row = list[str]
 _TITLE_ROWS = 10

@@ -10,26 +10,26 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-from firmware_model.errors import BadInput, FailedCheck, NpusimError, blaming
-from firmware_model.findings import Finding
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
 from npusim.config.limits import Limits
+from npusim.errors import BadInput, FailedCheck, NpusimError, blaming
+from npusim.findings import Finding
+from npusim.inputs.fit import Change, Input, fit
+from npusim.inputs.formats import Wanted, read_file
+from npusim.models.fitting import Build
+from npusim.models.vela import Compiled
+from npusim.parallel import Engine, Task
 from npusim.result.records import crc32_of
-from npusim.studies.engines import Engine, Task
-from npusim.studies.engines.models import Bench, compile_all
+from npusim.simulator.loader import Loader, Setup
+from npusim.simulator.scores import Scores, scores_of
+from npusim.simulator.target import Target
 from npusim.studies.evaluate.dataset import Dataset, File, Sample, check_count
 from npusim.studies.evaluate.folders import open_folder
 from npusim.studies.evaluate.scoring import best_classes
 from npusim.studies.evaluate.stacks import open_stack
 from npusim.studies.evaluate.truth import Labeller, Truth
-from npusim.workload.fitting import Build
-from npusim.workload.inputs.fit import Change, Input, fit
-from npusim.workload.inputs.formats import Wanted, read_file
-from npusim.workload.loader import Loader, Setup
-from npusim.workload.scores import Scores, scores_of
-from npusim.workload.target import Target
-from npusim.workload.vela import Compiled
+from npusim.studies.workers import Bench, compile_all
 
 _BATCH_SAMPLES = 32
 _BATCH_BYTES = 1 << 18  # of tensors; large samples are slow enough to travel alone

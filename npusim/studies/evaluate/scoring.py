@@ -5,13 +5,13 @@ from math import prod
 
 import numpy as np
 
-from firmware_model.errors import BadInput
-from firmware_model.hal import Array
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
+from npusim.arrays import Array
+from npusim.errors import BadInput
 from npusim.result.records import dequantise
+from npusim.simulator.scores import Scores
 from npusim.studies.evaluate.dataset import Dataset, Labels
 from npusim.studies.evaluate.labels import composed, number_in
-from npusim.workload.scores import Scores
 
 TOP = 5
 

@@ -14,16 +14,16 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_model.errors import BadInput
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
 from npusim.config.limits import Limits
+from npusim.errors import BadInput
 from npusim.files import open_bytes
+from npusim.formats.kinds import NPY_MAGIC, ZIP_MAGIC
+from npusim.formats.numpy_files import read_npy_header
+from npusim.inputs.fit import describe
+from npusim.inputs.formats import Wanted, choose_array
 from npusim.studies.evaluate.dataset import Dataset, Labels, Sample
 from npusim.studies.evaluate.labels import array_labels
-from npusim.workload.containers.kinds import NPY_MAGIC, ZIP_MAGIC
-from npusim.workload.containers.numpy_files import read_npy_header
-from npusim.workload.inputs.fit import describe
-from npusim.workload.inputs.formats import Wanted, choose_array
 
 _LABEL_NAMES = ("labels", "label", "y", "y_test", "y_val", "y_true", "targets", "target")
 _DAMAGED = "damaged or cut short; save or copy it again"

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
-from firmware_model.errors import BadInput
-from firmware_model.findings import Finding, Kind, note, unchecked
-from firmware_model.tflm.model import Tensor
+from firmware_model.runtime.tensor import Tensor
 from npusim.config.limits import Limits
+from npusim.errors import BadInput
 from npusim.files import is_same
+from npusim.findings import Finding, Kind, note, unchecked
+from npusim.simulator.scores import Scores
 from npusim.studies.evaluate.dataset import Dataset, Labels
 from npusim.studies.evaluate.folders import LABELS_FILE
 from npusim.studies.evaluate.labels import number_in, read_classes, read_labels
 from npusim.studies.evaluate.scoring import assumed_numbering, class_numbers, why_no_scores
-from npusim.workload.scores import Scores
 
 _NO_SCORES = "the model has no output that is a row of class scores"
 

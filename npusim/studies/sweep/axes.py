@@ -8,14 +8,14 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from firmware_model.errors import BadInput
 from npusim.config.base import validate
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.platform_files import preset_names
 from npusim.config.scenario import Job
 from npusim.config.tables import parse_value
-from npusim.workload.target import Target
+from npusim.errors import BadInput
+from npusim.simulator.target import Target
 
 _NUMBER = r"\s*(-?[0-9]{1,12}(?:\.[0-9]{1,12})?)\s*"
 _RANGE = re.compile(rf"{_NUMBER}(?:\.\.|:){_NUMBER}(?:(?:\.\.|:){_NUMBER})?")

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from firmware_model.findings import Kind, findings_json, verdict
+from npusim.findings import Kind, findings_json, verdict
 from npusim.result.records import SCHEMA
 from npusim.studies.sweep.front import undominated
 from npusim.studies.sweep.run import Sweep

@@ -11,10 +11,10 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from npusim.studies.engines.software import software
+from npusim.disk_cache import cache_folder, cache_key
+from npusim.parallel.software import software
+from npusim.simulator.loader import Setup
 from npusim.studies.sweep.measure import Measurement
-from npusim.workload.disk_cache import cache_folder, cache_key
-from npusim.workload.loader import Setup
 
 
 class Journal:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from firmware_model.errors import NpusimError, Unfinished
-from firmware_model.findings import Kind, Severity
+from npusim.errors import NpusimError, Unfinished
+from npusim.findings import Kind, Severity
+from npusim.models.fitting import Build
+from npusim.models.vela import Compiled
 from npusim.result.records import Result
+from npusim.simulator.loader import ModelFile, Setup
 from npusim.simulator.simulator import Simulator
-from npusim.studies.engines.models import Bench
-from npusim.workload.fitting import Build
-from npusim.workload.loader import ModelFile, Setup
-from npusim.workload.vela import Compiled
+from npusim.studies.workers import Bench
 
 
 @dataclass(frozen=True, slots=True)

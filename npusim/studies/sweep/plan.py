@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from firmware_model.errors import NpusimError
 from npusim.config.platform_files import platform_path
+from npusim.errors import NpusimError
+from npusim.simulator.loader import Loader, Setup
 from npusim.studies.sweep.axes import Grid
-from npusim.workload.loader import Loader, Setup
 
 _PROBES = 40
 

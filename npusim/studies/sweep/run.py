@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from firmware_model.errors import NpusimError, Unfinished
-from firmware_model.findings import Finding, Kind, note
-from npusim.studies.engines import Engine, Progress, Task
-from npusim.studies.engines.models import compile_all
+from npusim.errors import NpusimError, Unfinished
+from npusim.findings import Finding, Kind, note
+from npusim.models.fitting import Build
+from npusim.models.vela import Compiled
+from npusim.models.vela_config import unused_compiler_keys
+from npusim.parallel import Engine, Progress, Task
+from npusim.simulator.loader import ModelFile, Setup
 from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.journal import Journal
 from npusim.studies.sweep.measure import Measurement, measurer
 from npusim.studies.sweep.plan import Plan
-from npusim.workload.fitting import Build
-from npusim.workload.loader import ModelFile, Setup
-from npusim.workload.vela import Compiled
-from npusim.workload.vela_config import unused_compiler_keys
+from npusim.studies.workers import compile_all
 
 _Models = tuple[ModelFile, ...]
 _GROUPS_AT_ONCE = 64  # whose compiled models are held in memory

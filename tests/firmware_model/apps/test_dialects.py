@@ -6,8 +6,8 @@ import pytest
 
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.inference_process import CORE_22_02, CORE_22_05, CORE_22_11
-from firmware_model.driver.pmu import event_numbers
-from firmware_model.driver.registers import PRODUCTS
+from npusim.arch.events import event_numbers
+from npusim.arch.registers import PRODUCTS
 from tests.support.printed_logs import inference_of, noise, printed, uart
 
 RELEASES = {"C": CORE_22_02, "D": CORE_22_05, "E": CORE_22_11}

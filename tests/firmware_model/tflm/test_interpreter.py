@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from firmware_model.errors import BadInput, Unsupported
 from firmware_model.hal import Routine
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
+from npusim.errors import BadInput, Unsupported
 from tests.firmware_model.tflm.graphs import (
     branch,
     constant,

@@ -6,9 +6,9 @@ from time import monotonic, sleep
 import numpy as np
 import pytest
 
-from firmware_model.errors import BadInput
 from firmware_model.tflm.kernels.litert import LiteRt
 from firmware_model.tflm.node import Node
+from npusim.errors import BadInput
 from tests.firmware_model.tflm.graphs import counting_loop, single, tensor
 from tests.firmware_model.tflm.operators import Cases
 from tests.support.hal import host_interpreter, infer

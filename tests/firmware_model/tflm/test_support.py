@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from firmware_model.findings import Kind, Severity
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.kernels.fixed_point import NORMALISATION
 from firmware_model.tflm.model import ETHOS_U, Model
 from firmware_model.tflm.support import RESOLVER_METHODS, host_findings
 from firmware_model.tflm.support.signatures import SIGNATURES
 from firmware_model.tflm.writer import write_tflite
+from npusim.findings import Kind, Severity
+from npusim.simulator.target import Target
 from npusim.studies.check import check
-from npusim.workload.target import Target
 from tests.firmware_model.tflm.graphs import (
     branch,
     constant,

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from firmware_model.errors import BadInput, NpusimError
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
+from npusim.errors import BadInput, NpusimError
 from tests.firmware_model.tflm.graphs import (
     branch,
     constant,

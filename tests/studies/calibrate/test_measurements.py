@@ -1,6 +1,6 @@
 import pytest
 
-from firmware_model.errors import BadInput
+from npusim.errors import BadInput
 from npusim.studies.calibrate.measurements import read_measurements
 
 

@@ -6,7 +6,7 @@ import pytest
 import npusim
 from npusim.config.base import validate
 from npusim.config.layers import Network
-from npusim.workload.network import save_tflite
+from npusim.network import save_tflite
 
 _CAMERA = {
     "input": [8, 6, 3],

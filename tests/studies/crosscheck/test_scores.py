@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from npusim.studies.logs import read_file
+from npusim.logs import read_file
 
 NAMES = [f"word {number}, plain" for number in range(100)]
 

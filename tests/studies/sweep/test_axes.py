@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npusim import BadInput
+from npusim.simulator.target import Target
 from npusim.studies.sweep.axes import grid_of
 from npusim.studies.sweep.front import undominated
-from npusim.workload.target import Target
 
 
 def axes(*varied, table=None, settings=None):

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import npusim
+from npusim.simulator.target import Target
 from npusim.studies.sweep.axes import grid_of
 from npusim.studies.sweep.journal import Journal
-from npusim.workload.target import Target
 from tests.firmware_model.tflm.graphs import single, tensor
 from tests.support.builds import saved
 

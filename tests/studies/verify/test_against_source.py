@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from firmware_model.findings import Kind, Severity
 from npusim import Simulator
 from npusim.config.limits import Limits
+from npusim.findings import Kind, Severity
+from npusim.models.containers import read_container
 from npusim.program.stream import Programs
 from npusim.studies.verify import hold_against_source
-from npusim.workload.containers import read_container
 from tests.firmware_model.tflm.graphs import options, side_by_side, single, tensor
 from tests.support import tosa_graphs
 from tests.support.builds import saved, with_constant_changed

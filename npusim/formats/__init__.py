@@ -1,0 +1,1 @@
+"""The readers of file formats that models, inputs and studies share."""

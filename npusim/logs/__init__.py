@@ -1,0 +1,34 @@
+"""Read a board's log into one record per inference. `records.py` says what a record holds."""
+
+from npusim.logs.reader import read_log
+from npusim.logs.records import (
+    Fault,
+    FaultKind,
+    LoggedInference,
+    LoggedNpu,
+    LoggedOperator,
+    LoggedScore,
+    LoggedTensor,
+    ScoreUnit,
+    Verdict,
+    VerdictKind,
+)
+from npusim.logs.sources import Ending, read_file, read_serial, read_stdin
+
+__all__ = [
+    "Ending",
+    "Fault",
+    "FaultKind",
+    "LoggedInference",
+    "LoggedNpu",
+    "LoggedOperator",
+    "LoggedScore",
+    "LoggedTensor",
+    "ScoreUnit",
+    "Verdict",
+    "VerdictKind",
+    "read_file",
+    "read_log",
+    "read_serial",
+    "read_stdin",
+]

@@ -1,0 +1,283 @@
+"""The ML embedded evaluation kit: its model, its profile in each spelling, and its tensor dumps."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from npusim.logs.records import LoggedTensor
+from npusim.logs.rows import Margin, Rows
+from npusim.logs.state import (
+    ANYTHING,
+    COUNT,
+    END,
+    NAME,
+    NUMBER,
+    RESULTS,
+    Draft,
+    Log,
+    Match,
+    Model,
+    count,
+    judges_status,
+    names_job,
+    rule,
+    sets,
+)
+from npusim.logs.text import CUT
+
+_ROW_BYTES = 16
+_MOST_TENSORS = 1000
+_MOST_MODELS = 8
+_MOST_AXES = 16
+_EVENT = r"(?P<event>[A-Z][A-Z0-9_]{2,60}+|total)"
+_UNIT = "(?:cycles|beats)"
+_TYPE = re.compile(rf"tensor type is (\w{{1,16}}+){END}", re.ASCII)
+_SIZE = re.compile(rf"tensor occupies ({NUMBER}) bytes", re.ASCII)
+_AXIS = re.compile(r"(?<![\w:.])(\d\d?): {1,3}(\d{1,10}+)\s*+$", re.ASCII)
+_CYCLES = {"ACTIVE": "npu_active_cycles", "IDLE": "npu_idle_cycles", "TOTAL": "npu_total_cycles"}
+
+
+class _Descriptions:
+    """The list under `Model INPUT tensors` or `Model OUTPUT tensors`."""
+
+    def __init__(self, tensors: list[LoggedTensor]) -> None:
+        self._tensors = tensors
+        self._dtype: str | None = None
+
+    def read(self, line: str) -> bool:
+        tensors = self._tensors
+        if match := _TYPE.search(line):
+            self._dtype = match[1].lower()
+        elif (match := _SIZE.search(line)) and len(tensors) < _MOST_TENSORS:
+            tensors.append(LoggedTensor((), self._dtype, size_bytes=int(match[1])))
+        elif tensors and (match := _AXIS.search(line)):
+            shape = tensors[-1].shape or ()
+            if int(match[1]) == len(shape) < _MOST_AXES:
+                tensors[-1] = replace(tensors[-1], shape=(*shape, int(match[2])))
+        return bool(match)
+
+    def close(self, draft: Draft, ended: bool) -> None:
+        for index, tensor in enumerate(self._tensors):
+            bits = re.sub(r"\D", "", tensor.dtype or "") or "8"
+            if prod(tensor.shape or ()) * int(bits) != 8 * (tensor.size_bytes or 0):
+                self._tensors[index] = replace(tensor, shape=None)  # a line of it was lost
+
+
+class _Dump:
+    """Whole tensors in rows of 16 bytes, each after an empty line."""
+
+    def __init__(self, role: str, described: Sequence[LoggedTensor], margin: Margin) -> None:
+        self._role, self._described, self._rows = role, described, Rows(margin)
+        self._sizes = [tensor.size_bytes for tensor in described if tensor.size_bytes]
+        self._tensors: list[bytearray] = []
+        self._gap = self._first_gap = 0  # empty lines; a capture may have doubled or dropped them
+        self._row_ended = False
+        self._garbled: set[int] = set()
+
+    def read(self, line: str) -> bool:
+        if not (row := self._rows.find(line)):
+            self._gap += self._rows.margin.fits(line)
+            return False
+        if not self._tensors:
+            self._first_gap = self._gap
+        if not self._tensors or (self._starts_tensor() and len(self._tensors) < _MOST_TENSORS):
+            self._tensors.append(bytearray())
+        data = self._tensors[-1]
+        if row.is_garbled or len(data) % _ROW_BYTES + len(row.data) > _ROW_BYTES:
+            self._garbled.add(len(self._tensors) - 1)
+        data += row.data
+        self._row_ended = not row.rest.strip()
+        self._gap = 0 if self._row_ended else -1  # an interrupted row's own line end is to come
+        return True
+
+    def _starts_tensor(self) -> bool:
+        index, length = len(self._tensors) - 1, len(self._tensors[-1])
+        if index < len(self._sizes):
+            return length >= self._sizes[index]
+        if self._first_gap:
+            return self._gap >= self._first_gap
+        return self._row_ended and length % _ROW_BYTES > 0
+
+    def close(self, draft: Draft, ended: bool) -> None:
+        dumped = [bytes(data) for data in self._tensors]
+        if self._sizes:
+            ended = ended or list(map(len, dumped)) == self._sizes
+            if ended and list(map(len, dumped)) != self._sizes:
+                draft.flaws.append(f"the dump of the {self._role}s does not have the model's sizes")
+        elif dumped and self._row_ended and len(dumped[-1]) % _ROW_BYTES:
+            ended = True  # a short row is a tensor's last
+        tensors = draft.inputs if self._role == "input" else draft.outputs
+        described = iter(self._described)
+        for index, data in enumerate(dumped):
+            while (tensor := next(described, LoggedTensor())).size_bytes == 0:
+                tensors.append(tensor)  # of which the kit dumps nothing
+            if index in self._garbled:
+                draft.flaws.append(f"{self._role} {len(tensors)}: its data is garbled")
+                data = b""
+            elif tensor.size_bytes is None and (ended or index < len(dumped) - 1):
+                tensor = replace(tensor, size_bytes=len(data))
+            tensors.append(replace(tensor, data=data))
+        if ended:
+            draft.marks.add(f"{self._role}_dump_end")
+
+
+def _describe(log: Log, match: Match) -> None:
+    log.close_section(ended=False)
+    if "model" not in log.draft.marks:
+        log.models.clear()
+    if not log.models or log.models[-1].outputs or match[1] == "INPUT":
+        log.models[_MOST_MODELS:] = []
+        log.models.append(Model())
+    model = log.models[-1]
+    log.open(_Descriptions(model.inputs if match[1] == "INPUT" else model.outputs))
+
+
+def _arena(log: Log, match: Match) -> None:
+    log.close_section(ended=False)
+    if not log.models:
+        log.models.append(Model())
+    log.models[-1].arena_bytes = count(match)
+
+
+def _dump(log: Log, match: Match) -> None:
+    log.close_section(ended=True)
+    described = log.model.inputs if match[1] == "input" else log.model.outputs
+    log.open(_Dump(match[1], described, Margin(match.string[: match.start()])))
+
+
+def _results(log: Log, _: Match) -> None:
+    if isinstance(log.section, _Dump | _Descriptions):
+        log.close_section(ended=True)
+
+
+def _counter(log: Log, match: Match) -> None:
+    event = match["event"].upper().removeprefix("ETHOSU_PMU_").removeprefix("NPU_")
+    if event in log.draft.pmu or _CYCLES.get(event) in log.draft.facts:
+        log.next_inference()
+    draft = log.draft
+    if event in _CYCLES:
+        draft.facts[_CYCLES[event]] = count(match)
+    if event != "TOTAL":
+        draft.pmu[f"NPU_{event}" if event in _CYCLES else event] = count(match)
+        if match["event"] == "Idle":  # the last line in 21.03
+            draft.marks.add("profile_end")
+        return
+    draft.marks.add("profile_end")
+    # Each of the three is a mean, rounded by itself.
+    if (parts := _active_and_idle(draft)) is not None and abs(parts - count(match)) > 1:
+        draft.flaws.append("the NPU's active and idle cycles do not add up to its total")
+
+
+def _unended_total(log: Log, match: Match) -> None:
+    """A pasted profile often lacks its last line end. The sum shows that no digit is lost."""
+    if _active_and_idle(log.draft) == count(match):
+        _counter(log, match)
+
+
+def _cpu_cycles(log: Log, match: Match) -> None:
+    if "profile" in log.draft.marks:
+        log.draft.facts["cpu_cycles"] = count(match)
+
+
+def _active_and_idle(draft: Draft) -> int | None:
+    parts = [draft.pmu[event] for event in ("NPU_ACTIVE", "NPU_IDLE") if event in draft.pmu]
+    return sum(parts) if len(parts) == 2 else None
+
+
+_COUNTERS = (
+    ("NPU ", rf"NPU {_EVENT}: {COUNT} {_UNIT}"),  # from 22.05
+    ("NPU ", rf"NPU {_EVENT} {_UNIT}: {COUNT}(?:/ (?P<mean>{NUMBER}) /|{END})"),
+    ("cycle", rf"(?P<event>Active|Idle) NPU cycles: {{1,8}}{COUNT}{END}"),  # 21.03
+)
+_CPU_CYCLES = (
+    rf"CPU (?:ACTIVE|TOTAL): {COUNT} cycles",
+    rf"CPU (?:ACTIVE |TOTAL )?cycles(?: \(approx\))?: {{1,8}}{COUNT}{END}",
+)
+_RAN = f"final scores {RESULTS}"
+
+RULES = (
+    rule(
+        "mlek",
+        "tensor",
+        "Model (INPUT|OUTPUT) tensors:",
+        _describe,
+        marks="model",
+        after=f"final {ANYTHING}",
+    ),
+    rule("mlek", "tensor", rf"tensor arena\) size used: {COUNT}{END}", _arena, marks="model"),
+    rule(
+        "mlek",
+        "nference",
+        rf"Running (?:\w{{1,16}} )?inference on {NAME} => (?P<job>{NAME})\s{{0,200}}+$",
+        names_job,
+        marks="job",
+        after=f"job {_RAN}",
+    ),
+    rule(
+        "mlek",
+        "tensor",
+        "Initial input tensors values",
+        _results,
+        marks="initial",
+        after=f"initial inputs {_RAN}",
+    ),
+    rule(
+        "mlek",
+        "tensor",
+        "(input) tensors populated",
+        _dump,
+        marks="inputs",
+        after=f"inputs {_RAN}",
+        awaits="output_dump_end",
+    ),
+    rule(
+        "mlek",
+        "tensor",
+        "(output) tensors post inference",
+        _dump,
+        marks="values",
+        after="values",
+        awaits="output_dump_end",
+        is_result=True,
+    ),
+    rule(
+        "mlek",
+        "Final results",
+        "Final results:",
+        _results,
+        marks="final",
+        after="final profile scores",
+    ),
+    rule(
+        "mlek",
+        "nference",
+        rf"Total number of inferences: {COUNT}{END}",
+        sets("inferences"),
+        is_result=True,
+    ),
+    rule(
+        "mlek",
+        "Profile for ",
+        r"Profile for [^:]{1,80}+:",
+        _results,
+        marks="profile",
+        after="profile",
+        awaits="profile_end",
+    ),
+    *(
+        rule("mlek", key, pattern, _counter, marks="profile", awaits="profile_end", is_result=True)
+        for key, pattern in _COUNTERS
+    ),
+    rule(None, "NPU ", rf"NPU (?P<event>TOTAL|total) cycles: {COUNT}{CUT}", _unended_total),
+    *(rule(None, "cycle", pattern, _cpu_cycles) for pattern in _CPU_CYCLES),
+    rule(
+        "mlek",
+        "nference",
+        r"(?:INFO|ERROR)(?: -|\]) Inference (?P<status>completed|failed)\.",
+        judges_status("completed"),
+        marks="status profile_end",
+        is_result=True,
+    ),
+    rule(None, "terminat", "Main loop terminated|program terminating", _results),
+)

@@ -1,0 +1,89 @@
+"""Give each line of a log to the section that is open, or else to the first rule that fits it."""
+
+from collections.abc import Iterable, Iterator
+
+from npusim.logs import block, core, executorch, faults, mlek, npu, scores, tflm, vendors
+from npusim.logs.records import LoggedInference
+from npusim.logs.state import Log, Rule
+from npusim.logs.text import CUT, Passage, Passages
+
+_CUT_LINE_CHARACTERS = 1000
+
+
+def read_log(chunks: Iterable[bytes]) -> Iterator[LoggedInference]:
+    """The inferences in a log, however it is split into chunks. No content raises an error.
+
+    Status lines trail an inference, so it is yielded when the next begins or the program ends.
+    """
+    reader = Reader()
+    for chunk in chunks:
+        yield from reader.feed(chunk)
+    yield from reader.finish()
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._passages = Passages()
+        self._log = Log()
+        self._rules: dict[str, list[Rule]] = {}
+        for module in (block, core, mlek, executorch, vendors, tflm, scores, faults, npu):
+            for rule in module.RULES:
+                self._rules.setdefault(rule.key, []).append(rule)
+        self.lines_understood = 0
+
+    def feed(self, chunk: bytes) -> Iterator[LoggedInference]:
+        for passage in self._passages.feed(chunk):
+            yield from self._read(passage)
+
+    def settle(self) -> Iterator[LoggedInference]:
+        """Yield the inference in hand if it is complete, without waiting for the next."""
+        if self._log.is_complete:
+            self._log.next_inference()
+        yield from self._finished()
+
+    def finish(self) -> Iterator[LoggedInference]:
+        for passage in self._passages.finish():
+            lines = self.lines_understood
+            yield from self._read(passage)
+            if self.lines_understood == lines:
+                self._note_cut(passage)
+        self._log.next_inference()
+        yield from self._finished()
+
+    def _read(self, passage: Passage) -> Iterator[LoggedInference]:
+        log = self._log
+        keys = [key for key in self._rules if key in passage.text]
+        if not keys and not log.section:
+            return
+        for log.line, line in enumerate(passage.text.split("\n"), passage.first_line):
+            if (log.section and log.section.read(line)) or self._apply(keys, line):
+                self.lines_understood += 1
+                log.draft.characters += len(line)
+                if log.finished:
+                    yield from self._finished()
+        if log.draft.is_full:
+            log.draft.flaws.append("the inference prints more than can be kept of one")
+            log.draft.awaited.add("the rest")
+            log.next_inference()
+            yield from self._finished()
+
+    def _apply(self, keys: list[str], line: str) -> bool:
+        for key in keys:
+            if key in line:
+                for rule in self._rules[key]:
+                    if match := rule.pattern.search(line):
+                        rule.apply(self._log, match)
+                        return True
+        return False
+
+    def _note_cut(self, last: Passage) -> None:
+        self._log.line = last.first_line
+        self._log.ends_mid_line = last.text.endswith(CUT)
+        line = last.text[-_CUT_LINE_CHARACTERS:].replace(CUT, " cycles")
+        rules = (rule for rules in self._rules.values() for rule in rules)
+        if rule := next((rule for rule in rules if rule.pattern.search(line)), None):
+            rule.apply_cut(self._log)
+
+    def _finished(self) -> list[LoggedInference]:
+        finished, self._log.finished = self._log.finished, []
+        return finished

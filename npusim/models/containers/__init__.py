@@ -1,0 +1,94 @@
+"""Tell a model file's kind from its content, and lower it to the interpreter's records."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from firmware_model.tflm.flatbuffer import read_tflite
+from firmware_model.tflm.model import Model
+from npusim.config.limits import Limits
+from npusim.errors import BadInput, blaming
+from npusim.formats.kinds import Kind, kind_of, mistake_in
+from npusim.models.containers.regions import with_io_regions
+
+_EXPECTED = "give a .tflite, .pte, .tosa or Vela .npz file, or a C array of one"
+
+
+class Declaration(NamedTuple):
+    name: str
+    alignment_bytes: int | None  # None if the file does not show it
+
+
+@dataclass(frozen=True)
+class Container:
+    kind: Kind
+    data: bytes  # the binary itself, out of any C array
+    model: Model | None  # None for TOSA, which Vela must compile first
+    memory_mode: str | None = None  # where the file records it
+    array: Declaration | None = None  # if it came as a C array
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+
+def read_container(data: bytes, source: str, limits: Limits) -> Container:
+    with blaming(source):
+        if len(data) > limits.file_bytes:
+            raise limits.exceeded("file_mib", "the file's size")
+        if kind := kind_of(data):
+            return _lower(kind, data, limits)
+        (kind, binary), array = _model_in_c_source(data, limits)
+        return replace(_lower(kind, binary, limits), array=array)
+
+
+def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:
+    match kind:
+        case "tflite":
+            return Container(kind, data, with_io_regions(read_tflite(data)))
+        case "tosa":
+            return Container(kind, data, None)
+        case "npz":
+            from npusim.models.containers.raw import read_raw
+
+            return Container(kind, data, read_raw(data, limits))
+        case "pte":
+            from npusim.models.containers.pte import read_pte
+
+            return Container(kind, data, *read_pte(data))
+
+
+def _model_in_c_source(text: bytes, limits: Limits) -> tuple[tuple[Kind, bytes], Declaration]:
+    from npusim.formats.c_array import bare_c_array, find_c_arrays
+
+    if mistake := mistake_in(text):
+        raise BadInput(mistake)
+    if b"\0" in text[:1024]:
+        raise BadInput(f"not a model; {_EXPECTED}")
+    arrays = find_c_arrays(text)
+    models: dict[tuple[Kind, bytes], Declaration] = {}
+    unreadable: list[tuple[int, BadInput]] = []
+    for array in arrays or [bare_c_array(text)]:
+        try:
+            # Buffers declared as `= {0}` are not worth filling in.
+            binary = replace(array, declared_length=0).values(limits).tobytes()
+        except BadInput as error:
+            unreadable.append((len(array.initialiser), error))
+            continue
+        if kind := kind_of(binary):
+            size_bytes = min(array.declared_length * array.dtype.itemsize, limits.file_bytes)
+            models[kind, binary.ljust(size_bytes, b"\0")] = Declaration(
+                array.name, array.alignment_bytes
+            )
+    if len(models) == 1:
+        return next(iter(models.items()))
+    if models:
+        names = ", ".join(each.name for each in models.values())
+        raise BadInput(f"holds several models ({names}); keep one in the file")
+    if not arrays:
+        raise BadInput(f"not a model, and defines no C array; {_EXPECTED}")
+    if unreadable:
+        raise max(unreadable, key=lambda entry: entry[0])[1]
+    names = ", ".join(array.name for array in arrays[:8])
+    raise BadInput(f"none of its C arrays ({names}) holds a model; {_EXPECTED}")

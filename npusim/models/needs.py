@@ -1,0 +1,92 @@
+"""The memory that a model needs, area by area, and that several need together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from firmware_model.tflm.arena import plan_arena
+from firmware_model.tflm.arena_use import arena_use
+from npusim.arch.areas import Area
+from npusim.config.platform import Platform
+from npusim.models.workload import Workload
+
+
+@dataclass(frozen=True)
+class Need:
+    used_bytes: int
+    needed_bytes: int  # what to set aside, which for an arena can be more than stays in use
+    tensor_bytes: int  # the tensors alone
+    parts: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    area: str
+    memory: str
+    used_bytes: int
+    size_bytes: int  # of the whole memory, or of the fast memory that the driver is given
+    fits: bool  # together with whatever else is in that memory
+    needed_bytes: int
+    tensor_bytes: int
+    parts: Mapping[str, int]
+
+
+def needs_of(workload: Workload, has_helium: bool) -> Mapping[Area, Need]:
+    return workload.once(_needs, has_helium)
+
+
+def memory_use(
+    workloads: Sequence[Workload], platform: Platform, *, shares_arena: bool
+) -> dict[Area, MemoryUse]:
+    """Jobs take turns in the fast scratch, and in a shared arena."""
+    shared = {Area.FAST_SCRATCH, *[Area.ARENA] * shares_arena}
+    each = [needs_of(workload, platform.has_helium) for workload in workloads]
+    needs = {area: _together([own[area] for own in each], area in shared) for area in Area}
+    uses = {}
+    for area, need in needs.items():
+        name = platform.memory_of(area)
+        size_bytes = 1024 * platform.memories[name].size_kib
+        taken = sum(n.needed_bytes for a, n in needs.items() if platform.memory_of(a) == name)
+        fits = taken <= size_bytes
+        if area is Area.FAST_SCRATCH and platform.fast_memory_bytes:
+            size_bytes = platform.fast_memory_bytes
+        if need.used_bytes:
+            fits &= need.needed_bytes <= size_bytes
+            uses[area] = MemoryUse(area.value, name, size_bytes=size_bytes, fits=fits, **vars(need))
+    return uses
+
+
+def excess_bytes(uses: Mapping[Area, MemoryUse], memory: str, platform: Platform) -> int:
+    """By how much the areas that lie in a memory overflow it. It is negative if they fit."""
+    taken = sum(use.needed_bytes for use in uses.values() if use.memory == memory)
+    return taken - 1024 * platform.memories[memory].size_kib
+
+
+def _needs(workload: Workload, helium: bool) -> dict[Area, Need]:
+    model, plan = workload.model, plan_arena(workload.model)
+    constants = {id(t.data): len(t.data) for g in model.subgraphs for t in g.tensors if t.data}
+    file_bytes = len(workload.binary)
+    fast_bytes = plan.fast_scratch_bytes if workload.uses_fast_scratch else 0
+    arena = Need(plan.size_bytes, plan.size_bytes, plan.size_bytes, {"tensors": plan.size_bytes})
+    if workload.is_for_tflite_micro:
+        use = arena_use(model, helium=helium)
+        arena = Need(use.used_bytes, use.needed_bytes, plan.size_bytes, use.parts)
+    return {
+        Area.CONSTANTS: Need(file_bytes, file_bytes, sum(constants.values())),
+        Area.ARENA: arena,
+        Area.FAST_SCRATCH: Need(fast_bytes, fast_bytes, fast_bytes),
+    }
+
+
+def _together(needs: Sequence[Need], takes_turns: bool) -> Need:
+    if takes_turns:
+        tensor_bytes = max(need.tensor_bytes for need in needs)
+        largest = max(needs, key=lambda need: need.used_bytes)
+        needed_bytes = max(need.needed_bytes for need in needs)
+        return Need(largest.used_bytes, needed_bytes, tensor_bytes, largest.parts)
+    names = dict.fromkeys(name for need in needs for name in need.parts)
+    return Need(
+        sum(need.used_bytes for need in needs),
+        sum(need.needed_bytes for need in needs),
+        sum(need.tensor_bytes for need in needs),
+        {name: sum(need.parts.get(name, 0) for need in needs) for name in names},
+    )

@@ -1,0 +1,158 @@
+"""Compile a model with Vela, once for each content and set of options.
+
+Vela runs in a process of its own, because it can crash on a damaged model.
+"""
+
+import json
+import signal
+import sys
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from npusim.config.limits import Limits
+from npusim.disk_cache import cache_key, read_entry, write_entry
+from npusim.errors import BadInput, Unfinished
+from npusim.models.vela_config import VelaOptions
+
+_OLDER_CORE = "--debug-force-legacy-core"
+_ATTEMPTS = 2
+# A process brings these signals on itself. Any other comes from outside.
+_CRASHES = {
+    each for each in signal.Signals if each.name[3:] in ("SEGV", "ABRT", "FPE", "ILL", "BUS")
+}
+_SHORTAGES = {
+    "MemoryError": "memory",
+    "std::bad_alloc": "memory",
+    "Cannot allocate memory": "memory",
+    "failed to map segment": "memory",
+    "No space left on device": "disk space",
+    "Disk quota exceeded": "disk space",
+}
+
+# For each command stream, by the offset of each kernel command: the source operator's number
+# and Vela's name for its type. The number is negative where Vela does not say the source.
+Origins = list[dict[int, tuple[int, str]]]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    tflite: bytes
+    origins: Origins
+    note: str = ""
+
+
+def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
+    key = cache_key("vela", version("ethos-u-vela"), source, options.ini, *options.arguments)
+    entry = read_entry(key)
+    if entry is None:
+        compiled = _compile(source, suffix, options, limits)
+        rows = [[[offset, *origin] for offset, origin in each.items()] for each in compiled.origins]
+        write_entry(key, [compiled.tflite, json.dumps(rows).encode(), compiled.note.encode()])
+        return compiled
+    origins = [{row[0]: (row[1], row[2]) for row in rows} for rows in json.loads(entry[1])]
+    return Compiled(entry[0], origins, entry[2].decode())
+
+
+def _compile(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
+    try:
+        return _run_vela(source, suffix, options, limits)
+    except BadInput as refusal:
+        # Vela 5 gives up on a boolean input or output, as IF and WHILE have, before the U85.
+        if suffix != "tflite" or "could not run on NPU" not in str(refusal):
+            raise
+        older = replace(options, arguments=(*options.arguments, _OLDER_CORE))
+        try:
+            compiled = _run_vela(source, suffix, older, limits)
+        except Unfinished:
+            raise
+        except BadInput:
+            raise refusal from None
+        return replace(compiled, note=f"Vela compiles this model only with {_OLDER_CORE}")
+
+
+def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
+    import subprocess
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="npusim-") as name:
+            folder = Path(name)
+            (folder / f"model.{suffix}").write_bytes(source)
+            (folder / "system.ini").write_text(options.ini)
+            command = [
+                *(sys.executable, "-m", "ethosu.vela", f"model.{suffix}", *options.arguments),
+                *("--config", str(folder / "system.ini"), "--output-dir", ".", "--enable-debug-db"),
+            ]
+            for _ in range(_ATTEMPTS):
+                vela = subprocess.run(
+                    command,
+                    cwd=folder,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                    timeout=limits.compile_seconds,
+                )
+                mishap = _mishap(vela.returncode, vela.stdout + vela.stderr)
+                if not mishap and not _has_crashed(vela.returncode):
+                    break
+            if mishap:
+                raise Unfinished(
+                    f"Vela {mishap}, also when it was tried again. "
+                    "Free some memory and disk space, or run less at once"
+                )
+            output = folder / "model_vela.tflite"
+            if vela.returncode or not output.exists():
+                raise BadInput(_complaint(vela.returncode, vela.stdout + vela.stderr))
+            return Compiled(output.read_bytes(), _read_origins(folder / "model_debug.xml"))
+    except subprocess.TimeoutExpired:
+        raise limits.exceeded("compile_seconds", "the seconds that Vela took") from None
+    except OSError as error:
+        raise Unfinished(f"Vela could not be run in a temporary folder: {error.strerror}") from None
+
+
+def _has_crashed(status: int) -> bool:
+    return not 0 <= status < 128
+
+
+def _mishap(status: int, output: str) -> str:
+    """What this computer did to Vela, if that is why it failed."""
+    if not status:
+        return ""
+    if lack := next((what for sign, what in _SHORTAGES.items() if sign in output), None):
+        return f"ran out of {lack}"
+    # On Windows a killed process has an ordinary status, and has said nothing.
+    is_killed = -status not in _CRASHES if status < 0 else status < 128 and not output.strip()
+    return "was killed" if is_killed else ""
+
+
+def _complaint(status: int, output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if "error" in line.lower()]
+    if _has_crashed(status) and not errors:
+        return "Vela crashed on this model, which may be damaged"
+    return f"Vela could not compile it: {(errors or lines or ['it gave no reason'])[-1]:.300}"
+
+
+def _read_origins(path: Path) -> Origins:
+    """From Vela's debug database: CSV tables in XML, where tensor names are not escaped."""
+    import csv
+    import re
+
+    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+    def table(name: str) -> list[dict[str, str]]:
+        found = re.search(rf'<table name="{name}">\s*<!\[CDATA\[\s*(.*?)\]\]>', text, re.DOTALL)
+        return list(csv.DictReader(found[1].splitlines())) if found else []
+
+    sources = {row["id"]: (int(row["ext_key"]), row["operator"]) for row in table("source")}
+    optimised = {
+        row["id"]: sources.get(row["source_id"], (-int(row["id"]), row["operator"]))
+        for row in table("optimised")
+    }
+    streams: dict[int, dict[int, tuple[int, str]]] = {}
+    for row in table("queue"):
+        if origin := optimised.get(row["optimised_id"]):
+            streams.setdefault(int(row["cmdstream_id"]), {})[int(row["offset"])] = origin
+    return [streams[number] for number in sorted(streams)]

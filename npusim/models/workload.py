@@ -1,0 +1,72 @@
+"""A job's model, as the user gave it and as the firmware runs it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from firmware_model.tflm.model import Model
+from npusim.models.containers import Container, Declaration
+from npusim.models.containers.graph import FAST_SCRATCH_REGION
+from npusim.program.stream import Program
+
+T = TypeVar("T")
+
+
+class SourceLayer(NamedTuple):
+    number: int  # of the operator in the uncompiled model
+    name: str
+    operator: str
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    source: str  # the file to blame for an error
+    file: Container  # as the user gave it
+    model: Model  # as the firmware runs it
+    binary: bytes  # the file that holds `model`
+    programs: tuple[Program | None, ...]  # for each NPU operator; None if its NPU is unknown
+    # For a model that was compiled here: by stream and offset, each kernel's layer.
+    layers: Mapping[tuple[bytes, int], SourceLayer] = field(default_factory=dict)
+    note: str = ""  # about how it was compiled
+    array: Declaration | None = None  # if the user gave a C array
+    _known: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def once(self, work: Callable[..., T], *arguments: object) -> T:
+        """`work(self, *arguments)`, which a sweep then does not repeat for each of its points."""
+        key = work, id(self.model), arguments
+        if key not in self._known:  # the model is kept, so that no other takes its id
+            self._known[key] = self.model, work(self, *arguments)
+        result: T = self._known[key][1]
+        return result
+
+    @property
+    def is_for_tflite_micro(self) -> bool:
+        return self.file.kind in ("tflite", "tosa")
+
+    @property
+    def has_streams(self) -> bool:
+        return bool(self.programs) and all(each and each.stream for each in self.programs)
+
+    @property
+    def compiled_for(self) -> str | None:
+        return next((program.spec.name for program in self.programs if program), None)
+
+    @property
+    def went_through_vela(self) -> bool:
+        """Here, and even if Vela left every operator to the host."""
+        return self.binary != self.file.data
+
+    @property
+    def is_compiled_here(self) -> bool:
+        return self.went_through_vela and bool(self.programs)
+
+    @property
+    def came_compiled(self) -> bool:
+        return bool(self.compiled_for) and not self.is_compiled_here
+
+    @property
+    def uses_fast_scratch(self) -> bool:
+        return any(
+            FAST_SCRATCH_REGION in program.region_sizes for program in self.programs if program
+        )

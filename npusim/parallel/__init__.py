@@ -1,0 +1,24 @@
+"""Where a study's work runs: in this process, in a pool of processes or on a Dask cluster."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from npusim.errors import BadInput
+from npusim.parallel.pool import Pool
+from npusim.parallel.tasks import Engine, Progress, Task
+
+__all__ = ["Engine", "Progress", "Task", "open_engine"]
+
+
+@contextmanager
+def open_engine(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Engine]:
+    if scheduler is None:
+        with closing(Pool(jobs)) as pool:
+            yield pool
+        return
+    if jobs:
+        raise BadInput("--jobs counts this computer's processes; leave it out with --scheduler")
+    from npusim.parallel.cluster import Cluster
+
+    with closing(Cluster(scheduler)) as cluster:
+        yield cluster

@@ -1,0 +1,160 @@
+"""Run tasks on this computer: in this process while that is quick, and then in a pool.
+
+The standard library's pools do not serve. One hangs when a worker dies, the other gives up all
+its tasks, and both leave their workers behind if the parent is killed.
+"""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from multiprocessing import get_context
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from npusim.errors import BadInput
+from npusim.parallel.tasks import Start, Task
+
+_TRIAL_SECONDS = 0.3  # of work in this process, to tell how long the rest will take
+_WORTH_A_POOL_SECONDS = 2  # a worker takes about half a second to start
+_ATTEMPTS = 3
+_GRACE_SECONDS = 2
+
+
+class Pool:
+    """Without `jobs`, it uses every core, but only once the work proves long enough."""
+
+    def __init__(self, jobs: int | None) -> None:
+        self._size, self._is_needed = jobs or _cores(), (jobs or 0) > 1
+        self._workers: list[_Worker] = []
+        self._spent_seconds = 0.0
+
+    def run(self, tasks: Iterable[Task], count: int) -> Iterator[tuple[int, Any]]:
+        tasks = iter(tasks)
+        if not self._is_needed:
+            yield from self._run_here(tasks, count)
+        yield from self._run_in_workers(tasks)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.process.terminate()
+        while self._workers:
+            self._workers.pop().close()
+
+    def _run_here(self, tasks: Iterator[Task], count: int) -> Iterator[tuple[int, Any]]:
+        """Stops, with tasks left, when a pool would finish them sooner."""
+        start, seconds = None, 0.0
+        for done, task in enumerate(tasks, 1):
+            began = time.monotonic()
+            if task.start is not start:
+                start, work = task.start, task.start()
+            result = work(task.item)
+            seconds += (took := time.monotonic() - began)
+            self._spent_seconds += took
+            yield task.number, result
+            left_seconds = seconds / done * (count - done)
+            is_long = self._spent_seconds > _TRIAL_SECONDS and left_seconds > _WORTH_A_POOL_SECONDS
+            if is_long and min(self._size, count - done) > 1:
+                self._is_needed = True
+                return
+
+    def _run_in_workers(self, tasks: Iterator[Task]) -> Iterator[tuple[int, Any]]:
+        busy: dict[_Worker, Task] = {}
+        deaths: Counter[int] = Counter()
+        while True:
+            while len(busy) < self._size and (task := next(tasks, None)):
+                worker = next((w for w in self._workers if w not in busy), None) or self._hire()
+                busy[worker] = task
+                worker.give(task)
+            if not busy:
+                return
+            ready = wait([worker.pipe for worker in busy])
+            for worker in [each for each in busy if each.pipe in ready]:
+                task = busy.pop(worker)
+                try:
+                    succeeded, result = worker.pipe.recv()
+                except (EOFError, OSError):
+                    self._workers.remove(worker)
+                    worker.close()
+                    deaths[task.number] += 1
+                    if deaths[task.number] == _ATTEMPTS:
+                        raise BadInput(
+                            f"{_ATTEMPTS} worker processes died on the same piece of work; "
+                            "if memory ran out, use fewer --jobs"
+                        ) from None
+                    tasks = chain([task], tasks)
+                    continue
+                if not succeeded:
+                    raise result
+                yield task.number, result
+
+    def _hire(self) -> "_Worker":
+        self._workers.append(_Worker())
+        return self._workers[-1]
+
+
+class _Worker:
+    def __init__(self) -> None:
+        context = get_context("spawn")
+        self.pipe, its_end = context.Pipe()
+        self.process = context.Process(
+            target=_serve, args=(its_end, gc.get_threshold()), daemon=True
+        )
+        self._start: Start | None = None
+        with _ignoring_ctrl_c():  # which the worker inherits, so it is deaf from its first moment
+            self.process.start()
+        its_end.close()
+
+    def give(self, task: Task) -> None:
+        with suppress(OSError):  # a death shows when the result is awaited
+            self.pipe.send((None if task.start is self._start else task.start, task.item))
+        self._start = task.start
+
+    def close(self) -> None:
+        self.pipe.close()
+        self.process.join(_GRACE_SECONDS)
+        self.process.kill()
+        self.process.join()
+
+
+def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:
+    """Until the parent ends this process, or is gone itself."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Leaving by an exception ends Vela too, and removes its temporary folder.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    gc.set_threshold(*gc_thresholds)
+    work: Callable[[Any], Any] | None = None
+    with suppress(EOFError, OSError):
+        while True:
+            start, item = pipe.recv()
+            try:
+                work = start() if start else work
+                assert work
+                reply = True, work(item)
+            except Exception as error:
+                reply = False, error
+            pipe.send(reply)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def _ignoring_ctrl_c() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1

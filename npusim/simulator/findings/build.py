@@ -1,0 +1,69 @@
+"""What can be told of a build and its platform without running it. Every command starts here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from npusim.errors import blaming
+from npusim.findings import Finding, Kind, Severity, note, of_job
+from npusim.models.vela_config import unused_compiler_keys
+from npusim.models.workload import Workload
+from npusim.simulator.findings.hazards import check_hazards
+from npusim.simulator.findings.memory import check_memory_mode, check_sizes
+from npusim.simulator.findings.npu import (
+    check_alignment,
+    check_declaration,
+    check_npu,
+    check_npu_is_used,
+    note_payload,
+)
+from npusim.simulator.findings.operators import check_operators
+from npusim.simulator.findings.plan import check_plan
+from npusim.simulator.findings.streams import check_commands, check_regions
+from npusim.simulator.loader import Setup
+
+
+def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) -> list[Finding]:
+    """With `flashing`, what only may go wrong on a board also fails."""
+    doubts = [*check_npu_is_used(workload, setup.platform), *check_declaration(workload)]
+    with blaming(workload.source):
+        findings = [
+            check_npu(workload, setup.board),
+            *note_payload(workload),
+            check_memory_mode(workload, setup.platform, setup.board),
+            *workload.once(check_operators),
+            *workload.once(_check_streams),
+            *workload.once(check_plan),
+            *(doubts if flashing else map(as_note, doubts)),
+        ]
+    return without_refuted(findings)
+
+
+def platform_findings(
+    workloads: Sequence[Workload], setup: Setup, arena_bytes: int | None = None
+) -> list[Finding]:
+    """What concerns all the jobs together. `arena_bytes` is the arena that the firmware has."""
+    platform, findings = setup.platform, list(check_sizes(workloads, setup, arena_bytes))
+    if all(each.came_compiled for each in workloads):
+        keys = [f"platform.{key}" for key in setup.scenario.platform]
+        findings += (note(Kind.SETTINGS, text) for text in unused_compiler_keys(keys, platform))
+    return findings + [note(Kind.PLATFORM, remark) for remark in platform.remarks]
+
+
+def of_workload(workload: Workload, setup: Setup, findings: Sequence[Finding]) -> list[Finding]:
+    """A scenario's only job goes without a name."""
+    return of_job(workload.name if len(setup.files) > 1 else "", findings)
+
+
+def as_note(finding: Finding) -> Finding:
+    return finding if finding.passed else replace(finding, severity=Severity.NOTE)
+
+
+def without_refuted(findings: Sequence[Finding]) -> list[Finding]:
+    """A check that has failed does not also pass."""
+    failed = {finding.name for finding in findings if not finding.passed}
+    return [f for f in findings if f.severity is not Severity.PASS or f.name not in failed]
+
+
+def _check_streams(workload: Workload) -> list[Finding]:
+    checks = check_alignment, check_commands, check_regions, check_hazards
+    return [check(workload) for check in checks] if workload.has_streams else []

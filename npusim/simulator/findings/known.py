@@ -1,0 +1,19 @@
+"""All that npusim knows of a design before it runs."""
+
+from collections.abc import Sequence
+
+from npusim.findings import Finding, Severity
+from npusim.models.workload import Workload
+from npusim.simulator.findings.build import build_findings, of_workload, platform_findings
+from npusim.simulator.findings.miscompiles import known_miscompiles
+from npusim.simulator.loader import Setup
+
+
+def known_findings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
+    """What passes is left out, since only `check` lists it."""
+    findings = []
+    for workload in workloads:
+        own = [*build_findings(workload, setup), *workload.once(known_miscompiles)]
+        findings += of_workload(workload, setup, own)
+    findings += platform_findings(workloads, setup)
+    return [finding for finding in findings if finding.severity is not Severity.PASS]

@@ -1,0 +1,94 @@
+"""What a check concludes, and the words that several checks use."""
+
+import shlex
+from pathlib import Path
+
+from firmware_model.tflm.model import Subgraph
+from npusim.arch.areas import Area
+from npusim.arch.spec import U65, U85
+from npusim.config.platform import DEDICATED_SRAM, Platform
+from npusim.findings import Finding, Kind, verdict
+from npusim.models.needs import needs_of
+from npusim.models.vela_config import room_of
+from npusim.models.workload import Workload
+from npusim.program.operations import Dma, Kernel
+from npusim.program.stream import Program
+
+COPY_AGAIN = "copy the file again, or compile it again: it is damaged or miscompiled"
+
+_GROWTH_ALLOWED = 1.02  # another plan has another command stream
+
+
+def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *extra: str) -> Finding:
+    """A failure that another build of the model puts right."""
+    if board.spec is None:
+        return verdict(name, False, detail, "flash the uncompiled model")
+    options = ["--system-config", _system_config(board.spec.family, board.memory_mode)]
+    options += ["--memory-mode", board.memory_mode]
+    # The smallest plan needs no budget, unless that is the size of the fast memory.
+    if budget_bytes := board.fast_memory_bytes if extra else _budget_bytes(workload, board):
+        options += ["--arena-cache-size", str(budget_bytes)]
+    if workload.file.kind == "pte":
+        flags = shlex.join([*options, *extra])
+        return verdict(name, False, detail, f"export it again for {board.npu}, with {flags}")
+    if workload.file.kind == "npz":
+        options += ["--output-format", "raw"]
+    is_source = workload.binary != workload.file.data and not workload.array
+    is_model = is_source and Path(workload.source).suffix.lower() != ".toml"
+    source = workload.source if is_model else "SOURCE.tflite"
+    command = ["vela", source, "--accelerator-config", board.npu, "--config", "Arm/vela.ini"]
+    return verdict(
+        name,
+        False,
+        detail,
+        f"compile the source model for {board.name}",
+        shlex.join([*command, *options, *extra]),
+    )
+
+
+def _system_config(family: str, memory_mode: str) -> str:
+    """Of Arm/vela.ini. Its U55 systems have no DRAM for the arena of Dedicated_Sram."""
+    if family == U85:
+        return "Ethos_U85_SYS_DRAM_Mid"
+    needs_dram = family == U65 or memory_mode == DEDICATED_SRAM
+    return "Ethos_U65_High_End" if needs_dram else "Ethos_U55_High_End_Embedded"
+
+
+def _budget_bytes(workload: Workload, board: Platform) -> int | None:
+    """What is left for Vela's tensors."""
+    if not (room := room_of(board)):
+        return board.fast_memory_bytes or 1024 * (board.stated_budget_kib or 0)
+    arena = needs_of(workload, room.has_helium)[Area.ARENA]
+    others = arena.needed_bytes - arena.tensor_bytes - arena.parts.get("fast scratch", 0)
+    others += room.holds_model * len(workload.binary)
+    return max(1024, (room.size_bytes - round(_GROWTH_ALLOWED * others)) // 1024 * 1024)
+
+
+def place(workload: Workload, program: Program, operation: Kernel | Dma) -> str:
+    """An operation by its offset in the stream and, where that is known, its layer."""
+    text = f"{'DMA' if isinstance(operation, Dma) else operation.name} at offset {operation.offset}"
+    number = workload.programs.index(program)
+    text += f" of stream {number}" if len(workload.programs) > 1 else ""
+    if layer := workload.layers.get((program.stream, operation.offset)):
+        source = f"layer {layer.number}, {quoted(layer.name)}" if layer.number >= 0 else layer.name
+        return f"{text} ({source})"
+    graph, operator = workload.model.npu_operators[number]
+    if len(workload.programs) > 1 and operator.outputs:
+        return f"{text} (which gives {quoted(graph.tensors[operator.outputs[0]].name)})"
+    return text
+
+
+def layer_place(graph: Subgraph, number: int) -> str:
+    """An operator of a source model."""
+    operator = graph.operators[number]
+    name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
+    return f"layer {number} ({operator.name}{f' {quoted(name)}' if name else ''})"
+
+
+def quoted(tensor_name: str) -> str:
+    """Converters join the names of fused operators with ";"."""
+    return f"'{tensor_name.split(';')[0][-80:]}'"
+
+
+def first_of(problems: list[str]) -> str:
+    return problems[0] + (f"; and {len(problems) - 1:,} more" if len(problems) > 1 else "")

@@ -1,0 +1,121 @@
+"""What the user pointed at, with their overrides, as a scenario."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from npusim.config.base import Settings, validate
+from npusim.config.platform_files import preset_names
+from npusim.config.scenario import Scenario
+from npusim.config.tables import Table, merged, read_toml, with_key
+from npusim.errors import BadInput
+from npusim.files import protect
+
+_ARRAY_KEYS = ("weights", "bias", "constant")
+_FILES = ("model", "input", "expected")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A scenario before validation, so that any key can still be changed."""
+
+    table: Table
+    name: str  # for messages
+    base_dir: Path = Path()  # that the scenario's own paths are relative to
+
+    @classmethod
+    def of(cls, source: "str | PathLike[str] | Settings | Target") -> "Target":
+        if isinstance(source, Target):
+            return source
+        if isinstance(source, Settings):
+            return cls({"jobs": [{"network": source}]}, "the network")
+        if not isinstance(source, str | PathLike):
+            raise BadInput(f"the target is {type(source).__name__}; give a path or a Network")
+        path = Path(source)
+        if path.suffix.lower() != ".toml":
+            return cls({"jobs": [{"model": str(path)}]}, str(path))
+        table = read_toml(path)
+        preset = (
+            table["platform"].get("preset") if isinstance(table.get("platform"), dict) else None
+        )
+        if isinstance(preset, str) and preset.lower() not in preset_names():
+            table = with_key(table, "platform.preset", str(path.parent / preset))
+        return cls(table, str(path), path.parent)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Target":
+        """Paths in `settings` are relative to the working directory, as a user types them."""
+        table = self.table
+        for key, value in settings.items():
+            if value is None:
+                continue
+            last = key.rpartition(".")[2]
+            # Inside a network, `input` is a shape or a layer's name.
+            if key.startswith("jobs.") and last in (_ARRAY_KEYS if ".network." in key else _FILES):
+                value = self._from_here(value)
+            if isinstance(value, Mapping) and key.partition(".")[0] in ("platform", "limits"):
+                table = merged(table, with_key({}, key, value))  # it lists changes, not the whole
+            else:
+                table = with_key(table, key, str(value) if isinstance(value, PathLike) else value)
+        return replace(self, table=table)
+
+    def _from_here(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._from_here(each) for each in value]
+        if not isinstance(value, str | PathLike) or self.base_dir == Path():
+            return str(value) if isinstance(value, PathLike) else value
+        is_only_there = _exists(self.base_dir / value) and not _exists(Path(value))
+        return str(value) if is_only_there or _is_generator(value) else str(Path(value).absolute())
+
+    def sources(self, own: Sequence[str], given: Any) -> tuple[Sequence[Any], Path]:
+        """What the caller gave, or else the job's own, with the folder that paths start from."""
+        if given is None:
+            return own, self.base_dir
+        return (given if isinstance(given, list | tuple) else [given]), Path()
+
+    def scenario(self) -> Scenario:
+        return validate(Scenario, self.table, self.name)
+
+    def check_paths(self, scenario: Scenario, *others: Path | None) -> None:
+        """Report every missing file at once. The others are the user's, even if left unread."""
+        paths = [*self._paths(scenario), *filter(None, others)]
+        for path in paths:
+            protect(path)
+        missing = dict.fromkeys(f"{path!s:.300}" for path in paths if not _exists(path))
+        if missing:
+            raise BadInput(f"no such file{'s' * (len(missing) > 1)}: {', '.join(missing)}")
+
+    def _paths(self, scenario: Scenario) -> Iterator[Path]:
+        if (preset := str(scenario.platform.get("preset"))).lower().endswith(".toml"):
+            yield Path(preset)
+        for job in scenario.jobs:
+            inputs = [source for source in job.input if not _is_generator(source)]
+            names = [*filter(None, [job.model]), *inputs, *job.expected]
+            names += _array_files(job.network)
+            yield from (self.base_dir / name for name in names)
+
+
+def _array_files(network: Any) -> Iterator[str]:
+    """The files that a described network names. It may not have been validated yet."""
+    pending = [network]
+    while pending:
+        if isinstance(table := pending.pop(), Mapping | Settings):
+            keys = dict(table)
+            values = map(keys.get, _ARRAY_KEYS)
+            yield from (value.replace("\\", "/") for value in values if isinstance(value, str))
+            if isinstance(layers := keys.get("layers"), list):
+                pending += reversed(layers)
+
+
+def _is_generator(source: Any) -> bool:
+    from npusim.inputs import is_generator
+
+    return is_generator(source)
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # such as a name that is too long
+        return False
