@@ -27,7 +27,7 @@ from npusim.config.limits import Limits
 from npusim.program.stream import Program, read_payload
 from npusim.timing.schedule import COMMAND_REGION, Schedule
 from npusim.timing.stream_timing import time_stream
-from npusim.timing.system import port_timing
+from npusim.timing.system import port_timing, usual_link
 
 Choice: TypeAlias = tuple[str, float]  # a rule, and a factor on it; or a switch, to turn over
 
@@ -97,7 +97,10 @@ class Rows:
         spec = programs[0].spec
         rules = _changed(timing_rules(spec), row.family, choices)
         if (row.name, rules) not in self._cycles:
-            ports = {n: port_timing(platform, area, spec, rules) for n, area in _AREAS.items()}
+            ports = {
+                n: port_timing(usual_link(platform, area), spec, rules, platform.npu_mhz)
+                for n, area in _AREAS.items()
+            }
             schedules = (Schedule([each.entry], spec, rules, Limits()) for each in programs)
             timings = (time_stream(schedule, ports) for schedule in schedules)
             self._cycles[row.name, rules] = sum(timing.active_cycles for timing in timings)

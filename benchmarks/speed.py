@@ -26,6 +26,9 @@ import numpy as np
 from tflite_micro.python.tflite_micro import runtime
 
 from npusim import Simulator
+from npusim.simulator.cache import Cache
+from npusim.simulator.loader import build, settle
+from npusim.simulator.target import Target
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 MOBILENET = "mlzoo_mobilenet_v2_int8"
@@ -89,9 +92,17 @@ def inference(sources: Path) -> Iterator[Row]:
 def estimation(sources: Path, folder: Path) -> Iterator[Row]:
     model = sources / MOBILENET / "model.tflite"
     for npu in (U55, U85):
-        simulator = Simulator(model, npu=npu)
-        simulator.estimate()  # each call times the stream afresh
-        times_ms = race(simulator.estimate, vela(model, npu, folder), 3)
+        cache = Cache()
+        simulator = Simulator(
+            build(settle(Target.of(model).on(None, npu, None, None), cache), cache)
+        )
+
+        def estimate(simulator: Simulator = simulator, cache: Cache = cache) -> None:
+            cache.prepared.timings.clear()  # or else it would measure a look-up
+            simulator.estimate()
+
+        estimate()
+        times_ms = race(estimate, vela(model, npu, folder), 3)
         yield Row(f"warm estimate, {MOBILENET}, {npu}", "vela", *times_ms, 1)
 
 

@@ -22,9 +22,9 @@ class Buffer:
 
 
 class Hal(Protocol):
-    def read_register(self, offset: int) -> int: ...
+    def read32(self, address: int) -> int: ...
 
-    def write_register(self, offset: int, value: int) -> None: ...
+    def write32(self, address: int, value: int) -> None: ...
 
     def allocate(self, area: Area, size_bytes: int) -> Buffer:
         """Zeroed memory that the NPU can address."""
@@ -87,7 +87,9 @@ class SleepUntil:
 
 @dataclass(frozen=True)
 class WaitForInterrupt:
-    """Sleep until the NPU interrupts."""
+    """Sleep until a device raises this interrupt."""
+
+    irq: int
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 class NpusimError(Exception):
     """Something that the user can put right. The message names the cause and the fix."""
 
+    keys: tuple[str, ...] = ()  # the last parts of the settings' keys that are to blame
+
 
 class BadInput(NpusimError):
     """A file, setting or argument is wrong, damaged or past a limit."""
@@ -38,4 +40,6 @@ def blaming(culprit: object) -> Iterator[None]:
     try:
         yield
     except NpusimError as error:
-        raise type(error)(f"{culprit}: {error}") from None
+        blamed = type(error)(f"{culprit}: {error}")
+        blamed.keys = error.keys
+        raise blamed from None

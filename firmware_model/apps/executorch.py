@@ -6,7 +6,7 @@ from firmware_model.apps.job import Dialect, Inference, InferenceJob
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.log import location_first
 from firmware_model.tflm.model import ETHOS_U
-from npusim.arch.registers import U85
+from npusim.arch.spec import U55, U65, U85
 from npusim.arrays import Array
 
 _READ, _WRITE = "RD_DATA_BEAT_RECEIVED", "WR_DATA_BEAT_WRITTEN"
@@ -68,7 +68,7 @@ def _measurements(inference: Inference, monitor: PmuMonitor) -> Iterator[tuple[i
     for counter, event in enumerate(monitor.events):
         yield 217, f"ethosu_pmu_cntr{counter} : {_count(monitor.counts[event])}"
     names = ", ".join(f"ETHOSU_PMU_{event}" for event in monitor.events)
-    yield 229 if monitor.product == U85 else 225, f"Ethos-U PMU Events:[{names}]"
+    yield 229 if monitor.generation == U85 else 225, f"Ethos-U PMU Events:[{names}]"
 
 
 def _count(value: int, unit: str = "") -> str:
@@ -88,7 +88,7 @@ def _values(array: Array) -> Iterator[str]:
 
 EXECUTORCH = Dialect(
     location_first,
-    {0: U55_U65_EVENTS, 1: U55_U65_EVENTS, U85: U85_EVENTS},
+    {U55: U55_U65_EVENTS, U65: U55_U65_EVENTS, U85: U85_EVENTS},
     _allocation_failed,
     _invoke_failed,
     _report,

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from firmware_model.driver.ethosu import Driver
+from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Print, Task
 from firmware_model.log import ErrorStyle
+from firmware_model.runtime.protocol import ProfilerEvent, Runtime
 from firmware_model.runtime.tensor import Slot
-from firmware_model.tflm.interpreter import Interpreter, ProfilerEvent
+from npusim.arch.spec import Generation
 from npusim.arrays import Array
 
 
@@ -35,7 +36,7 @@ class Inference:
 @dataclass(frozen=True)
 class Dialect:
     error_style: ErrorStyle
-    pmu_events: Mapping[int, Sequence[str]]  # by the product field of CONFIG
+    pmu_events: Mapping[Generation, Sequence[str]]
     allocation_failed: Callable[[InferenceJob], str]
     invoke_failed: Callable[[InferenceJob], str]
     report: Callable[[Inference], str]
@@ -47,30 +48,20 @@ class Dialect:
 def run_inference(
     job: InferenceJob,
     dialect: Dialect,
-    interpreter: Interpreter,
+    runtime: Runtime,
     driver: Driver | None,
     hal: Hal,
-    arena_used_bytes: int,
-) -> Task[Inference | None]:
-    """Invoke the model and print about it. None means that Invoke failed."""
-    monitor = None
-    if driver:
-        driver.error_style = dialect.error_style
-        driver.monitor = monitor = PmuMonitor(hal, dialect.pmu_events.get(driver.product, ()))
-    for slot, array in zip(interpreter.inputs, job.inputs, strict=False):
+    arena_bytes: int,
+) -> Task[Inference | Failure]:
+    """Invoke the model and print about it."""
+    monitor = driver.monitor(dialect.pmu_events.get(driver.generation, ())) if driver else None
+    for slot, array in zip(runtime.inputs, job.inputs, strict=False):
         slot.array[...] = array
     start = hal.cpu_cycles()
-    if not (yield from interpreter.invoke()):
+    if failure := (yield from runtime.invoke(Hooks(dialect.error_style, monitor))):
         yield Print(dialect.invoke_failed(job))
-        return None
+        return failure
     cpu_cycles = hal.cpu_cycles() - start
-    inference = Inference(
-        job,
-        interpreter.outputs,
-        arena_used_bytes,
-        interpreter.events,
-        cpu_cycles,
-        monitor,
-    )
+    inference = Inference(job, runtime.outputs, arena_bytes, runtime.events, cpu_cycles, monitor)
     yield Print(dialect.report(inference))
     return inference

@@ -6,7 +6,7 @@ from firmware_model.apps.job import Dialect, Inference, InferenceJob
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.log import location_last
 from firmware_model.runtime.tensor import Tensor
-from npusim.arch.registers import U85
+from npusim.arch.spec import U55, U65, U85
 from npusim.arrays import Array
 
 _READ, _WRITE = "RD_DATA_BEAT_RECEIVED", "WR_DATA_BEAT_WRITTEN"
@@ -63,7 +63,7 @@ def _description(tensor: Tensor) -> Iterator[str]:
 
 def _profile(monitor: PmuMonitor) -> Iterator[str]:
     active = monitor.counts["NPU_ACTIVE"]
-    prefix = "ETHOSU_PMU_" if monitor.product == U85 else ""
+    prefix = "ETHOSU_PMU_" if monitor.generation == U85 else ""
     yield "Profile for Inference:"
     yield f"NPU ACTIVE: {active} cycles"
     for event in monitor.events[1:]:
@@ -84,7 +84,7 @@ def _rows(data: bytes) -> str:
 
 MLEK = Dialect(
     location_last,
-    {0: _U55_U65_EVENTS, 1: _U55_U65_EVENTS, U85: _U85_EVENTS},
+    {U55: _U55_U65_EVENTS, U65: _U55_U65_EVENTS, U85: _U85_EVENTS},
     _allocation_failed,
     _invoke_failed,
     _report,

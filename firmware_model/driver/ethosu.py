@@ -5,16 +5,17 @@ The order and the error lines follow Arm's core driver 25.11, whose line numbers
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Lock, Print, Routine, Task, Unlock, WaitForInterrupt, Work
 from firmware_model.log import ErrorStyle, location_last
 from npusim.arch import registers as reg
-from npusim.arch.payload import OptimizerConfig, PayloadError, actions
+from npusim.arch.payload import CommandStream, OptimizerConfig, PayloadError, actions
+from npusim.arch.spec import GENERATIONS, U55, U65, U85, Generation
 
 _DRIVER = "ethosu_driver.c"
 _ALIGNMENT_BYTES = 16
-_NPU = "npu"
 _PORT_COUNTS = ("num_axi_ext", "num_axi_sram")  # CONFIG holds their logarithms
 _INVOKE_FAILED = "Failed to invoke inference.", _DRIVER, 725
 
@@ -29,6 +30,10 @@ _DEVICE_U85 = (
     {"product": 334, "macs_per_cc": 340, "num_axi_ext": 348, "num_axi_sram": 356}
     | {"cmd_stream_version": 364, "custom_dma": 372, "arch": 381, "status": 177},
 )
+_DEVICES = {U55: _DEVICE_U55_U65, U65: _DEVICE_U55_U65, U85: _DEVICE_U85}
+
+_Error: TypeAlias = tuple[str, str, int]  # its text, and the file and line that print it
+_Kind: TypeAlias = Literal["payload", "mismatch", "npu"]
 
 
 @dataclass(frozen=True)
@@ -50,81 +55,99 @@ class Mismatch:
         return f"npu.{self.field}={self.npu}, optimizer.{self.field}={self.model}"
 
 
+class Hooks(NamedTuple):
+    """What the application has built into the driver. Each call brings its own."""
+
+    error_style: ErrorStyle = location_last
+    monitor: PmuMonitor | None = None
+
+
+class Failure(NamedTuple):
+    """Why a call of the driver failed."""
+
+    kind: _Kind
+    line: str  # the first error that was printed
+
+
 class Driver:
-    def __init__(self, hal: Hal, fast_memory_bytes: int | None = None) -> None:
-        self._hal, self._fast_memory_bytes = hal, fast_memory_bytes
-        self.product = reg.config_field(hal.read_register(reg.CONFIG), "product")
-        self._device_file, self._lines = _DEVICE_U85 if self.product == reg.U85 else _DEVICE_U55_U65
-        self.error_style: ErrorStyle = location_last
-        self.monitor: PmuMonitor | None = None
+    def __init__(
+        self, hal: Hal, base_address: int, irq: int, fast_memory_bytes: int | None = None
+    ) -> None:
+        self._hal, self._base, self._irq = hal, base_address, irq
+        self._fast_memory_bytes, self._mutex = fast_memory_bytes, f"npu at 0x{base_address:x}"
+        self.generation = _generation(self._read(reg.CONFIG))
+        self._device_file, self._lines = _DEVICES[self.generation]
 
-    def invoke(self, job: NpuJob) -> Task[bool]:
-        yield Lock(_NPU)
-        succeeded = yield from self._invoke_reserved(job)
-        yield Unlock(_NPU)
-        return succeeded
+    def monitor(self, events: Sequence[str]) -> PmuMonitor:
+        return PmuMonitor(self._hal, self._base, self.generation, events)
 
-    def _invoke_reserved(self, job: NpuJob) -> Task[bool]:
+    def invoke(self, job: NpuJob, hooks: Hooks) -> Task[Failure | None]:
+        yield Lock(self._mutex)
+        failure = yield from self._invoke_reserved(job, hooks)
+        yield Unlock(self._mutex)
+        return failure
+
+    def _invoke_reserved(self, job: NpuJob, hooks: Hooks) -> Task[Failure | None]:
         yield Work(Routine.DRIVER_SETUP)
         try:
             _check_fast_memory(job.fast_scratch_bytes, self._fast_memory_bytes)
             for action in actions(job.payload):
-                if isinstance(action, OptimizerConfig):
-                    if errors := "".join(self._mismatches(action)):
-                        break
-                else:
+                if isinstance(action, CommandStream):
                     address = job.payload_address + action.offset
                     _check_alignment(address, job.base_addresses)
-                    return (yield from self._run(job, address, action.size_bytes))
-            else:
-                yield Print(self.error_style("Inference job not running...", _DRIVER, 546))
-                return False
+                    return (yield from self._run(job, hooks, address, action.size_bytes))
+                if errors := list(self._mismatches(action)):
+                    return (yield from _fail("mismatch", hooks, *errors, _INVOKE_FAILED))
         except PayloadError as error:
-            errors = self.error_style(str(error), _DRIVER, error.line)
-        yield Print(errors + self.error_style(*_INVOKE_FAILED))
-        return False
+            refusal = str(error), _DRIVER, error.line
+            return (yield from _fail("payload", hooks, refusal, _INVOKE_FAILED))
+        return (yield from _fail("payload", hooks, ("Inference job not running...", _DRIVER, 546)))
 
-    def _mismatches(self, optimizer: OptimizerConfig) -> Iterator[str]:
-        npu = OptimizerConfig(*map(self._hal.read_register, (reg.CONFIG, reg.ID)))
+    def _mismatches(self, optimizer: OptimizerConfig) -> Iterator[_Error]:
+        npu = OptimizerConfig(self._read(reg.CONFIG), self._read(reg.ID))
         for each in mismatches(npu, optimizer):
             what = "arch" if each.field == "arch" else "config"
-            yield self._device_error(f"NPU {what} mismatch. {each}", each.field)
+            yield f"NPU {what} mismatch. {each}", self._device_file, self._lines[each.field]
 
-    def _run(self, job: NpuJob, address: int, size_bytes: int) -> Task[bool]:
-        hal = self._hal
+    def _run(
+        self, job: NpuJob, hooks: Hooks, address: int, size_bytes: int
+    ) -> Task[Failure | None]:
         yield Work(Routine.CACHE_MAINTENANCE, size_bytes=job.cached_bytes)
         self._soft_reset()
-        if self.monitor:
-            self.monitor.inference_begin()
+        if hooks.monitor:
+            hooks.monitor.inference_begin()
         yield Work(Routine.DRIVER_START)
         self._start(address, size_bytes, job.base_addresses)
-        yield WaitForInterrupt()
+        yield WaitForInterrupt(self._irq)
         yield Work(Routine.INTERRUPT)
-        hal.write_register(reg.CMD, reg.CMD_CLEAR_IRQ)
-        status = hal.read_register(reg.STATUS)
-        if self.monitor:
-            self.monitor.inference_end()
+        self._write(reg.CMD, reg.CMD_CLEAR_IRQ)
+        status = self._read(reg.STATUS)
+        if hooks.monitor:
+            hooks.monitor.inference_end()
         yield Work(Routine.CACHE_MAINTENANCE, size_bytes=job.cached_bytes)
-        hal.write_register(reg.CMD, reg.CMD_CLOCK_GATING | reg.CMD_POWER_GATING)
+        self._write(reg.CMD, reg.CMD_CLOCK_GATING | reg.CMD_POWER_GATING)
         ended = bool(status & reg.Status.END_REACHED.value)
         if ended and not status & reg.STATUS_FAULTS:
-            return True
-        qread = hal.read_register(reg.QREAD)
-        text = f"NPU status=0x{status:08x}, qread={qread}, cmd_end_reached={ended:d}"
-        yield Print(self.error_style("NPU error(s) occured during inference.", _DRIVER, 591))
-        yield Print(self._device_error(text, "status"))
+            return None
+        text = (
+            f"NPU status=0x{status:08x}, qread={self._read(reg.QREAD)}, cmd_end_reached={ended:d}"
+        )
+        error = "NPU error(s) occured during inference.", _DRIVER, 591
+        failure = yield from _fail(
+            "npu", hooks, error, (text, self._device_file, self._lines["status"])
+        )
         self._soft_reset()
-        return False
+        return failure
 
     def _soft_reset(self) -> None:
-        self._hal.write_register(reg.RESET, 0)
-        if self.product == reg.U85:  # as on the others, settings 2 and 3 mean the second port
-            for setting in range(4):
-                self._hal.write_register(reg.MEM_ATTR + 4 * setting, setting >> 1 << 2)
-        self._hal.write_register(reg.CMD, 0)
+        self._write(reg.RESET, 0)
+        # As on the NPUs without MEM_ATTR, settings 2 and 3 then mean the second port.
+        for setting in range(4 if self.generation.has_mem_attr else 0):
+            self._write(reg.MEM_ATTR + 4 * setting, setting >> 1 << 2)
+        self._write(reg.CMD, 0)
 
     def _start(self, address: int, size_bytes: int, base_addresses: Sequence[int]) -> None:
-        write, axi_port = self._hal.write_register, self._hal.axi_port
+        write, axi_port = self._write, self._hal.axi_port
         write(reg.QBASE, address & 0xFFFFFFFF)
         write(reg.QBASE + 4, address >> 32)
         write(reg.QSIZE, size_bytes)
@@ -137,15 +160,26 @@ class Driver:
         write(reg.REGIONCFG, region_config)
         write(reg.CMD, reg.CMD_RUN)
 
-    def _device_error(self, text: str, fault: str) -> str:
-        return self.error_style(text, self._device_file, self._lines[fault])
+    def _read(self, offset: int) -> int:
+        return self._hal.read32(self._base + offset)
+
+    def _write(self, offset: int, value: int) -> None:
+        self._hal.write32(self._base + offset, value)
+
+
+def _fail(kind: _Kind, hooks: Hooks, *errors: _Error) -> Task[Failure]:
+    lines = [hooks.error_style(*error) for error in errors]
+    yield Print("".join(lines))
+    return Failure(kind, lines[0].rstrip())
+
+
+def _generation(config: int) -> Generation:
+    return GENERATIONS[reg.config_field(config, "product")]
 
 
 def mismatches(npu: OptimizerConfig, model: OptimizerConfig) -> Iterator[Mismatch]:
     """Why the driver would refuse to run `model` on `npu`."""
-    _, compared = (
-        _DEVICE_U85 if reg.config_field(npu.config, "product") == reg.U85 else _DEVICE_U55_U65
-    )
+    _, compared = _DEVICES[_generation(npu.config)]
     for name in reg.CONFIG_FIELDS if npu.config != model.config else ():
         has, needs = (reg.config_field(each.config, name) for each in (npu, model))
         if name in compared and (has < needs if name == "custom_dma" else has != needs):

@@ -6,22 +6,23 @@ from collections.abc import Sequence
 from firmware_model.hal import Hal
 from npusim.arch import registers as reg
 from npusim.arch.events import event_numbers
+from npusim.arch.spec import Generation
 
 
 class PmuMonitor:
     """Counts events between the driver's begin and end hooks, summed over every invocation."""
 
-    def __init__(self, hal: Hal, events: Sequence[str]) -> None:
-        self._hal = hal
-        self.product = reg.config_field(hal.read_register(reg.CONFIG), "product")
-        self._base = reg.PRODUCTS[self.product].pmu_base
+    def __init__(
+        self, hal: Hal, base_address: int, generation: Generation, events: Sequence[str]
+    ) -> None:
+        self._hal, self._base, self.generation = hal, base_address + generation.pmu_base, generation
         self.events = tuple(events)
         self.counts: Counter[str] = Counter()
         self.cycles = 0
         self.invocations = 0
 
     def inference_begin(self) -> None:
-        numbers = event_numbers(self.product)
+        numbers = event_numbers(self.generation)
         for counter, event in enumerate(self.events):
             self._write(reg.PMEVTYPER + 4 * counter, numbers[event])
         self._write(reg.PMCNTENSET, reg.PMCNTEN_CYCLES | (1 << len(self.events)) - 1)
@@ -35,7 +36,7 @@ class PmuMonitor:
         self.invocations += 1
 
     def _read(self, offset: int) -> int:
-        return self._hal.read_register(self._base + offset)
+        return self._hal.read32(self._base + offset)
 
     def _write(self, offset: int, value: int) -> None:
-        self._hal.write_register(self._base + offset, value)
+        self._hal.write32(self._base + offset, value)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from firmware_model.driver.ethosu import Failure
 from firmware_model.hal import Routine, Task, Work
 from firmware_model.tflm.node import Node, require
 from npusim.arrays import Array
 from npusim.errors import BadInput
 
-Step: TypeAlias = Callable[[], Task[bool]]  # false means that the NPU or its driver failed
+Step: TypeAlias = Callable[[], Task[Failure | None]]
 
 GUESSED_PATHS = {
     "IF": "No values were computed, so each IF is timed as taking its first branch.",
@@ -41,12 +42,12 @@ class ControlFlow:
     def _call_once(self, node: Node, work: Work, initialiser: Callee) -> Step:
         called, subgraph = self.called_once, node.operator.options.initSubgraphIndex
 
-        def run() -> Task[bool]:
+        def run() -> Task[Failure | None]:
             yield work
-            if subgraph not in called and not (yield from initialiser.run()):
-                return False
+            if subgraph not in called and (failure := (yield from initialiser.run())):
+                return failure
             called.add(subgraph)
-            return True
+            return None
 
         return run
 
@@ -55,7 +56,7 @@ class ControlFlow:
         require(condition.size == 1, "its condition is not one value")
         first, second = (_call(f, arguments, node.outputs, work.name) for f in (then, otherwise))
 
-        def run() -> Task[bool]:
+        def run() -> Task[Failure | None]:
             yield work
             return (yield from (first if condition.item() or not self._computes else second)())
 
@@ -71,21 +72,21 @@ class ControlFlow:
         ask = _copy(state, condition.inputs, work.name)
         iterate = _call(body, state, state, work.name)
 
-        def run() -> Task[bool]:
+        def run() -> Task[Failure | None]:
             yield work
             start()  # firmware pays for one copy into the outputs, which `finish` counts
             iterated = False
             while True:
                 yield ask()
-                if not (yield from condition.run()):
-                    return False
+                if failure := (yield from condition.run()):
+                    return failure
                 if not (verdict.item() if self._computes else not iterated):
                     yield finish()
-                    return True
+                    return None
                 self._count_iteration()
                 iterated = True
-                if not (yield from iterate()):
-                    return False
+                if failure := (yield from iterate()):
+                    return failure
 
         return run
 
@@ -101,12 +102,12 @@ class ControlFlow:
 def _call(callee: Callee, arguments: Sequence[Array], results: Sequence[Array], name: str) -> Step:
     enter, leave = _copy(arguments, callee.inputs, name), _copy(callee.outputs, results, name)
 
-    def run() -> Task[bool]:
+    def run() -> Task[Failure | None]:
         yield enter()
-        if not (yield from callee.run()):
-            return False
+        if failure := (yield from callee.run()):
+            return failure
         yield leave()
-        return True
+        return None
 
     return run
 

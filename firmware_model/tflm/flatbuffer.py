@@ -8,20 +8,20 @@ import numpy as np
 
 from firmware_model.runtime.tensor import Quantization, Tensor
 from firmware_model.tflm.kernels.detection import with_static_outputs
-from firmware_model.tflm.model import ETHOS_U, SCRATCH, Model, Operator, Subgraph
+from firmware_model.tflm.model import (
+    DTYPES,
+    ETHOS_U,
+    INT4_TYPE,
+    RESOURCE_TYPE,
+    SCHEMA_VERSION,
+    SCRATCH,
+    STORED_AS,
+    Model,
+    Operator,
+    Subgraph,
+)
 from firmware_model.tflm.validation import FAULTS, check_model
 from npusim.errors import BadInput, Unsupported
-
-IDENTIFIER = b"TFL3"
-SCHEMA_VERSION = 3
-
-# TensorType in the TFLite schema. A resource is a variable's number; int4 is widened.
-DTYPES = {
-    0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16",
-    9: "int8", 10: "float64", 12: "uint64", 13: "int32", 15: "uint32", 16: "uint16", 17: "int8",
-}  # fmt: skip
-_RESOURCE, _INT4 = 13, 17
-STORED_AS = {_RESOURCE: "resource", _INT4: "int4"}
 
 _OFFLINE_PLAN = b"OfflineMemoryAllocation"
 _OFFLINE_PLAN_HEADER_WORDS = 3
@@ -145,7 +145,7 @@ def _tensor(source: Any, buffers: list[_Buffer], arena_offset: int) -> Tensor:
             f"tensor {name[:60]!r} has blockwise, multi-axis or custom quantisation, which is not "
             "modelled; quantise it per tensor or per channel"
         )
-    if source.type not in DTYPES or source.sparsity or (source.type == _INT4 and not data):
+    if source.type not in DTYPES or source.sparsity or (source.type == INT4_TYPE and not data):
         raise Unsupported(f"tensor {name[:60]!r} is sparse, packed or not numeric: not modelled")
     if min(shape, default=0) < 0:
         raise Unsupported(f"tensor {name[:60]!r} has a dynamic shape; convert with fixed shapes")
@@ -154,10 +154,10 @@ def _tensor(source: Any, buffers: list[_Buffer], arena_offset: int) -> Tensor:
         shape,
         np.dtype(DTYPES[source.type]),
         _quantization(source.quantization, len(shape)),
-        _widen_int4(data) if data and source.type == _INT4 else data,
+        _widen_int4(data) if data and source.type == INT4_TYPE else data,
         bool(source.isVariable),
         # A compiler plans no room for a resource, as TFLite Micro keeps it outside the plan.
-        arena_offset if arena_offset >= 0 and source.type != _RESOURCE else None,
+        arena_offset if arena_offset >= 0 and source.type != RESOURCE_TYPE else None,
         STORED_AS.get(source.type, ""),
         appended=bool(data) and buffers[source.buffer].appended,
     )

@@ -1,13 +1,13 @@
 """Run a model's operators in order: the NPU's through the driver, the rest on the host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from firmware_model.driver.ethosu import Driver, NpuJob
+from firmware_model.driver.ethosu import Driver, Failure, Hooks, NpuJob
 from firmware_model.hal import Hal, Print, Task, Work
+from firmware_model.runtime.protocol import ProfilerEvent
 from firmware_model.runtime.tensor import Slot
 from firmware_model.tflm.arena import plan_arena
 from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow, Step
@@ -29,12 +29,6 @@ from npusim.arch.registers import REGIONS
 from npusim.errors import Unsupported
 
 
-@dataclass(frozen=True)
-class ProfilerEvent:
-    operator: str
-    cpu_cycles: int
-
-
 class Interpreter:
     """With `computes` false, host operators take their time and leave their outputs alone."""
 
@@ -50,7 +44,7 @@ class Interpreter:
         self.outputs = [slots[index] for index in main.outputs]
         self.events: list[ProfilerEvent] = []  # of the main subgraph, in the last invocation
         self.notes: list[str] = []  # what a reader of the timing should know
-        self._kernels = HostKernels()
+        self._hooks, self._kernels = Hooks(), HostKernels()
         self._control_flow = ControlFlow(computes, loop_limit)
         self._callees: dict[int, Callee] = {}
         self._steps = self._prepare_subgraph(0)
@@ -69,8 +63,8 @@ class Interpreter:
         """End LiteRT's process now, if it was started, and not when this object is collected."""
         self._kernels.close()
 
-    def invoke(self) -> Task[bool]:
-        self.events = []
+    def invoke(self, hooks: Hooks) -> Task[Failure | None]:
+        self.events, self._hooks = [], hooks
         self._control_flow.iterations = 0
         return _run_steps(self._steps, self._hal, self.events)
 
@@ -88,7 +82,8 @@ class Interpreter:
         if operator.name == ETHOS_U:
             if self._driver is None:
                 raise Unsupported("the model is compiled for an NPU; give its uncompiled source")
-            return partial(self._driver.invoke, _npu_job(operator, slots))
+            driver, job = self._driver, _npu_job(operator, slots)
+            return lambda: driver.invoke(job, self._hooks)
         node = Node(
             operator,
             self._model.subgraphs[subgraph],
@@ -121,15 +116,15 @@ class Interpreter:
 
 def _run_steps(
     steps: Sequence[tuple[str, Step]], hal: Hal, events: list[ProfilerEvent]
-) -> Task[bool]:
+) -> Task[Failure | None]:
     for number, (name, step) in enumerate(steps):
         start = hal.cpu_cycles()
-        succeeded = yield from step()
+        failure = yield from step()
         events.append(ProfilerEvent(name, hal.cpu_cycles() - start))
-        if not succeeded:
+        if failure:
             yield Print(f"Node {name} (number {number}) failed to invoke with status 1\r\n")
-            return False
-    return True
+            return failure
+    return None
 
 
 def _npu_job(operator: Operator, slots: dict[int, Slot]) -> NpuJob:
@@ -144,7 +139,7 @@ def _npu_job(operator: Operator, slots: dict[int, Slot]) -> NpuJob:
     )
 
 
-def _run_on_host(node: Node, kernel: Kernel | None, work: Work) -> Task[bool]:
+def _run_on_host(node: Node, kernel: Kernel | None, work: Work) -> Task[Failure | None]:
     if kernel:
         try:
             with np.errstate(all="ignore"):  # the C kernels overflow silently too
@@ -152,4 +147,4 @@ def _run_on_host(node: Node, kernel: Kernel | None, work: Work) -> Task[bool]:
         except FAULTS as fault:
             raise failed(node.operator, node.subgraph, fault) from None
     yield work
-    return True
+    return None

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from npusim.arch import registers as reg
+from npusim.arch.spec import U85, Generation
 
 # From Arm's interface headers. Names that share an entry take consecutive numbers.
 _COMMON = {
@@ -57,12 +57,12 @@ _U85_PORTS = {"SRAM0": 512, "SRAM1": 528, "SRAM2": 544, "SRAM3": 560, "EXT0": 64
 
 
 @cache
-def event_numbers(product: int) -> dict[str, int]:
-    """Every event of a product, with the number that selects it in PMEVTYPER."""
-    ports = dict(zip(reg.PRODUCTS[product].ports, (128, 384), strict=True))
-    if product == reg.U85:
+def event_numbers(generation: Generation) -> dict[str, int]:
+    """Every event of a generation, with the number that selects it in PMEVTYPER."""
+    ports = dict(zip(generation.port_names, (128, 384), strict=True))
+    if generation == U85:
         ports |= _U85_PORTS
-    events = _numbered(_COMMON) | _numbered(_U85 if product == reg.U85 else _U55_U65)
+    events = _numbered(_COMMON) | _numbered(_U85 if generation == U85 else _U55_U65)
     for port, base in ports.items():
         events |= {f"{port}_{name}": base + n for name, n in _numbered(_PER_PORT).items()}
     return events

@@ -1,6 +1,5 @@
 """The NPU's register map, from Arm's `ethosu{55,65,85}_interface.h`."""
 
-from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 
 ID = 0x00
@@ -18,11 +17,14 @@ MEM_ATTR = 0x40  # four words; on U85, bit 2 of each chooses the EXT port
 BASEP = 0x80  # eight bytes each
 REGIONS = 8
 
-# The PMU's registers, counted from `Product.pmu_base`.
+# The PMU's registers, counted from `Generation.pmu_base`.
 PMCR = 0x180
 PMCNTENSET = 0x184
 PMCNTENCLR = 0x188
+PMOVSSET = 0x18C
+PMOVSCLR = 0x190
 PMCCNTR = 0x1A0  # 48 bits in two words
+PMCCNTR_CFG = 0x1A8  # the events that start the cycle counter (bit 0 up) and stop it (bit 16 up)
 PMEVCNTR = 0x300
 PMEVTYPER = 0x380
 PMCR_ENABLE, PMCR_RESET_EVENTS, PMCR_RESET_CYCLES = 1, 2, 4
@@ -35,10 +37,8 @@ class Status(IntFlag):
     RUNNING = 1 << 0
     IRQ_RAISED = 1 << 1
     BUS_ERROR = 1 << 2
-    IN_RESET = 1 << 3
     PARSE_ERROR = 1 << 4
     END_REACHED = 1 << 5
-    PMU_IRQ = 1 << 6
     WEIGHT_DECODER_FAULT = 1 << 7  # not on U85
     ECC_FAULT = 1 << 8
     BRANCH_FAULT = 1 << 9  # U85 only
@@ -67,22 +67,6 @@ class Channel(IntEnum):
     OFM_WRITE = 8
     DMA_WRITE = 9
 
-
-@dataclass(frozen=True)
-class Product:
-    name: str
-    pmu_base: int
-    pmu_counters: int
-    ports: tuple[str, str]  # as the PMU's events name them
-
-
-# By the product field of CONFIG.
-PRODUCTS = (
-    Product("ethos-u55", 0, 4, ("AXI0", "AXI1")),
-    Product("ethos-u65", 0, 4, ("AXI0", "AXI1")),
-    Product("ethos-u85", 0x1000, 8, ("SRAM", "EXT")),
-)
-U85 = 2
 
 # The fields of CONFIG, as (lowest bit, bits).
 CONFIG_FIELDS = {

@@ -2,12 +2,42 @@
 
 from dataclasses import dataclass
 
-U55, U65, U85 = "ethos-u55", "ethos-u65", "ethos-u85"
+
+@dataclass(frozen=True)
+class Generation:
+    """What all the sizes of one product have in common."""
+
+    name: str
+    product: int  # the product field of CONFIG
+    beat_bytes: int = 16
+    port_names: tuple[str, str] = ("AXI0", "AXI1")  # as the PMU's events name them
+    writes_external: bool = True  # whether the second port can write as well as read
+    has_mem_attr: bool = False  # whether a region's setting leads to its port through MEM_ATTR
+    flags_weight_faults: bool = True  # whether STATUS has a bit for a fault in the weights
+    pmu_base: int = 0
+    pmu_counters: int = 4
+
+    def __hash__(self) -> int:
+        return self.product
+
+
+U55 = Generation("ethos-u55", 0, beat_bytes=8, writes_external=False)
+U65 = Generation("ethos-u65", 1)
+U85 = Generation(
+    "ethos-u85",
+    2,
+    port_names=("SRAM", "EXT"),
+    has_mem_attr=True,
+    flags_weight_faults=False,
+    pmu_base=0x1000,
+    pmu_counters=8,
+)
+GENERATIONS = U55, U65, U85  # in the order of their product numbers
 
 
 @dataclass(frozen=True)
 class NpuSpec:
-    family: str
+    generation: Generation
     macs: int  # per cycle
     config: int  # the CONFIG register
     id: int  # the ID register
@@ -18,16 +48,11 @@ class NpuSpec:
 
     @property
     def name(self) -> str:
-        return f"{self.family}-{self.macs}"
+        return f"{self.generation.name}-{self.macs}"
 
     @property
     def beat_bytes(self) -> int:
-        return 8 if self.family == U55 else 16
-
-    @property
-    def writes_external(self) -> bool:
-        """U55's second port can only read."""
-        return self.family != U55
+        return self.generation.beat_bytes
 
 
 _U55_ID, _U65_ID, _U85_ID = 0x10104201, 0x10066001, 0x20007001

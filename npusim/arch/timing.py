@@ -67,7 +67,7 @@ class TimingRules:
 
 
 def timing_rules(spec: NpuSpec) -> TimingRules:
-    return _u85(spec) if spec.family == U85 else _u55_u65(spec)
+    return _u85(spec) if spec.generation == U85 else _u55_u65(spec)
 
 
 _U55_TRAITS = (
@@ -112,7 +112,7 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         typical_error_percent=1,
         worst_error_percent=6,
     )
-    if spec.family == U55:
+    if spec.generation == U55:
         return u55
     return replace(
         u55,

@@ -28,27 +28,30 @@ def command(
 
     from npusim.report.console import terminal
     from npusim.report.inspection import print_inspection
-    from npusim.simulator.loader import Loader
+    from npusim.simulator.cache import Cache
+    from npusim.simulator.loader import build, read_model, settle
     from npusim.simulator.target import Target
     from npusim.studies.inspection import inspect
 
     settings = options.settings_of(platform, npu, memory_mode, assignments)
     with Outputs({"--json": json_path, "--save": save}) as outputs:
         chosen = Target.of(target).with_settings(settings)
-        scenario, loader = chosen.scenario(), Loader()
+        scenario, cache = chosen.scenario(), Cache()
         chosen.check_paths(scenario)
         names_platform = any(
             k.startswith("platform.") for k, v in settings.items() if v is not None
         )
         if disassemble or names_platform:
-            _, workloads = loader.load(chosen, scenario)
+            workloads = build(settle(chosen, cache), cache).workloads
             for each in workloads:
                 if names_platform and each.came_compiled:
                     remark(
                         f"{each.source} is already compiled for {each.compiled_for}; shown as it is"
                     )
         else:
-            files = [(job, loader.read(job, chosen, scenario.limits)) for job in scenario.jobs]
+            files = [
+                (job, read_model(job, chosen, scenario.limits, cache)) for job in scenario.jobs
+            ]
             workloads = [replace(file, name=job.name or file.name) for job, file in files]
         findings = [inspect(workload, with_commands=disassemble) for workload in workloads]
         if save:

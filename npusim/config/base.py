@@ -17,6 +17,14 @@ _IN_TOML_TERMS = {
 }
 
 
+class WrongKey(ValueError):
+    """For a validator of a whole table, which pydantic cannot pin on one key."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key}: {problem}")
+        self.key = key
+
+
 class Settings(BaseModel):
     """Frozen, and an unknown key is refused with the nearest valid one.
 
@@ -43,7 +51,7 @@ class Settings(BaseModel):
             # Pydantic would take true for 1.
             items = value if isinstance(value, list | tuple) else [value]
             if bool in map(type, items) and not _takes_truth(known[key].annotation):
-                raise ValueError(f"{key}: it cannot be true or false")
+                raise WrongKey(key, "it cannot be true or false")
         return values
 
     def replace(self, **changes: Any) -> Self:
@@ -71,7 +79,12 @@ def validate(model: type[S], values: Mapping[str, Any], source: object) -> S:
 
 
 def refusal(error: ValidationError, source: object) -> BadInput:
-    return BadInput(f"{source}: {'; '.join(list(_problems(error))[:3])}")
+    refused = BadInput(f"{source}: {'; '.join(list(_problems(error))[:3])}")
+    for problem in error.errors():
+        cause = problem.get("ctx", {}).get("error")
+        refused.keys += (cause.key,) if isinstance(cause, WrongKey) else ()
+        refused.keys += tuple(map(str, problem["loc"][-1:]))
+    return refused
 
 
 def _problems(error: ValidationError) -> Iterator[str]:

@@ -14,7 +14,7 @@ from pydantic import (
 
 from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS, NpuSpec
-from npusim.config.base import Settings, suggest
+from npusim.config.base import Settings, WrongKey, suggest
 
 NO_NPU = "none"
 SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM = MEMORY_MODES = "Shared_Sram", "Sram_Only", "Dedicated_Sram"
@@ -214,7 +214,7 @@ class Platform(Settings):
         name = next((each for each in names if each.lower() == given), None)
         if name is None:
             wrong = values["memory_mode"]
-            raise ValueError(f"memory_mode: there is no '{wrong}'; choose from {', '.join(names)}")
+            raise WrongKey("memory_mode", f"there is no '{wrong}'; choose from {', '.join(names)}")
         like = modes[name].get("like") if isinstance(modes.get(name), Mapping) else name
         platform = build({**values, "memory_mode": like})
         platform._mode_name = name
@@ -229,7 +229,7 @@ class Platform(Settings):
         for key, name in (("weights_in", self.weights_in), ("arena_in", self.arena_in)):
             if name is not None and not self._named(name):
                 known = ", ".join(self.memories)
-                raise ValueError(f"{key}: {self.name} has no memory '{name}'; choose from {known}")
+                raise WrongKey(key, f"{self.name} has no memory '{name}'; choose from {known}")
         if not self._first("sram"):
             raise ValueError("memories: one must be of kind 'sram'")
         if self.memory_mode == DEDICATED_SRAM and not (self.arena_in or self._first("dram")):
@@ -292,7 +292,7 @@ class Platform(Settings):
     def why_unwritable(self, name: str) -> str:
         if self.memories[name].kind == "flash":
             return "flash cannot be written"
-        if self.spec and self.memories[name].port and not self.spec.writes_external:
+        if self.spec and self.memories[name].port and not self.spec.generation.writes_external:
             return f"it is on port 1, through which {self.npu} can only read"
         return ""
 

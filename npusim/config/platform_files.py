@@ -41,7 +41,7 @@ def platform_path(name: str, base_dir: Path = Path()) -> Path:
 
 
 def usual_preset(npu: str | None) -> str:
-    return "corstone-320" if (npu or "").startswith(U85) else "corstone-300"
+    return "corstone-320" if (npu or "").startswith(U85.name) else "corstone-300"
 
 
 def resolve_platform(
@@ -195,7 +195,7 @@ def _in_a_mode_that_suits(table: Table, shared: Platform, uses_fast_scratch: boo
 
 
 def _npu_names(names: str, source: object) -> list[str]:
-    known = [*NPUS, *dict.fromkeys(spec.family for spec in NPUS.values()), NO_NPU]
+    known = [*NPUS, *dict.fromkeys(spec.generation.name for spec in NPUS.values()), NO_NPU]
     listed = names.lower().replace(",", " ").split()
     for name in listed:
         if name not in known:

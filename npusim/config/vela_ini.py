@@ -254,7 +254,7 @@ def _mode(mode: _Section, areas: list[str]) -> Table | None:
 
 def _usual_mode(modes: Mapping[str, Table], spec: NpuSpec) -> str:
     """Vela's default if the file has it, or else the nearest that it has."""
-    layouts = [DEDICATED_SRAM] * (spec.family != U55) + [SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM]
+    layouts = [DEDICATED_SRAM] * (spec.generation != U55) + [SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM]
 
     def rank(name: str) -> tuple[int, bool, bool]:
         like = modes[name]["like"]
@@ -266,7 +266,9 @@ def _usual_mode(modes: Mapping[str, Table], spec: NpuSpec) -> str:
 def _usual_npu(system_name: str) -> str:
     """An ini does not say. Arm's names give the family and some a size; Vela's default is U55."""
     name = system_name.lower()
-    family = next((each for each in (U85, U65) if each.removeprefix("ethos-") in name), U55)
+    family = next(
+        (each for each in (U85, U65) if each.name.removeprefix("ethos-") in name), U55
+    ).name
     sized = f"{family}-{name.rpartition('_')[2]}"
     return sized if sized in NPUS else f"{family}-256"
 
@@ -275,7 +277,7 @@ def _memory(system: _Section, area: str, port: int, spec: NpuSpec) -> Table:
     """It is timed as the ini describes it, and planned for as Vela's compiler reads that."""
     written = system.as_written
     real = _memory_keys(written, area)
-    if area == "Dram" and not spec.writes_external:
+    if area == "Dram" and not spec.generation.writes_external:
         port = 0  # the only one that can write to it
     used_share = min(1, max(1, real["ports_used"]) / spec.ports[port])
     return {

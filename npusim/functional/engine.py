@@ -47,14 +47,17 @@ class _Step:
 class Engine:
     """Runs segments on one set of regions, whose accesses have been checked."""
 
-    def __init__(self, regions: Mapping[int, Array], weights: WeightStore) -> None:
-        self._workspace, self._weights = Workspace(regions), weights
+    def __init__(
+        self, regions: Mapping[int, Array], weights: WeightStore, observer: Observer | None = None
+    ) -> None:
+        """`observer` is shown each operation, as soon as it has run."""
+        self._workspace, self._weights, self._observer = Workspace(regions), weights, observer
         self._steps: dict[Segment, list[_Step]] = {}
         self._filters: dict[tuple[str, np.dtype[Any]], convolution.Filters] = {}
         self._lookups: dict[tuple[Table, bytes, np.dtype[Any]], Lookup] = {}
         self._last_kernel: Kernel | None = None
 
-    def run(self, segment: Segment, observer: Observer | None = None) -> Fault | None:
+    def run(self, segment: Segment) -> Fault | None:
         if segment not in self._steps:
             work = (each for each in segment.operations if isinstance(each, Kernel | Dma))
             self._steps[segment] = [_Step(operation, self._workspace) for operation in work]
@@ -67,8 +70,8 @@ class Engine:
                     call()
                 if isinstance(step.operation, Kernel):
                     self._last_kernel = step.operation
-                if observer:
-                    observer(step.operation, self._workspace)
+                if self._observer:
+                    self._observer(step.operation, self._workspace)
         except CorruptWeights as error:
             return Fault(step.operation.offset, Status.WEIGHT_DECODER_FAULT, f"weights: {error}")
         except Faulted as error:

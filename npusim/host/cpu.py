@@ -5,12 +5,11 @@ switching tasks takes none. A mutex passes straight to its highest waiter, and l
 `simulator/replay.py` and `simulator/worst_case.py` rest on these rules, and change with them.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from itertools import count
-from math import inf
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import simpy
 
@@ -19,51 +18,19 @@ from firmware_model.hal import (
     Lock,
     Print,
     Request,
-    Routine,
     SleepUntil,
     Task,
     Unlock,
     WaitForInterrupt,
     Work,
 )
-from npusim.arch.areas import Area
 from npusim.config.platform import Platform
-from npusim.host.cost import Cost, operator_cost
+from npusim.host.cost import work_cost
+from npusim.host.timeline import CpuSpan
+from npusim.soc.clock import InterruptLine
 
 T = TypeVar("T")
 _UART_BITS_PER_CHARACTER = 10
-
-
-class CpuSpan(NamedTuple):
-    """A stretch in which one task had the CPU. Pre-emption cuts a request into several."""
-
-    task: str
-    request: Work | Busy | Print
-    start_ps: int
-    end_ps: int
-
-
-def work_cost(work: Work, platform: Platform) -> Cost:
-    driver = platform.driver
-    match work.kind:
-        case Routine.DRIVER_SETUP:
-            cycles = driver.setup_cycles
-        case Routine.DRIVER_START:
-            cycles = driver.start_cycles
-        case Routine.INTERRUPT:
-            cycles = driver.interrupt_cycles
-        case Routine.CACHE_MAINTENANCE:
-            cycles = driver.cache_cycles + driver.cache_cycles_per_kib * work.size_bytes / 1024
-        case _:
-            return operator_cost(work, platform.cpu, _weight_byte_cycles(platform))
-    return Cost(round(cycles), rough=False)
-
-
-def _weight_byte_cycles(platform: Platform) -> float:
-    """The memory's own rate. A timing adapter stands only in front of the NPU."""
-    memory = platform.memories[platform.memory_of(Area.CONSTANTS)]
-    mb_s = (memory.bytes_per_cycle or inf) * (memory.clock_mhz or platform.npu_mhz)
-    return platform.host_mhz / mb_s
 
 
 def on_the_wire(text: str) -> str:
@@ -88,18 +55,19 @@ class _Thread:
 
 
 class Cpu:
-    def __init__(self, env: simpy.Environment, platform: Platform) -> None:
-        self._env, self._platform = env, platform
+    def __init__(
+        self, env: simpy.Environment, platform: Platform, interrupts: Mapping[int, InterruptLine]
+    ) -> None:
+        self._env, self._platform, self._interrupts = env, platform, interrupts
         self._numbers = count()
         self._ready: list[_Thread] = []
         self._mutexes: dict[str, list[_Thread]] = {}  # those that are held, and who waits for each
         self._current: _Thread | None = None
         self._outranked = env.event()
         self._durations_ps: dict[Work, int] = {}
-        self.interrupt = simpy.Store(env)
         self.spans: list[CpuSpan] = []
         self.uart: list[str] = []
-        self.running = ""
+        self.waiting: dict[int, str] = {}  # by interrupt: the task that last waited for it
         env.process(self._dispatch())
 
     def run(self, name: str, priority: int, task: Task[T]) -> Generator[Any, Any, T]:
@@ -133,7 +101,6 @@ class Cpu:
 
     def _advance(self, thread: _Thread) -> None:
         """Run its code, which takes no time, until it needs time, a mutex or an event."""
-        self.running = thread.name
         while not thread.left_ps:
             if isinstance(thread.request, Print):
                 self.uart.append(on_the_wire(thread.request.text))
@@ -153,8 +120,9 @@ class Cpu:
                 case SleepUntil(time_ps=time_ps):
                     self._block(thread, self._env.timeout(max(0, time_ps - self._env.now)))
                     return
-                case WaitForInterrupt():
-                    self._block(thread, self.interrupt.get())
+                case WaitForInterrupt(irq=irq):
+                    self.waiting[irq] = thread.name
+                    self._block(thread, self._interrupts[irq].wait(self._env))
                     return
 
     def _lock(self, thread: _Thread, mutex: str) -> None:

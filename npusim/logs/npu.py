@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from npusim.arch.registers import PRODUCTS, U85
+from npusim.arch.spec import GENERATIONS, U85
 from npusim.logs.records import LoggedNpu
 from npusim.logs.state import END, NUMBER, RESULTS, Log, Match, integers, rule
 
@@ -18,8 +18,8 @@ _PRODUCT_MAJORS = {"4": 0, "6": 1}  # the ID register's field, to that of CONFIG
 
 def _with(npu: LoggedNpu, field: str, value: int | str) -> LoggedNpu:
     match field:
-        case "product" if int(value) < len(PRODUCTS):
-            return replace(npu, product=PRODUCTS[int(value)].name)
+        case "product" if int(value) < len(GENERATIONS):
+            return replace(npu, product=GENERATIONS[int(value)].name)
         case "name":
             return replace(npu, product=f"ethos-u{value}")
         case "product_major" if value in _PRODUCT_MAJORS:
@@ -41,7 +41,7 @@ def _updated(npu: LoggedNpu, match: Match) -> LoggedNpu:
 
 def note_device_file(log: Log, line: str) -> None:
     """An error names the driver's source file, of which there is one for U85."""
-    u85 = PRODUCTS[U85].name
+    u85 = U85.name
     if "ethosu_device_u85." in line:
         log.npu = replace(log.npu, product=u85)
     elif "ethosu_device_u55_u65." in line and not log.npu.product:

@@ -34,11 +34,11 @@ class VelaOptions:
 def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> VelaOptions:
     """Clocks and memory speeds come from `as_designed`, so that changing them only re-times."""
     # Vela 5 takes the width of the bus from how this name starts.
-    system = f"{spec.family.title().replace('-', '_')}_npusim"
+    system = f"{spec.generation.name.title().replace('-', '_')}_npusim"
     mode = platform.memory_mode
     external_area = Area.ARENA if mode == DEDICATED_SRAM else Area.CONSTANTS
     external = platform.memory_of(external_area)
-    is_dram = platform.memories[external].kind == "dram" and spec.family != U55
+    is_dram = platform.memories[external].kind == "dram" and spec.generation != U55
     external_name = "Dram" if is_dram or mode == DEDICATED_SRAM else "OffChipFlash"
     memories = {"Sram": platform.memory_of(Area.FAST_SCRATCH), external_name: external}
     constants, arena, cache = _AREAS[mode]
@@ -107,7 +107,7 @@ def told_to_vela(
     if memory.bandwidth_cap_beats:
         period = memory.pulse_on_cycles + memory.pulse_off_cycles
         beats_per_cycle = min(beats_per_cycle, memory.bandwidth_cap_beats / period)
-    sram_burst_bytes = 64 if spec.family == U85 else 32  # as in Arm's own configurations
+    sram_burst_bytes = 64 if spec.generation == U85 else 32  # as in Arm's own configurations
     return {
         "clock_scale": beats_per_cycle,
         "burst_length": sram_burst_bytes if placed.kind == "sram" else 128,
@@ -115,6 +115,6 @@ def told_to_vela(
         "write_latency": round(memory.write_latency_cycles * slowdown),
         "ports_used": spec.ports[placed.port],
         # Arm's evaluation kit gives these for U85 only, and Vela then plans with one.
-        "max_reads": (memory.max_reads or _MANY) if spec.family == U85 else 1,
-        "max_writes": (memory.max_writes or _MANY) if spec.family == U85 else 1,
+        "max_reads": (memory.max_reads or _MANY) if spec.generation == U85 else 1,
+        "max_writes": (memory.max_writes or _MANY) if spec.generation == U85 else 1,
     } | placed.vela.model_dump(exclude_none=True)

@@ -88,7 +88,7 @@ RESCALED_RELU6 = VelaFault(
 
 def suspects(source: Model, compiled: Workload) -> dict[int, VelaFault]:
     """By layer of the main subgraph. An IF or WHILE answers for the layers inside it."""
-    is_u85 = any(each.spec.family == U85 for each in compiled.programs if each)
+    is_u85 = any(each.spec.generation == U85 for each in compiled.programs if each)
 
     def faults_in(operator: Operator, graph: Subgraph) -> Iterator[VelaFault]:
         with suppress(*FAULTS):  # Vela leaves a malformed operator to the host, which reports it.

@@ -17,7 +17,7 @@ class Command(NamedTuple):
 
 
 def decode(stream: bytes, spec: NpuSpec, start: int = 0) -> Iterator[Command]:
-    names = COMMANDS[spec.family]
+    names = COMMANDS[spec.generation]
     words = struct.iter_unpack("<I", memoryview(stream)[start : len(stream) & ~3])
     offset = start
     for (word,) in words:

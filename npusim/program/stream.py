@@ -102,7 +102,7 @@ class Program:
         yield Stop(len(self.stream))
 
     def _lower(self, command: Command, registers: Registers) -> Operation:
-        lowering, offset = _LOWERINGS[self.spec.family], command.offset
+        lowering, offset = _LOWERINGS[self.spec.generation], command.offset
         try:
             match command.name:
                 case None:

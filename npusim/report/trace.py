@@ -8,11 +8,10 @@ from heapq import merge
 from typing import Any, NamedTuple
 
 from firmware_model.hal import Busy, Print, Routine, Work
-from npusim.host.cpu import CpuSpan
+from npusim.host.timeline import CpuSpan, NpuSpan
 from npusim.models.workload import Workload
 from npusim.result.accounting import named_steps
 from npusim.result.records import Result
-from npusim.soc.chip import NpuSpan
 
 TRACE_SLICES = 200_000  # about 20 MB of JSON
 _GROUPS = TASKS, HOST, NPU, PORTS = "Tasks", "Host", "NPU", "Memory ports"

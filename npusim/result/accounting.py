@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from firmware_model.hal import Routine, Work
 from npusim.arch.events import event_numbers
-from npusim.arch.registers import config_field
 from npusim.config.platform import NO_NPU, Platform
-from npusim.host.cpu import work_cost
+from npusim.host.cost import work_cost
+from npusim.host.timeline import NpuSpan, Timeline
 from npusim.models.workload import Workload
 from npusim.program.operations import Kernel
 from npusim.result.records import HostTotals, Layer, NpuTotals
-from npusim.soc.chip import NpuSpan, Timeline
 from npusim.soc.pmu import events_of
 from npusim.timing.stream_timing import MACS, StepTiming, bound
 
@@ -27,14 +26,14 @@ class LayerName(NamedTuple):
 def npu_totals(timeline: Timeline, platform: Platform, total_cycles: int) -> NpuTotals:
     if platform.spec is None:
         return NpuTotals(NO_NPU)
-    product = config_field(platform.spec.config, "product")
+    generation = platform.spec.generation
     events: Counter[str] = Counter(NPU_ACTIVE=0)
     for span in timeline.npu:
-        events.update(events_of(span.timing, product))
+        events.update(events_of(span.timing, generation))
     active = events["NPU_ACTIVE"]
     total_cycles = max(total_cycles, active)
     events.update(CYCLE=total_cycles, NPU_IDLE=total_cycles - active)
-    unknown = [name for name in event_numbers(product) if name not in (*events, "NO_EVENT")]
+    unknown = [name for name in event_numbers(generation) if name not in (*events, "NO_EVENT")]
     return NpuTotals(platform.npu, active, total_cycles, dict(events), unknown)
 
 
@@ -61,7 +60,7 @@ def layers(timeline: Timeline, workload: Workload, platform: Platform) -> list[L
             steps[name].append(step)
     found.update({name: _npu_layer(name, its, platform) for name, its in steps.items()})
     runs: Counter[int] = Counter()  # equal operators are told apart by identity
-    for _, work, start_ps, _ in timeline.cpu:
+    for _, work, start_ps, *_ in timeline.cpu:
         if isinstance(work, Work) and not is_driver(work):
             starts.setdefault(id(work), (start_ps, 0))
             runs[id(work)] += 1

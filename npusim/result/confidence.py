@@ -58,8 +58,8 @@ def _time_ms(layers: Sequence[Layer]) -> float:
 def _platform_caveats(platform: Platform, preset: Platform) -> Iterator[str]:
     if platform.npu_timing.model_dump(exclude_none=True):
         yield "hypothetical hardware: npu_timing changes the NPU itself"
-    if platform.spec and platform.spec.family != U55 and platform.memory_mode != DEDICATED_SRAM:
-        yield f"no measurement covers {platform.spec.family} in {platform.memory_mode}"
+    if platform.spec and platform.spec.generation != U55 and platform.memory_mode != DEDICATED_SRAM:
+        yield f"no measurement covers {platform.spec.generation.name} in {platform.memory_mode}"
     if platform.npus and platform.npu not in platform.npus:
         yield f"hypothetical hardware: {platform.name} does not come with {platform.npu}"
     if not (platform.reference_system or platform.measured_error_percent):

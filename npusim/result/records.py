@@ -14,8 +14,8 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.config.platform import Platform
 from npusim.findings import Finding, Judged, findings_json
+from npusim.host.timeline import Timeline
 from npusim.models.needs import MemoryUse
-from npusim.soc.chip import Timeline
 
 SCHEMA = 1
 _MOST_CLASSES = 1 << 20  # a longer row is a signal, and costly to sort

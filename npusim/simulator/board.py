@@ -1,12 +1,13 @@
-"""A chip with firmware on it: one interpreter for each model, and the driver."""
+"""A chip with firmware on it: one runtime for each model, and the driver."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from firmware_model.apps import job as app
-from firmware_model.driver.ethosu import Driver
+from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.hal import Task
+from firmware_model.runtime.protocol import Runtime
 from firmware_model.tflm.interpreter import Interpreter
 from npusim.arch.areas import Area
 from npusim.arrays import Array
@@ -14,13 +15,16 @@ from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.errors import FirmwareFailure, blaming
 from npusim.host.cpu import on_the_wire
+from npusim.host.host import Host, Thread
+from npusim.host.timeline import Timeline
 from npusim.models.needs import excess_bytes, memory_use, needs_of
 from npusim.models.workload import Workload
 from npusim.result import accounting
 from npusim.result.records import Inference, sha256_of
 from npusim.simulator.scores import Scores, scores_of
-from npusim.soc.chip import Chip, Thread, Timeline
-from npusim.soc.npu import Prepared
+from npusim.soc.chip import Chip
+from npusim.soc.prepared import EngineFor, Prepared, no_engine
+from npusim.soc.spec import chip_spec
 
 
 class Outcome(NamedTuple):
@@ -30,77 +34,78 @@ class Outcome(NamedTuple):
 
 
 class Board:
-    """With `computes` false, it keeps time and works out no tensor."""
-
     def __init__(
         self,
         platform: Platform,
         workloads: Sequence[Workload],
         prepared: Prepared,
         limits: Limits,
+        engine_for: EngineFor,
         *,
-        computes: bool,
         shares_arena: bool = False,
     ) -> None:
-        self.platform, self.workloads, self._computes = platform, workloads, computes
-        shared = [Area.ARENA] * shares_arena
-        self.chip = Chip(platform, prepared, limits, computes=computes, shared=shared)
-        self._driver = Driver(self.chip, platform.fast_memory_bytes) if self.chip.npu else None
-        self._interpreters = [
+        """With `no_engine` it only keeps time, and the host computes no tensor either."""
+        self.platform, self.workloads = platform, workloads
+        self._computes = engine_for is not no_engine
+        chip = Chip(chip_spec(platform, limits), prepared, engine_for)
+        self.host = Host(chip, platform, limits, [Area.ARENA] * shares_arena)
+        self.npu = npu = chip.npus[0] if chip.npus else None
+        fast_bytes = platform.fast_memory_bytes
+        self._driver = (
+            Driver(self.host, npu.unit.base_address, npu.unit.irq, fast_bytes) if npu else None
+        )
+        self._runtimes = [
             self._allocate(n + 1, limits, shares_arena) for n in range(len(workloads))
         ]
 
-    def interpreter(self, number: int = 0) -> Interpreter:
-        interpreter = self._interpreters[number]
-        if isinstance(interpreter, str):
-            raise FirmwareFailure(f"{self.workloads[number].name}: {interpreter}")
-        return interpreter
+    def runtime(self, number: int = 0) -> Runtime:
+        runtime = self._runtimes[number]
+        if isinstance(runtime, str):
+            raise FirmwareFailure(f"{self.workloads[number].name}: {runtime}")
+        return runtime
 
     def reset(self) -> None:
-        for interpreter in self._interpreters:
-            if isinstance(interpreter, Interpreter):
-                interpreter.reset()
+        for runtime in self._runtimes:
+            if not isinstance(runtime, str):
+                runtime.reset()
 
     def infer(self, inputs: Sequence[Array]) -> list[Array]:
         """The first model's outputs, as views that the next inference overwrites."""
-        interpreter = self.interpreter()
-        for slot, array in zip(interpreter.inputs, inputs, strict=True):
+        runtime, workload = self.runtime(), self.workloads[0]
+        for slot, array in zip(runtime.inputs, inputs, strict=True):
             slot.array[...] = array
-        if self._driver:
-            self._driver.monitor = None
-        succeeded, uart = self.chip.run_untimed(interpreter.invoke())
-        if not succeeded:
-            raise FirmwareFailure(
-                f"{self.workloads[0].name}: {self._failure(self.workloads[0], uart)}"
-            )
-        return [slot.array for slot in interpreter.outputs]
+        if failure := self.host.run_untimed(runtime.invoke(Hooks())):
+            raise FirmwareFailure(f"{workload.name}: {self._explained(failure, workload)}")
+        return [slot.array for slot in runtime.outputs]
 
     def task(
         self, number: int, job: app.InferenceJob, dialect: app.Dialect
-    ) -> Task[app.Inference | None]:
+    ) -> Task[app.Inference | Failure]:
         arena = needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA]
-        parts = self.interpreter(number), self._driver, self.chip
+        parts = self.runtime(number), self._driver, self.host
         return app.run_inference(job, dialect, *parts, arena.used_bytes)
 
     def run_alone(self, number: int, job: app.InferenceJob, dialect: app.Dialect) -> Outcome:
-        workload, interpreter = self.workloads[number], self._interpreters[number]
-        if isinstance(interpreter, str):
+        workload, runtime = self.workloads[number], self._runtimes[number]
+        if isinstance(runtime, str):
             timeline = Timeline(uart=on_the_wire(dialect.allocation_failed(job)))
-            return Outcome(self._inference(workload, job, None, timeline), interpreter, [])
+            return Outcome(self._inference(workload, job, None, timeline), runtime, [])
         task = self.task(number, job, dialect if self._computes else dialect.without_report())
         with blaming(workload.source):
-            [invoked], timeline = self.chip.run_timed([Thread(workload.name, 0, task)])
-        notes = list(interpreter.notes)
+            [invoked], timeline = self.host.run_timed([Thread(workload.name, 0, task)])
+        notes = list(runtime.notes)
         if any(span.execution.guessed for span in timeline.npu):
             notes.append(
                 "the command stream branches on data, which a timing-only run does not have: "
                 "no conditional branch was taken"
             )
-        failure = None if invoked else self._failure(workload, timeline.uart)
-        return Outcome(self._inference(workload, job, invoked, timeline), failure, notes)
+        if isinstance(invoked, Failure):
+            failure = self._explained(invoked, workload)
+            return Outcome(self._inference(workload, job, None, timeline), failure, notes)
+        return Outcome(self._inference(workload, job, invoked, timeline), None, notes)
 
-    def _allocate(self, count: int, limits: Limits, shares_arena: bool) -> Interpreter | str:
-        """The interpreter of the last of the first `count` models, or why there is no room."""
+    def _allocate(self, count: int, limits: Limits, shares_arena: bool) -> Runtime | str:
+        """The runtime of the last of the first `count` models, or why there is no room."""
         platform, workload = self.platform, self.workloads[count - 1]
         uses = memory_use(self.workloads[:count], platform, shares_arena=shares_arena)
         # A fast scratch that is too large is for the driver to refuse.
@@ -117,19 +122,17 @@ class Board:
         with blaming(workload.source):
             return Interpreter(
                 workload.model,
-                self.chip,
+                self.host,
                 self._driver,
                 computes=self._computes,
                 loop_limit=limits.loop_iterations,
             )
 
-    def _failure(self, workload: Workload, uart: str) -> str:
-        npu = self.chip.npu
-        if "occured" in uart and npu and npu.fault:
-            fault = npu.fault
+    def _explained(self, failure: Failure, workload: Workload) -> str:
+        if failure.kind == "npu" and self.npu and (fault := self.npu.fault):
             kind = str(fault.status.name).lower().replace("_", " ")
             return f"{kind} at offset {fault.offset} of the command stream: {fault.reason}"
-        line = next((line for line in uart.splitlines() if "E: " in line), "Invoke failed")
+        line = failure.line
         if workload.compiled_for in (None, self.platform.npu):
             return line
         return (

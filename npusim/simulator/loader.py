@@ -1,32 +1,24 @@
-"""From a scenario's jobs to a settled platform and models that the firmware can run."""
+"""From a target to a design: `settle` reads the user's files, and `build` compiles the models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, PAYLOAD, SCRATCH, Model, Subgraph
-from firmware_model.tflm.validation import check_model
 from npusim.config.limits import Limits
 from npusim.config.platform import SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform, with_changes
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import Table
 from npusim.errors import BadInput, Unsupported, blaming
-from npusim.models.containers import Container, Declaration, read_container
-from npusim.models.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from npusim.models.containers import Declaration
 from npusim.models.fitting import Build, compile_to_fit
-from npusim.models.vela import Compiled, Origins
+from npusim.models.loading import as_compiled, as_given
+from npusim.models.vela import Compiled
 from npusim.models.vela_config import vela_options
-from npusim.models.workload import SourceLayer, Workload
-from npusim.program.operations import Kernel
-from npusim.program.stream import Program, Programs, read_payload
+from npusim.models.workload import Workload
+from npusim.simulator.cache import Cache
 from npusim.simulator.target import Target
-
-_BYTE = np.dtype("uint8")
 
 
 class ModelFile(NamedTuple):
@@ -41,6 +33,7 @@ class ModelFile(NamedTuple):
 class Setup:
     """A scenario with its platform and models read, so that it can be sent to another computer."""
 
+    target: Target
     scenario: Scenario
     platform: Platform
     designed: Platform  # the preset or file, without the scenario's changes
@@ -52,113 +45,97 @@ class Setup:
         return "preset" in self.scenario.platform
 
 
-class Loader:
-    """Remembers what it has read and compiled, so that a sweep does each only once."""
+@dataclass(frozen=True)
+class Design:
+    """A setup with its models ready to run."""
 
-    def __init__(self) -> None:
-        self.programs = Programs()
-        self._files: dict[tuple[str, Path, Limits], Workload] = {}
-        self._parsed: dict[tuple[bytes, Limits], Workload] = {}
-        self._compiled: dict[Build, Workload] = {}
-        self._presets: dict[str, tuple[Platform, Table]] = {}
+    setup: Setup
+    workloads: list[Workload]  # for each job
+    cache: Cache
 
-    def load(self, target: Target, scenario: Scenario) -> tuple[Platform, list[Workload]]:
-        setup = self.settle(target, scenario)
-        return setup.platform, self.workloads(setup)
 
-    def settle(self, target: Target, scenario: Scenario) -> Setup:
-        """Read every file, and compile nothing."""
-        files = [self.read(job, target, scenario.limits) for job in scenario.jobs]
-        platform = self.platform(target, scenario, files)
-        designed, _ = self._preset({**scenario.platform, "npu": platform.npu})
-        models = tuple(_model_file(file, platform, designed, scenario.limits) for file in files)
-        board = platform
-        if any(file.compiled_for for file in files):
-            board = self._resolve({**scenario.platform, "npu": platform.npu}, "platform")
-        return Setup(scenario, platform, designed, board, models)
+def settle(target: Target, cache: Cache) -> Setup:
+    """Read every file and fix the platform. Nothing is compiled."""
+    scenario = target.scenario()
+    target.check_paths(scenario)
+    files = [read_model(job, target, scenario.limits, cache) for job in scenario.jobs]
+    source = f"{target.name}: platform" if target.name.lower().endswith(".toml") else "platform"
+    if compiled := [file for file in files if file.compiled_for]:
+        # The other two modes show in the stream.
+        mode = {"memory_mode": SRAM_ONLY} if compiled[0].file.memory_mode == SRAM_ONLY else {}
+        model = compiled[0].compiled_for, any(file.uses_fast_scratch for file in compiled)
+        platform = _platform({**mode, **scenario.platform}, source, cache, *model)
+        board = _platform({**scenario.platform, "npu": platform.npu}, source, cache)
+    else:
+        platform = board = _platform(scenario.platform, source, cache)
+    designed, _ = _preset({**scenario.platform, "npu": platform.npu}, source, cache)
+    models = tuple(_model_file(file, platform, designed, scenario.limits) for file in files)
+    return Setup(target, scenario, platform, designed, board, models)
 
-    def workloads(self, setup: Setup, built: Mapping[Build, Compiled] = {}) -> list[Workload]:
-        """What is not `built` already is compiled here."""
-        workloads: list[Workload] = []
-        for job, file in zip(setup.scenario.jobs, setup.files, strict=True):
-            runnable = self._parse(file.name, file.source, file.data, setup.scenario.limits)
-            if file.build:
-                with blaming(file.source):
-                    runnable = self._runnable(runnable, file.build, built.get(file.build))
-            name = job.name or file.name
-            if any(name == other.name for other in workloads):
-                name = f"{name} {len(workloads)}"
-            workloads.append(replace(runnable, name=name, source=file.source, array=file.array))
-        return workloads
 
-    def platform(self, target: Target, scenario: Scenario, files: list[Workload]) -> Platform:
-        compiled = [file for file in files if file.compiled_for]
-        source = f"{target.name}: platform" if target.name.lower().endswith(".toml") else "platform"
-        if not compiled:
-            return self._resolve(scenario.platform, source)
-        settings = dict(scenario.platform)
-        if compiled[0].file.memory_mode == SRAM_ONLY:  # the other two show in the stream
-            settings.setdefault("memory_mode", SRAM_ONLY)
-        fast = any(file.uses_fast_scratch for file in compiled)
-        return self._resolve(settings, source, compiled[0].compiled_for, fast)
+def build(setup: Setup, cache: Cache, built: Mapping[Build, Compiled] = {}) -> Design:
+    """Compile what is not `built` already, and decode it. No file of the user's is opened."""
+    workloads: list[Workload] = []
+    for job, file in zip(setup.scenario.jobs, setup.files, strict=True):
+        workload = _parsed(file.data, file.source, setup.scenario.limits, cache)
+        if file.build:
+            with blaming(file.source):
+                compile_it = partial(_compiled, workload, file.build, built, cache)
+                workload = cache.once(file.build, compile_it)
+        name = job.name or file.name
+        if any(name == other.name for other in workloads):
+            name = f"{name} {len(workloads)}"
+        workloads.append(replace(workload, name=name, source=file.source, array=file.array))
+    return Design(setup, workloads, cache)
 
-    def _resolve(self, settings: Mapping[str, Any], source: str, *model: Any) -> Platform:
-        designed, table = self._preset(settings, source, *model)
-        changes = {key: value for key, value in settings.items() if key != "preset"}
-        return with_changes(designed, table, changes, source)
 
-    def _preset(
-        self, settings: Mapping[str, Any], source: str = "platform", *model: Any
-    ) -> tuple[Platform, Table]:
-        """The platform that `settings` start from. Reading it costs more than some estimates."""
-        start = {key: settings[key] for key in ("preset", "npu") if key in settings}
-        if (key := repr((start, model))) not in self._presets:
-            platform = resolve_platform(start, source, *model)
-            self._presets[key] = platform, platform.model_dump(exclude_unset=True)
-        return self._presets[key]
+def read_model(job: Job, target: Target, limits: Limits, cache: Cache) -> Workload:
+    """A job's model as it is, compiled or not."""
 
-    def read(self, job: Job, target: Target, limits: Limits) -> Workload:
-        """A job's model as it is, compiled or not."""
-        key = job.model or repr(job.network), target.base_dir, limits
-        is_known = key in self._files and (job.model or isinstance(job.network, Mapping))
-        if not is_known:
-            if job.model:
-                path = target.base_dir / job.model
-                name, source, data = path.stem, str(path), limits.read(path)
-            else:
-                name, source, data = "network", target.name, _build(job, target, limits)
-            self._files[key] = self._parse(name, source, data, limits)
-        return self._files[key]
+    def read() -> Workload:
+        if job.model:
+            path = target.base_dir / job.model
+            name, source, data = path.stem, str(path), limits.read(path)
+        else:
+            name, source, data = "network", target.name, _described(job, target, limits)
+        return replace(_parsed(data, source, limits, cache), name=name, source=source)
 
-    def _parse(self, name: str, source: str, data: bytes, limits: Limits) -> Workload:
-        if (data, limits) not in self._parsed:
-            container = read_container(data, source, limits)
-            with blaming(source):
-                file = Workload(name, source, container, Model(()), data, ())
-                file = self._workload(file, container, limits)
-            self._parsed[container.data, limits] = file
-            self._parsed[data, limits] = replace(file, array=container.array)
-        return replace(self._parsed[data, limits], name=name, source=source)
+    if not job.model and not isinstance(job.network, Mapping):  # its arrays may have changed
+        return read()
+    return cache.once((job.model or repr(job.network), target.base_dir, limits), read)
 
-    def _runnable(self, file: Workload, build: Build, compiled: Compiled | None) -> Workload:
-        if build not in self._compiled:
-            compiled = compiled or compile_to_fit(build)
-            output = read_container(compiled.tflite, "Vela's output", build.limits)
-            workload = self._workload(file, output, build.limits)
-            layers = dict(_source_layers(workload.programs, compiled.origins, file.file.model))
-            self._compiled[build] = replace(workload, layers=layers, note=compiled.note)
-        return self._compiled[build]
 
-    def _workload(self, file: Workload, runs: Container, limits: Limits) -> Workload:
-        if runs.model is None:
-            return file
-        check_model(runs.model)
-        programs = []
-        for subgraph, operator in runs.model.npu_operators:
-            spec, stream = read_payload(subgraph.tensors[operator.inputs[PAYLOAD]].data or b"")
-            programs.append(self.programs.of(stream, spec, limits) if spec else None)
-        model = _with_scratch_sizes(runs.model, programs)
-        return replace(file, model=model, binary=runs.data, programs=tuple(programs))
+def _parsed(data: bytes, source: str, limits: Limits, cache: Cache) -> Workload:
+    parse = partial(as_given, data, source, cache.prepared.programs, limits)
+    workload = cache.once((data, limits), parse)
+    cache.once((workload.binary, limits), lambda: replace(workload, array=None))  # of a C array
+    return workload
+
+
+def _compiled(
+    given: Workload, build: Build, built: Mapping[Build, Compiled], cache: Cache
+) -> Workload:
+    compiled = built.get(build) or compile_to_fit(build)
+    return as_compiled(given, compiled, cache.prepared.programs, build.limits)
+
+
+def _platform(settings: Mapping[str, Any], source: str, cache: Cache, *model: Any) -> Platform:
+    designed, table = _preset(settings, source, cache, *model)
+    changes = {key: value for key, value in settings.items() if key != "preset"}
+    return with_changes(designed, table, changes, source)
+
+
+def _preset(
+    settings: Mapping[str, Any], source: str, cache: Cache, *model: Any
+) -> tuple[Platform, Table]:
+    """The platform that `settings` start from. Reading it costs more than some estimates."""
+    start = {key: settings[key] for key in ("preset", "npu") if key in settings}
+
+    def read() -> tuple[Platform, Table]:
+        platform = resolve_platform(start, source, *model)
+        return platform, platform.model_dump(exclude_unset=True)
+
+    return cache.once(repr((start, model)), read)
 
 
 def _model_file(
@@ -184,7 +161,7 @@ def _check_tensor_sizes(file: Workload, limits: Limits) -> None:
                 raise limits.exceeded("memory_mib", what)
 
 
-def _build(job: Job, target: Target, limits: Limits) -> bytes:
+def _described(job: Job, target: Target, limits: Limits) -> bytes:
     from npusim.config.layers import Network
     from npusim.network import build_tflite
 
@@ -193,48 +170,3 @@ def _build(job: Job, target: Target, limits: Limits) -> bytes:
         if not isinstance(network, Network):
             raise BadInput("network must be a table with an input and layers")
         return build_tflite(network, target.base_dir, limits)
-
-
-def _with_scratch_sizes(model: Model, programs: list[Program | None]) -> Model:
-    """Where the file gives a scratch no size, as a .pte and Vela 1 do, the streams decide."""
-
-    def reach(region: int) -> int:
-        return max((each.region_sizes.get(region, 0) for each in programs if each), default=0)
-
-    def resized(graph: Subgraph) -> Subgraph:
-        tensors, scratch = list(graph.tensors), set()
-        for call in (operator for operator in graph.operators if operator.name == ETHOS_U):
-            for position, region in (SCRATCH, SCRATCH_REGION), (FAST_SCRATCH, FAST_SCRATCH_REGION):
-                tensor = tensors[index := call.inputs[position]]
-                if not graph.tensors[index].size_bytes and (size_bytes := reach(region)):
-                    offset = tensor.arena_offset or 0
-                    tensors[index] = Tensor(tensor.name, (size_bytes,), _BYTE, arena_offset=offset)
-                    scratch.add(index)
-        inputs = tuple(index for index in graph.inputs if index not in scratch)
-        return replace(graph, tensors=tuple(tensors), inputs=inputs)
-
-    return replace(model, subgraphs=tuple(map(resized, model.subgraphs)))
-
-
-def _source_layers(
-    programs: tuple[Program | None, ...], origins: Origins, source: Model | None
-) -> Iterator[tuple[tuple[bytes, int], SourceLayer]]:
-    unclaimed = list(origins)
-    for program in filter(None, programs):
-        offsets = {each.offset for each in program.operations() if isinstance(each, Kernel)}
-        own = next((each for each in unclaimed if each.keys() == offsets), None)
-        if own is None:
-            continue
-        unclaimed.remove(own)
-        for offset, (number, vela_name) in own.items():
-            name = f"{vela_name.lower()} {number}" if number >= 0 else "added by Vela"
-            layer = SourceLayer(number, name, vela_name)
-            # The database does not say which subgraph a number counts in.
-            graphs = (
-                [g for g in source.subgraphs if 0 <= number < len(g.operators)] if source else []
-            )
-            if graphs and graphs[0].operators[number].outputs:
-                operator = graphs[0].operators[number]
-                name = graphs[0].tensors[operator.outputs[0]].name
-                layer = SourceLayer(number, name or layer.name, operator.name)
-            yield (program.stream, offset), layer

@@ -23,11 +23,12 @@ from npusim.result import checks
 from npusim.result.confidence import confidence_in
 from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
+from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
 from npusim.simulator.findings.known import known_findings
-from npusim.simulator.loader import Loader, Setup
+from npusim.simulator.loader import Design, build, settle
 from npusim.simulator.target import Target
-from npusim.soc.npu import Prepared
+from npusim.soc.prepared import EngineFor, no_engine
 
 
 class Simulator:
@@ -39,45 +40,26 @@ class Simulator:
 
     def __init__(
         self,
-        target: "str | PathLike[str] | Settings | Target",
+        target: "str | PathLike[str] | Settings | Target | Design",
         platform: "str | PathLike[str] | None" = None,
         npu: str | None = None,
         memory_mode: str | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        options = {
-            "platform.preset": platform,
-            "platform.npu": npu,
-            "platform.memory_mode": memory_mode,
-        }
-        target = Target.of(target).with_settings(options | dict(settings or {}))
-        loader = Loader()
-        self._load(target, loader, Prepared(loader.programs))
-
-    def with_settings(self, settings: Mapping[str, Any]) -> "Simulator":
-        """Another simulator that reuses what this one has compiled and decoded."""
-        other = Simulator.__new__(Simulator)
-        other._load(self.target.with_settings(settings), self._loader, self._prepared)
-        return other
-
-    @classmethod
-    def from_setup(cls, setup: Setup, loader: Loader, prepared: Prepared) -> "Simulator":
-        """For a worker, which has no files: it can `infer` and `estimate`."""
-        simulator = cls.__new__(cls)
-        simulator._adopt(setup, loader, prepared)
-        return simulator
-
-    def _load(self, target: Target, loader: Loader, prepared: Prepared) -> None:
-        self.target, scenario = target, target.scenario()
-        target.check_paths(scenario)
-        self._adopt(loader.settle(target, scenario), loader, prepared)
-
-    def _adopt(self, setup: Setup, loader: Loader, prepared: Prepared) -> None:
-        self.scenario, self.platform = setup.scenario, setup.platform
-        self._setup, self._loader, self._prepared = setup, loader, prepared
-        self.workloads = loader.workloads(setup)
+        if not isinstance(design := target, Design):
+            chosen, cache = Target.of(design).on(platform, npu, memory_mode, settings), Cache()
+            design = build(settle(chosen, cache), cache)
+        self._setup, self._cache, self.workloads = design.setup, design.cache, design.workloads
+        self.target, self.scenario = self._setup.target, self._setup.scenario
+        self.platform = self._setup.platform
         self.inputs: list[Tensor] = self.workloads[0].model.inputs
         self.outputs: list[Tensor] = self.workloads[0].model.outputs
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Simulator":
+        """Another simulator that reuses what this one has compiled, decoded and timed."""
+        return Simulator(
+            build(settle(self.target.with_settings(settings), self._cache), self._cache)
+        )
 
     def infer(self, inputs: Sequence[Any], out: Sequence[Array] | None = None) -> list[Array]:
         """The outputs alone, with no timing: the fast path. They go into `out` if it is given."""
@@ -126,7 +108,7 @@ class Simulator:
 
     def estimate(self) -> Result:
         """Timing alone: no tensor is computed."""
-        board, dialect = self._new_board(computes=False), DIALECTS[self.scenario.log_format]
+        board, dialect = self._new_board(no_engine), DIALECTS[self.scenario.log_format]
         outcomes = [
             board.run_alone(number, InferenceJob(self.workloads[number].name), dialect)
             for number in self._job_numbers
@@ -154,19 +136,19 @@ class Simulator:
     @cached_property
     def board(self) -> Board:
         self._weights.load()
-        return self._new_board(computes=True)
+        return self._new_board(self._cache.prepared.engines())
 
     @cached_property
     def _weights(self) -> weight_cache.WeightCache:
-        return weight_cache.WeightCache(self.workloads, self._prepared.weights)
+        return weight_cache.WeightCache(self.workloads, self._cache.prepared.weights)
 
     @property
     def _job_numbers(self) -> range:
         return range(len(self.workloads))
 
-    def _new_board(self, *, computes: bool) -> Board:
-        parts = self.platform, self.workloads, self._prepared, self.scenario.limits
-        return Board(*parts, computes=computes, shares_arena=self.scenario.shares_arena)
+    def _new_board(self, engine_for: EngineFor) -> Board:
+        parts = self.platform, self.workloads, self._cache.prepared, self.scenario.limits
+        return Board(*parts, engine_for, shares_arena=self.scenario.shares_arena)
 
     def _job(
         self,
@@ -206,7 +188,7 @@ class Simulator:
             return result
         from npusim.simulator.schedule.releases import scheduled
 
-        return scheduled(result, alone, self._new_board(computes=False), self.scenario)
+        return scheduled(result, alone, self._new_board(no_engine), self.scenario)
 
     def _checks(self, outcomes: list[Outcome]) -> Iterator[Finding]:
         threshold_ms = self.scenario.threshold_ms

@@ -44,6 +44,21 @@ class Target:
             table = with_key(table, "platform.preset", str(path.parent / preset))
         return cls(table, str(path), path.parent)
 
+    def on(
+        self,
+        platform: "str | PathLike[str] | None",
+        npu: str | None,
+        memory_mode: str | None,
+        settings: Mapping[str, Any] | None,
+    ) -> "Target":
+        """With the options that every command has. None changes nothing."""
+        chosen = {
+            "platform.preset": platform,
+            "platform.npu": npu,
+            "platform.memory_mode": memory_mode,
+        }
+        return self.with_settings(chosen | dict(settings or {}))
+
     def with_settings(self, settings: Mapping[str, Any]) -> "Target":
         """Paths in `settings` are relative to the working directory, as a user types them."""
         table = self.table

@@ -1,1 +1,1 @@
-"""The chip around the NPU: memories, registers, interrupt, UART and host CPU."""
+"""The chip: its clock, bus, memories and NPUs. It knows nothing of the firmware that drives it."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from npusim.functional.engine import Engine, Observer
+from npusim.functional.engine import Engine
 from npusim.program.accesses import Reach, bus_error
 from npusim.program.operations import Branch, Fault, Stop
 from npusim.program.stream import Program, Segment
@@ -27,7 +27,7 @@ class Executor:
         self._program, self._regions, self._engine = program, regions, engine
         self._checked: dict[Segment, Segment] = {}
 
-    def execute(self, observer: Observer | None = None) -> Execution:
+    def execute(self) -> Execution:
         program, engine = self._program, self._engine
         path: list[Segment] = []
         steps, guessed = 0, False
@@ -37,7 +37,7 @@ class Executor:
             steps += len(segment.operations)
             if steps > program.limits.stream_steps:
                 raise program.limits.exceeded("stream_steps", "the steps of the command stream")
-            if engine and (fault := engine.run(segment, observer)):
+            if engine and (fault := engine.run(segment)):
                 segment = _cut_short(segment, fault)
             path.append(segment)
             last = segment.operations[-1]

@@ -157,7 +157,7 @@ def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> It
     text = "a weight decoder twice as fast (hypothetical hardware)"
     yield _candidate(text, bound_ms[WEIGHT_DECODER] / 2, rate)
     yield from _into_sram(platform, bound_ms, is_source)
-    if is_source and (larger := f"{spec.family}-{2 * spec.macs}") in NPUS:
+    if is_source and (larger := f"{spec.generation.name}-{2 * spec.macs}") in NPUS:
         computing_ms = bound_ms[MACS] + bound_ms[OUTPUT_UNIT]
         keys = _with_npu(simulator, larger)
         yield _candidate(f"the next NPU size ({larger})", computing_ms / 2, keys, recompiles=True)

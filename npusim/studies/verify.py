@@ -17,9 +17,10 @@ from npusim.inputs.fit import long_axes, parameters, usable_quantization
 from npusim.models.vela_faults import UNLISTED, suspects
 from npusim.models.workload import Workload
 from npusim.program.stream import Programs
+from npusim.simulator.cache import Cache
 from npusim.simulator.findings.streams import check_regions, check_weights
 from npusim.simulator.findings.wording import layer_place
-from npusim.simulator.loader import Loader
+from npusim.simulator.loader import build, read_model, settle
 from npusim.simulator.target import Target
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.comparison import compare
@@ -48,23 +49,26 @@ class Verified(Judged):
 
 def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Verified:
     """Without `compiled_path`, the source is compiled as `run` would compile it."""
-    scenario, loader = target.scenario(), Loader()
+    scenario, cache = target.scenario(), Cache()
     target.check_paths(scenario, compiled_path)
-    source, limits = _source(target, scenario, loader), scenario.limits
+    source, limits = _source(target, scenario, cache), scenario.limits
     if compiled_path:
         job = {"model": str(compiled_path.absolute() if target.base_dir.parts else compiled_path)}
         built = Target({**target.table, "jobs": [job]}, target.name, target.base_dir)
-        file = loader.read(built.scenario().jobs[0], built, limits)
+        file = read_model(built.scenario().jobs[0], built, limits, cache)
         if not file.programs:
             raise BadInput(f"{file.source}: it has no NPU operator; give Vela's output as COMPILED")
     else:
         built = target
-    platform, [compiled] = loader.load(built, built.scenario())
+    design = build(settle(built, cache), cache)
+    platform, [compiled] = design.setup.platform, design.workloads
     if platform.spec is None:
         raise BadInput("there is nothing to verify without an NPU; choose one with --npu")
     _check_ends(source, compiled)
     notes, runs = _runs(target, scenario, source.model.inputs, seeded_runs)
-    comparison = compare(source, compiled, runs, Bench(platform.npu, loader.programs, limits))
+    comparison = compare(
+        source, compiled, runs, Bench(platform.npu, cache.prepared.programs, limits)
+    )
     faults = [
         each for each in (check_regions(compiled), check_weights(compiled)) if not each.passed
     ]
@@ -90,10 +94,10 @@ def hold_against_source(
     return [_layers_check(comparison, workload.file.model, workload)]
 
 
-def _source(target: Target, scenario: Scenario, loader: Loader) -> Workload:
+def _source(target: Target, scenario: Scenario, cache: Cache) -> Workload:
     if len(scenario.jobs) > 1:
         raise BadInput(f"{target.name}: it has several jobs; verify one model at a time")
-    source = loader.read(scenario.jobs[0], target, scenario.limits)
+    source = read_model(scenario.jobs[0], target, scenario.limits, cache)
     if source.file.kind == "tosa":
         raise Unsupported(f"{source.source}: there is no reference for TOSA; give a .tflite")
     if source.programs or source.file.kind != "tflite":

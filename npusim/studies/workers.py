@@ -1,16 +1,11 @@
-"""Carry models to workers: compile each once, and simulate it where there are no files."""
+"""Compile models on the workers of a pool or a cluster."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 
-from npusim.config.platform import NpuTiming
 from npusim.errors import NpusimError
 from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.vela import Compiled
 from npusim.parallel.tasks import Engine, Task
-from npusim.simulator.loader import Loader, ModelFile, Setup
-from npusim.simulator.simulator import Simulator
-from npusim.soc.npu import Prepared
 
 
 def compile_all(
@@ -29,20 +24,3 @@ def _compiler() -> Callable[[Build], Compiled | NpusimError]:
             return error
 
     return compile_one
-
-
-class Bench:
-    """Simulators of the same models, which share what has been decoded."""
-
-    def __init__(self, files: tuple[ModelFile, ...], built: Mapping[Build, Compiled]) -> None:
-        self._files, self._built, self._loader = files, built, Loader()
-        self._prepared = Prepared(self._loader.programs)
-        self._npu_timing: NpuTiming | None = None
-
-    def simulator(self, setup: Setup) -> Simulator:
-        setup = replace(setup, files=self._files)
-        if self._npu_timing != setup.platform.npu_timing:
-            self._npu_timing = setup.platform.npu_timing
-            self._prepared.schedules.clear()  # there would be more for every such design
-        self._loader.workloads(setup, self._built)
-        return Simulator.from_setup(setup, self._loader, self._prepared)

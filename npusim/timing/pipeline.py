@@ -16,7 +16,7 @@ from npusim.program.operations import Kernel
 from npusim.timing import channels
 from npusim.timing.channels import Channel
 from npusim.timing.milestones import Feed, Milestones
-from npusim.timing.port import Port, PortTiming
+from npusim.timing.port import Port, Ports, PortTiming
 from npusim.timing.schedule import Fetch, Schedule
 
 Process: TypeAlias = Generator[simpy.Event, None, None]
@@ -27,12 +27,10 @@ _INTERNAL = PortTiming("internal", 0, 1.0, 0.0, 0.0, inf, inf, inf)
 
 
 class Pipeline:
-    def __init__(
-        self, schedule: Schedule, regions: Mapping[int, PortTiming], phase: float = 0
-    ) -> None:
-        self.schedule, self._rules = schedule, schedule.rules
-        self._env = env = simpy.Environment()
-        self.ports = {timing: Port(env, timing, phase) for timing in regions.values()}
+    def __init__(self, schedule: Schedule, regions: Mapping[int, PortTiming], ports: Ports) -> None:
+        """Pipelines that are given the same `ports` run on one clock, and contend for them."""
+        self.schedule, self._rules, self._env = schedule, schedule.rules, ports.env
+        env, self.ports = ports.env, {timing: ports[timing] for timing in regions.values()}
         internal = Port(env, _INTERNAL)
         port_of = defaultdict(lambda: internal, {n: self.ports[regions[n]] for n in regions})
         names = (channels.INPUT, channels.DMA_READ, *channels.WRITERS, *schedule.fetches)
@@ -50,13 +48,17 @@ class Pipeline:
         self.end = 0.0
 
     def run(self) -> Self:
+        self._env.run(self.start())
+        return self
+
+    def start(self) -> simpy.Event:
+        """Start every unit, and return the event of the stream's end."""
         sequencer = self._env.process(self._sequencer())
         for process in (self._dma(), self._input_unit(), self._mac_array(), self._output_unit()):
             self._env.process(process)
         for name, fetches in self.schedule.fetches.items():
             self._env.process(self._fetcher(name, fetches))
-        self._env.run(sequencer)
-        return self
+        return sequencer
 
     def _sequencer(self) -> Process:
         time = 0.0

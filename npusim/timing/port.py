@@ -199,3 +199,14 @@ class Port:
             resume(timer)
         if self._flows and timer is self._timer:
             self._plan()
+
+
+class Ports(dict[PortTiming, Port]):
+    """The ports on one clock, each made when it is first used."""
+
+    def __init__(self, phase: float = 0) -> None:
+        self.env, self._phase = simpy.Environment(), phase
+
+    def __missing__(self, timing: PortTiming) -> Port:
+        port = self[timing] = Port(self.env, timing, self._phase)
+        return port

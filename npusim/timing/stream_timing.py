@@ -1,5 +1,6 @@
 """Time a schedule on some memories, and sum up what happened."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from npusim.program.operations import Dma, Kernel
 from npusim.timing.channels import WRITERS, Transfer
 from npusim.timing.pipeline import Moved, Pipeline
-from npusim.timing.port import PortTiming
+from npusim.timing.port import Ports, PortTiming
 from npusim.timing.schedule import COMMAND_REGION, Demand, Schedule
 
 MACS, WEIGHT_DECODER, OUTPUT_UNIT, WAITING = "macs", "weight decoder", "output unit", "waiting"
@@ -65,6 +66,22 @@ class StreamTiming:
     stall_cycles: Mapping[str, int]
     memory_busy_cycles: Mapping[str, float]
     recording: _Recording = field(repr=False, compare=False)
+
+    def moved_bytes(self) -> list[dict[tuple[str, bool], float]]:
+        """The bytes that moved during each step, by memory and whether they were written."""
+        ends, beat_bytes = (
+            [step.end for step in self.steps],
+            self.recording.schedule.spec.beat_bytes,
+        )
+        moved: list[dict[tuple[str, bool], float]] = [defaultdict(float) for _ in ends]
+        for channel, memory, start, end, beats in self.recording.moved:
+            for number in range(
+                bisect_right(ends, start), min(bisect_left(ends, end) + 1, len(ends))
+            ):
+                inside = min(end, ends[number]) - max(start, self.steps[number].start)
+                share = inside / (end - start) if end > start else 1
+                moved[number][memory, channel in WRITERS] += share * beats * beat_bytes
+        return moved
 
     def activities(self) -> Iterator[Activity]:
         run, schedule = self.recording, self.recording.schedule
@@ -124,11 +141,13 @@ def _typical_run(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Pipel
 
     That shows only in a short run, which is cheap to repeat: take the one nearest the mean.
     """
-    runs = [Pipeline(schedule, regions).run()]
+    runs = [Pipeline(schedule, regions, Ports()).run()]
     pauses = [port.period - port.open_cycles for port in regions.values() if port.period < inf]
     is_short = max(pauses, default=0) > _NOTICEABLE_PAUSE * runs[0].end
     if is_short and len(runs[0].moved) <= _FEW_TRANSFERS:
-        runs += [Pipeline(schedule, regions, step / _PHASES).run() for step in range(1, _PHASES)]
+        runs += [
+            Pipeline(schedule, regions, Ports(step / _PHASES)).run() for step in range(1, _PHASES)
+        ]
     mean = sum(run.end for run in runs) / len(runs)
     return min(runs, key=lambda run: abs(run.end - mean))
 

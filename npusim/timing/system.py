@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import ceil, inf
+from typing import NamedTuple
 
 from npusim.arch.areas import Area
 from npusim.arch.spec import NpuSpec
@@ -11,6 +12,20 @@ from npusim.errors import BadInput
 from npusim.timing.port import PortTiming
 
 _DECODER_RATES = "decoder_bytes_per_cycle", "delivered_weights_per_cycle", "fast_weights_per_cycle"
+
+
+class Link(NamedTuple):
+    """The way from one of an NPU's ports to a memory."""
+
+    memory: str
+    port: int
+    settings: Memory  # only its latencies, its limits and its timing adapter are used
+
+
+def usual_link(platform: Platform, area: Area) -> Link:
+    """The one that the platform's firmware chooses for an area."""
+    name = platform.memory_of(area)
+    return Link(name, platform.port_of(area), platform.memories[name])
 
 
 def rules_of(platform: Platform, spec: NpuSpec) -> TimingRules:
@@ -24,10 +39,9 @@ def rules_of(platform: Platform, spec: NpuSpec) -> TimingRules:
     return replace(rules, **changes)
 
 
-def port_timing(platform: Platform, area: Area, spec: NpuSpec, rules: TimingRules) -> PortTiming:
-    name, port = platform.memory_of(area), platform.port_of(area)
-    memory, lanes = platform.memories[name], spec.ports[port]
-    slowdown = platform.npu_mhz / (memory.clock_mhz or platform.npu_mhz)
+def port_timing(link: Link, spec: NpuSpec, rules: TimingRules, npu_mhz: float) -> PortTiming:
+    name, port, memory = link
+    lanes, slowdown = spec.ports[port], npu_mhz / (memory.clock_mhz or npu_mhz)
     read_latency, write_latency = (
         max(cycles * slowdown + rules.added_latency_cycles, rules.least_latency_cycles)
         for cycles in (memory.read_latency_cycles, memory.write_latency_cycles)
@@ -47,7 +61,7 @@ def port_timing(platform: Platform, area: Area, spec: NpuSpec, rules: TimingRule
     if memory.pulse_off_cycles or memory.bandwidth_cap_beats:
         timing = _with_adapter(timing, memory, rules.burst_bytes / spec.beat_bytes)
     if memory.other_traffic_mb_s:
-        timing = _shared(timing, memory.other_traffic_mb_s, platform.npu_mhz * spec.beat_bytes)
+        timing = _shared(timing, memory.other_traffic_mb_s, npu_mhz * spec.beat_bytes)
     return replace(timing, beats_per_cycle=min(timing.beats_per_cycle, lanes))
 
 

@@ -8,7 +8,7 @@ from ethosu.vela.ethos_u55_regs.ethos_u55_regs import cmd0, cmd1
 from npusim import Network, Simulator, save_tflite
 from npusim.arch.commands import COMMANDS, WIDE
 from npusim.arch.events import event_numbers
-from npusim.arch.spec import NPUS, U65, npu_with_config
+from npusim.arch.spec import NPUS, U55, U65, U85, npu_with_config
 from npusim.program.disassembly import disassemble
 
 
@@ -31,9 +31,9 @@ def test_each_npu_is_found_by_its_config_word():
     assert all(npu_with_config(spec.config) is spec for spec in NPUS.values())
 
 
-@pytest.mark.parametrize(("product", "count"), [(0, 74), (1, 74), (2, 171)])
-def test_pmu_events_are_as_many_as_arm_lists_and_numbered_once(product, count):
-    assert len(set(event_numbers(product).values())) == len(event_numbers(product)) == count
+@pytest.mark.parametrize(("generation", "count"), [(U55, 74), (U65, 74), (U85, 171)])
+def test_pmu_events_are_as_many_as_arm_lists_and_numbered_once(generation, count):
+    assert len(set(event_numbers(generation).values())) == len(event_numbers(generation)) == count
 
 
 @pytest.mark.parametrize("npu", ["ethos-u55-128", "ethos-u85-1024"])

@@ -80,7 +80,7 @@ def test_a_memory_mode_is_either_possible_or_refused_with_the_reason(preset, mod
         platform = resolve(preset, npu=npu, memory_mode=mode)
         arena = platform.memories[platform.memory_of(Area.ARENA)]
         assert arena.kind == ("dram" if mode == "Dedicated_Sram" else "sram")
-        assert platform.spec.writes_external or platform.port_of(Area.ARENA) == 0
+        assert platform.spec.generation.writes_external or platform.port_of(Area.ARENA) == 0
 
 
 def test_a_u55_can_keep_its_arena_in_external_ram_on_its_first_port(tmp_path):

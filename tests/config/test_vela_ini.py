@@ -120,7 +120,7 @@ def test_a_printed_ini_is_the_same_platform(cli, tmp_path):
 def test_every_system_of_velas_own_ini_is_read():
     for name in systems(bundled_ini()):
         assert name.lower().startswith(
-            resolve(f"Arm/vela.ini:{name}").spec.family.replace("-", "_")
+            resolve(f"Arm/vela.ini:{name}").spec.generation.name.replace("-", "_")
         )
 
 

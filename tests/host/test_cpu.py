@@ -10,24 +10,27 @@ from firmware_model import rtos
 from firmware_model.hal import Busy, Lock, Print, Unlock
 from npusim.config.limits import Limits
 from npusim.config.platform_files import resolve_platform
-from npusim.soc.chip import Chip, Thread
-from npusim.soc.npu import Prepared
+from npusim.host.host import Host, Thread
+from npusim.soc.chip import Chip
+from npusim.soc.prepared import Prepared, no_engine
+from npusim.soc.spec import chip_spec
 
 PLATFORM = resolve_platform({"npu": "none", "uart_baud": 10_000})
 
 
 def run(*tasks):
     """A task is a priority, its releases and its steps; a number is that much work."""
-    chip = Chip(PLATFORM, Prepared(), Limits(), computes=False)
+    chip = Chip(chip_spec(PLATFORM, Limits()), Prepared(), no_engine)
+    host = Host(chip, PLATFORM, Limits())
 
     def thread(number, priority, releases, steps):
         def body():
             for step in steps:
                 yield Busy("work", step) if isinstance(step, int) else step
 
-        return Thread(str(number), priority, rtos.periodic(chip, releases, body))
+        return Thread(str(number), priority, rtos.periodic(host, releases, body))
 
-    return chip.run_timed([thread(number, *task) for number, task in enumerate(tasks)])
+    return host.run_timed([thread(number, *task) for number, task in enumerate(tasks)])
 
 
 def responses(*tasks):

@@ -9,14 +9,16 @@ from npusim.config.platform_files import resolve_platform
 from npusim.models.containers import Container
 from npusim.models.workload import Workload
 from npusim.simulator.board import Board
-from npusim.soc.npu import Prepared
+from npusim.soc.prepared import Prepared, no_engine
 
 
 def run_model(model, npu, memory=None, computes=True, limits=None, **platform):
     """The `Outcome` of one inference, with `memory` as the input."""
     workload = Workload("job", "by hand", Container("tflite", b"", model), model, b"", ())
     settled = resolve_platform({"npu": npu, "memory_mode": "Shared_Sram", **platform})
-    board = Board(settled, [workload], Prepared(), limits or Limits(), computes=computes)
+    prepared = Prepared()
+    engine_for = prepared.engines() if computes else no_engine
+    board = Board(settled, [workload], prepared, limits or Limits(), engine_for)
     inputs = (
         []
         if memory is None

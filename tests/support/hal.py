@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from firmware_model.driver.ethosu import Hooks
 from firmware_model.hal import Buffer
 from firmware_model.tflm.interpreter import Interpreter
 from npusim.errors import BadInput
@@ -31,5 +32,5 @@ def infer(interpreter, inputs):
     """The outputs of one inference."""
     for slot, array in zip(interpreter.inputs, inputs, strict=True):
         slot.array[...] = array
-    list(interpreter.invoke())
+    list(interpreter.invoke(Hooks()))
     return [slot.array.copy() for slot in interpreter.outputs]

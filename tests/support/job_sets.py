@@ -10,6 +10,7 @@ from firmware_model.hal import Busy, Lock, Unlock, WaitForInterrupt
 from npusim.config.platform_files import resolve_platform
 from npusim.host.cpu import Cpu
 from npusim.simulator.schedule.steps import Profile, recorded
+from npusim.soc.clock import InterruptLine
 
 PLATFORM = resolve_platform({"npu": "none"})
 
@@ -29,7 +30,8 @@ class Bench:
 
     def __init__(self):
         self.env = simpy.Environment()
-        self.cpu = Cpu(self.env, PLATFORM)
+        self.irq = InterruptLine()
+        self.cpu = Cpu(self.env, PLATFORM, {0: self.irq})
 
     def time_ps(self):
         return self.env.now
@@ -38,8 +40,9 @@ class Bench:
         for request in job.requests:
             if isinstance(request, OnNpu):
                 done = self.env.timeout(request.duration_ps)
-                done.callbacks.append(lambda _: self.cpu.interrupt.put(None))
-                yield WaitForInterrupt()
+                done.callbacks.append(lambda _: self.irq.set(True))
+                yield WaitForInterrupt(0)
+                self.irq.set(False)
             else:
                 yield Busy("work", request) if isinstance(request, int) else request
 

@@ -5,19 +5,12 @@ import numpy as np
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.job import Inference, InferenceJob
 from firmware_model.driver.pmu import PmuMonitor
+from firmware_model.runtime.protocol import ProfilerEvent
 from firmware_model.runtime.tensor import Slot, Tensor
-from firmware_model.tflm.interpreter import ProfilerEvent
+from npusim.arch.spec import GENERATIONS
 
 ACTIVE, IDLE, ARENA_BYTES, CPU_CYCLES = 123_456, 789, 4321, 130_500
 EVENTS = (ProfilerEvent("ethos-u", 125_000), ProfilerEvent("SOFTMAX", 5500))
-
-
-class ConfigRegister:
-    def __init__(self, product):
-        self.product = product
-
-    def read_register(self, offset):
-        return self.product << 28
 
 
 def noise(*shape, dtype=np.int8):
@@ -31,8 +24,8 @@ def inference_of(outputs, log_format="core-22.02", *, product=0, **job):
         address += array.nbytes
     monitor = None
     if product is not None:
-        events = DIALECTS[log_format].pmu_events.get(product, ())
-        monitor = PmuMonitor(ConfigRegister(product), events)
+        events = DIALECTS[log_format].pmu_events.get(GENERATIONS[product], ())
+        monitor = PmuMonitor(None, 0, GENERATIONS[product], events)
         known = {"NPU_ACTIVE": ACTIVE, "NPU_IDLE": IDLE}
         monitor.counts.update({name: known.get(name, 1000 + n) for n, name in enumerate(events)})
         monitor.cycles, monitor.invocations = ACTIVE + IDLE, 1

@@ -17,7 +17,7 @@ class Stream:
 
     def __init__(self, npu="ethos-u55-128"):
         self.spec, self.data = NPUS[npu], b""
-        self._codes = {name: code for code, name in COMMANDS[self.spec.family].items()}
+        self._codes = {name: code for code, name in COMMANDS[self.spec.generation].items()}
 
     def emit(self, name, value=0):
         """A two-word command takes its parameter above its 32 bits of data."""

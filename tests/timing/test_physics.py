@@ -13,7 +13,7 @@ from npusim.config.platform_files import resolve_platform
 from npusim.errors import BadInput, Unsupported
 from npusim.program.operations import Kernel
 from npusim.timing.stream_timing import MACS, OUTPUT_UNIT
-from npusim.timing.system import port_timing, rules_of
+from npusim.timing.system import port_timing, rules_of, usual_link
 from tests.support.timing import FAST, Kernels, random_kernels
 
 CASES = [(npu, seed) for npu in NPUS for seed in range(8)]
@@ -109,7 +109,10 @@ def test_an_extreme_platform_is_timed_like_any_other(npu, memory):
     memories = {"sram": memory, "ext": memory}
     platform = resolve_platform({"npu": npu, "memories": memories, "npu_timing": small})
     rules = rules_of(platform, NPUS[npu])
-    ports = [port_timing(platform, area, NPUS[npu], rules) for area in (Area.ARENA, Area.CONSTANTS)]
+    ports = [
+        port_timing(usual_link(platform, area), NPUS[npu], rules, platform.npu_mhz)
+        for area in (Area.ARENA, Area.CONSTANTS)
+    ]
     for seed in range(4):
         stream = random_kernels(Random(seed), npu)
         timing = stream.timing(*ports, **small)
@@ -120,7 +123,12 @@ def test_an_extreme_platform_is_timed_like_any_other(npu, memory):
 def test_other_traffic_that_takes_everything_is_refused():
     platform = resolve_platform({"memories": {"sram": {"other_traffic_mb_s": 4000}}})
     with pytest.raises(BadInput, match=r"memories\.sram\.other_traffic_mb_s .* 4000 MB/s"):
-        port_timing(platform, Area.ARENA, platform.spec, rules_of(platform, platform.spec))
+        port_timing(
+            usual_link(platform, Area.ARENA),
+            platform.spec,
+            rules_of(platform, platform.spec),
+            platform.npu_mhz,
+        )
 
 
 def test_a_chain_that_never_ends_is_timed_in_pieces():

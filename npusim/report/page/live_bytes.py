@@ -10,10 +10,10 @@ import numpy as np
 
 from npusim.arch.areas import Area
 from npusim.arrays import Array
+from npusim.host.timeline import NpuSpan
 from npusim.program.accesses import accesses, parameters
 from npusim.program.operands import BRICK_DEPTH, FeatureMap
 from npusim.program.operations import Dma, Kernel
-from npusim.soc.chip import NpuSpan
 from npusim.timing.stream_timing import StepTiming
 
 _REGIONS = {1: Area.ARENA, 2: Area.FAST_SCRATCH}

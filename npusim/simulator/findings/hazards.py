@@ -126,7 +126,7 @@ def _touched(
         [operation.ofm] if isinstance(operation.ofm, FeatureMap) else []
     )
     spec, table = program.spec, operation.output.table
-    has_no_table_banks = spec.family == U55 and spec.macs <= _MOST_MACS_WITHOUT_TABLE_BANKS
+    has_no_table_banks = spec.generation == U55 and spec.macs <= _MOST_MACS_WITHOUT_TABLE_BANKS
     if has_no_table_banks and not (table and table.entries):  # its buffers take their place
         writes.append(Span(TABLE_REGION, 0, TABLE_BYTES))
     return reads, writes

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from firmware_model.tflm.model import Subgraph
 from npusim.arch.areas import Area
-from npusim.arch.spec import U65, U85
+from npusim.arch.spec import U65, U85, Generation
 from npusim.config.platform import DEDICATED_SRAM, Platform
 from npusim.findings import Finding, Kind, verdict
 from npusim.models.needs import needs_of
@@ -23,7 +23,7 @@ def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *ext
     """A failure that another build of the model puts right."""
     if board.spec is None:
         return verdict(name, False, detail, "flash the uncompiled model")
-    options = ["--system-config", _system_config(board.spec.family, board.memory_mode)]
+    options = ["--system-config", _system_config(board.spec.generation, board.memory_mode)]
     options += ["--memory-mode", board.memory_mode]
     # The smallest plan needs no budget, unless that is the size of the fast memory.
     if budget_bytes := board.fast_memory_bytes if extra else _budget_bytes(workload, board):
@@ -46,11 +46,11 @@ def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *ext
     )
 
 
-def _system_config(family: str, memory_mode: str) -> str:
+def _system_config(generation: Generation, memory_mode: str) -> str:
     """Of Arm/vela.ini. Its U55 systems have no DRAM for the arena of Dedicated_Sram."""
-    if family == U85:
+    if generation == U85:
         return "Ethos_U85_SYS_DRAM_Mid"
-    needs_dram = family == U65 or memory_mode == DEDICATED_SRAM
+    needs_dram = generation == U65 or memory_mode == DEDICATED_SRAM
     return "Ethos_U65_High_End" if needs_dram else "Ethos_U55_High_End_Embedded"
 
 

@@ -12,12 +12,12 @@ from firmware_model.apps.job import Dialect, InferenceJob
 from firmware_model.hal import Busy, Print, Task
 from npusim.config.scenario import Job, Scenario
 from npusim.findings import Kind, unchecked, verdict
-from npusim.host.cpu import CpuSpan
+from npusim.host.host import Thread
+from npusim.host.timeline import CpuSpan, Timeline
 from npusim.result.records import Inference, JobResult, Result
 from npusim.simulator.board import Board
 from npusim.simulator.schedule.deadlines import judged
 from npusim.simulator.schedule.steps import PS_PER_MS, Profile, recorded, to_ps
-from npusim.soc.chip import Thread, Timeline
 
 _USUAL_PERIODS = 10
 _HOST_STEPS_A_RELEASE = 20  # what counts as one release against the limit
@@ -37,7 +37,7 @@ def scheduled(
     jobs, findings = judged(jobs, profiles, scenario, overloaded=bool(excess))
     if excess:
         findings.append(verdict(Kind.LOAD, False, excess))
-    if any(board.interpreter(n).notes for n in range(len(jobs))) or any(
+    if any(board.runtime(n).notes for n in range(len(jobs))) or any(
         span.execution.guessed for span in timeline.npu
     ):
         detail = "a job's time depends on its data, and only one input's path was scheduled"
@@ -53,7 +53,7 @@ def scheduled(
 
 
 def _profile(board: Board, job: Job, body: _Body, alone: Inference) -> Profile:
-    [steps], _ = board.chip.run_timed([Thread(alone.name, 0, recorded(board.chip, body()))])
+    [steps], _ = board.host.run_timed([Thread(alone.name, 0, recorded(board.host, body()))])
     weight = 1 + len(alone.timeline.cpu) // _HOST_STEPS_A_RELEASE
     return Profile(job.priority, to_ps(job.period_ms) if job.period_ms else None, steps, weight)
 
@@ -71,10 +71,10 @@ def _run(
     for job, body, profile, solo in zip(scenario.jobs, bodies, profiles, alone, strict=True):
         releases = profile.releases(to_ps(job.offset_ms), duration_ps)
         weight += profile.weight * (releases.index(releases[-1]) + 1)  # len() can overflow
-        threads.append(Thread(solo.name, job.priority, rtos.periodic(board.chip, releases, body)))
+        threads.append(Thread(solo.name, job.priority, rtos.periodic(board.host, releases, body)))
     if weight > scenario.limits.releases:
         raise scenario.limits.exceeded("releases", "the releases within duration_ms")
-    responses, timeline = board.chip.run_timed(threads)
+    responses, timeline = board.host.run_timed(threads)
     if not any(solo.outputs for solo in alone):
         timeline = replace(timeline, uart="")  # its CRCs are of nothing
     jobs = list(map(_job_result, scenario.jobs, responses, alone))
@@ -127,10 +127,10 @@ def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone:
     """Where no outputs were computed, the log of tensors of zeros stands in for the real one."""
     uart = alone.uart
     if not alone.outputs:
-        inputs = [slot.array for slot in board.interpreter(number).inputs]
+        inputs = [slot.array for slot in board.runtime(number).inputs]
         job = InferenceJob(alone.name, inputs, print_bytes=scenario.print_bytes)
         thread = Thread(alone.name, 0, board.task(number, job, dialect))
-        _, timeline = board.chip.run_timed([thread])
+        _, timeline = board.host.run_timed([thread])
         uart = timeline.uart
     return uart.replace("\r\n", "\n")
 

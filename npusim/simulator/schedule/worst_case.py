@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from npusim.arrays import Array
-from npusim.simulator.demand import NO_LIMIT, UNBOUNDED, Blocking, Demand
+from npusim.simulator.schedule.demand import NO_LIMIT, UNBOUNDED, Blocking, Demand
 from npusim.simulator.schedule.steps import Profile
 
 _CPU, _NPU, _SLEEPS = range(3)  # the rows of what each rival can do while a job is delayed

@@ -11,10 +11,9 @@ from npusim.inputs.generators import generate
 from npusim.models.workload import Workload
 from npusim.program.operands import Storage
 from npusim.program.operations import Dma, Kernel
-from npusim.simulator.board import Board
+from npusim.program.weights import WeightStore
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.watch import values_of
-from npusim.soc.npu import Npu, Prepared
 
 # The first two keep wide integers small enough for indices, and the last fills every bit.
 _INPUTS = "random:0", "random:1", "mlek"
@@ -35,12 +34,8 @@ def saturated(workload: Workload, casts: Mapping[Kernel, range], bench: Bench) -
 
     # Inputs that stop the firmware may have shown the fault before they do.
     with suppress(NpusimError):
-        board = Board(
-            bench.platform, [workload], Prepared(bench.programs), bench.limits, computes=True
-        )
-        assert isinstance(board.chip.npu, Npu)
-        board.chip.npu.observer = observe
-        with closing(board.interpreter()):
+        board = bench.board(workload, observe, WeightStore())
+        with closing(board.runtime()):
             for word in _INPUTS:
                 board.infer(generate(word, workload.model.inputs))
     write_entry(key, [json.dumps(sorted(found)).encode()])

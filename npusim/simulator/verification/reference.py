@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_model.driver.ethosu import Hooks
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.interpreter import Interpreter
 from firmware_model.tflm.kernels.litert import LiteRt
@@ -21,8 +22,10 @@ from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.errors import BadInput
+from npusim.host.host import Host
 from npusim.soc.chip import Chip
-from npusim.soc.npu import Prepared
+from npusim.soc.prepared import Prepared, no_engine
+from npusim.soc.spec import chip_spec
 
 Values = Mapping[int, Array]  # by tensor number
 
@@ -115,9 +118,10 @@ class Reference:
         return results
 
     def _interpret(self, graph: Subgraph, runs: Sequence[Sequence[Array]]) -> dict[int, Array]:
-        chip = Chip(self._platform, Prepared(), self._limits, computes=True)
+        chip = Chip(chip_spec(self._platform, self._limits), Prepared(), no_engine)
+        host = Host(chip, self._platform, self._limits)
         model, loop_limit = Model((graph, *self._others)), self._limits.loop_iterations
-        interpreter = Interpreter(model, chip, None, computes=True, loop_limit=loop_limit)
+        interpreter = Interpreter(model, host, None, computes=True, loop_limit=loop_limit)
         slots = dict(zip(graph.outputs, interpreter.outputs, strict=True))
         results = {
             index: np.empty((len(runs), *slot.array.shape), slot.array.dtype)
@@ -127,7 +131,7 @@ class Reference:
             for run, inputs in enumerate(runs):
                 for slot, array in zip(interpreter.inputs, inputs, strict=True):
                     slot.array[...] = array
-                chip.run_untimed(interpreter.invoke())
+                host.run_untimed(interpreter.invoke(Hooks()))
                 for index, slot in slots.items():
                     results[index][run] = slot.array
         finally:

@@ -25,10 +25,8 @@ from npusim.program.operands import FeatureMap, Storage
 from npusim.program.operations import Convolution, Dma, Kernel
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore
-from npusim.simulator.board import Board
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.pieces import Piece
-from npusim.soc.npu import Npu, Prepared
 
 _LONGEST_OVERRUN_BYTES = 16 * MIB
 
@@ -106,11 +104,9 @@ def watch(
     cache.load()
     named = _same_names(source, main)
     model = _with_copies(_with_room_to_overrun(compiled), named)
-    parts = [replace(compiled, model=model)], Prepared(bench.programs, store), bench.limits
-    board = Board(bench.platform, *parts, computes=True)
-    npu, interpreter = board.chip.npu, board.interpreter()
-    assert isinstance(npu, Npu)
-    npu.observer = recorder.observe
+    board = bench.board(replace(compiled, model=model), recorder.observe, store)
+    npu, interpreter = board.npu, board.runtime()
+    assert npu
     results: list[list[Array]] = []
     try:
         for inputs in runs:

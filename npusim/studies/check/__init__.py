@@ -9,6 +9,7 @@ from npusim.errors import blaming
 from npusim.findings import Finding, Judged, Kind, Severity, note
 from npusim.models.needs import MemoryUse, memory_use
 from npusim.models.workload import Workload
+from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import (
     build_findings,
     of_workload,
@@ -18,7 +19,7 @@ from npusim.simulator.findings.build import (
 from npusim.simulator.findings.memory import AREA_KINDS
 from npusim.simulator.findings.miscompiles import known_miscompiles
 from npusim.simulator.findings.streams import check_weights
-from npusim.simulator.loader import Loader, Setup
+from npusim.simulator.loader import Setup, build, settle
 from npusim.simulator.target import Target
 from npusim.studies.check.resolver import Resolver, check_registered
 from npusim.studies.verify import hold_against_source
@@ -36,13 +37,12 @@ def check(
     target: Target, arena_bytes: int | None = None, resolver: Resolver | None = None
 ) -> Checked:
     """`arena_bytes` and `resolver` are what the user's firmware has, where the user has said."""
-    scenario, loader = target.scenario(), Loader()
-    target.check_paths(scenario)
-    setup = loader.settle(target, scenario)
-    workloads, platform = loader.workloads(setup), setup.platform
+    cache = Cache()
+    setup = settle(target, cache)
+    scenario, platform, workloads = setup.scenario, setup.platform, build(setup, cache).workloads
     findings: list[Finding] = []
     for workload in workloads:
-        findings += of_workload(workload, setup, _check_model(workload, setup, loader, resolver))
+        findings += of_workload(workload, setup, _check_model(workload, setup, cache, resolver))
     findings += map(_overflow_fails, platform_findings(workloads, setup, arena_bytes))
     if platform.spec and platform.npus and platform.npu not in platform.npus:
         comes_with = f"comes with {', '.join(platform.npus)}, and not {platform.npu}"
@@ -52,7 +52,7 @@ def check(
 
 
 def _check_model(
-    workload: Workload, setup: Setup, loader: Loader, resolver: Resolver | None
+    workload: Workload, setup: Setup, cache: Cache, resolver: Resolver | None
 ) -> list[Finding]:
     findings = build_findings(workload, setup, flashing=True)
     if resolver:
@@ -63,7 +63,7 @@ def _check_model(
             findings.append(check_weights(workload))
     findings += known_miscompiles(workload)
     findings += hold_against_source(
-        workload, setup.platform, loader.programs, setup.scenario.limits
+        workload, setup.platform, cache.prepared.programs, setup.scenario.limits
     )
     return without_refuted(findings)
 

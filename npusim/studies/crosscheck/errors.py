@@ -74,7 +74,7 @@ def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagno
     for fault in faults:
         if fault.kind is FaultKind.NPU_STATUS:
             status, qread = int(fault.fields["status"]), int(fault.fields["qread"])
-            product = logged.npu.product or (spec.family if spec else None)
+            product = logged.npu.product or (spec.generation.name if spec else None)
             yield from decode_status(status, qread, logged, twin, product)
         elif fault.kind is FaultKind.BAD_PAYLOAD and fault.fields.get("found") == _COP2:
             yield Diagnosis(Cause.BAD_PAYLOAD, f'"{fault.text}". {_COP2_ADVICE}')
@@ -97,10 +97,10 @@ def fitting(npu: LoggedNpu) -> list[NpuSpec]:
     return [
         spec
         for spec in NPUS.values()
-        if npu.product in (None, spec.family)
+        if npu.product in (None, spec.generation.name)
         and npu.macs in (None, spec.macs)
         and (not npu.architecture or npu.architecture[0] == spec.id >> 28)
-        and spec.family not in npu.ruled_out
+        and spec.generation.name not in npu.ruled_out
     ]
 
 

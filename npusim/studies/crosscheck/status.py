@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from npusim.arch import registers as reg
 from npusim.arch.registers import Channel, Status
+from npusim.arch.spec import GENERATIONS
 from npusim.config.platform import Platform
 from npusim.logs import FaultKind, LoggedInference
 from npusim.models.workload import Workload
@@ -95,7 +96,7 @@ def _out_of_reach(logged: LoggedInference, platform: Platform) -> str:
 
 
 def _port(number: int, product: str | None) -> str:
-    names = {each.name: each.ports[number] for each in reg.PRODUCTS}
+    names = {each.name: each.port_names[number] for each in GENERATIONS}
     return names.get(product or "") or "{} ({} on U85)".format(*dict.fromkeys(names.values()))
 
 

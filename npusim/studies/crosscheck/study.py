@@ -288,7 +288,7 @@ def _judge_npu(found: Comparison, twin: Twin) -> bool:
     logged, platform = found.logged, twin.simulator.platform
     npu = logged.npu
     if any(name.startswith("AXI") for name in logged.pmu) and not logged.pmu_events_assumed:
-        npu = replace(npu, ruled_out=(U85,))
+        npu = replace(npu, ruled_out=(U85.name,))
     boards = fitting(npu)
     if platform.spec in boards or (platform.spec is None and not has_counts(logged)):
         return True

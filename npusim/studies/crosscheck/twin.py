@@ -98,7 +98,7 @@ class Twin:
 
     @cached_property
     def output_addresses(self) -> list[int]:
-        return [slot.address for slot in self.simulator.board.interpreter().outputs]
+        return [slot.address for slot in self.simulator.board.runtime().outputs]
 
     def reading_of(self, logged: LoggedInference) -> LoggedInference:
         """The inference with what the log leaves to the model: sizes, scales and classes."""
@@ -156,11 +156,11 @@ class Twin:
     def leftovers(self, inputs: Values) -> Values:
         """What the inputs' place in the arena holds after an inference, which reuses it."""
         self.replay([inputs])
-        return Values([slot.array.copy() for slot in self._spare.board.interpreter().inputs])
+        return Values([slot.array.copy() for slot in self._spare.board.runtime().inputs])
 
     def unwritten_outputs(self, inputs: Values, before: Values | None) -> Values:
         """What the outputs' place holds once the inputs are written, as the CPU last saw it."""
-        interpreter = self._spare.board.interpreter()
+        interpreter = self._spare.board.runtime()
         for index, slot in enumerate(interpreter.outputs):
             if slot.tensor.data is None:
                 slot.array[...] = before.arrays[index] if before else 0

@@ -21,15 +21,17 @@ from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
 from npusim.parallel import Engine, Task
 from npusim.result.records import crc32_of
-from npusim.simulator.loader import Loader, Setup
+from npusim.simulator.cache import Cache
+from npusim.simulator.loader import Setup, build, settle
 from npusim.simulator.scores import Scores, scores_of
+from npusim.simulator.simulator import Simulator
 from npusim.simulator.target import Target
 from npusim.studies.evaluate.dataset import Dataset, File, Sample, check_count
 from npusim.studies.evaluate.folders import open_folder
 from npusim.studies.evaluate.scoring import best_classes
 from npusim.studies.evaluate.stacks import open_stack
 from npusim.studies.evaluate.truth import Labeller, Truth
-from npusim.studies.workers import Bench, compile_all
+from npusim.studies.workers import compile_all
 
 _BATCH_SAMPLES = 32
 _BATCH_BYTES = 1 << 18  # of tensors; large samples are slow enough to travel alone
@@ -84,17 +86,17 @@ class Evaluation:
 
 
 def load_model(target: Target, engine: Engine) -> Model:
-    scenario = target.scenario()
-    scenario = scenario.replace(jobs=(scenario.jobs[0].replace(input=(), expected=()),))
-    target.check_paths(scenario)
-    setup = Loader().settle(target, scenario)
+    target.scenario()  # so that a mistake in any job is reported
+    first = {**target.table["jobs"][0], "input": (), "expected": ()}
+    cache = Cache()
+    setup = settle(replace(target, table={**target.table, "jobs": [first]}), cache)
     built, [file] = {}, setup.files
-    for build, outcome in compile_all(engine, [file.build] if file.build else []):
+    for each, outcome in compile_all(engine, [file.build] if file.build else []):
         if isinstance(outcome, NpusimError):
             with blaming(file.source):
                 raise outcome
-        built[build] = outcome
-    simulator = Bench(setup.files, built).simulator(setup)
+        built[each] = outcome
+    simulator = Simulator(build(setup, cache, built))
     [workload] = simulator.workloads
     if not workload.model.inputs:
         raise BadInput(f"{file.source}: the model has no input for a data set to feed")
@@ -130,7 +132,7 @@ def _answerer(
 ) -> Callable[[list[Sample]], list[Answer | NpusimError]]:
     # A model that overflows a memory has failed its check, and its outputs are still of use.
     roomy = replace(setup, platform=setup.platform.model_copy(update={"enforce_sizes": False}))
-    simulator, limits = Bench(setup.files, built).simulator(roomy), setup.scenario.limits
+    simulator, limits = Simulator(build(roomy, Cache(), built)), setup.scenario.limits
 
     def answer(sample: Sample) -> Answer | NpusimError:
         try:

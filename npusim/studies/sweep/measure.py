@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npusim.errors import NpusimError, Unfinished
@@ -10,9 +10,9 @@ from npusim.findings import Kind, Severity
 from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
 from npusim.result.records import Result
-from npusim.simulator.loader import ModelFile, Setup
+from npusim.simulator.cache import Cache
+from npusim.simulator.loader import ModelFile, Setup, build
 from npusim.simulator.simulator import Simulator
-from npusim.studies.workers import Bench
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +45,13 @@ class Measurement:
 def measurer(
     files: tuple[ModelFile, ...], built: Mapping[Build, Compiled]
 ) -> Callable[[Setup], Measurement | Unfinished]:
-    bench = Bench(files, built)
+    cache = Cache()
 
     def measure(setup: Setup) -> Measurement | Unfinished:
         # The last point's board holds its memories in a cycle: few objects, but many bytes.
         gc.collect(1)
         try:
-            simulator = bench.simulator(setup)
+            simulator = Simulator(build(replace(setup, files=files), cache, built))
             return _measurement(simulator, simulator.estimate())
         except Unfinished as error:
             return error

@@ -7,7 +7,8 @@ from functools import cache
 
 from npusim.config.platform_files import platform_path
 from npusim.errors import NpusimError
-from npusim.simulator.loader import Loader, Setup
+from npusim.simulator.cache import Cache
+from npusim.simulator.loader import Setup, settle
 from npusim.studies.sweep.axes import Grid
 
 _PROBES = 40
@@ -17,7 +18,7 @@ class Plan:
     """It keeps no point's `Setup`, which is large and quick to make again."""
 
     def __init__(self, grid: Grid) -> None:
-        self.grid, self._loader = grid, Loader()
+        self.grid, self._cache = grid, Cache()
         self._ever_works = cache(self._probe)
         for axis in grid.axes:  # a missing file is always a mistake
             for value in map(axis.setting, axis.values):
@@ -35,7 +36,7 @@ class Plan:
             blamed = [
                 (n, positions[n])
                 for n, axis in enumerate(self.grid.axes)
-                if f"{axis.key.rpartition('.')[2]}: " in str(outcome)
+                if axis.key.rpartition(".")[2] in outcome.keys
             ]
             if not self._ever_works() or not all(self._ever_works(*each) for each in blamed):
                 raise outcome
@@ -43,10 +44,7 @@ class Plan:
 
     def _settle(self, positions: Sequence[int]) -> Setup | NpusimError:
         try:
-            target = self.grid.target(positions)
-            scenario = target.scenario()
-            target.check_paths(scenario)
-            return self._loader.settle(target, scenario)
+            return settle(self.grid.target(positions), self._cache)
         except NpusimError as error:
             return error
 

@@ -7,7 +7,7 @@ import pytest
 from firmware_model.apps.dialects import DIALECTS
 from firmware_model.apps.inference_process import CORE_22_02, CORE_22_05, CORE_22_11
 from npusim.arch.events import event_numbers
-from npusim.arch.registers import PRODUCTS
+from npusim.arch.spec import GENERATIONS
 from tests.support.printed_logs import inference_of, noise, printed, uart
 
 RELEASES = {"C": CORE_22_02, "D": CORE_22_05, "E": CORE_22_11}
@@ -72,10 +72,10 @@ def test_a_right_expected_output_prints_nothing():
 @pytest.mark.parametrize("name", DIALECTS)
 def test_every_counted_event_exists_and_has_a_counter(name):
     events = DIALECTS[name].pmu_events
-    assert set(events) == (set() if name.startswith("core") else {0, 1, 2})
-    for product, names in events.items():
-        assert set(names) <= set(event_numbers(product))
-        assert len(names) <= PRODUCTS[product].pmu_counters
+    assert set(events) == (set() if name.startswith("core") else set(GENERATIONS))
+    for generation, names in events.items():
+        assert set(names) <= set(event_numbers(generation))
+        assert len(names) <= generation.pmu_counters
 
 
 def test_the_kits_profile_has_its_units_last():

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from firmware_model.driver.ethosu import Hooks
 from firmware_model.hal import Routine
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.model import Model
@@ -64,7 +65,7 @@ def test_the_loop_limit_counts_each_inference_apart():
 )
 def test_a_timing_only_run_says_which_path_it_guessed(model, kinds):
     interpreter = host_interpreter(model(), computes=False)
-    timed = [work.kind for work in interpreter.invoke() if work.kind is not Routine.COPY]
+    timed = [work.kind for work in interpreter.invoke(Hooks()) if work.kind is not Routine.COPY]
     (note,) = interpreter.notes
     assert timed == kinds.split()
     assert timed[0] in note
@@ -132,5 +133,5 @@ def test_detection_outputs_get_their_shapes_and_unused_rows_are_zero():
     ],
 )
 def test_work_counts_an_operators_macs(name, macs):
-    (work,) = host_interpreter(Cases("int8", 0).models()[name](), computes=False).invoke()
+    (work,) = host_interpreter(Cases("int8", 0).models()[name](), computes=False).invoke(Hooks())
     assert (work.macs, work.dtype) == (macs, "int8")

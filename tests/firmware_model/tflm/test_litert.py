@@ -6,6 +6,7 @@ from time import monotonic, sleep
 import numpy as np
 import pytest
 
+from firmware_model.driver.ethosu import Hooks
 from firmware_model.tflm.kernels.litert import LiteRt
 from firmware_model.tflm.node import Node
 from npusim.errors import BadInput
@@ -40,7 +41,7 @@ def test_a_timing_only_run_and_the_commonest_operators_start_no_child(started):
     models = Cases("int8", 0).models()
     common = [models[name]() for name in ("QUANTIZE to int16", "DEQUANTIZE", "PAD", "RESHAPE")]
     for interpreter in (host_interpreter(NEGATE, computes=False), *map(host_interpreter, common)):
-        assert list(interpreter.invoke())
+        assert list(interpreter.invoke(Hooks()))
         assert not started()
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from firmware_model.driver.ethosu import Hooks
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
@@ -26,7 +27,7 @@ STREAM = constant([0] * 16, "uint8")
 
 
 def run(model_bytes, computes=True):
-    return list(host_interpreter(read_tflite(model_bytes), computes=computes).invoke())
+    return list(host_interpreter(read_tflite(model_bytes), computes=computes).invoke(Hooks()))
 
 
 def damaged_copies(model_bytes, count, seed=0):

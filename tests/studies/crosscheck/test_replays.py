@@ -80,7 +80,7 @@ def test_a_match_that_can_be_chance_says_so(bench, bench_of, model_of, frame):
 
 
 def invoke_without_writing(board):
-    left = [slot.array.copy() for slot in board.board.interpreter().inputs]
+    left = [slot.array.copy() for slot in board.board.runtime().inputs]
     return board.run(left).uart
 
 

@@ -1,0 +1,105 @@
+"""A CPU on a chip, as the firmware's `Hal`. It runs tasks with the clock, or without."""
+
+from bisect import bisect_right, insort
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from firmware_model.hal import Buffer, Task
+from npusim.arch.areas import Area
+from npusim.config.limits import Limits
+from npusim.config.platform import Platform
+from npusim.host.cpu import Cpu
+from npusim.host.timeline import NpuSpan, Timeline
+from npusim.soc.chip import Chip
+from npusim.soc.npu import NpuRun
+from npusim.soc.spec import NpuUnit
+
+T = TypeVar("T")
+_ALIGNMENT_BYTES = 16
+
+
+class Thread(NamedTuple):
+    name: str
+    priority: int
+    task: Task[Any]
+
+
+class Host:
+    def __init__(
+        self, chip: Chip, platform: Platform, limits: Limits, shared: Collection[Area] = ()
+    ) -> None:
+        """Jobs take turns in the fast scratch, and in the areas that are `shared`."""
+        self._chip, self._platform, self._limits = chip, platform, limits
+        self._shared = {Area.FAST_SCRATCH, *shared}
+        self._next = {name: memory.base_address for name, memory in chip.spec.memories.items()}
+        self._used_bytes: Counter[Area] = Counter()
+        self._ports: list[tuple[int, int]] = []  # where each allocation starts, and its port
+
+    def read32(self, address: int) -> int:
+        return self._chip.bus.read32(address)
+
+    def write32(self, address: int, value: int) -> None:
+        self._chip.bus.write32(address, value)
+
+    def allocate(self, area: Area, size_bytes: int) -> Buffer:
+        """Each allocation is mapped on its own, so that an access past its end is a bus error."""
+        name, used, bus = self._platform.memory_of(area), self._used_bytes, self._chip.bus
+        used[area] = (
+            max(used[area], size_bytes) if area in self._shared else used[area] + size_bytes
+        )
+        if area is not Area.CONSTANTS and used[area] > self._limits.memory_bytes:
+            what = f"the {area.value} of {used[area] >> 20:,} MiB"
+            raise self._limits.exceeded("memory_mib", what)
+        address = _aligned(self._next[name])
+        # A memory that overflows steps over what lies in the next one.
+        while end := bus.end_of_overlap(address, size_bytes):
+            address = _aligned(end)
+        self._next[name] = address + max(size_bytes, 1)
+        data = np.zeros(size_bytes, np.uint8)
+        bus.map_memory(address, data, name, writable=area is not Area.CONSTANTS)
+        insort(self._ports, (address, self._platform.port_of(area)))
+        return Buffer(address, data)
+
+    def axi_port(self, address: int) -> int:
+        return self._ports[bisect_right(self._ports, address, key=itemgetter(0)) - 1][1]
+
+    def time_ps(self) -> int:
+        return self._chip.clock.now_ps
+
+    def cpu_cycles(self) -> int:
+        return self._chip.clock.cycles(self._platform.host_mhz)
+
+    def run_untimed(self, task: Task[T]) -> T:
+        """Everything takes no time, and nothing is printed."""
+        try:
+            while True:
+                next(task)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+    def run_timed(self, threads: Sequence[Thread]) -> tuple[list[Any], Timeline]:
+        """What each task returns, and what happened meanwhile."""
+        spans: list[NpuSpan] = []
+
+        def record(unit: NpuUnit, run: NpuRun) -> None:
+            spans.append(NpuSpan(cpu.waiting[unit.irq], *run, unit.name))
+
+        with self._chip.clock.running() as env:
+            cpu = Cpu(env, self._platform, self._chip.interrupts)
+            for npu in self._chip.npus:
+                npu.on_end = partial(record, npu.unit)
+            by_priority = sorted(threads, key=lambda thread: -thread.priority)
+            processes = {id(thread): env.process(cpu.run(*thread)) for thread in by_priority}
+            env.run()
+        timeline = Timeline(cpu.spans, spans, "".join(cpu.uart), int(env.now))
+        return [processes[id(thread)].value for thread in threads], timeline
+
+
+def _aligned(address: int) -> int:
+    return address + -address % _ALIGNMENT_BYTES

@@ -1,0 +1,95 @@
+"""Make a workload from a model file, or from Vela's build of one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from firmware_model.runtime.tensor import Tensor
+from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, PAYLOAD, SCRATCH, Model, Subgraph
+from firmware_model.tflm.validation import check_model
+from npusim.config.limits import Limits
+from npusim.errors import blaming
+from npusim.models.containers import Container, read_container
+from npusim.models.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from npusim.models.vela import Compiled, Origins
+from npusim.models.workload import SourceLayer, Workload
+from npusim.program.operations import Kernel
+from npusim.program.stream import Program, Programs, read_payload
+
+_BYTE = np.dtype("uint8")
+
+
+def as_given(data: bytes, source: str, lowered: Programs, limits: Limits) -> Workload:
+    """It has no name yet, since jobs can share it."""
+    file = read_container(data, source, limits)
+    with blaming(source):
+        model, programs = _runnable(file, lowered, limits)
+    return Workload("", source, file, model, file.data, programs, array=file.array)
+
+
+def as_compiled(given: Workload, compiled: Compiled, lowered: Programs, limits: Limits) -> Workload:
+    output = read_container(compiled.tflite, "Vela's output", limits)
+    model, programs = _runnable(output, lowered, limits)
+    layers = dict(_source_layers(programs, compiled.origins, given.file.model))
+    return Workload(
+        "", given.source, given.file, model, output.data, programs, layers, compiled.note
+    )
+
+
+def _runnable(
+    container: Container, lowered: Programs, limits: Limits
+) -> tuple[Model, tuple[Program | None, ...]]:
+    if container.model is None:  # a TOSA graph, of which nothing runs until Vela has built it
+        return Model(()), ()
+    check_model(container.model)
+    programs = []
+    for subgraph, operator in container.model.npu_operators:
+        spec, stream = read_payload(subgraph.tensors[operator.inputs[PAYLOAD]].data or b"")
+        programs.append(lowered.of(stream, spec, limits) if spec else None)
+    return _with_scratch_sizes(container.model, programs), tuple(programs)
+
+
+def _with_scratch_sizes(model: Model, programs: list[Program | None]) -> Model:
+    """Where the file gives a scratch no size, as a .pte and Vela 1 do, the streams decide."""
+
+    def reach(region: int) -> int:
+        return max((each.region_sizes.get(region, 0) for each in programs if each), default=0)
+
+    def resized(graph: Subgraph) -> Subgraph:
+        tensors, scratch = list(graph.tensors), set()
+        for call in (operator for operator in graph.operators if operator.name == ETHOS_U):
+            for position, region in (SCRATCH, SCRATCH_REGION), (FAST_SCRATCH, FAST_SCRATCH_REGION):
+                tensor = tensors[index := call.inputs[position]]
+                if not graph.tensors[index].size_bytes and (size_bytes := reach(region)):
+                    offset = tensor.arena_offset or 0
+                    tensors[index] = Tensor(tensor.name, (size_bytes,), _BYTE, arena_offset=offset)
+                    scratch.add(index)
+        inputs = tuple(index for index in graph.inputs if index not in scratch)
+        return replace(graph, tensors=tuple(tensors), inputs=inputs)
+
+    return replace(model, subgraphs=tuple(map(resized, model.subgraphs)))
+
+
+def _source_layers(
+    programs: tuple[Program | None, ...], origins: Origins, source: Model | None
+) -> Iterator[tuple[tuple[bytes, int], SourceLayer]]:
+    unclaimed = list(origins)
+    for program in filter(None, programs):
+        offsets = {each.offset for each in program.operations() if isinstance(each, Kernel)}
+        own = next((each for each in unclaimed if each.keys() == offsets), None)
+        if own is None:
+            continue
+        unclaimed.remove(own)
+        for offset, (number, vela_name) in own.items():
+            name = f"{vela_name.lower()} {number}" if number >= 0 else "added by Vela"
+            layer = SourceLayer(number, name, vela_name)
+            # The database does not say which subgraph a number counts in.
+            graphs = (
+                [g for g in source.subgraphs if 0 <= number < len(g.operators)] if source else []
+            )
+            if graphs and graphs[0].operators[number].outputs:
+                operator = graphs[0].operators[number]
+                name = graphs[0].tensors[operator.outputs[0]].name
+                layer = SourceLayer(number, name or layer.name, operator.name)
+            yield (program.stream, offset), layer
