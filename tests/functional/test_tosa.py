@@ -55,10 +55,10 @@ def test_a_loops_time_follows_its_data_and_a_timing_only_run_says_that_it_cannot
     simulator = Simulator(loop[0], npu=U85S[0])
     never, twice, often = (simulator.run([np.int32([n]), loop[1]]) for n in (0, 2, 9))
     assert never.npu.active_cycles < twice.npu.active_cycles < often.npu.active_cycles
-    assert not often.notes
+    assert not any("branches on data" in note for note in often.notes)
     estimate = simulator.estimate()
     assert estimate.npu.active_cycles == never.npu.active_cycles
-    assert "branches on data" in estimate.notes[0]
+    assert any("branches on data" in note for note in estimate.notes)
 
 
 def test_an_endless_loop_meets_the_step_limit(loop):

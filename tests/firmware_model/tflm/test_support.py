@@ -33,7 +33,10 @@ from tests.support.reference import run_tflm, try_litert, try_tflm
 def agree(first, second):
     """Whether two runtimes gave outputs, and these differ by no more than rounding."""
     return None not in (first, second) and all(
-        np.allclose(a.ravel(), b.ravel(), 1e-3, 2 * (a.dtype.kind == "i") + 1e-3, equal_nan=True)
+        a.dtype == b.dtype
+        and np.allclose(
+            a.ravel(), b.ravel(), 1e-3, 2 * (a.dtype.kind == "i") + 1e-3, equal_nan=True
+        )
         for a, b in zip(first, second, strict=True)
     )
 
