@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from npusim.errors import BadInput, FailedCheck, FirmwareFailure, NpusimError, Unsupported
 
 if TYPE_CHECKING:
+    from npusim.commands.check import check
     from npusim.config.layers import Network
     from npusim.network import save_tflite
     from npusim.result.records import Result
@@ -21,6 +22,7 @@ __all__ = [
     "Result",
     "Simulator",
     "Unsupported",
+    "check",
     "save_tflite",
 ]
 
@@ -29,6 +31,7 @@ _HOMES = {
     "Network": "npusim.config.layers",
     "Result": "npusim.result.records",
     "Simulator": "npusim.simulator.simulator",
+    "check": "npusim.commands.check",
     "save_tflite": "npusim.network",
 }
 

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from npusim.cli import options
-from npusim.files import Outputs
 
 
 def command(
@@ -28,21 +27,9 @@ def command(
     json_path: options.JsonOption = None,
 ) -> None:
     """Say whether a model will run on a board and, if not, what fixes it."""
-    from npusim.config.sizes import parse_size
-    from npusim.report.check import check_json, print_checked
-    from npusim.report.console import terminal
-    from npusim.simulator.target import Target
-    from npusim.studies.check import check
-    from npusim.studies.check.resolver import read_resolver
+    from npusim.commands.check import check
+    from npusim.report.check import print_checked
 
-    settings = options.settings_of(platform, npu, memory_mode, assignments)
-    with Outputs({"--json": json_path}) as outputs:
-        chosen = Target.of(target).with_settings(settings)
-        arena_bytes = None if arena is None else parse_size(arena, "--arena")
-        checked = check(
-            chosen, arena_bytes, None if operators is None else read_resolver(operators)
-        )
-        options.write_json(outputs, json_path, check_json(checked))
-    if not outputs.takes_standard_output:
-        print_checked(terminal(), checked)
-    raise typer.Exit(0 if checked.passed else 1)
+    common = platform, npu, memory_mode, options.overrides(assignments)
+    found = check(target, *common, arena=arena, operators=operators, json=json_path)
+    options.finish(found, print_checked, json_path)

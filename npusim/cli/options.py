@@ -1,13 +1,19 @@
 """The options that commands share, and what they mean."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 
 from npusim.errors import BadInput
-from npusim.files import Outputs
+from npusim.files import STANDARD_STREAM, Outputs
+from npusim.findings import Judged
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+J = TypeVar("J", bound=Judged)
 
 TargetArgument = Annotated[
     Path, typer.Argument(metavar="TARGET", help="A scenario (.toml) or a model.", readable=False)
@@ -57,6 +63,28 @@ SchedulerOption = Annotated[
         "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."
     ),
 ]
+
+
+def overrides(assignments: Sequence[str] | None) -> dict[str, Any]:
+    """Parse the values of `--set`."""
+    from npusim.config.tables import parse_value
+
+    settings = {}
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise BadInput(f"--set {assignment}: write KEY=VALUE, as in platform.npu_mhz=400")
+        settings[key.strip()] = parse_value(value)
+    return settings
+
+
+def finish(record: J, show: "Callable[[Console, J], None]", *written: Path | None) -> NoReturn:
+    """Print the record, unless a file went to standard output, and exit with its verdict."""
+    if STANDARD_STREAM not in written:
+        from npusim.report.console import terminal
+
+        show(terminal(), record)
+    raise typer.Exit(0 if record.passed else 1)
 
 
 def settings_of(

@@ -1,25 +1,12 @@
-"""What `npusim check` prints, and its JSON."""
-
-from dataclasses import asdict
-from typing import Any
+"""What `npusim check` prints."""
 
 from rich.console import Console
 
-from npusim.findings import Severity, findings_json
+from npusim.findings import Severity
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, print_fixes, show
 from npusim.report.memory import arena_table
 from npusim.studies.check import Checked
-
-
-def check_json(checked: Checked) -> dict[str, Any]:
-    return {
-        "name": checked.name,
-        "platform": checked.platform.name,
-        "npu": checked.platform.npu,
-        "memory": [asdict(use) for use in checked.memory.values()],
-        **findings_json(checked.findings),
-    }
 
 
 def print_checked(console: Console, checked: Checked) -> None:

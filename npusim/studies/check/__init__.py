@@ -1,7 +1,8 @@
 """Will a model run on a board, and if not, what fixes it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from npusim.arch.areas import Area
 from npusim.config.platform import Platform
@@ -22,6 +23,7 @@ from npusim.simulator.findings.streams import check_weights
 from npusim.simulator.loader import Setup, build, settle
 from npusim.simulator.target import Target
 from npusim.studies.check.resolver import Resolver, check_registered
+from npusim.studies.document import document_of
 from npusim.studies.verify import hold_against_source
 
 
@@ -32,8 +34,17 @@ class Checked(Judged):
     memory: Mapping[Area, MemoryUse]
     findings: Sequence[Finding]
 
+    def to_json(self) -> dict[str, Any]:
+        facts = {
+            "name": self.name,
+            "platform": self.platform.name,
+            "npu": self.platform.npu,
+            "memory": [asdict(use) for use in self.memory.values()],
+        }
+        return document_of(facts, self.findings)
 
-def check(
+
+def check_target(
     target: Target, arena_bytes: int | None = None, resolver: Resolver | None = None
 ) -> Checked:
     """`arena_bytes` and `resolver` are what the user's firmware has, where the user has said."""

@@ -13,7 +13,7 @@ from firmware_model.tflm.support.signatures import SIGNATURES
 from firmware_model.tflm.writer import write_tflite
 from npusim.findings import Kind, Severity
 from npusim.simulator.target import Target
-from npusim.studies.check import check
+from npusim.studies.check import check_target
 from tests.firmware_model.tflm.graphs import (
     branch,
     constant,
@@ -48,7 +48,9 @@ def test_check_passes_exactly_the_models_that_tflite_micro_runs(tmp_path):
         for seed in range(2):
             model, inputs = RandomLayer(name, seed, most_dimensions=5).model_and_inputs()
             path = saved(tmp_path, model)
-            findings = check(Target.of(path).with_settings({"platform.npu": "none"})).findings
+            findings = check_target(
+                Target.of(path).with_settings({"platform.npu": "none"})
+            ).findings
             passed = all(each.passed for each in findings if each.kind is not Kind.CMSIS_NN)
             outputs = try_tflm(path.read_bytes(), inputs)
             works = outputs is not None and (

@@ -1,0 +1,81 @@
+"""Check and convert the arguments of a command's function, as its annotations say."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import wraps
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
+
+from npusim.config.base import Settings, suggest
+from npusim.errors import BadInput
+
+R = TypeVar("R")
+
+
+def checked(function: Callable[..., R]) -> Callable[..., R]:
+    """Make a wrong argument a `BadInput`. An option that is None takes its default."""
+    form, title = signature(function), f"npusim.{function.__name__}"
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> R:
+        for name in (each for each in options if each not in form.parameters):
+            raise BadInput(f"{title} has no '{name}'; {suggest(name, list(form.parameters))}")
+        try:
+            given = form.bind(*arguments, **options).arguments
+        except TypeError as error:
+            raise BadInput(f"{title}: {error}") from None
+        converted = {
+            name: _converted(name, value, form.parameters[name].annotation)
+            for name, value in given.items()
+            if value is not None or form.parameters[name].default is form.empty
+        }
+        return function(**converted)
+
+    return call
+
+
+def _converted(name: str, value: Any, annotation: Any) -> Any:
+    try:
+        return TypeAdapter(annotation).validate_python(plain_value(value), strict=True)
+    except ValidationError as error:
+        advice = error.errors()[0]["msg"].removeprefix("Value error, ")
+        shown = " ".join(repr(value).split())
+        raise BadInput(f"{name} cannot be {shown:.60}: {advice}") from None
+
+
+def plain_value(value: Any) -> Any:
+    """Turn a numpy number into Python's own, and a path into text."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _name(value: Any, wanted: str = "a name or a path") -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError(f"give {wanted}")
+    return value
+
+
+def _path(value: Any) -> Path:
+    return Path(_name(value, "a path"))
+
+
+def _target(value: Any) -> Path | Settings:
+    return value if isinstance(value, Settings) else Path(_name(value, "a path or a Network"))
+
+
+def _settings(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise ValueError('give a dictionary, such as {"platform.npu_mhz": 400}')
+    return {key: plain_value(each) for key, each in value.items()}
+
+
+Name = Annotated[str, PlainValidator(_name)]
+File = Annotated[Path, PlainValidator(_path)]
+PathOrNetwork = Annotated[Path | Settings, PlainValidator(_target)]
+Overrides = Annotated[dict[str, Any], PlainValidator(_settings)]
+Count = Annotated[int, Field(ge=1, le=10**12)]

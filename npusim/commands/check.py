@@ -1,0 +1,32 @@
+"""`npusim.check`"""
+
+from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
+from npusim.config.sizes import parse_size
+from npusim.files import Outputs
+from npusim.simulator.target import Target
+from npusim.studies.check import Checked, check_target
+from npusim.studies.check.resolver import read_resolver
+from npusim.studies.document import write_json
+
+
+@checked
+def check(
+    target: PathOrNetwork,
+    platform: Name | None = None,
+    npu: str | None = None,
+    memory_mode: str | None = None,
+    settings: Overrides | None = None,
+    *,
+    arena: int | str | None = None,
+    operators: Name | list[str] | tuple[str, ...] | set[str] | None = None,
+    json: File | None = None,
+) -> Checked:
+    """Say whether a model will run on a board and, if not, what fixes it."""
+    if not isinstance(operators, str | None):
+        operators = ",".join(operators)
+    with Outputs({"--json": json}) as outputs:
+        chosen = Target.of(target).on(platform, npu, memory_mode, settings)
+        size = None if arena is None else parse_size(str(arena), "--arena")
+        found = check_target(chosen, size, None if operators is None else read_resolver(operators))
+        write_json(outputs, json, found)
+    return found
