@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from firmware_model.apps.job import Dialect, Inference, InferenceJob
+from firmware_model.apps.job import Dialect, InferenceJob, Invocation
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.log import location_first
 from firmware_model.tflm.model import ETHOS_U
@@ -38,30 +38,30 @@ def _invoke_failed(_: InferenceJob) -> str:
     )
 
 
-def _report(inference: Inference) -> str:
+def _report(invocation: Invocation) -> str:
     lines = [_log("I", _RUNNER, 1328, "run_model", "Starting running 1 inferences...")]
-    if inference.monitor:
+    if invocation.monitor:
         lines += (
             _log("I", "arm_perf_monitor.cpp", line, "StopMeasurements", text)
-            for line, text in _measurements(inference, inference.monitor)
+            for line, text in _measurements(invocation, invocation.monitor)
         )
     lines.append(_log("I", _RUNNER, 1352, "run_model", "1 inferences finished"))
-    lines.append(_log("I", _RUNNER, 1059, "print_outputs", f"{len(inference.outputs)} outputs: "))
-    for output, slot in enumerate(inference.outputs):
+    lines.append(_log("I", _RUNNER, 1059, "print_outputs", f"{len(invocation.outputs)} outputs: "))
+    for output, slot in enumerate(invocation.outputs):
         lines += (f"Output[{output}][{n}]: {text}\n" for n, text in enumerate(_values(slot.array)))
     lines.append(_log("I", _RUNNER, 1355, "run_model", "Model run: 1"))
     return "".join(lines)
 
 
-def _measurements(inference: Inference, monitor: PmuMonitor) -> Iterator[tuple[int, str]]:
+def _measurements(invocation: Invocation, monitor: PmuMonitor) -> Iterator[tuple[int, str]]:
     """The runner's CPU/NPU ratios are left out: they need the CPU's clock at the driver's hooks."""
-    delegated = sum(event.cpu_cycles for event in inference.events if event.operator == ETHOS_U)
+    delegated = sum(event.cpu_cycles for event in invocation.events if event.operator == ETHOS_U)
     yield 150, "NPU Inferences : 1"
     yield 151, f"NPU delegations: {_count(monitor.invocations)}"
     yield 156, "Profiler report, CPU cycles per operator:"
     yield 160, f"ethos-u : cycle_cnt : {_count(delegated, ' cycles')}"
     yield 168, f"Operator(s) total: {_count(delegated, ' CPU cycles')}"
-    yield 175, f"Inference runtime: {_count(inference.cpu_cycles, ' CPU cycles total')}"
+    yield 175, f"Inference runtime: {_count(invocation.cpu_cycles, ' CPU cycles total')}"
     yield 209, "Ethos-U PMU report:"
     # The runner starts the cycle counter at NPU_ACTIVE and stops it at NPU_IDLE.
     yield 210, f"ethosu_pmu_cycle_cntr : {_count(monitor.cycles - monitor.counts['NPU_IDLE'])}"

@@ -4,7 +4,7 @@ import base64
 import zlib
 from dataclasses import dataclass
 
-from firmware_model.apps.job import Dialect, Inference, InferenceJob
+from firmware_model.apps.job import Dialect, InferenceJob, Invocation
 from firmware_model.log import location_last
 from firmware_model.runtime.tensor import Slot
 
@@ -27,27 +27,27 @@ class Release:
     def invoke_failed(self, job: InferenceJob) -> str:
         return self._error(f"Invoke failed for inference: job={job.name}", 1)
 
-    def report(self, inference: Inference) -> str:
+    def report(self, invocation: Invocation) -> str:
         # TFLite Micro ends its own lines with CR LF, and the UART adds another CR.
         operators = "".join(
             f"{event.operator} : cycle_cnt : {event.cpu_cycles} cycles\r\n"
-            for event in inference.events
+            for event in invocation.events
         )
-        total = sum(event.cpu_cycles for event in inference.events)
-        outputs = f"arena_used_bytes : {inference.arena_used_bytes}\n" + self.block(inference)
-        mismatch = self._compare(inference)
+        total = sum(event.cpu_cycles for event in invocation.events)
+        outputs = f"arena_used_bytes : {invocation.arena_used_bytes}\n" + self.block(invocation)
+        mismatch = self._compare(invocation)
         if not self.profiles_last:
             return f"{operators}Inference runtime: {total} cycles\n{outputs}{mismatch}"
         return outputs + (
             mismatch
             or f"Profiler report, CPU cycles per operator:\r\n{operators}\n"
             f"Operator(s) total: {total} CPU cycles\n\n"
-            f"Inference runtime: {inference.cpu_cycles} CPU cycles total\n\n"
+            f"Inference runtime: {invocation.cpu_cycles} CPU cycles total\n\n"
         )
 
-    def block(self, inference: Inference) -> str:
-        tensors = (self._tensor(slot, inference.job.print_bytes) for slot in inference.outputs)
-        head = f"num_of_outputs: {len(inference.outputs)}\noutput_begin\n[\n"
+    def block(self, invocation: Invocation) -> str:
+        tensors = (self._tensor(slot, invocation.job.print_bytes) for slot in invocation.outputs)
+        head = f"num_of_outputs: {len(invocation.outputs)}\noutput_begin\n[\n"
         return head + ",\n".join(tensors) + "]\noutput_end\n"
 
     def _tensor(self, slot: Slot, print_bytes: int) -> str:
@@ -64,8 +64,8 @@ class Release:
             fields.append(f'"data":"{text}"')
         return "{\n" + ",\n".join(fields) + "\n}"
 
-    def _compare(self, inference: Inference) -> str:
-        job, outputs = inference.job, [slot.array.tobytes() for slot in inference.outputs]
+    def _compare(self, invocation: Invocation) -> str:
+        job, outputs = invocation.job, [slot.array.tobytes() for slot in invocation.outputs]
         if job.expected and len(job.expected) != len(outputs):
             counts = f"expected={len(job.expected)}, network={len(outputs)}"
             text = f"Expected number of output tensors mismatch: job={job.name}, {counts}"

@@ -22,7 +22,7 @@ class InferenceJob:
 
 
 @dataclass(frozen=True)
-class Inference:
+class Invocation:
     """What an application knows once Invoke has succeeded."""
 
     job: InferenceJob
@@ -39,10 +39,10 @@ class Dialect:
     pmu_events: Mapping[Generation, Sequence[str]]
     allocation_failed: Callable[[InferenceJob], str]
     invoke_failed: Callable[[InferenceJob], str]
-    report: Callable[[Inference], str]
+    report: Callable[[Invocation], str]
 
     def without_report(self) -> "Dialect":
-        return replace(self, report=lambda inference: "")
+        return replace(self, report=lambda invocation: "")
 
 
 def run_inference(
@@ -52,7 +52,7 @@ def run_inference(
     driver: Driver | None,
     hal: Hal,
     arena_bytes: int,
-) -> Task[Inference | Failure]:
+) -> Task[Invocation | Failure]:
     """Invoke the model and print about it."""
     monitor = driver.monitor(dialect.pmu_events.get(driver.generation, ())) if driver else None
     for slot, array in zip(runtime.inputs, job.inputs, strict=False):
@@ -62,6 +62,6 @@ def run_inference(
         yield Print(dialect.invoke_failed(job))
         return failure
     cpu_cycles = hal.cpu_cycles() - start
-    inference = Inference(job, runtime.outputs, arena_bytes, runtime.events, cpu_cycles, monitor)
-    yield Print(dialect.report(inference))
-    return inference
+    invocation = Invocation(job, runtime.outputs, arena_bytes, runtime.events, cpu_cycles, monitor)
+    yield Print(dialect.report(invocation))
+    return invocation

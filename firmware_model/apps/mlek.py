@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from firmware_model.apps.job import Dialect, Inference, InferenceJob
+from firmware_model.apps.job import Dialect, InferenceJob, Invocation
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.log import location_last
 from firmware_model.runtime.tensor import Tensor
@@ -23,16 +23,16 @@ def _invoke_failed(_: InferenceJob) -> str:
     return "ERROR - Invoke failed.\nERROR - Inference failed.\n"
 
 
-def _report(inference: Inference) -> str:
-    job = inference.job
-    text = _info(_model(inference))
+def _report(invocation: Invocation) -> str:
+    job = invocation.job
+    text = _info(_model(invocation))
     if job.print_bytes and job.inputs:
         text += _dump("input tensors populated", job.inputs)
     text += _info(["Final results:", "Total number of inferences: 1"])
-    if inference.monitor:
-        text += _info(_profile(inference.monitor))
+    if invocation.monitor:
+        text += _info(_profile(invocation.monitor))
     if job.print_bytes:
-        text += _dump("output tensors post inference", (slot.array for slot in inference.outputs))
+        text += _dump("output tensors post inference", (slot.array for slot in invocation.outputs))
     return text + _info(["Inference completed."])
 
 
@@ -40,13 +40,13 @@ def _info(lines: Iterable[str]) -> str:
     return "".join(f"INFO - {line}\n" for line in lines)
 
 
-def _model(inference: Inference) -> Iterator[str]:
+def _model(invocation: Invocation) -> Iterator[str]:
     yield "Model OUTPUT tensors: "
-    for slot in inference.outputs:
+    for slot in invocation.outputs:
         yield from _description(slot.tensor)
-    yield f"Activation buffer (a.k.a tensor arena) size used: {inference.arena_used_bytes}"
-    yield f"Number of operators: {len(inference.events)}"
-    for number, event in enumerate(inference.events):
+    yield f"Activation buffer (a.k.a tensor arena) size used: {invocation.arena_used_bytes}"
+    yield f"Number of operators: {len(invocation.events)}"
+    for number, event in enumerate(invocation.events):
         yield f"\tOperator {number}: {event.operator}"
 
 

@@ -80,7 +80,7 @@ class Board:
 
     def task(
         self, number: int, job: app.InferenceJob, dialect: app.Dialect
-    ) -> Task[app.Inference | Failure]:
+    ) -> Task[app.Invocation | Failure]:
         arena = needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA]
         parts = self.runtime(number), self._driver, self.host
         return app.run_inference(job, dialect, *parts, arena.used_bytes)
@@ -144,7 +144,7 @@ class Board:
         self,
         workload: Workload,
         job: app.InferenceJob,
-        invoked: app.Inference | None,
+        invoked: app.Invocation | None,
         timeline: Timeline,
     ) -> Inference:
         platform, has_outputs = self.platform, invoked and self._computes

@@ -46,7 +46,7 @@ def window_beats(channel: str, spec: NpuSpec, rules: TimingRules) -> float:
     return window_bytes / spec.beat_bytes
 
 
-class Channel(dict[Transfer, Route]):
+class ChannelRoutes(dict[Transfer, Route]):
     """The route of each transfer, worked out when it first occurs."""
 
     def __init__(

@@ -23,8 +23,8 @@ from npusim.timing.unit_cycles import ceil_div, round_up, sums_depth
 Range: TypeAlias = tuple[int, int]  # half open
 
 
-class Work(NamedTuple):
-    """A job's computation."""
+class Computation(NamedTuple):
+    """What the MAC array and the weight decoder do for one job."""
 
     mac_cycles: float = 0
     decode_cycles: float = 0
@@ -33,14 +33,14 @@ class Work(NamedTuple):
     delivery_cycles: float = 0  # the part of decoding that the PMU counts as active
 
 
-class Job(NamedTuple):
+class BlockJob(NamedTuple):
     inputs: tuple[Transfer, ...] = ()
     buffer_bytes: float = 0  # of the input buffer, that its transfers fill
-    work: Work = Work()
+    work: Computation = Computation()
 
 
 class Block(NamedTuple):
-    jobs: list[Job]
+    jobs: list[BlockJob]
     scales: Transfer | None
     operands: tuple[Transfer, ...]  # streamed straight to the output unit
     output_cycles: float
@@ -82,9 +82,9 @@ def cut_blocks(chain: list[Kernel], spec: NpuSpec, rules: TimingRules) -> Iterat
             if all_jobs:
                 jobs = next(all_jobs)
             elif rules.operand_buffer_bytes:
-                jobs = [Job()]
+                jobs = [BlockJob()]
             else:
-                jobs, reads = [Job(reads)], ()
+                jobs, reads = [BlockJob(reads)], ()
             cycles = rate * unit_cycles.output_elements(leader, shape, spec, rules)
             yield Block(jobs, its_scales, reads, cycles, traffic.write(box, cycles))
 
@@ -104,7 +104,7 @@ class _MacJobs:
         self._spec, self._rules = spec, rules
         self._sums_depth = sums_depth(kernel)
         self._tiles = rules.input_tiles[kernel.blocking.microblock[:2] == (1, 4)]
-        self._works: dict[tuple[Shape, int, int], Work] = {}
+        self._works: dict[tuple[Shape, int, int], Computation] = {}
         self._weights = self.matrix = self._stream = None
         if isinstance(kernel.compute, Convolution):
             self._weights = kernel.compute.weights
@@ -114,7 +114,7 @@ class _MacJobs:
             elif isinstance(kernel.ifm2, FeatureMap):
                 self.matrix = kernel.ifm2
 
-    def at(self, y: Range, x: Range, depths: list[Range]) -> Iterator[list[Job]]:
+    def at(self, y: Range, x: Range, depths: list[Range]) -> Iterator[list[BlockJob]]:
         """For each block at one position."""
         subkernels = list(self._subkernels(y, x))
         shapes = ((y[1] - y[0], x[1] - x[0], back - front) for front, back in depths)
@@ -122,7 +122,9 @@ class _MacJobs:
             for z, shape in zip(depths, shapes, strict=True):
                 yield [self._job(shape, z, subkernel) for subkernel in subkernels]
             return
-        known: dict[tuple[Shape, bool, tuple[Range, ...]], tuple[list[Job], tuple[Range, ...]]] = {}
+        known: dict[
+            tuple[Shape, bool, tuple[Range, ...]], tuple[list[BlockJob], tuple[Range, ...]]
+        ] = {}
         kept: tuple[Range, ...] = ()
         for number, shape in enumerate(shapes):
             key = shape, self._kernel.blocking.serpentine and number % 2 == 1, kept
@@ -133,19 +135,19 @@ class _MacJobs:
 
     def _through_slices(
         self, subkernels: list[_Subkernel], shape: Shape, backwards: bool, kept: tuple[Range, ...]
-    ) -> tuple[list[Job], tuple[Range, ...]]:
+    ) -> tuple[list[BlockJob], tuple[Range, ...]]:
         """A block's jobs, and the latest few slices, which stay in the input buffer after it."""
         jobs, rules = [], self._rules
         for channels in _slices(self._kernel)[:: -1 if backwards else 1]:
             reading = [self._job(shape, channels, subkernel) for subkernel in subkernels]
-            jobs += [Job(work=reading[0].work)] if channels in kept else reading
+            jobs += [BlockJob(work=reading[0].work)] if channels in kept else reading
             if len(reading) == 1:
                 fitting = rules.input_buffer_bytes / max(reading[0].buffer_bytes, 1)
                 others = (other for other in kept if other != channels)
                 kept = (channels, *others)[: int(min(rules.input_kept_slices, fitting))]
         return jobs, kept
 
-    def _with_matrix(self, jobs: list[Job], z: Range, backwards: bool) -> list[Job]:
+    def _with_matrix(self, jobs: list[BlockJob], z: Range, backwards: bool) -> list[BlockJob]:
         """A matrix multiply reads its weights from IFM2."""
         assert self.matrix
         slices = _slices(self._kernel)[:: -1 if backwards else 1]
@@ -166,19 +168,19 @@ class _MacJobs:
                 yield _Subkernel(len(taps_y) * len(taps_x), (max(top, read_to), bottom), columns)
                 read_to = bottom if self._rules.shares_subkernel_rows else 0
 
-    def _job(self, shape: Shape, channels: Range, subkernel: _Subkernel) -> Job:
+    def _job(self, shape: Shape, channels: Range, subkernel: _Subkernel) -> BlockJob:
         taps, rows, columns = subkernel
         depth, ifm = channels[1] - channels[0], self._kernel.ifm
         work = self._works.get((shape, depth, taps)) or self._work(shape, depth, taps)
         height, width = rows[1] - rows[0], columns[1] - columns[0]
         if not isinstance(ifm, FeatureMap) or height <= 0 or width <= 0:  # all padding
-            return Job(work=work)
+            return BlockJob(work=work)
         if self._window.upscale is not Upscale.NONE:
             rows, columns = _halved(rows), _halved(columns)
         read = self._traffic.input(ifm, Box(*rows, *columns, *channels), height * width)
         stored_depth = self._kernel.blocking.slice_depth if self._sums_depth else depth
         size_bytes = self._buffer_bytes(height, width, stored_depth * ifm.dtype.itemsize)
-        return Job((read,) if read.beats else (), size_bytes, work)
+        return BlockJob((read,) if read.beats else (), size_bytes, work)
 
     def _buffer_bytes(self, height: int, width: int, pixel_bytes: int) -> float:
         tile_height, tile_width = self._tiles[(pixel_bytes > 16) + (pixel_bytes > 32)]
@@ -188,19 +190,19 @@ class _MacJobs:
             return min(size_bytes, self._rules.input_buffer_bytes / 2)
         return size_bytes
 
-    def _work(self, shape: Shape, depth: int, taps: int) -> Work:
+    def _work(self, shape: Shape, depth: int, taps: int) -> Computation:
         kernel, rules = self._kernel, self._rules
         strips = ceil_div(shape[0], unit_cycles.microblock_area(kernel)[0])
         cycles = unit_cycles.mac_cycles(kernel, shape, depth, taps, self._spec)
         share = 1 / strips if rules.streams_rows else 1
-        work = Work(cycles, first_rows_share=share)
+        work = Computation(cycles, first_rows_share=share)
         if self._weights:
             slots = unit_cycles.weight_slots(kernel, shape[2], depth, taps, self._spec)
             read = part_of(self._stream, slots / self._all_slots)
             size_bytes = read.beats * self._spec.beat_bytes if read else 0
             decoding = unit_cycles.decode_cycles(self._weights, slots, size_bytes, rules)
             delivery = unit_cycles.delivery_cycles(self._weights, slots, rules)
-            work = Work(cycles, decoding, read, share, delivery)
+            work = Computation(cycles, decoding, read, share, delivery)
         self._works[shape, depth, taps] = work
         return work
 

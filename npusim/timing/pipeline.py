@@ -14,7 +14,7 @@ import simpy
 
 from npusim.program.operations import Kernel
 from npusim.timing import channels
-from npusim.timing.channels import Channel
+from npusim.timing.channels import ChannelRoutes
 from npusim.timing.milestones import Feed, Milestones
 from npusim.timing.port import Port, Ports, PortTiming
 from npusim.timing.schedule import Fetch, Schedule
@@ -34,7 +34,9 @@ class Pipeline:
         internal = Port(env, _INTERNAL)
         port_of = defaultdict(lambda: internal, {n: self.ports[regions[n]] for n in regions})
         names = (channels.INPUT, channels.DMA_READ, *channels.WRITERS, *schedule.fetches)
-        self.channels = {name: Channel(name, port_of, schedule.spec, self._rules) for name in names}
+        self.channels = {
+            name: ChannelRoutes(name, port_of, schedule.spec, self._rules) for name in names
+        }
         self._feeds = {name: Feed(env) for name in schedule.fetches}
         self._kernel_issued, self.kernel_finished = Milestones(env), Milestones(env)
         self._dma_issued, self._dma_finished = Milestones(env), Milestones(env)

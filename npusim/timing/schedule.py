@@ -19,7 +19,7 @@ from npusim.program.operations import Branch, Convolution, Dma, Elementwise, Ker
 from npusim.program.stream import Segment
 from npusim.timing import channels
 from npusim.timing.channels import Transfer
-from npusim.timing.jobs import Block, Job, count_jobs, cut_blocks
+from npusim.timing.jobs import Block, BlockJob, count_jobs, cut_blocks
 from npusim.timing.traffic import units_touched
 from npusim.timing.unit_cycles import uses_macs
 
@@ -44,7 +44,7 @@ class Fetch(NamedTuple):
 
 
 class ScheduledJob(NamedTuple):
-    job: Job
+    job: BlockJob
     issued_kernels: int  # its own is the last
     uses_macs: bool
     weight_channel: str
@@ -205,7 +205,7 @@ class _InputBuffer:
         self._held: deque[tuple[float, tuple[int, int]]] = deque()
         self._jobs, self._room = 0, (0, 0)
 
-    def admit(self, job: Job, blocks_output: int) -> tuple[int, int]:
+    def admit(self, job: BlockJob, blocks_output: int) -> tuple[int, int]:
         """The jobs that must have left the MACs, and blocks the output unit, to make room.
 
         `blocks_output` is 0, unless it is the output unit that consumes this job's input.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from firmware_model.apps.dialects import DIALECTS
-from firmware_model.apps.job import Inference, InferenceJob
+from firmware_model.apps.job import InferenceJob, Invocation
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.runtime.protocol import ProfilerEvent
 from firmware_model.runtime.tensor import Slot, Tensor
@@ -29,7 +29,7 @@ def inference_of(outputs, log_format="core-22.02", *, product=0, **job):
         known = {"NPU_ACTIVE": ACTIVE, "NPU_IDLE": IDLE}
         monitor.counts.update({name: known.get(name, 1000 + n) for n, name in enumerate(events)})
         monitor.cycles, monitor.invocations = ACTIVE + IDLE, 1
-    return Inference(InferenceJob("kws", **job), slots, ARENA_BYTES, EVENTS, CPU_CYCLES, monitor)
+    return Invocation(InferenceJob("kws", **job), slots, ARENA_BYTES, EVENTS, CPU_CYCLES, monitor)
 
 
 def uart(text):

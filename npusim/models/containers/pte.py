@@ -11,8 +11,8 @@ from firmware_model.tflm.kernels.executorch import KERNELS, QuantizeOptions
 from firmware_model.tflm.model import Model, Operator
 from npusim.errors import BadInput, Unsupported
 from npusim.models.containers.graph import SCRATCH_REGION, Graph
-from npusim.models.containers.pte_blob import Slot, read_blob
-from npusim.models.containers.pte_program import Call, Delegate, Method, Program
+from npusim.models.containers.pte_blob import VelaIo, read_blob
+from npusim.models.containers.pte_program import Call, Delegate, Method, ProgramFile
 
 _BACKENDS = ("EthosUBackend", "ArmBackend")  # renamed in February 2025
 _COPIES = (
@@ -26,7 +26,7 @@ _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 def read_pte(data: bytes) -> tuple[Model, str | None]:
     """The program's `forward` method, and the memory mode that it was compiled for."""
     try:
-        methods = Program.read(data).methods()
+        methods = ProgramFile.read(data).methods()
         name = "forward" if "forward" in methods else next(iter(methods))
         calls = methods[name].calls()
         _refuse_what_is_not_modelled(calls)
@@ -165,7 +165,7 @@ class _Lowering:
             else:
                 graph.copy(in_scratch, tensor)
 
-    def _stage(self, tensor: Tensor, slot: Slot, scratch_bytes: int) -> tuple[int, bool]:
+    def _stage(self, tensor: Tensor, slot: VelaIo, scratch_bytes: int) -> tuple[int, bool]:
         """A tensor's double in scratch memory, and whether the runtime permutes it."""
         if slot.region != SCRATCH_REGION:
             raise Unsupported(

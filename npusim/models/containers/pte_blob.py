@@ -11,7 +11,7 @@ _BLOCK_HEADER = struct.Struct("<16sI?11x")  # name, length, whether the data is 
 
 
 @dataclass(frozen=True)
-class Slot:
+class VelaIo:
     """Where the stream reads an input or writes an output."""
 
     shape: tuple[int, ...]  # four dimensions before September 2025, six since
@@ -30,8 +30,8 @@ class Blob:
     payload: bytes
     constants: bytes
     scratch_bytes: int
-    inputs: list[Slot]
-    outputs: list[Slot]
+    inputs: list[VelaIo]
+    outputs: list[VelaIo]
 
 
 def read_blob(data: bytes, named_data: Callable[[bytes], bytes]) -> Blob:
@@ -51,11 +51,11 @@ def read_blob(data: bytes, named_data: Callable[[bytes], bytes]) -> Blob:
     return Blob(blocks[b"cmd_data"], blocks[b"weight_data"], scratch_bytes, inputs, outputs)
 
 
-def _slots(block: bytes) -> list[Slot]:
+def _slots(block: bytes) -> list[VelaIo]:
     count, *words = struct.unpack(f"<{len(block) // 4}I", block)
     if not count:
         return []
     if len(words) not in (7 * count, 9 * count):
         raise ValueError(count)
     rows = struct.iter_unpack(f"<{len(words) // count}I", block[4:])
-    return [Slot(row[:-3], *row[-3:]) for row in rows]
+    return [VelaIo(row[:-3], *row[-3:]) for row in rows]

@@ -37,14 +37,14 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Program:
+class ProgramFile:
     root: Table
 
     @staticmethod
-    def read(data: bytes) -> "Program":
+    def read(data: bytes) -> "ProgramFile":
         if data[4:8] == BUNDLED_PTE:  # a program, packed with its test vectors
             data = Table.root(data).blob(2)
-        return Program(Table.root(data))
+        return ProgramFile(Table.root(data))
 
     def methods(self) -> dict[str, "Method"]:
         return {plan.text(0): Method(self, plan, plan.tables(2)) for plan in self.root.tables(1)}
@@ -79,7 +79,7 @@ class Program:
 
 @dataclass(frozen=True)
 class Method:
-    program: Program
+    program: ProgramFile
     plan: Table
     values: list[Table]
 
