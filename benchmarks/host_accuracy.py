@@ -13,9 +13,9 @@ from statistics import mean
 import numpy as np
 
 from firmware_model.hal import Work
+from firmware_model.runtime.node import Node
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.kernels.work import work_of
-from firmware_model.tflm.node import Node
 from npusim.host.cost import operator_cost
 
 

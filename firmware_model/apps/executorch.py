@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from firmware_model.apps.job import Dialect, InferenceJob, Invocation
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.log import location_first
-from firmware_model.tflm.model import ETHOS_U
+from firmware_model.runtime.model import ETHOS_U
 from npusim.arch.spec import U55, U65, U85
 from npusim.arrays import Array
 

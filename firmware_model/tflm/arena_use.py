@@ -8,12 +8,12 @@ kernels' scratch buffers. The records have the sizes that GCC gives them for a C
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from firmware_model.runtime.arena import ALIGNMENT_BYTES, Block, align, fast_scratch_tensors, place
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.arena import ALIGNMENT_BYTES, Block, align, fast_scratch_tensors, place
-from firmware_model.tflm.model import Model, Operator, Subgraph
+from firmware_model.runtime.timeline import START, Key, Timeline, timeline
 from firmware_model.tflm.requests import options_bytes, request_of
 from firmware_model.tflm.requests.request import EVAL_TENSOR_BYTES, WORD_BYTES, Request
-from firmware_model.tflm.timeline import START, Key, Timeline, timeline
 
 # SingleArenaBufferAllocator, GreedyMemoryPlanner and MicroAllocator.
 _ALLOCATOR_BYTES = 36 + 44 + 36

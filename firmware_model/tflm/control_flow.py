@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from firmware_model.driver.ethosu import Failure
 from firmware_model.hal import Routine, Task, Work
-from firmware_model.tflm.node import Node, require
+from firmware_model.runtime.node import Node, require
 from npusim.arrays import Array
 from npusim.errors import BadInput
 

@@ -6,21 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from firmware_model.runtime.model import ETHOS_U, SCRATCH, Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
+from firmware_model.runtime.validation import FAULTS, check_model
 from firmware_model.tflm.kernels.detection import with_static_outputs
-from firmware_model.tflm.model import (
-    DTYPES,
-    ETHOS_U,
-    INT4_TYPE,
-    RESOURCE_TYPE,
-    SCHEMA_VERSION,
-    SCRATCH,
-    STORED_AS,
-    Model,
-    Operator,
-    Subgraph,
-)
-from firmware_model.tflm.validation import FAULTS, check_model
+from firmware_model.tflm.schema import DTYPES, INT4_TYPE, RESOURCE_TYPE, SCHEMA_VERSION, STORED_AS
 from npusim.errors import BadInput, Unsupported
 
 _OFFLINE_PLAN = b"OfflineMemoryAllocation"

@@ -7,14 +7,9 @@ import numpy as np
 
 from firmware_model.driver.ethosu import Driver, Failure, Hooks, NpuJob
 from firmware_model.hal import Hal, Print, Task, Work
-from firmware_model.runtime.protocol import ProfilerEvent
-from firmware_model.runtime.tensor import Slot
-from firmware_model.tflm.arena import plan_arena
-from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow, Step
-from firmware_model.tflm.kernels.resolver import HostKernels
-from firmware_model.tflm.kernels.work import work_of
-from firmware_model.tflm.memory import allocate_tensors
-from firmware_model.tflm.model import (
+from firmware_model.runtime.arena import plan_arena
+from firmware_model.runtime.memory import allocate_tensors
+from firmware_model.runtime.model import (
     CONSTANTS,
     ETHOS_U,
     FAST_SCRATCH,
@@ -23,8 +18,13 @@ from firmware_model.tflm.model import (
     Model,
     Operator,
 )
-from firmware_model.tflm.node import Kernel, Node
-from firmware_model.tflm.validation import FAULTS, callees, check_model, failed, inconsistent
+from firmware_model.runtime.node import Kernel, Node
+from firmware_model.runtime.protocol import ProfilerEvent
+from firmware_model.runtime.tensor import Slot
+from firmware_model.runtime.validation import FAULTS, callees, check_model, failed, inconsistent
+from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow, Step
+from firmware_model.tflm.kernels.resolver import HostKernels
+from firmware_model.tflm.kernels.work import work_of
 from npusim.arch.registers import REGIONS
 from npusim.errors import Unsupported
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from firmware_model.runtime.model import Model, Operator
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import DTYPES, IDENTIFIER, SCHEMA_VERSION, STORED_AS, Model, Operator
+from firmware_model.tflm.schema import DTYPES, IDENTIFIER, SCHEMA_VERSION, STORED_AS
 
 _BUFFER_ALIGNMENT_BYTES = 16
 _LAST_SHORT_CODE = 127  # builtins from here on do not fit the schema's original 8-bit field

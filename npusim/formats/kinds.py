@@ -7,11 +7,10 @@ Kind = Literal["tflite", "tosa", "pte", "npz"]
 
 ZIP_MAGIC = b"PK\x03\x04"
 NPY_MAGIC = b"\x93NUMPY"
-BUNDLED_PTE = b"BP08"
 
 # A flatbuffer's identifier follows the offset of its root table.
 _IDENTIFIERS: dict[bytes, Kind] = {
-    b"TFL3": "tflite", b"TOSA": "tosa", b"ET12": "pte", BUNDLED_PTE: "pte",
+    b"TFL3": "tflite", b"TOSA": "tosa", b"ET12": "pte", b"BP08": "pte",
 }  # fmt: skip
 
 _CONVERT = "convert it to a quantised .tflite"

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from math import inf
 
 from firmware_model.hal import Routine, Work
-from firmware_model.tflm.model import MATRIX_OPERATORS
+from firmware_model.tflm.schema import MATRIX_OPERATORS
 from npusim.arch.areas import Area
 from npusim.config.platform import Platform
 

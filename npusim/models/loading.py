@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_model.runtime.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from firmware_model.runtime.model import ETHOS_U, FAST_SCRATCH, PAYLOAD, SCRATCH, Model, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, PAYLOAD, SCRATCH, Model, Subgraph
-from firmware_model.tflm.validation import check_model
+from firmware_model.runtime.validation import check_model
 from npusim.config.limits import Limits
 from npusim.errors import blaming
 from npusim.models.containers import Container, read_container
-from npusim.models.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
 from npusim.models.vela import Compiled, Origins
 from npusim.models.workload import SourceLayer, Workload
 from npusim.program.operations import Kernel

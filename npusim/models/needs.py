@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from firmware_model.tflm.arena import plan_arena
+from firmware_model.runtime.arena import plan_arena
 from firmware_model.tflm.arena_use import arena_use
 from npusim.arch.areas import Area
 from npusim.config.platform import Platform

@@ -11,9 +11,10 @@ from math import prod
 
 import numpy as np
 
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import INT32_TYPE, Model, Operator, Subgraph
-from firmware_model.tflm.validation import FAULTS, callees
+from firmware_model.runtime.validation import FAULTS, callees
+from firmware_model.tflm.schema import INT32_TYPE
 from npusim.arch.spec import U85
 from npusim.models.workload import Workload
 

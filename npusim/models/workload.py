@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from firmware_model.tflm.model import Model
+from firmware_model.runtime.graph import FAST_SCRATCH_REGION
+from firmware_model.runtime.model import Model
 from npusim.models.containers import Container, Declaration
-from npusim.models.containers.graph import FAST_SCRATCH_REGION
 from npusim.program.stream import Program
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from firmware_model.tflm.model import Model
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.writer import write_tflite
 from npusim import files
 from npusim.config.layers import Network

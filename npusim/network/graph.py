@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_model.runtime.model import Operator
 from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.model import Operator
 from npusim.errors import BadInput
 from npusim.network import probes
 from npusim.network.probes import Probe

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.model import Operator, Subgraph
 from npusim.config import layers
 from npusim.config.limits import Limits
 from npusim.errors import BadInput, blaming

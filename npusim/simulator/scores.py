@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from enum import IntEnum
 from math import prod
 
+from firmware_model.runtime.model import Model, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import Model, Subgraph
 from npusim.inputs.fit import real_range, usable_quantization
 from npusim.models.workload import Workload
 

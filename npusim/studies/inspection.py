@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from firmware_model.runtime.model import ETHOS_U, PAYLOAD
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import ETHOS_U, PAYLOAD
 from npusim.arch.areas import Area
 from npusim.arch.payload import OptimizerConfig, PayloadError, actions
 from npusim.arch.registers import architecture_version

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from firmware_model.runtime.model import Model
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import Model
 from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform

@@ -8,9 +8,9 @@ from math import floor
 import numpy as np
 import pytest
 
+from firmware_model.runtime.node import Node
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.kernels import fixed_point
-from firmware_model.tflm.node import Node
 from tests.support.random_networks import build, random_inputs
 from tests.support.reference import run_tflm
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from firmware_model.runtime.model import ETHOS_U
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import ETHOS_U
 from tests.support.random_networks import build, random_inputs
 from tests.support.reference import run_tflm_many
 

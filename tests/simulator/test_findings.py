@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from firmware_model.tflm.model import FAST_SCRATCH, SCRATCH
+from firmware_model.runtime.model import FAST_SCRATCH, SCRATCH
 from npusim import BadInput, FailedCheck, Simulator
 from tests.firmware_model.tflm.graphs import options, single, tensor
 from tests.support.builds import saved, vela

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from platformdirs import user_cache_path
 
-from firmware_model.tflm.model import Model
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.writer import write_tflite
 from npusim import BadInput, FirmwareFailure, Network, Simulator, save_tflite
 from tests.firmware_model.tflm.graphs import branch, constant, counting_loop, single, tensor

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import pytest
 
-from firmware_model.tflm.model import CONSTANTS
+from firmware_model.runtime.model import CONSTANTS
 from npusim import Network, Simulator
 from npusim.soc.arbiter import Arbiter, Load, Run
 from npusim.soc.clock import Clock

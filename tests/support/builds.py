@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
 
 

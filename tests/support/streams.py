@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
+from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import ETHOS_U, Model, Operator, Subgraph
 from npusim.arch.commands import COMMANDS, WIDE
 from npusim.arch.spec import NPUS
 from npusim.config.limits import Limits

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from firmware_model.tflm.model import Model, Operator, Subgraph
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from tests.firmware_model.tflm.graphs import constant, delay_line, options, single, tensor
 
 MAP = (1, 5, 6, 8)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from firmware_model.runtime.node import Kernel, Node, require
 from firmware_model.runtime.tensor import Quantization
 from firmware_model.tflm.kernels.arithmetic import (
     Multiplier,
@@ -12,8 +13,7 @@ from firmware_model.tflm.kernels.arithmetic import (
     saturate,
     wrap_int32,
 )
-from firmware_model.tflm.model import INT32_TYPE
-from firmware_model.tflm.node import Kernel, Node, require
+from firmware_model.tflm.schema import INT32_TYPE
 from npusim.arrays import Array
 
 # ActivationFunctionType in the TFLite schema: RELU, RELU_N1_TO_1 and RELU6.

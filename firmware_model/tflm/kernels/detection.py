@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from firmware_model.tflm.model import Operator, Subgraph
-from firmware_model.tflm.node import Kernel, Node, require
+from firmware_model.runtime.model import Operator, Subgraph
+from firmware_model.runtime.node import Kernel, Node, require
 
 POST_PROCESS = "TFLite_Detection_PostProcess"
 

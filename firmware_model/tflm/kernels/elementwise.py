@@ -5,6 +5,7 @@ from math import sqrt
 
 import numpy as np
 
+from firmware_model.runtime.node import Kernel, Node, require
 from firmware_model.tflm.kernels.arithmetic import (
     Multiplier,
     doubling_high_mul,
@@ -12,7 +13,6 @@ from firmware_model.tflm.kernels.arithmetic import (
     saturate,
     wrap_int32,
 )
-from firmware_model.tflm.node import Kernel, Node, require
 from npusim.arrays import Array
 
 _SUM_FRACTION_BITS = 20

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from firmware_model.tflm.node import Kernel, Node, Resolver, require
+from firmware_model.runtime.node import Kernel, Node, Resolver, require
 
 CONVOLUTION = "FIXED_CONV"
 NORMALISATION = "FIXED_LRN"

@@ -12,11 +12,11 @@ from threading import Timer
 
 import numpy as np
 
+from firmware_model.runtime.model import Model, Subgraph
+from firmware_model.runtime.node import Kernel, Node
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.kernels import litert_worker
 from firmware_model.tflm.kernels.rewrites import as_tflite_micro
-from firmware_model.tflm.model import Model, Subgraph
-from firmware_model.tflm.node import Kernel, Node
 from firmware_model.tflm.writer import write_tflite
 
 

@@ -9,9 +9,9 @@ from math import log2
 
 import numpy as np
 
+from firmware_model.runtime.node import Kernel, Node, require
 from firmware_model.tflm.kernels.arithmetic import Multiplier, saturate
 from firmware_model.tflm.kernels.dense import projection
-from firmware_model.tflm.node import Kernel, Node, require
 from npusim.arrays import Array
 
 # Each group of inputs has one for the input, forget, cell and output gate.

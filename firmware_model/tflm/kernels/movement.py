@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from firmware_model.tflm.node import Kernel, Node, require
-
-COPY = "COPY"  # no operator of TFLite's: a runtime's memcpy between two tensors
+from firmware_model.runtime.model import COPY
+from firmware_model.runtime.node import Kernel, Node, require
 
 
 def copy_bytes(node: Node) -> Kernel:

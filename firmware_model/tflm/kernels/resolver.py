@@ -1,11 +1,13 @@
 """Choose the kernel for a host operator: our own where we have one, and otherwise LiteRT's."""
 
+from firmware_model.executorch import kernels as executorch
 from firmware_model.hal import Work
+from firmware_model.runtime.node import Kernel, Node, Resolver
+from firmware_model.runtime.validation import describe
 from firmware_model.tflm.kernels import (
     dense,
     detection,
     elementwise,
-    executorch,
     fixed_point,
     lstm,
     movement,
@@ -14,8 +16,6 @@ from firmware_model.tflm.kernels import (
 )
 from firmware_model.tflm.kernels.litert import LiteRt
 from firmware_model.tflm.kernels.variables import Variables
-from firmware_model.tflm.node import Kernel, Node, Resolver
-from firmware_model.tflm.validation import describe
 from npusim.errors import Unsupported
 
 _ANY_TYPE = movement.KERNELS | quantize.KERNELS | executorch.KERNELS | fixed_point.KERNELS

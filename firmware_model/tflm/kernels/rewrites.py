@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_model.runtime.model import Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.model import INT32_TYPE, Subgraph
+from firmware_model.tflm.schema import INT32_TYPE
 
 # TFLite Micro moves the bytes of these without a look at their scales.
 _IGNORE_SCALES = frozenset({"BATCH_TO_SPACE_ND", "FILL", "MIRROR_PAD", "PACK", "UNPACK"})

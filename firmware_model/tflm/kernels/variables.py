@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firmware_model.tflm.node import Kernel, Node, Resolver, require
+from firmware_model.runtime.node import Kernel, Node, Resolver, require
 from npusim.arrays import Array
 
 

@@ -3,10 +3,10 @@
 from math import prod
 
 from firmware_model.hal import Routine, Work
+from firmware_model.runtime.model import COPY
+from firmware_model.runtime.node import Node
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.kernels import fixed_point
-from firmware_model.tflm.kernels.movement import COPY
-from firmware_model.tflm.node import Node
 
 _POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
 # The input that holds the data, where that is not the first.

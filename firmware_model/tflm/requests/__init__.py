@@ -4,11 +4,11 @@ import struct
 from contextlib import suppress
 from dataclasses import replace
 
-from firmware_model.tflm.model import Operator, Subgraph
+from firmware_model.runtime.model import Operator, Subgraph
+from firmware_model.runtime.validation import FAULTS, MAX_TENSOR_BYTES
 from firmware_model.tflm.requests import cmsis_nn, portable, signal
 from firmware_model.tflm.requests.request import Layer, Request
 from firmware_model.tflm.requests.structs import OPTIONS_BYTES, STATE_BYTES
-from firmware_model.tflm.validation import FAULTS, MAX_TENSOR_BYTES
 
 _KERNELS = cmsis_nn.KERNELS | portable.KERNELS | signal.KERNELS
 

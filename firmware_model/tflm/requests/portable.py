@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from firmware_model.tflm.model import ETHOS_U
+from firmware_model.runtime.model import ETHOS_U
 from firmware_model.tflm.requests.request import WORD_BYTES, Layer, Request, elements, shape_bytes
 
 _ADDRESS_BYTES = 8  # the driver takes base addresses of 64 bits

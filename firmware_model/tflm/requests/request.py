@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import Operator, Subgraph
 
 WORD_BYTES = 4  # an int, a float, a size_t or a pointer
 EVAL_TENSOR_BYTES = 12  # TfLiteEvalTensor

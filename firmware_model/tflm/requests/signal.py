@@ -5,7 +5,7 @@ These kernels find an option by its place among the sorted names, and so does th
 
 from collections.abc import Callable
 
-from firmware_model.tflm.arena import align
+from firmware_model.runtime.arena import align
 from firmware_model.tflm.requests.request import WORD_BYTES, Layer, Request, elements
 
 _RING_BYTES = 24  # CircularBuffer

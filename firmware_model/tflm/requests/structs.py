@@ -3,7 +3,7 @@
 They are as GCC lays them out for a Cortex-M, where an enum takes one byte.
 """
 
-from firmware_model.tflm.model import ETHOS_U
+from firmware_model.runtime.model import ETHOS_U
 
 
 def _by_name(sizes: dict[int, str]) -> dict[str, int]:

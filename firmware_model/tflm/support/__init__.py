@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firmware_model.tflm.kernels import executorch, fixed_point
-from firmware_model.tflm.kernels.movement import COPY
-from firmware_model.tflm.model import ETHOS_U, Model
+from firmware_model.executorch import kernels as executorch
+from firmware_model.runtime.model import COPY, ETHOS_U, Model
+from firmware_model.runtime.validation import FAULTS
+from firmware_model.tflm.kernels import fixed_point
 from firmware_model.tflm.support import cmsis_nn, scales, shapes
 from firmware_model.tflm.support.layer import ABSENT, Layer, Rule
 from firmware_model.tflm.support.methods import RESOLVER_METHODS
 from firmware_model.tflm.support.signatures import type_mismatch
-from firmware_model.tflm.validation import FAULTS
 from npusim.findings import Finding, Kind, Severity
 
 __all__ = ["RESOLVER_METHODS", "host_findings"]

@@ -5,7 +5,7 @@ The source is `kernels/cmsis_nn/` in TFLite Micro, as of August 2026.
 
 import numpy as np
 
-from firmware_model.tflm.model import INT32_TYPE
+from firmware_model.tflm.schema import INT32_TYPE
 from firmware_model.tflm.support.layer import QUANTISED, Layer, Rule, scale, scale_count, zero_point
 from firmware_model.tflm.support.scales import symmetric, symmetric_weights
 from firmware_model.tflm.support.shapes import (

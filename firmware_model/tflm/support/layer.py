@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
 from firmware_model.tflm.kernels.work import DATA_INPUT
-from firmware_model.tflm.model import Operator, Subgraph
 
 ABSENT = "none"  # the type of an optional input that is left out
 QUANTISED = "int8 int16"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from firmware_model.tflm.model import ETHOS_U
+from firmware_model.runtime.model import ETHOS_U
 
 # From TFLite Micro's micro_mutable_op_resolver.h, as of October 2026.
 _PLAINLY_NAMED = """

@@ -6,7 +6,7 @@ table lists the types that give right values, not those that merely raise no err
 
 from dataclasses import dataclass
 
-from firmware_model.tflm.model import MATRIX_OPERATORS
+from firmware_model.tflm.schema import MATRIX_OPERATORS
 from firmware_model.tflm.support.layer import ABSENT, Layer, type_of
 
 _SAME = "same"  # the type of the data

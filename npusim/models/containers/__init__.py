@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import Model
 from npusim.config.limits import Limits
 from npusim.errors import BadInput, blaming
 from npusim.formats.kinds import Kind, kind_of, mistake_in
@@ -54,7 +54,7 @@ def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:
 
             return Container(kind, data, read_raw(data, limits))
         case "pte":
-            from npusim.models.containers.pte import read_pte
+            from firmware_model.executorch.lowering import read_pte
 
             return Container(kind, data, *read_pte(data))
 

@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.arena import align
-from firmware_model.tflm.model import Model
-from npusim.config.limits import Limits
-from npusim.errors import BadInput, Unsupported
-from npusim.formats.kinds import mistake_in_archive
-from npusim.formats.numpy_files import npy_body, read_npy, unzip
-from npusim.models.containers.graph import (
+from firmware_model.runtime.arena import align
+from firmware_model.runtime.graph import (
     FAST_SCRATCH_REGION,
     INPUT_REGION,
     OUTPUT_REGION,
     SCRATCH_REGION,
     Graph,
 )
+from firmware_model.runtime.model import Model
+from firmware_model.runtime.tensor import Quantization, Tensor
+from npusim.config.limits import Limits
+from npusim.errors import BadInput, Unsupported
+from npusim.formats.kinds import mistake_in_archive
+from npusim.formats.numpy_files import npy_body, read_npy, unzip
 from npusim.models.containers.regions import state_is_lost
 
 _Members = dict[str, bytes]

@@ -7,8 +7,9 @@ documented rule places them: in operand order, each aligned, from the start of e
 from collections import Counter
 from dataclasses import replace
 
-from firmware_model.tflm.arena import align
-from firmware_model.tflm.model import (
+from firmware_model.runtime.arena import align
+from firmware_model.runtime.graph import Graph
+from firmware_model.runtime.model import (
     ETHOS_U,
     FAST_SCRATCH,
     FIRST_INPUT,
@@ -20,7 +21,6 @@ from firmware_model.tflm.model import (
 )
 from npusim.arch.payload import COP2
 from npusim.errors import Unsupported
-from npusim.models.containers.graph import Graph
 
 _ADDRESSING_BYTE, _LOCAL_ADDRESSING = 48, b"\x02"  # in the metadata of a COP2 payload
 _FIX = "compile it without --separate-io-regions"

@@ -3,7 +3,7 @@
 import struct
 from contextlib import suppress
 
-from npusim.models.containers.table import Table
+from firmware_model.runtime.table import Table
 
 # Field numbers and codes from the schema of TOSA 1.0.
 _REGIONS = _BLOCKS = _OPERATORS = 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from firmware_model.tflm.model import FAST_SCRATCH
+from firmware_model.runtime.model import FAST_SCRATCH
 from npusim.arch.areas import Area
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, Platform
 from npusim.findings import Finding, Kind, Severity, note, unchecked, verdict

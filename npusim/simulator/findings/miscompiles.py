@@ -6,7 +6,7 @@ Every run asks. So the stream is executed only for a suspect, and only then is t
 from collections import defaultdict
 from collections.abc import Iterator, Set
 
-from firmware_model.tflm.model import Model
+from firmware_model.runtime.model import Model
 from npusim.arch.spec import NPUS
 from npusim.config.limits import Limits
 from npusim.findings import Finding, Kind, note, unchecked, verdict

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from firmware_model.driver.ethosu import Mismatch, mismatches
-from firmware_model.tflm.arena import ALIGNMENT_BYTES
-from firmware_model.tflm.model import CONSTANTS, PAYLOAD, Model
+from firmware_model.runtime.arena import ALIGNMENT_BYTES
+from firmware_model.runtime.model import CONSTANTS, PAYLOAD, Model
 from npusim.arch.payload import COP2, CommandStream, OptimizerConfig, PayloadError, actions
 from npusim.arch.registers import REGIONS
 from npusim.arch.spec import NpuSpec

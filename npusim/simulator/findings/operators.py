@@ -1,7 +1,6 @@
 """The operators that the firmware must register, and those that it cannot run."""
 
-from firmware_model.tflm.kernels.movement import COPY
-from firmware_model.tflm.model import ETHOS_U, Model
+from firmware_model.runtime.model import COPY, ETHOS_U, Model
 from firmware_model.tflm.support import RESOLVER_METHODS, host_findings
 from npusim.findings import Finding, Kind, verdict
 from npusim.models.workload import Workload

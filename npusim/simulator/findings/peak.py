@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from firmware_model.tflm.arena import plan_arena
-from firmware_model.tflm.model import FAST_SCRATCH, SCRATCH
-from npusim.models.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from firmware_model.runtime.arena import plan_arena
+from firmware_model.runtime.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from firmware_model.runtime.model import FAST_SCRATCH, SCRATCH
 from npusim.models.workload import Workload
 from npusim.program.accesses import parameters
 from npusim.program.operands import FeatureMap

@@ -1,6 +1,6 @@
 """Faults in where Vela has put a model's tensors, which make its outputs wrong."""
 
-from firmware_model.tflm.arena import misplaced_state, plan_arena
+from firmware_model.runtime.arena import misplaced_state, plan_arena
 from npusim.findings import Finding, Kind, note, verdict
 from npusim.models.workload import Workload
 from npusim.simulator.findings.wording import quoted

@@ -5,9 +5,9 @@ from math import isclose
 
 import numpy as np
 
+from firmware_model.runtime.model import CONSTANTS, Model, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import CONSTANTS, Model, Subgraph
-from firmware_model.tflm.validation import callees
+from firmware_model.runtime.validation import callees
 from npusim.models.containers.tosa import narrowing_casts
 from npusim.models.vela_faults import (
     CLAMPED_UINT8,

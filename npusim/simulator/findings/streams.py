@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from firmware_model.tflm.model import CONSTANTS, Operator, Subgraph
+from firmware_model.runtime.model import CONSTANTS, Operator, Subgraph
 from npusim.arch.registers import REGIONS
 from npusim.arch.spec import TABLE_BYTES
 from npusim.arrays import Array

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from firmware_model.tflm.model import Subgraph
+from firmware_model.runtime.model import Subgraph
 from npusim.arch.areas import Area
 from npusim.arch.spec import U65, U85, Generation
 from npusim.config.platform import DEDICATED_SRAM, Platform

@@ -6,7 +6,7 @@ from enum import IntEnum, StrEnum
 
 import numpy as np
 
-from firmware_model.tflm.model import Subgraph
+from firmware_model.runtime.model import Subgraph
 from npusim.arrays import Array
 
 _SLIGHT_SHARE = 0.05

@@ -10,8 +10,8 @@ from itertools import product
 
 import numpy as np
 
+from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import Operator, Subgraph
 from npusim.arrays import Array
 
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")

@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from firmware_model.tflm.validation import callees
+from firmware_model.runtime.validation import callees
 from npusim.arrays import Array
 from npusim.errors import BadInput
 from npusim.models.vela_faults import RESHAPES

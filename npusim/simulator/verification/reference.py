@@ -9,15 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_model.driver.ethosu import Hooks
+from firmware_model.runtime.model import COPY, Model, Operator, Subgraph
+from firmware_model.runtime.node import Node, quantization_of
 from firmware_model.runtime.tensor import Tensor
+from firmware_model.runtime.validation import FAULTS, callees, failed
 from firmware_model.tflm.interpreter import Interpreter
 from firmware_model.tflm.kernels.litert import LiteRt
-from firmware_model.tflm.kernels.movement import COPY
 from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
-from firmware_model.tflm.model import Model, Operator, Subgraph
-from firmware_model.tflm.node import Node, quantization_of
-from firmware_model.tflm.validation import FAULTS, callees, failed
 from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform

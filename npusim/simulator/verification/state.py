@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firmware_model.tflm.model import Subgraph
+from firmware_model.runtime.model import Subgraph
 from npusim.arrays import Array
 from npusim.models.vela_faults import variable_names
 from npusim.simulator.verification.reference import Values

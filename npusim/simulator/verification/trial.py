@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from firmware_model.tflm.model import Model
+from firmware_model.runtime.model import Model
 from npusim.config.limits import MIB, Limits
 from npusim.disk_cache import cache_key, read_entry, write_entry
 from npusim.errors import KernelFailed, NpusimError

@@ -8,16 +8,23 @@ from itertools import accumulate
 
 import numpy as np
 
+from firmware_model.runtime.arena import align, plan_arena
+from firmware_model.runtime.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from firmware_model.runtime.model import (
+    COPY,
+    ETHOS_U,
+    FAST_SCRATCH,
+    SCRATCH,
+    Model,
+    Operator,
+    Subgraph,
+)
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.arena import align, plan_arena
-from firmware_model.tflm.kernels.movement import COPY
-from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Model, Operator, Subgraph
 from npusim.arrays import Array
 from npusim.config.limits import MIB
 from npusim.errors import FirmwareFailure, blaming
 from npusim.functional.feature_maps import gather
 from npusim.functional.recipe import Recipe, Workspace
-from npusim.models.containers.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
 from npusim.models.weight_cache import WeightCache
 from npusim.models.workload import Workload
 from npusim.program.bitstream import CorruptWeights

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from firmware_model.tflm.model import ETHOS_U, Model
+from firmware_model.runtime.model import ETHOS_U, Model
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.errors import BadInput
 from npusim.files import read_bytes

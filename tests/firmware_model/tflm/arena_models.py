@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 from flatbuffers import flexbuffers
 
-from firmware_model.tflm.model import ETHOS_U, Model, Operator, Subgraph
+from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
 from tests.firmware_model.tflm import graphs
 from tests.firmware_model.tflm.graphs import constant, options, single, tensor
 from tests.firmware_model.tflm.operators import Cases

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.model import Model, Operator, Subgraph
 
 
 def options(table, **fields):

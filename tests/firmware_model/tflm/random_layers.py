@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 from flatbuffers import flexbuffers
 
-from firmware_model.tflm.model import Model
+from firmware_model.runtime.model import Model
 from tests.firmware_model.tflm import graphs
 from tests.firmware_model.tflm.graphs import constant, options, single, tensor
 from tests.firmware_model.tflm.operators import Cases

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import pytest
 
-from firmware_model.tflm.arena import plan_arena
+from firmware_model.runtime.arena import plan_arena
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import Model, Operator, Subgraph
 from firmware_model.tflm.writer import write_tflite
 from tests.firmware_model.tflm.arena_models import tangle
 from tests.firmware_model.tflm.graphs import counting_loop, options, tensor

@@ -14,9 +14,9 @@ from time import process_time
 import pytest
 
 from benchmarks.arena import comparisons
+from firmware_model.runtime.model import Model, Operator, Subgraph
+from firmware_model.runtime.validation import check_model
 from firmware_model.tflm.arena_use import arena_use
-from firmware_model.tflm.model import Model, Operator, Subgraph
-from firmware_model.tflm.validation import check_model
 from npusim.errors import BadInput
 from tests.firmware_model.tflm.arena_models import arena_models, custom, decode
 from tests.firmware_model.tflm.graphs import single, tensor

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import Model
 from firmware_model.tflm.support import host_findings
 from firmware_model.tflm.writer import write_tflite
 from npusim.errors import BadInput, Unsupported

@@ -6,8 +6,8 @@ import pytest
 
 from firmware_model.driver.ethosu import Hooks
 from firmware_model.hal import Routine
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
 from npusim.errors import BadInput, Unsupported
 from tests.firmware_model.tflm.graphs import (

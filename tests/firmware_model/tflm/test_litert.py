@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from firmware_model.driver.ethosu import Hooks
+from firmware_model.runtime.node import Node
 from firmware_model.tflm.kernels.litert import LiteRt
-from firmware_model.tflm.node import Node
 from npusim.errors import BadInput
 from tests.firmware_model.tflm.graphs import counting_loop, single, tensor
 from tests.firmware_model.tflm.operators import Cases

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from firmware_model.runtime.model import ETHOS_U, Model
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.kernels.fixed_point import NORMALISATION
-from firmware_model.tflm.model import ETHOS_U, Model
 from firmware_model.tflm.support import RESOLVER_METHODS, host_findings
 from firmware_model.tflm.support.signatures import SIGNATURES
 from firmware_model.tflm.writer import write_tflite

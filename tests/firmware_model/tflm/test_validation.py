@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from firmware_model.driver.ethosu import Hooks
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import Model
 from firmware_model.tflm.writer import write_tflite
 from npusim.errors import BadInput, NpusimError
 from tests.firmware_model.tflm.graphs import (

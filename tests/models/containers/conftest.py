@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.model import Model, Operator, Subgraph
 from firmware_model.tflm.writer import write_tflite
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from firmware_model.runtime.model import FAST_SCRATCH, SCRATCH
 from firmware_model.runtime.tensor import Quantization
-from firmware_model.tflm.model import FAST_SCRATCH, SCRATCH
 from npusim.config.limits import Limits
 from npusim.errors import BadInput, Unsupported
 from npusim.models.containers import read_container

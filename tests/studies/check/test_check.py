@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
+from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import Model
 from npusim.arch.spec import NPUS
 from npusim.program.commands import decode
 from npusim.program.stream import read_payload

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from firmware_model.runtime.model import CONSTANTS
 from firmware_model.tflm.flatbuffer import read_tflite
-from firmware_model.tflm.model import CONSTANTS
 from npusim.config.limits import Limits
 from npusim.program.operations import Convolution, Kernel
 from npusim.program.stream import Program, read_payload

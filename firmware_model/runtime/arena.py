@@ -10,10 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from firmware_model.runtime.model import (
+    ETHOS_U,
+    FAST_SCRATCH,
+    FIRST_INPUT,
+    SCRATCH,
+    Model,
+    Subgraph,
+)
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import ETHOS_U, FAST_SCRATCH, FIRST_INPUT, SCRATCH, Model, Subgraph
-from firmware_model.tflm.timeline import Call, Key, Lifetimes, Timeline, timeline
-from firmware_model.tflm.validation import callees
+from firmware_model.runtime.timeline import Call, Key, Lifetimes, Timeline, timeline
+from firmware_model.runtime.validation import callees
 from npusim.arrays import Array
 
 ALIGNMENT_BYTES = 16

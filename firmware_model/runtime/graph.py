@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from firmware_model.runtime.model import COPY, ETHOS_U, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.kernels.movement import COPY
-from firmware_model.tflm.model import ETHOS_U, Operator, Subgraph
 
 SCRATCH_REGION, FAST_SCRATCH_REGION, INPUT_REGION, OUTPUT_REGION = range(1, 5)
 

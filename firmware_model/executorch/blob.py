@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
-from firmware_model.tflm.arena import align
+from firmware_model.runtime.arena import align
 
 _BLOCK_HEADER = struct.Struct("<16sI?11x")  # name, length, whether the data is a key
 

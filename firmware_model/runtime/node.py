@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.model import Operator, Subgraph
 from npusim.arrays import Array
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from firmware_model.hal import Buffer, Hal
+from firmware_model.runtime.arena import ArenaPlan, fast_scratch_tensors
+from firmware_model.runtime.model import Model
 from firmware_model.runtime.tensor import Slot, Tensor
-from firmware_model.tflm.arena import ArenaPlan, fast_scratch_tensors
-from firmware_model.tflm.model import Model
 from npusim.arch.areas import Area
 
 

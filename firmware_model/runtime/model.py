@@ -5,25 +5,10 @@ from typing import Any
 
 from firmware_model.runtime.tensor import Tensor
 
+COPY = "COPY"  # a runtime's own memcpy between two tensors, which no file names
 ETHOS_U = "ethos-u"
 # The inputs of an ethos-u operator that come before the network's own.
 PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT = range(5)
-
-IDENTIFIER = b"TFL3"
-SCHEMA_VERSION = 3
-
-# TensorType in the TFLite schema. A resource is a variable's number; int4 is widened.
-DTYPES = {
-    0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16",
-    9: "int8", 10: "float64", 12: "uint64", 13: "int32", 15: "uint32", 16: "uint16", 17: "int8",
-}  # fmt: skip
-RESOURCE_TYPE, INT4_TYPE = 13, 17
-STORED_AS = {RESOURCE_TYPE: "resource", INT4_TYPE: "int4"}
-INT32_TYPE = 2  # TensorType in the TFLite schema
-MATRIX_OPERATORS = frozenset({
-    "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "SVDF",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM",
-})  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ freely, and `inconsistent` reports whatever they raise.
 
 from math import isfinite
 
+from firmware_model.runtime.model import ETHOS_U, FIRST_INPUT, PAYLOAD, Model, Operator, Subgraph
+from firmware_model.runtime.node import require
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.model import ETHOS_U, FIRST_INPUT, PAYLOAD, Model, Operator, Subgraph
-from firmware_model.tflm.node import require
 from npusim.errors import BadInput, KernelFailed
 
 FAULTS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import TypeAlias
 
-from firmware_model.tflm.model import Model
-from firmware_model.tflm.validation import callees
+from firmware_model.runtime.model import Model
+from firmware_model.runtime.validation import callees
 
 START = -1  # the application writes the inputs before the first operator, which is step 0
 

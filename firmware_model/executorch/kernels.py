@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firmware_model.tflm.node import Kernel, Node, Resolver, require
+from firmware_model.runtime.node import Kernel, Node, Resolver, require
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from firmware_model.executorch.blob import VelaIo, read_blob
+from firmware_model.executorch.kernels import KERNELS, QuantizeOptions
+from firmware_model.executorch.program import Call, Delegate, Method, ProgramFile
+from firmware_model.runtime.graph import SCRATCH_REGION, Graph
+from firmware_model.runtime.model import Model, Operator
 from firmware_model.runtime.tensor import Quantization, Tensor
-from firmware_model.tflm.kernels.executorch import KERNELS, QuantizeOptions
-from firmware_model.tflm.model import Model, Operator
 from npusim.errors import BadInput, Unsupported
-from npusim.models.containers.graph import SCRATCH_REGION, Graph
-from npusim.models.containers.pte_blob import VelaIo, read_blob
-from npusim.models.containers.pte_program import Call, Delegate, Method, ProgramFile
 
 _BACKENDS = ("EthosUBackend", "ArmBackend")  # renamed in February 2025
 _COPIES = (

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from firmware_model.runtime.table import Table
 from firmware_model.runtime.tensor import Tensor
 from npusim.errors import Unsupported
-from npusim.formats.kinds import BUNDLED_PTE
-from npusim.models.containers.table import Table
 
 # ScalarType in `schema/scalar_type.fbs`.
 _DTYPES = {
@@ -21,6 +20,7 @@ _KERNEL_CALL, _DELEGATE_CALL = 1, 2  # the InstructionArguments union
 _CONTROL_FLOW = {3: "MoveCall", 4: "JumpFalseCall"}
 _FREE_CALL = 5
 _SEGMENT_BASE_POSITION = 24
+_BUNDLED = b"BP08"  # the identifier of a .bpte
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class ProgramFile:
 
     @staticmethod
     def read(data: bytes) -> "ProgramFile":
-        if data[4:8] == BUNDLED_PTE:  # a program, packed with its test vectors
+        if data[4:8] == _BUNDLED:  # a program, packed with its test vectors
             data = Table.root(data).blob(2)
         return ProgramFile(Table.root(data))
 
