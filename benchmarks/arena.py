@@ -8,7 +8,8 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
-from firmware_model.tflm.arena_use import ArenaUse, arena_use
+from firmware_model.runtime.spec import ArenaUse
+from firmware_model.tflm.arena_use import arena_use
 from firmware_model.tflm.flatbuffer import read_tflite
 
 

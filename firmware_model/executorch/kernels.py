@@ -1,6 +1,6 @@
-"""ExecuTorch's quantise and dequantise operators, which a `.pte` keeps on the CPU.
+"""The kernels of the operators that a `.pte` keeps on the CPU.
 
-Unlike TFLite's, they multiply by the inverse scale and round halves to even, all in float32.
+Unlike TFLite, ExecuTorch quantises by the inverse scale and rounds halves to even, in float32.
 The cortex_m operators' Helium loop fuses that multiplication with the rounding, so on a board
 a value within one float32 rounding of a half may land one step away.
 """
@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from firmware_model.runtime.node import Kernel, Node, Resolver, require
+
+TRANSPOSE = "TRANSPOSE"  # a change of dim order, in a copy or on the way to or from a delegate
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,15 @@ def dequantize_per_tensor(node: Node) -> Kernel:
     return run
 
 
-KERNELS: dict[str, Resolver] = {
+def transpose(node: Node) -> Kernel:
+    (source, axes), (target,) = node.inputs, node.outputs
+    permuted = source.transpose(axes.tolist())
+    return lambda: np.copyto(target, permuted)
+
+
+CONVERSIONS: dict[str, Resolver] = {
     f"{library}::{kernel.__name__}": kernel
     for library in ("quantized_decomposed", "cortex_m")
     for kernel in (quantize_per_tensor, dequantize_per_tensor)
 }
+KERNELS = CONVERSIONS | {TRANSPOSE: transpose}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_model.executorch.blob import VelaIo, read_blob
-from firmware_model.executorch.kernels import KERNELS, QuantizeOptions
+from firmware_model.executorch.kernels import CONVERSIONS, TRANSPOSE, QuantizeOptions
 from firmware_model.executorch.program import Call, Delegate, Method, ProgramFile
 from firmware_model.runtime.graph import SCRATCH_REGION, Graph
 from firmware_model.runtime.model import Model, Operator
@@ -45,7 +45,7 @@ def _refuse_what_is_not_modelled(calls: list[Call]) -> None:
         raise Unsupported(
             f"delegates to {_listed(backends)}, which is not modelled; export it for Ethos-U alone"
         )
-    operators = {t for t in targets if isinstance(t, str)} - {*KERNELS, *_COPIES}
+    operators = {t for t in targets if isinstance(t, str)} - {*CONVERSIONS, *_COPIES}
     if operators:
         raise Unsupported(
             f"ExecuTorch CPU operators are not modelled: {_listed(operators)}; "
@@ -73,7 +73,7 @@ class _Lowering:
         for call in calls:
             if isinstance(call.target, Delegate):
                 self._delegate(call.target, call.arguments)
-            elif call.target in KERNELS:
+            elif call.target in CONVERSIONS:
                 self._quantize(call.target, call.arguments)
             else:
                 self._copy(call.target, call.arguments[0], call.arguments[-1])
@@ -135,7 +135,7 @@ class _Lowering:
     def _transpose(self, source: int, target: int, axes: tuple[int, ...]) -> None:
         order = np.array(axes, "<i4")
         constant = self.graph.add(Tensor("axes", order.shape, order.dtype, data=order.tobytes()))
-        self.graph.operators.append(Operator("TRANSPOSE", (source, constant), (target,)))
+        self.graph.operators.append(Operator(TRANSPOSE, (source, constant), (target,)))
 
     def _delegate(self, delegate: Delegate, arguments: tuple[int, ...]) -> None:
         graph = self.graph

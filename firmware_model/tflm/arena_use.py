@@ -5,11 +5,12 @@ arena's tail. The head first holds temporary records, and then the plan of the t
 kernels' scratch buffers. The records have the sizes that GCC gives them for a Cortex-M.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from firmware_model.runtime.arena import ALIGNMENT_BYTES, Block, align, fast_scratch_tensors, place
 from firmware_model.runtime.model import Model, Operator, Subgraph
+from firmware_model.runtime.spec import ArenaUse
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.timeline import START, Key, Timeline, timeline
 from firmware_model.tflm.requests import options_bytes, request_of
@@ -33,15 +34,6 @@ _PLANNER_ENTRY_BYTES = 40  # GreedyMemoryPlanner::per_buffer_size
 _NEVER = START - 1
 
 
-@dataclass(frozen=True)
-class ArenaUse:
-    # "tensors", "fast scratch", "kernel scratch", "variables" and "records" add up to used_bytes.
-    # The two kinds of scratch share memory with the tensors, and count for what they add.
-    parts: Mapping[str, int]
-    used_bytes: int  # what arena_used_bytes() returns
-    needed_bytes: int  # the smallest arena that works, if it is aligned to 16 bytes
-
-
 @dataclass
 class _Arena:
     tail_bytes: int = 0
@@ -55,7 +47,7 @@ class _Arena:
         self.peak_bytes = max(self.peak_bytes, head_bytes + self.tail_bytes)
 
 
-def arena_use(model: Model, *, helium: bool) -> ArenaUse:
+def arena_use(model: Model, helium: bool) -> ArenaUse:
     """`helium` is for a Cortex-M55 or M85. Other cores take CMSIS-NN's DSP paths."""
     requests = {
         (number, position): request_of(operator, subgraph, helium=helium)

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from firmware_model.driver.ethosu import Failure
 from firmware_model.hal import Routine, Task, Work
+from firmware_model.runtime.evaluator import Evaluator
 from firmware_model.runtime.node import Node, require
+from firmware_model.runtime.runner import Step
 from npusim.arrays import Array
 from npusim.errors import BadInput
 
-Step: TypeAlias = Callable[[], Task[Failure | None]]
-
 GUESSED_PATHS = {
-    "IF": "No values were computed, so each IF is timed as taking its first branch.",
-    "WHILE": "No values were computed, so each WHILE is timed as running its body once.",
+    "IF": "each IF is timed as taking its first branch",
+    "WHILE": "each WHILE is timed as running its body once",
 }
 
 
@@ -26,8 +25,8 @@ class Callee:
 
 
 class ControlFlow:
-    def __init__(self, computes: bool, loop_limit: int) -> None:
-        self._computes, self._loop_limit = computes, loop_limit
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
         self.iterations = 0  # of every WHILE, in this inference
         self.called_once: set[int] = set()
 
@@ -58,7 +57,8 @@ class ControlFlow:
 
         def run() -> Task[Failure | None]:
             yield work
-            return (yield from (first if condition.item() or not self._computes else second)())
+            branch = first if self._evaluator.decide(condition, guess=True) else second
+            return (yield from branch())
 
         return run
 
@@ -80,7 +80,7 @@ class ControlFlow:
                 yield ask()
                 if failure := (yield from condition.run()):
                     return failure
-                if not (verdict.item() if self._computes else not iterated):
+                if not self._evaluator.decide(verdict, guess=not iterated):
                     yield finish()
                     return None
                 self._count_iteration()
@@ -92,9 +92,9 @@ class ControlFlow:
 
     def _count_iteration(self) -> None:
         self.iterations += 1
-        if self.iterations > self._loop_limit:
+        if self.iterations > self._evaluator.loop_limit:
             raise BadInput(
-                f"the iterations of WHILE: past the limit of {self._loop_limit:,}; "
+                f"the iterations of WHILE: past the limit of {self._evaluator.loop_limit:,}; "
                 "raise limits.loop_iterations"
             )
 

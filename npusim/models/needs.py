@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from firmware_model.runtime.arena import plan_arena
-from firmware_model.tflm.arena_use import arena_use
 from npusim.arch.areas import Area
 from npusim.config.platform import Platform
 from npusim.models.workload import Workload
@@ -67,8 +66,8 @@ def _needs(workload: Workload, helium: bool) -> dict[Area, Need]:
     file_bytes = len(workload.binary)
     fast_bytes = plan.fast_scratch_bytes if workload.uses_fast_scratch else 0
     arena = Need(plan.size_bytes, plan.size_bytes, plan.size_bytes, {"tensors": plan.size_bytes})
-    if workload.is_for_tflite_micro:
-        use = arena_use(model, helium=helium)
+    if arena_use := workload.runtime.arena_use:
+        use = arena_use(model, helium)
         arena = Need(use.used_bytes, use.needed_bytes, plan.size_bytes, use.parts)
     return {
         Area.CONSTANTS: Need(file_bytes, file_bytes, sum(constants.values())),

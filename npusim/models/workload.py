@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from firmware_model.runtime.graph import FAST_SCRATCH_REGION
 from firmware_model.runtime.model import Model
+from firmware_model.runtime.spec import DRIVER_ALONE, RuntimeSpec
+from firmware_model.tflm.spec import TFLITE_MICRO
 from npusim.models.containers import Container, Declaration
 from npusim.program.stream import Program
 
@@ -41,8 +43,16 @@ class Workload:
         return result
 
     @property
-    def is_for_tflite_micro(self) -> bool:
-        return self.file.kind in ("tflite", "tosa")
+    def runtime(self) -> RuntimeSpec:
+        match self.file.kind:
+            case "tflite" | "tosa":
+                return TFLITE_MICRO
+            case "npz":
+                return DRIVER_ALONE
+            case "pte":
+                from firmware_model.executorch.executor import EXECUTORCH
+
+                return EXECUTORCH
 
     @property
     def has_streams(self) -> bool:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from firmware_model.apps import job as app
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.hal import Task
+from firmware_model.runtime.evaluator import Evaluator, TimingOnly
 from firmware_model.runtime.protocol import Runtime
-from firmware_model.tflm.interpreter import Interpreter
 from npusim.arch.areas import Area
 from npusim.arrays import Array
 from npusim.config.limits import Limits
@@ -119,14 +119,9 @@ class Board:
                 needs = " and ".join(f"{use.needed_bytes:,} bytes of {use.area}" for use in there)
                 size_bytes = 1024 * platform.memories[name].size_kib
                 return f"{needs} do not fit in {name}, which has {size_bytes:,}"
+        evaluator = (Evaluator if self._computes else TimingOnly)(limits.loop_iterations)
         with blaming(workload.source):
-            return Interpreter(
-                workload.model,
-                self.host,
-                self._driver,
-                computes=self._computes,
-                loop_limit=limits.loop_iterations,
-            )
+            return workload.runtime.start(workload.model, self.host, self._driver, evaluator)
 
     def _explained(self, failure: Failure, workload: Workload) -> str:
         if failure.kind == "npu" and self.npu and (fault := self.npu.fault):

@@ -4,6 +4,7 @@ import numpy as np
 
 from firmware_model.driver.ethosu import Hooks
 from firmware_model.hal import Buffer
+from firmware_model.runtime.evaluator import Evaluator, TimingOnly
 from firmware_model.tflm.interpreter import Interpreter
 from npusim.errors import BadInput
 
@@ -25,7 +26,8 @@ class PlainHal:
 
 
 def host_interpreter(model, *, computes=True, loop_limit=100):
-    return Interpreter(model, PlainHal(), None, computes=computes, loop_limit=loop_limit)
+    evaluator = (Evaluator if computes else TimingOnly)(loop_limit)
+    return Interpreter(model, PlainHal(), None, evaluator)
 
 
 def infer(interpreter, inputs):

@@ -1,15 +1,6 @@
 """The commonest operators that move elements and change none."""
 
-import numpy as np
-
-from firmware_model.runtime.model import COPY
-from firmware_model.runtime.node import Kernel, Node, require
-
-
-def copy_bytes(node: Node) -> Kernel:
-    source, output = (a.reshape(-1).view(np.uint8) for a in (node.inputs[0], node.outputs[0]))
-    require(source.size == output.size, "the input and the output differ in size")
-    return lambda: np.copyto(output, source)
+from firmware_model.runtime.node import Kernel, Node, copy_bytes, require
 
 
 def pad(node: Node) -> Kernel:
@@ -31,6 +22,6 @@ def pad(node: Node) -> Kernel:
 
 
 KERNELS = {
-    **dict.fromkeys((COPY, "RESHAPE", "SQUEEZE", "EXPAND_DIMS"), copy_bytes),
+    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), copy_bytes),
     **dict.fromkeys(("PAD", "PADV2"), pad),
 }

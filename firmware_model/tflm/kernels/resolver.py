@@ -1,6 +1,5 @@
 """Choose the kernel for a host operator: our own where we have one, and otherwise LiteRT's."""
 
-from firmware_model.executorch import kernels as executorch
 from firmware_model.hal import Work
 from firmware_model.runtime.node import Kernel, Node, Resolver
 from firmware_model.runtime.validation import describe
@@ -18,7 +17,7 @@ from firmware_model.tflm.kernels.litert import LiteRt
 from firmware_model.tflm.kernels.variables import Variables
 from npusim.errors import Unsupported
 
-_ANY_TYPE = movement.KERNELS | quantize.KERNELS | executorch.KERNELS | fixed_point.KERNELS
+_ANY_TYPE = movement.KERNELS | quantize.KERNELS | fixed_point.KERNELS
 # Where LiteRT's arithmetic is not TFLite Micro's.
 _BY_TYPE: dict[tuple[str, str], Resolver] = {
     ("ADD_N", "int8"): elementwise.add_n,

@@ -1,10 +1,10 @@
 """Count what a host operator does, for the CPU's cost model."""
 
+from dataclasses import replace
 from math import prod
 
-from firmware_model.hal import Routine, Work
-from firmware_model.runtime.model import COPY
-from firmware_model.runtime.node import Node
+from firmware_model.hal import Work
+from firmware_model.runtime.node import Node, plain_work
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.kernels import fixed_point
 
@@ -22,26 +22,19 @@ _BROADCASTING = frozenset({"ADD", "MUL"})  # CMSIS-NN has kernels only for equal
 
 
 def work_of(node: Node) -> Work:
-    name = node.operator.name
-    data = node.inputs[DATA_INPUT.get(name, 0)] if node.inputs else None
+    name, work, macs = node.operator.name, plain_work(node), _macs(node)
     if name == "READ_VARIABLE":
-        data = node.outputs[0]
-    elements = sum(output.size for output in node.outputs)
-    size_bytes = sum(output.nbytes for output in node.outputs)
+        work = replace(work, dtype=node.outputs[0].dtype.name)
+    elif name in DATA_INPUT:
+        work = replace(work, dtype=node.inputs[DATA_INPUT[name]].dtype.name)
     if name in _READS_ALL:
         read = max(node.inputs, key=lambda array: array.size)
-        elements, size_bytes = read.size, read.nbytes
-    macs = _macs(node)
-    return Work(
-        Routine.COPY if name == COPY else name,
-        node.output_tensor().name if node.outputs else name,
+        work = replace(work, elements=read.size, size_bytes=read.nbytes)
+    return replace(
+        work,
         macs=macs,
         weight_bytes=sum(t.size_bytes for t in _constants(node)) if macs else 0,
-        elements=elements,
-        size_bytes=size_bytes,
-        dtype="int8" if data is None else data.dtype.name,
         window=_window(node),
-        channels=(node.outputs[0].shape or (1,))[-1] if node.outputs else 1,
         broadcasts=name in _BROADCASTING and node.inputs[0].shape != node.inputs[1].shape,
         note=fixed_point.REASONS.get(name, ""),
     )

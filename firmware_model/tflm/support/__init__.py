@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from firmware_model.executorch import kernels as executorch
 from firmware_model.runtime.model import COPY, ETHOS_U, Model
 from firmware_model.runtime.validation import FAULTS
 from firmware_model.tflm.kernels import fixed_point
@@ -14,8 +13,6 @@ from firmware_model.tflm.support.signatures import type_mismatch
 from npusim.findings import Finding, Kind, Severity
 
 __all__ = ["RESOLVER_METHODS", "host_findings"]
-
-_NOT_TFLITE_MICROS = {ETHOS_U, COPY, *executorch.KERNELS}
 
 
 def host_findings(model: Model) -> list[Finding]:
@@ -33,7 +30,7 @@ def _findings(layer: Layer) -> list[Finding]:
     if layer.operator.appended or any(tensor.appended for tensor in layer.inputs):
         detail = "TFLite Micro does not read weights or options that lie after the flatbuffer"
         return [_refusal(detail, "convert the model without buffer offsets")]
-    if layer.operator.name in _NOT_TFLITE_MICROS:
+    if layer.operator.name in (ETHOS_U, COPY):
         return []
     name = repr(layer.operator.name[:60])[1:-1]
     if name in fixed_point.KERNELS:

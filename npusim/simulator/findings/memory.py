@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from firmware_model.runtime.model import FAST_SCRATCH
+from firmware_model.tflm.spec import TFLITE_MICRO
 from npusim.arch.areas import Area
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, Platform
 from npusim.findings import Finding, Kind, Severity, note, unchecked, verdict
@@ -64,7 +65,7 @@ def check_sizes(
         reason = f"{platform.name} has none" if setup.names_platform else "no platform is named"
         fix = "name the board with --platform, or set platform.memories.NAME.size_kib"
         yield unchecked(Kind.SIZES, f"no memory's size was checked, since {reason}", fix)
-    if not all(workload.is_for_tflite_micro for workload in workloads):
+    if not all(workload.runtime.arena_use for workload in workloads):
         detail = "the arena has only the tensors and the scratch, and not the runtime's own pools"
         yield unchecked(Kind.SIZES, detail)
     yield from _over_budget(workloads, platform)
@@ -100,7 +101,7 @@ def _check_area(
         return verdict(AREA_KINDS[area], True, detail)
     if own_bytes is not None:
         return verdict(Kind.ARENA, True, f"{detail}; the firmware's arena has {own_bytes:,}")
-    if len(setup.files) > 1 or not largest.is_for_tflite_micro:
+    if len(setup.files) > 1 or largest.runtime is not TFLITE_MICRO:
         return verdict(Kind.ARENA, True, detail)
     declaration = f"alignas(16) uint8_t tensor_arena[{use.needed_bytes}];"
     return verdict(Kind.ARENA, True, detail, "give the firmware at least this arena", declaration)

@@ -97,7 +97,7 @@ def _mismatches(payload: bytes, spec: NpuSpec) -> Iterator[Mismatch]:
 
 def _misaligned_buffers(workload: Workload) -> Iterator[str]:
     """Firmware runs a .tflite where it lies, so offsets in the file become addresses."""
-    in_place = workload.is_for_tflite_micro
+    in_place = workload.runtime.reads_file_in_place
     for graph, operator in workload.model.npu_operators:
         operands = (operator.inputs + operator.outputs)[: CONSTANTS + REGIONS]
         for position, tensor in enumerate(graph.tensors[index] for index in operands):

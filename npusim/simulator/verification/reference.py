@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from firmware_model.driver.ethosu import Hooks
+from firmware_model.runtime.evaluator import Evaluator
 from firmware_model.runtime.model import COPY, Model, Operator, Subgraph
 from firmware_model.runtime.node import Node, quantization_of
 from firmware_model.runtime.tensor import Tensor
@@ -119,8 +120,8 @@ class Reference:
     def _interpret(self, graph: Subgraph, runs: Sequence[Sequence[Array]]) -> dict[int, Array]:
         chip = Chip(chip_spec(self._platform, self._limits), Prepared(), no_engine)
         host = Host(chip, self._platform, self._limits)
-        model, loop_limit = Model((graph, *self._others)), self._limits.loop_iterations
-        interpreter = Interpreter(model, host, None, computes=True, loop_limit=loop_limit)
+        model, evaluator = Model((graph, *self._others)), Evaluator(self._limits.loop_iterations)
+        interpreter = Interpreter(model, host, None, evaluator)
         slots = dict(zip(graph.outputs, interpreter.outputs, strict=True))
         results = {
             index: np.empty((len(runs), *slot.array.shape), slot.array.dtype)

@@ -7,13 +7,14 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from firmware_model.runtime.model import ETHOS_U, Model
+from firmware_model.tflm.spec import TFLITE_MICRO
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.errors import BadInput
 from npusim.files import read_bytes
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.formats.c_array import code_of
 from npusim.models.workload import Workload
-from npusim.simulator.findings.operators import check_operators, operator_names, resolver_lines
+from npusim.simulator.findings.operators import check_operators
 
 _LARGEST_SOURCE_BYTES = 64 << 20
 _FILE_NAME = re.compile(r".*[/\\].*|.*\.(c|cc|cpp|cxx|h|hh|hpp|ino|inc|txt|csv)", re.IGNORECASE)
@@ -59,13 +60,12 @@ def read_resolver(given: str) -> Resolver:
 
 def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
     """In place of `check_operators`. An operator that TFLite Micro lacks may be the user's own."""
-    needed, has = operator_names(workload.model), resolver.operators
+    runtime = workload.runtime
+    needed, has = runtime.kernel_names(workload.model), resolver.operators
     own = {name for name in has if name not in RESOLVER_METHODS}
-    if resolver.is_typed_list and workload.is_for_tflite_micro:
+    if resolver.is_typed_list and runtime is TFLITE_MICRO:
         _refuse_slips(own - set(needed), set(needed) - set(has))
     general, *others = check_operators(replace(workload, model=_without(workload.model, own)))
-    if not workload.is_for_tflite_micro:  # its delegate is no operator
-        needed = [name for name in needed if name != ETHOS_U]
     problems = list(_problems(workload.model, needed, resolver))
     if supplied := sorted(own.intersection(needed)):
         detail = f"the firmware's own kernels are taken on trust: {', '.join(supplied)}"
@@ -78,7 +78,7 @@ def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
     if not problems:
         detail = f"the firmware registers all that it needs: {', '.join(needed) or 'none'}"
         return [verdict(Kind.OPERATORS, True, detail), *others]
-    lines = resolver_lines(needed) if workload.is_for_tflite_micro else needed
+    lines = runtime.registration(needed)
     fix = "register these in the firmware"
     return [verdict(Kind.OPERATORS, False, "; ".join(problems), fix, *lines), *others]
 

@@ -92,7 +92,7 @@ def test_state_is_kept_until_a_reset(name, dtype):
 
 
 @pytest.mark.parametrize("computes", [True, False])
-@pytest.mark.parametrize("name", ["MyGelu", "MY_GELU"])
+@pytest.mark.parametrize("name", ["MyGelu", "MY_GELU", "cortex_m::quantize_per_tensor"])
 def test_an_unknown_custom_operator_is_refused_by_name(name, computes):
     model = single(name, [tensor((1,), "int8")], [tensor((1,), "int8")])
     with pytest.raises(Unsupported, match=name):

@@ -1,0 +1,127 @@
+"""Place a model's tensors, and run its operators in order with a profiler event for each.
+
+A `Runner` knows the ethos-u operator and the copy, which is all that Vela's raw output needs.
+A runtime adds its own operators by overriding `_host_step`.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from firmware_model.driver.ethosu import Driver, Failure, Hooks, NpuJob
+from firmware_model.hal import Hal, Print, Task, Work
+from firmware_model.runtime.arena import plan_arena
+from firmware_model.runtime.evaluator import Evaluator
+from firmware_model.runtime.memory import allocate_tensors
+from firmware_model.runtime.model import (
+    CONSTANTS,
+    COPY,
+    ETHOS_U,
+    FAST_SCRATCH,
+    PAYLOAD,
+    SCRATCH,
+    Model,
+    Operator,
+)
+from firmware_model.runtime.node import Kernel, Node, copy_bytes, plain_work
+from firmware_model.runtime.protocol import ProfilerEvent
+from firmware_model.runtime.tensor import Slot
+from firmware_model.runtime.validation import FAULTS, check_model, describe, inconsistent
+from npusim.arch.registers import REGIONS
+from npusim.errors import Unsupported
+
+Step: TypeAlias = Callable[[], Task[Failure | None]]
+
+
+class Runner:
+    def __init__(self, model: Model, hal: Hal, driver: Driver | None, evaluator: Evaluator) -> None:
+        check_model(model)
+        self._model, self._hal, self._driver, self._evaluator = model, hal, driver, evaluator
+        self.plan = plan_arena(model)
+        self._slots = allocate_tensors(model, self.plan, hal)
+        main, slots = model.subgraphs[0], self._slots[0]
+        self.inputs = [slots[index] for index in main.inputs if slots[index].array.size]
+        self.outputs = [slots[index] for index in main.outputs]
+        self.events: list[ProfilerEvent] = []
+        self.notes: list[str] = []
+        self._hooks = Hooks()
+        self._steps = self._prepare_subgraph(0)
+        self._state = [s for slots in self._slots for s in slots.values() if s.tensor.is_variable]
+        self.reset()
+
+    def invoke(self, hooks: Hooks) -> Task[Failure | None]:
+        self.events, self._hooks = [], hooks
+        return run_steps(self._steps, self._hal, self.events)
+
+    def reset(self) -> None:
+        for slot in self._state:
+            quantization = slot.tensor.quantization if slot.array.dtype == np.int8 else None
+            slot.array[...] = np.array(quantization.zero_point if quantization else 0)
+
+    def close(self) -> None:
+        pass
+
+    def _host_step(self, node: Node) -> Step:
+        raise Unsupported(f"{describe(node.operator, node.subgraph)} is not modelled")
+
+    def _kernel_step(self, node: Node, kernel: Kernel, work: Work) -> Step:
+        return partial(_run_on_host, self._evaluator, node, kernel, work)
+
+    def _prepare_subgraph(self, number: int) -> list[tuple[str, Step]]:
+        subgraph, steps = self._model.subgraphs[number], []
+        for operator in subgraph.operators:
+            try:
+                steps.append((operator.name, self._prepare(number, operator)))
+            except FAULTS as fault:
+                raise inconsistent(operator, subgraph, fault) from None
+        return steps
+
+    def _prepare(self, subgraph: int, operator: Operator) -> Step:
+        slots = self._slots[subgraph]
+        if operator.name == ETHOS_U:
+            if self._driver is None:
+                raise Unsupported("the model is compiled for an NPU; give its uncompiled source")
+            driver, job = self._driver, _npu_job(operator, slots)
+            return lambda: driver.invoke(job, self._hooks)
+        node = Node(
+            operator,
+            self._model.subgraphs[subgraph],
+            tuple(slots[index].array if index >= 0 else np.empty(0) for index in operator.inputs),
+            tuple(slots[index].array for index in operator.outputs),
+        )
+        if operator.name == COPY:
+            return self._kernel_step(node, copy_bytes(node), plain_work(node))
+        with np.errstate(all="ignore"):
+            return self._host_step(node)
+
+
+def run_steps(
+    steps: Sequence[tuple[str, Step]], hal: Hal, events: list[ProfilerEvent]
+) -> Task[Failure | None]:
+    for number, (name, step) in enumerate(steps):
+        start = hal.cpu_cycles()
+        failure = yield from step()
+        events.append(ProfilerEvent(name, hal.cpu_cycles() - start))
+        if failure:
+            yield Print(f"Node {name} (number {number}) failed to invoke with status 1\r\n")
+            return failure
+    return None
+
+
+def _npu_job(operator: Operator, slots: dict[int, Slot]) -> NpuJob:
+    payload = slots[operator.inputs[PAYLOAD]]
+    regions = (operator.inputs[CONSTANTS:] + operator.outputs)[:REGIONS]
+    return NpuJob(
+        payload.array.tobytes(),
+        payload.address,
+        [slots[index].address for index in regions],
+        cached_bytes=slots[operator.inputs[SCRATCH]].array.nbytes,
+        fast_scratch_bytes=slots[operator.inputs[FAST_SCRATCH]].array.nbytes,
+    )
+
+
+def _run_on_host(evaluator: Evaluator, node: Node, kernel: Kernel, work: Work) -> Task[None]:
+    evaluator.run(node, kernel)
+    yield work

@@ -1,0 +1,42 @@
+"""What the simulator knows of a runtime: how to start it, and what it asks of a build."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from firmware_model.driver.ethosu import Driver
+from firmware_model.hal import Hal
+from firmware_model.runtime.evaluator import Evaluator
+from firmware_model.runtime.model import COPY, ETHOS_U, Model
+from firmware_model.runtime.protocol import Runtime
+from firmware_model.runtime.runner import Runner
+from npusim.findings import Finding
+
+
+@dataclass(frozen=True)
+class ArenaUse:
+    # "tensors", "fast scratch", "kernel scratch", "variables" and "records" add up to used_bytes.
+    # The two kinds of scratch share memory with the tensors, and count for what they add.
+    parts: Mapping[str, int]
+    used_bytes: int  # what arena_used_bytes() returns
+    needed_bytes: int  # the smallest arena that works, if it is aligned to 16 bytes
+
+
+@dataclass(frozen=True)
+class RuntimeSpec:
+    start: Callable[[Model, Hal, Driver | None, Evaluator], Runtime]
+    # It is told whether the core has Helium. Without it, only the tensors are counted.
+    arena_use: Callable[[Model, bool], ArenaUse] | None = None
+    reads_file_in_place: bool = False  # If so, an offset in the file becomes an address.
+    # It finds the host operators that the real runtime refuses or gets wrong.
+    host_findings: Callable[[Model], list[Finding]] = lambda model: []
+    built_in: frozenset[str] = frozenset({COPY, ETHOS_U})  # These need no kernel of their own.
+    how_to_register: str = ""
+    registration: Callable[[list[str]], list[str]] = list  # It gives the lines for these kernels.
+
+    def kernel_names(self, model: Model) -> list[str]:
+        """Return the operators whose kernels the firmware must register or link."""
+        names = {operator.name for graph in model.subgraphs for operator in graph.operators}
+        return sorted(names - self.built_in)
+
+
+DRIVER_ALONE = RuntimeSpec(Runner)
