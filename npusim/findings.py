@@ -40,6 +40,9 @@ class Kind(StrEnum):
     BUDGET = "budget"
     # A run.
     FIRMWARE = "firmware"
+    ENDED = "ended"
+    EARLY_ACCESS = "early access"
+    SEMIHOSTING = "semihosting"
     EXPECTED = "expected"
     THRESHOLD = "threshold"
     BASELINE = "baseline"

@@ -40,6 +40,12 @@ def platform_path(name: str, base_dir: Path = Path()) -> Path:
     raise BadInput(f"no platform or file '{name}'; {suggest(path.name, preset_names())}")
 
 
+def base_preset(name: str) -> str | None:
+    """The preset that a platform is, or inherits from."""
+    path, _ = _files(name, Path(), _DEEPEST_INHERITANCE)[0]
+    return path.stem if path.parent == _PRESETS else None
+
+
 def usual_preset(npu: str | None) -> str:
     return "corstone-320" if (npu or "").startswith(U85.name) else "corstone-300"
 

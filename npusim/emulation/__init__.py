@@ -1,0 +1,1 @@
+"""Real firmware, with QEMU as the CPU and our NPU as a device on its bus."""

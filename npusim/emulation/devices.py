@@ -1,0 +1,145 @@
+"""The NPU and its timing adapters, as devices of the emulated machine.
+
+QEMU owns the time, and one of its ticks stands for one cycle of the NPU. The chip's clock follows:
+it is brought up to QEMU's whenever the firmware touches a device, or what the NPU is writing.
+"""
+
+from dataclasses import replace
+from math import ceil
+from typing import NamedTuple
+
+from npusim.arch import registers as reg
+from npusim.config.limits import Limits
+from npusim.config.platform import Platform
+from npusim.emulation.adapter import ADAPTER_BYTES, Adapter
+from npusim.emulation.qemu import Qemu
+from npusim.emulation.shadow import Shadow
+from npusim.emulation.systems import DDR, SECURE, System, non_secure
+from npusim.program.operations import Fault
+from npusim.program.stream import Program
+from npusim.soc.chip import Chip
+from npusim.soc.npu import NpuRun
+from npusim.soc.prepared import Prepared
+from npusim.soc.spec import chip_spec
+
+_POLLS_BEFORE_SKIPPING = 8
+
+
+class NpuFault(NamedTuple):
+    fault: Fault
+    program: Program | None  # None if the NPU could not fetch it
+    stream_address: int
+    region_address: int | None  # of the region that it could not reach
+
+
+class Devices:
+    """Use it while `chip.clock` is running."""
+
+    def __init__(self, qemu: Qemu, system: System, platform: Platform, limits: Limits) -> None:
+        self._qemu, self._prepared, self._mhz = qemu, Prepared(), platform.npu_mhz
+        spec = chip_spec(platform, limits)
+        unit = replace(spec.npus[0], base_address=system.npu_address, irq=system.npu_irq)
+        self.chip = Chip(replace(spec, npus=(unit,)), self._prepared, self._prepared.engines())
+        [self._npu], self._irq = self.chip.npus, self.chip.interrupts[unit.irq]
+        self._shadow = Shadow(qemu, system, self.chip.bus)
+        self.adapters = {name: Adapter(platform.memories[name]) for name in ("sram", "ext")}
+        self.ranges = [(unit.base_address, 0x1000 + unit.spec.generation.pmu_base)]
+        for address, adapter in zip(system.adapters, self.adapters.values(), strict=True):
+            self.chip.bus.map_device(address, ADAPTER_BYTES, adapter)
+            self.ranges.append((address, ADAPTER_BYTES))
+        self.runs: list[NpuRun] = []
+        self.faults: list[NpuFault] = []
+        self.unfinished: list[tuple[int, int]] = []  # the bytes that the running stream changes
+        self.is_running = False
+        self._npu.on_end = self.runs.append
+        self._skipped_ticks = self._polls = 0
+
+    @property
+    def now_ps(self) -> int:
+        return self.chip.clock.now_ps
+
+    @property
+    def will_interrupt(self) -> bool:
+        return self.is_running or self._irq.is_raised
+
+    def owns(self, address: int) -> bool:
+        return any(0 <= non_secure(address) - base < size for base, size in self.ranges)
+
+    def read(self, address: int) -> int:
+        address, status = non_secure(address), self._npu.unit.base_address + reg.STATUS
+        self._polls += self.is_running and address == status
+        if self.is_running and self._polls > _POLLS_BEFORE_SKIPPING:
+            # Each read stops QEMU, so firmware that only polls is taken straight to the end.
+            self._skipped_ticks += self._ticks(self._npu.ends_at_ps - self.now_ps)
+            self._qemu.interrupt_at(0)
+            self.catch_up()
+        return self.chip.bus.read32(address)
+
+    def peek(self, address: int) -> int:
+        """One byte, for a debugger. It changes nothing."""
+        word = self.chip.bus.read32(non_secure(address) & ~3) if self.owns(address) else 0
+        return word >> 8 * (address & 3) & 0xFF
+
+    def write(self, address: int, value: int) -> None:
+        offset = non_secure(address) - self._npu.unit.base_address
+        starts = offset == reg.CMD and bool(value & reg.CMD_RUN) and not self.is_running
+        if starts:
+            self._prepare_start()
+        would_interrupt, self._polls = self.will_interrupt, 0
+        self.chip.bus.write32(non_secure(address), value)
+        self.is_running = bool(self._npu.read(reg.STATUS) & reg.Status.RUNNING)
+        if starts:
+            self._after_start()
+        elif would_interrupt and not self.will_interrupt:  # it was cleared, or a reset came
+            self._qemu.interrupt_at(None)
+            self._shadow.forget()
+            self.unfinished = []
+
+    def catch_up(self) -> None:
+        env = self.chip.clock.env
+        assert env
+        now_ps = ceil((self._qemu.ticks() + self._skipped_ticks) * 1e6 / self._mhz)
+        while env.peek() <= now_ps:
+            env.step()
+        if now_ps > env.now:
+            env.run(now_ps)
+        if self.is_running and not self._npu.read(reg.STATUS) & reg.Status.RUNNING:
+            self._shadow.copy_out()
+            self.is_running, self.unfinished = False, []
+
+    def _prepare_start(self) -> None:
+        npu, unit = self._npu, self._npu.unit
+        npu.links = tuple(
+            link._replace(settings=self.adapters[link.memory].in_effect)
+            for link in unit.links
+            if link.memory in self.adapters
+        )
+        self._shadow.forget()
+        size_bytes = npu.read(reg.QSIZE)
+        if size_bytes > unit.limits.file_bytes:
+            raise unit.limits.exceeded("file_mib", "the command stream that the firmware started")
+        stream = self._shadow.copy_in(self._address(reg.QBASE), size_bytes)
+        if len(stream) == size_bytes:
+            program = self._prepared.programs.of(stream, unit.spec, unit.limits)
+            for region, reach_bytes in program.region_sizes.items():
+                reach_bytes = min(reach_bytes, unit.limits.memory_bytes)
+                self._shadow.copy_in(self._address(reg.BASEP + 8 * region), reach_bytes)
+
+    def _after_start(self) -> None:
+        npu = self._npu
+        if fault := npu.fault:
+            is_region = fault.status is reg.Status.BUS_ERROR and fault.region < reg.REGIONS
+            region_address = self._address(reg.BASEP + 8 * fault.region) if is_region else None
+            program = npu.execution.program if npu.execution else None
+            self.faults.append(NpuFault(fault, program, self._address(reg.QBASE), region_address))
+        # The CPU may use either alias of an address.
+        changed = [(non_secure(address), size) for address, size in self._shadow.changed()]
+        aliases = [(address | SECURE, size) for address, size in changed]
+        self.unfinished = sorted({*changed, *(each for each in aliases if each[0] < DDR.base)})
+        self._qemu.interrupt_at(self._ticks(npu.ends_at_ps) - self._skipped_ticks)
+
+    def _address(self, low: int) -> int:
+        return self._npu.read(low) | self._npu.read(low + 4) << 32
+
+    def _ticks(self, time_ps: int) -> int:
+        return ceil(time_ps * self._mhz / 1e6)

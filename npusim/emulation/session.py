@@ -1,0 +1,136 @@
+"""One boot, from an image to all that happened."""
+
+import re
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from pathlib import Path
+
+from npusim.config.limits import Limits
+from npusim.config.platform import Memory, Platform
+from npusim.emulation.debugger import serve
+from npusim.emulation.devices import Devices, NpuFault
+from npusim.emulation.image import Image
+from npusim.emulation.machine import Cause, Ended, Ending, Machine
+from npusim.emulation.process import Started, started
+from npusim.emulation.qemu import Qemu
+from npusim.emulation.semihosting import Semihosting
+from npusim.emulation.systems import System
+from npusim.errors import Unsupported
+from npusim.soc.npu import NpuRun
+
+
+@dataclass(frozen=True)
+class Launch:
+    image: Image
+    system: System
+    platform: Platform  # its timing adapters as they are at reset
+    limits: Limits
+    loads: Sequence[tuple[int, bytes]] = ()  # at an address
+    dumps: Sequence[tuple[int, int]] = ()  # an address and a size
+    timeout_s: float | None = None
+    folder: Path | None = None  # for semihosting
+    command_line: str = ""
+    kept: Sequence[Path] = ()  # the files that the firmware may not write
+    show: Callable[[bytes], None] | None = None  # is given the console's text as it comes
+    keyboard: int | None = None
+    gdb: socket.socket | None = None  # on which a debugger will connect
+
+
+@dataclass(frozen=True)
+class Session:
+    ending: Ending
+    console: bytes  # from the UART and from semihosting
+    time_ps: int
+    instructions: int | None  # None if QEMU gave up first
+    runs: Sequence[NpuRun]
+    npu_faults: Sequence[NpuFault]
+    npu_was_running: bool  # at the end
+    early_access: int | None
+    refused_files: Sequence[str]
+    adapters: Mapping[str, Memory]  # as the firmware left them
+    set_adapters: bool
+    dumps: Sequence[bytes]  # empty if QEMU gave up first
+
+
+def run(launch: Launch) -> Session:
+    with started(launch.system) as process:
+        try:
+            return _run(launch, process)
+        except ConnectionError:
+            lines = _complaint(process).splitlines() or ["it gave no reason"]
+            hint = "; a build with loadable modules is needed, as Debian's is" * launch.system.is_mps4
+            raise Unsupported(f"QEMU stopped: {lines[0]:.200}{hint}") from None
+
+
+def _run(launch: Launch, process: Started) -> Session:
+    system, image, console = launch.system, launch.image, bytearray()
+
+    def show(text: bytes) -> None:
+        if len(console) > launch.limits.file_bytes:
+            raise launch.limits.exceeded("file_mib", "what the firmware printed")
+        console.extend(text)
+        if launch.show:
+            launch.show(text)
+
+    qemu = Qemu(process, system)
+    for address, data in (*((each.address, each.data) for each in image.segments), *launch.loads):
+        qemu.write(address, data)
+    qemu.come_out_of_reset()
+    devices = Devices(qemu, system, launch.platform, launch.limits)
+    semihosting = Semihosting(qemu, system, show, launch.folder, launch.command_line, launch.kept)
+    machine = Machine(qemu, system, image, devices, semihosting, show, launch.keyboard)
+    with devices.chip.clock.running(), closing(semihosting):
+        try:
+            ending = _until_ended(machine, launch)
+            devices.catch_up()
+            instructions = qemu.instructions() + machine.emulated
+            dumps = [qemu.read(*each) for each in launch.dumps]
+        except ConnectionError:
+            # QEMU aborts when the CPU locks up, and prints its registers.
+            if not (found := re.search(r"Lockup.*R15=(\w+)", _complaint(process), re.DOTALL)):
+                raise
+            address, instructions, dumps = int(found[1], 16), None, []
+            detail = f"the CPU locked up in {image.place(address)}: its fault handler cannot run"
+            ending = machine.fault or Ending(Cause.CPU_FAULT, detail, address)
+        return Session(
+            ending,
+            bytes(console),
+            devices.now_ps,
+            instructions,
+            devices.runs,
+            devices.faults,
+            devices.is_running,
+            machine.early_access,
+            semihosting.refused,
+            {name: adapter.memory for name, adapter in devices.adapters.items()},
+            any(adapter.was_set for adapter in devices.adapters.values()),
+            dumps,
+        )
+
+
+def _until_ended(machine: Machine, launch: Launch) -> Ending:
+    start_timing = partial(machine.give_up_after, launch.timeout_s or inf)
+    try:
+        if launch.gdb is None:
+            start_timing()
+        elif not serve(launch.gdb, machine, start_timing):
+            return machine.ended_by_user()
+        while True:
+            machine.resume()
+    except Ended as ended:
+        return ended.ending
+    except KeyboardInterrupt:
+        if not machine.is_running:  # a reply is half read, so QEMU can tell us nothing more
+            raise
+        return machine.ended_by_user()
+
+
+def _complaint(process: Started) -> str:
+    process.process.wait(10)
+    process.errors.seek(0)
+    lines = process.errors.read(1 << 16).decode(errors="replace").splitlines(keepends=True)
+    return "".join(line for line in lines if "warning" not in line)
