@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from npusim.errors import BadInput, FailedCheck, FirmwareFailure, NpusimError, Unsupported
 
 if TYPE_CHECKING:
+    from npusim.commands.boot import boot
     from npusim.commands.check import check
     from npusim.config.layers import Network
     from npusim.network import save_tflite
@@ -22,6 +23,7 @@ __all__ = [
     "Result",
     "Simulator",
     "Unsupported",
+    "boot",
     "check",
     "save_tflite",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "Network": "npusim.config.layers",
     "Result": "npusim.result.records",
     "Simulator": "npusim.simulator.simulator",
+    "boot": "npusim.commands.boot",
     "check": "npusim.commands.check",
     "save_tflite": "npusim.network",
 }

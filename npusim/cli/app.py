@@ -9,6 +9,7 @@ from npusim import __version__
 
 _COMMANDS = (
     "run",
+    "boot",
     "inspect",
     "platforms",
     "check",

@@ -3,16 +3,16 @@
 from npusim.config.platform import Memory
 
 ADAPTER_BYTES = 0x200
-# The first eight words, from MAXR to BWCAP, with the bits that each has (Arm's timing_adapter.h).
+# The first eight words, from MAXR to BWCAP, with the bits that are kept. A limit of 64 wraps to 0.
 SETTINGS = {
     "max_reads": 6,
     "max_writes": 6,
     "max_transfers": 6,
-    "read_latency_cycles": 12,
-    "write_latency_cycles": 12,
-    "pulse_on_cycles": 16,
-    "pulse_off_cycles": 16,
-    "bandwidth_cap_beats": 16,
+    "read_latency_cycles": 24,
+    "write_latency_cycles": 24,
+    "pulse_on_cycles": 24,
+    "pulse_off_cycles": 24,
+    "bandwidth_cap_beats": 24,
 }
 _VERSION_OFFSET, _VERSION = 0x38, 0x1117
 
@@ -25,7 +25,7 @@ class Adapter:
 
     def read(self, offset: int) -> int:
         if offset < 4 * len(SETTINGS):
-            return round(getattr(self.memory, list(SETTINGS)[offset // 4]))
+            return int(getattr(self.memory, list(SETTINGS)[offset // 4]))
         return self._others.get(offset, 0)
 
     def write(self, offset: int, value: int) -> None:

@@ -46,7 +46,9 @@ class Image:
                 return f"{system.name} has no memory for its {len(data):,} bytes at 0x{address:08x}"
         vectors = self.read(system.boot_address, 8)
         if vectors is None:
-            return f"it has no vector table at 0x{system.boot_address:08x}, where {system.name} boots"
+            return (
+                f"it has no vector table at 0x{system.boot_address:08x}, where {system.name} boots"
+            )
         if not vectors[4] & 1:
             return "its reset vector is no Thumb address, so it is not for a Cortex-M"
         return None
@@ -81,7 +83,7 @@ class Image:
             if table is None:
                 return []
             # pyelftools takes seconds to parse the symbols of a large image one by one.
-            rows, names = _SYMBOL.iter_unpack(table.data()), table.stringtable.data()  # type: ignore[attr-defined]
+            rows, names = _SYMBOL.iter_unpack(table.data()), table.stringtable.data()
             return [
                 (start := non_secure(value & ~1), start + max(size, 2), _name(names, name))
                 for name, value, size, info, _ in sorted(rows, key=lambda row: row[3] >> 4)
@@ -102,7 +104,7 @@ class Image:
 def _name(names: bytes, offset: int) -> str:
     """Of a C++ symbol, only the scopes and the name, which come first, each after its length."""
     symbol = names[offset : names.index(0, offset)][:500].decode(errors="replace")
-    rest, parts = re.sub(r"^_ZN?K?L?", "", symbol), []
+    rest, parts = re.sub(r"^_ZN?K?L?", "", symbol), list[str]()
     while symbol.startswith("_Z") and (length := re.match(r"L?(\d{1,3})", rest)):
         end = length.end() + int(length[1])
         parts, rest = [*parts, rest[length.end() : end]], rest[end:]

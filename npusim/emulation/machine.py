@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from math import inf
+from socket import socket
 
 from npusim.emulation import thumb
 from npusim.emulation.cpu_faults import (
@@ -92,8 +93,10 @@ class Machine:
     def give_up_after(self, seconds: float) -> None:
         self.timeout_s, self._gives_up_at = seconds, time.monotonic() + seconds
 
-    def resume(self, *, step: bool = False, debugger: Remote | None = None, its: Collection[int] = ()) -> bytes:
-        """Go on until a stop that is for the debugger, whose breakpoints are `its`, and return that.
+    def resume(
+        self, *, step: bool = False, debugger: Remote | None = None, its: Collection[int] = ()
+    ) -> bytes:
+        """Go on until a stop that is for the debugger, whose breakpoints are `its`.
 
         Raises Ended when the firmware has.
         """
@@ -143,7 +146,7 @@ class Machine:
 
     def _wait(self, seconds: float | None, debugger: Remote | None) -> None:
         qemu = self.qemu
-        sources = [qemu.stub, qemu.uart, *filter(None, [debugger])]
+        sources: list[Remote | socket] = [qemu.stub, qemu.uart, *filter(None, [debugger])]
         can_type = self._keyboard is not None and select.select([], [qemu.uart], [], 0)[1]
         keyboards = [self._keyboard] if can_type and self._keyboard is not None else []
         ready = select.select([each.fileno() for each in sources] + keyboards, [], [], seconds)[0]
@@ -162,7 +165,9 @@ class Machine:
             self._keyboard = self._keyboard if typed else None
 
     def _listen(self) -> None:
-        while select.select([self.qemu.uart], [], [], 0)[0] and (data := self.qemu.uart.recv(1 << 16)):
+        while select.select([self.qemu.uart], [], [], 0)[0] and (
+            data := self.qemu.uart.recv(1 << 16)
+        ):
             if not self._has_sent_eot:
                 text, eot, _ = data.partition(_END_OF_TRANSMISSION)
                 self._has_sent_eot, self._heard_at = bool(eot), time.monotonic()
@@ -206,11 +211,16 @@ class Machine:
         registers = qemu.registers()
         [code] = qemu.words(address := registers[PC], 1)
         access = thumb.decode(code & 0xFFFF, code >> 16, registers)
-        places = [(access.address + 4 * n) % (1 << 32) for n in range(len(access.registers))] if access else []
+        places = (
+            [(access.address + 4 * n) % (1 << 32) for n in range(len(access.registers))]
+            if access
+            else []
+        )
         if access is None or not all(map(devices.owns, places)):
+            halfwords = f"{code & 0xFFFF:04x} {code >> 16:04x}"
             raise Unsupported(
-                f"the instruction {code & 0xFFFF:04x} {code >> 16:04x} in {self._image.place(address)} "
-                "reaches the NPU's registers in a way that is not modelled; use single loads and stores"
+                f"the instruction {halfwords} in {self._image.place(address)} reaches the NPU's "
+                "registers in a way that is not modelled; use plain loads and stores"
             )
         bits = 8 * access.size_bytes
         for register, place in zip(access.registers, places, strict=True):

@@ -50,7 +50,7 @@ def started(system: System) -> Iterator[Started]:
             stdout=errors,
             stderr=errors,
             env=environment,
-            pass_fds=[each.fileno() for each in (ddr, library, *theirs.values())],
+            pass_fds=[ddr.fileno(), library.fileno(), *(each.fileno() for each in theirs.values())],
             start_new_session=True,  # Ctrl-C is for npusim, which then says where the firmware was
             preexec_fn=lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
         )
@@ -69,7 +69,7 @@ def _options(system: System, ddr: IO[bytes], channels: dict[str, socket.socket])
         -object memory-backend-file,id=ddr,size={DDR.size_bytes},share=on,mem-path={_path(ddr)}
         -gdb chardev:gdb -object qtest,id=tester,chardev=qtest,log=none
         -mon qmp,mode=control -serial chardev:uart
-    """.split()  # noqa: SIM905
+    """.split()
     for name, channel in channels.items():
         options += ["-chardev", f"socket,id={name},fd={channel.fileno()}"]
     return options + ["-global", f"cortex-m55-arm-cpu.midr={system.cpuid}"] * bool(system.cpuid)

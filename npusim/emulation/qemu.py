@@ -70,7 +70,9 @@ class Qemu:
     def read(self, address: int, size_bytes: int) -> bytes:
         if address >= DDR.base:
             return self._ddr[address - DDR.base : address - DDR.base + size_bytes]
-        return base64.b64decode(self._test(f"b64read {address} {size_bytes}")) if size_bytes else b""
+        return (
+            base64.b64decode(self._test(f"b64read {address} {size_bytes}")) if size_bytes else b""
+        )
 
     def write(self, address: int, data: bytes) -> None:
         if address >= DDR.base:
@@ -82,7 +84,9 @@ class Qemu:
         else:
             for at in range(0, len(data), _PIECE_BYTES):
                 piece = data[at : at + _PIECE_BYTES]
-                self._test(f"b64write {address + at} {len(piece)} {base64.b64encode(piece).decode()}")
+                self._test(
+                    f"b64write {address + at} {len(piece)} {base64.b64encode(piece).decode()}"
+                )
 
     def come_out_of_reset(self) -> None:
         stack, entry = struct.unpack("<II", self.read(self._system.boot_address, 8))

@@ -62,7 +62,9 @@ def run(launch: Launch) -> Session:
             return _run(launch, process)
         except ConnectionError:
             lines = _complaint(process).splitlines() or ["it gave no reason"]
-            hint = "; a build with loadable modules is needed, as Debian's is" * launch.system.is_mps4
+            hint = (
+                "; a build with loadable modules is needed, as Debian's is" * launch.system.is_mps4
+            )
             raise Unsupported(f"QEMU stopped: {lines[0]:.200}{hint}") from None
 
 

@@ -60,7 +60,7 @@ _CORSTONE_315 = System(
     0x1100_0000,
     0x4000_4000,
     16,
-    (0x4000_6000, 0x4000_6200),
+    (0x4000_6000, 0x4000_6800),
     _CORTEX_M85,
     is_mps4=True,
     windows=(*_WINDOWS, Window(0x0200_0000, 2048 * _KIB, "sram")),
@@ -71,6 +71,6 @@ SYSTEMS = {
         System("corstone-300", 0x1000_0000, 0x4810_2000, 56, _MPS3_ADAPTERS),
         System("corstone-310", 0x1100_0000, 0x4000_4000, 16, _MPS3_ADAPTERS, _CORTEX_M85),
         _CORSTONE_315,
-        replace(_CORSTONE_315, name="corstone-320", adapters=(0x4000_6000, 0x4000_6800)),
+        replace(_CORSTONE_315, name="corstone-320"),
     )
 }

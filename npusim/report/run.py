@@ -48,7 +48,7 @@ def print_result(
         _print_uart(console, result.uart)
     for inference in inferences:
         whose = f" of {inference.name}" if len(inferences) > 1 else ""
-        show(console, _layers(inference, whose, console.width))
+        show(console, layers_table(inference.layers, inference.latency_ms, whose, console.width))
         show(console, _outputs(inference, whose, console.width // 4))
     show(console, memory_table(result.memory, result.platform), _jobs(result, console.width))
     if advice and advice.is_thorough:
@@ -78,9 +78,11 @@ def _print_uart(console: Console, uart: str) -> None:
     console.out(plain("\n".join(lines)) + "\n")
 
 
-def _layers(inference: Inference, whose: str, width: int) -> Table:
-    layers, title = inference.layers, f"Layers{whose}"
-    total_ms = inference.latency_ms or sum(layer.time_ms for layer in layers) or 1
+def layers_table(
+    layers: Sequence[Layer], latency_ms: float | None, whose: str, width: int
+) -> Table:
+    title = f"Layers{whose}"
+    total_ms = latency_ms or sum(layer.time_ms for layer in layers) or 1
     if len(layers) > _MOST_LAYERS:
         slowest = set(map(id, sorted(layers, key=lambda layer: -layer.time_ms)[:_SLOWEST_LAYERS]))
         title += f": the slowest {_SLOWEST_LAYERS} of {len(layers):,}; --json has all"

@@ -49,7 +49,7 @@ def is_driver(work: Work) -> bool:
     return isinstance(work.kind, Routine) and work.kind is not Routine.COPY
 
 
-def layers(timeline: Timeline, workload: Workload, platform: Platform) -> list[Layer]:
+def layers(timeline: Timeline, workload: Workload | None, platform: Platform) -> list[Layer]:
     """In the order they first run. One that runs in stripes or in a loop is summed."""
     starts: dict[object, tuple[int, int]] = {}
     found: dict[object, Layer] = {}
@@ -68,13 +68,13 @@ def layers(timeline: Timeline, workload: Workload, platform: Platform) -> list[L
     return [found[key] for key in sorted(found, key=starts.__getitem__)]
 
 
-def named_steps(span: NpuSpan, workload: Workload) -> Iterator[tuple[StepTiming, LayerName]]:
+def named_steps(span: NpuSpan, workload: Workload | None) -> Iterator[tuple[StepTiming, LayerName]]:
     program = span.execution.program
-    several = len(workload.programs) > 1 and program in workload.programs
-    stream = f"{workload.programs.index(program)}:" if several else ""
+    programs, known = (workload.programs, workload.layers) if workload else ((), {})
+    stream = f"{programs.index(program)}:" if len(programs) > 1 and program in programs else ""
     for step in span.timing.steps:
         kernels = [operation for operation in step.operations if isinstance(operation, Kernel)]
-        sources = [workload.layers.get((program.stream, kernel.offset)) for kernel in kernels]
+        sources = [known.get((program.stream, kernel.offset)) for kernel in kernels]
         offset = (kernels or step.operations)[0].offset
         if sources and sources[0]:
             # The links of a chain run as one, so they are counted with its first.

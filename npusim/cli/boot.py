@@ -1,0 +1,86 @@
+"""`npusim boot`"""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from npusim.cli import options, remark
+from npusim.files import STANDARD_STREAM
+
+
+def command(
+    firmware: Annotated[
+        Path, Argument(metavar="FIRMWARE", help="An ELF file (.elf, .axf).", readable=False)
+    ],
+    platform: options.PlatformOption = None,
+    npu: options.NpuOption = None,
+    assignments: options.SetOption = None,
+    data: Annotated[
+        list[str] | None, Option(metavar="FILE@ADDRESS", help="Load a file before reset.")
+    ] = None,
+    dump: Annotated[
+        list[str] | None, Option(metavar="FILE@ADDRESS,BYTES", help="Save memory at the end.")
+    ] = None,
+    timeout_s: Annotated[
+        float | None, Option(metavar="X", help="Give up after this much wall time.")
+    ] = None,
+    semihosting_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="The only folder whose files the firmware may use.")
+    ] = None,
+    command_line: Annotated[
+        str | None, Option(metavar="TEXT", help="What semihosting gives as the command line.")
+    ] = None,
+    gdb: Annotated[
+        int | None, Option(metavar="PORT", help="Wait at reset for gdb, on this loopback port.")
+    ] = None,
+    uart: Annotated[Path | None, Option(metavar="FILE", help="Also write the log here.")] = None,
+    json_path: options.JsonOption = None,
+) -> None:
+    """Run real firmware, with QEMU as the CPU and npusim as the NPU."""
+    from npusim.commands.boot import boot
+    from npusim.report.boot import print_booted
+
+    if uart == STANDARD_STREAM and json_path != STANDARD_STREAM:
+        uart, is_log_only = None, True  # it goes there as it comes
+    else:
+        is_log_only = False
+    is_quiet = json_path == STANDARD_STREAM
+    if gdb:
+        remark(f"waiting for gdb: target remote 127.0.0.1:{gdb}")
+    booted = boot(
+        firmware,
+        platform,
+        npu,
+        options.overrides(assignments),
+        data=data,
+        dump=dump,
+        timeout_s=timeout_s,
+        semihosting_dir=semihosting_dir,
+        command_line=command_line,
+        gdb=gdb,
+        uart=uart,
+        json=json_path,
+        show=None if is_quiet else to_terminal,
+        keyboard=keyboard(),
+    )
+    if failed := booted.failure():
+        remark(f"{firmware}: {failed.detail}")
+    options.finish(booted, print_booted, STANDARD_STREAM if is_log_only else json_path)
+
+
+def to_terminal(text: bytes) -> None:
+    sys.stdout.buffer.write(text)
+    sys.stdout.buffer.flush()
+
+
+def keyboard() -> int | None:
+    """Standard input, unless it is a terminal that this process does not have the front of."""
+    with suppress(OSError, ValueError, AttributeError):
+        descriptor = sys.stdin.fileno()
+        if not os.isatty(descriptor) or os.tcgetpgrp(descriptor) == os.getpgrp():
+            return descriptor
+    return None

@@ -1,0 +1,115 @@
+"""`npusim.boot`"""
+
+import re
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from npusim.commands.arguments import File, Name, Overrides, checked
+from npusim.config.limits import Limits
+from npusim.emulation.debugger import listening
+from npusim.emulation.image import Image
+from npusim.emulation.session import Launch
+from npusim.emulation.systems import System
+from npusim.errors import BadInput, blaming
+from npusim.files import Outputs, protect
+from npusim.studies.boot import Booted, board_for, boot_image, parsed_settings
+from npusim.studies.document import write_json
+
+_NUMBER = r"\s*(0[xX][0-9a-fA-F_]{1,20}|\d{1,12})\s*"
+Placed = Name | list[Name] | tuple[Name, ...]
+
+
+@checked
+def boot(
+    firmware: File,
+    platform: Name | None = None,
+    npu: str | None = None,
+    settings: Overrides | None = None,
+    *,
+    data: Placed = (),
+    dump: Placed = (),
+    timeout_s: Annotated[float, Field(gt=0, le=1e9)] | None = None,
+    semihosting_dir: File | None = None,
+    command_line: str = "",
+    gdb: Annotated[int, Field(ge=1, le=65535)] | None = None,
+    uart: File | None = None,
+    json: File | None = None,
+    show: Callable[[bytes], None] | None = None,
+    keyboard: int | None = None,
+) -> Booted:
+    """Run an ELF file on QEMU's Cortex-M55, with npusim's NPU.
+
+    `show` is given the UART's bytes as they come, and the file descriptor `keyboard` feeds it.
+    """
+    loads = [_split(each, "--data", "FILE@ADDRESS") for each in _listed(data)]
+    dumps = [_split(each, "--dump", "FILE@ADDRESS,BYTES") for each in _listed(dump)]
+    if semihosting_dir and not semihosting_dir.is_dir():
+        raise BadInput(f"--semihosting-dir {semihosting_dir}: no such folder")
+    options = {"platform.preset": platform, "platform.npu": npu}
+    with Outputs({"--json": json, "--uart": uart}) as outputs, ExitStack() as stack:
+        for number, (path, _) in enumerate(dumps, 1):
+            outputs.claim("--dump" + f" {number}" * (len(dumps) > 1), path)
+        if keyboard is not None:
+            protect(keyboard)
+        changes, limits = parsed_settings(options | (settings or {}))
+        elf = limits.read(firmware)
+        with blaming(firmware):
+            system, board = board_for(image := Image(elf), changes)
+        for path, (address, size_bytes) in dumps:
+            _check_place(system, f"--dump {path}", address, size_bytes)
+        server: socket.socket | None = stack.enter_context(listening(gdb)) if gdb else None
+        launch = Launch(
+            image,
+            system,
+            board,
+            limits,
+            [_load(system, limits, path, address) for path, [address] in loads],
+            [(address, size_bytes) for _, (address, size_bytes) in dumps],
+            timeout_s,
+            semihosting_dir,
+            command_line or firmware.name,
+            [firmware, *(path for path, _ in loads)],
+            show,
+            keyboard,
+            server,
+        )
+        with blaming(firmware):
+            booted = boot_image(firmware.stem, launch)
+        for (path, _), content in zip(dumps, booted.dumps, strict=False):
+            outputs.write(path, content)
+        if uart:
+            outputs.write(uart, booted.console)
+        write_json(outputs, json, booted)
+    return booted
+
+
+def _listed(given: str | list[str] | tuple[str, ...]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _split(text: str, option: str, form: str) -> tuple[Path, list[int]]:
+    found = re.fullmatch("(.+)@" + ",".join([_NUMBER] * (1 + form.count(","))), text, re.DOTALL)
+    if not found:
+        raise BadInput(f"{option} {text:.200}: write {form}, with an address such as 0x90000000")
+    numbers = (each.replace("_", "").lower() for each in found.groups()[1:])
+    return Path(found[1]), [
+        int(each.removeprefix("0x") or "0", 16 if "x" in each else 10) for each in numbers
+    ]
+
+
+def _load(system: System, limits: Limits, path: Path, address: int) -> tuple[int, bytes]:
+    content = limits.read(path)
+    _check_place(system, f"--data {path}", address, len(content))
+    return address, content
+
+
+def _check_place(system: System, what: str, address: int, size_bytes: int) -> None:
+    if not system.window(address, size_bytes):
+        raise BadInput(
+            f"{what}: {system.name} has no memory for {size_bytes:,} bytes at 0x{address:08x}"
+        )
