@@ -27,13 +27,13 @@ class Hal(Protocol):
     def write32(self, address: int, value: int) -> None: ...
 
     def allocate(self, area: Area, size_bytes: int) -> Buffer:
-        """Zeroed memory that the NPU can address."""
+        """Return zeroed memory that the NPU can address."""
 
     def axi_port(self, address: int) -> int:
-        """The NPU port that leads to an address: 0 (AXI0, SRAM) or 1 (AXI1, EXT)."""
+        """Return the NPU port that leads to an address: 0 (AXI0, SRAM) or 1 (AXI1, EXT)."""
 
     def cpu_cycles(self) -> int:
-        """The CPU's free-running cycle counter."""
+        """Read the CPU's free-running cycle counter."""
 
     def time_ps(self) -> int: ...
 
@@ -55,12 +55,12 @@ class Work:
     kind: Routine | str  # a string is an operator's name, such as CONV_2D
     name: str = ""  # the layer that the time belongs to
     macs: int = 0
-    elements: int = 0  # that are written; for a reduction, that are read
+    elements: int = 0  # how many are written, or for a reduction how many are read
     size_bytes: int = 0
     dtype: str = "int8"
     window: int = 1  # the height times the width of a convolution's or a pool's kernel
     channels: int = 1  # the length of the output's last axis
-    weight_bytes: int = 0  # of the constants of an operator that has MACs
+    weight_bytes: int = 0  # the size of the constants, if the operator has MACs
     broadcasts: bool = False  # the inputs of an elementwise operator differ in shape
     note: str = ""  # why the operator is on the host, where that is known
 

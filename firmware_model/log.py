@@ -7,10 +7,10 @@ ErrorStyle: TypeAlias = Callable[[str, str, int], str]
 
 
 def location_last(text: str, file: str, line: int) -> str:
-    """An error as releases from 21.11 to 25.02 print it."""
+    """Format an error as releases from 21.11 to 25.02 print it."""
     return f"E: {text} ({file}:{line})\n"
 
 
 def location_first(text: str, file: str, line: int) -> str:
-    """An error as later releases print it."""
+    """Format an error as releases after 25.02 print it."""
     return f"E: {file}:{line}: {text}\n"

@@ -54,7 +54,11 @@ def _report(invocation: Invocation) -> str:
 
 
 def _measurements(invocation: Invocation, monitor: PmuMonitor) -> Iterator[tuple[int, str]]:
-    """The runner's CPU/NPU ratios are left out: they need the CPU's clock at the driver's hooks."""
+    """Yield the lines of the profile, each with the number of the source line that prints it.
+
+    The runner's ratios of CPU to NPU time are left out, because they need the CPU's clock at the
+    driver's hooks.
+    """
     delegated = sum(event.cpu_cycles for event in invocation.events if event.operator == ETHOS_U)
     yield 150, "NPU Inferences : 1"
     yield 151, f"NPU delegations: {_count(monitor.invocations)}"
@@ -76,7 +80,7 @@ def _count(value: int, unit: str = "") -> str:
 
 
 def _values(array: Array) -> Iterator[str]:
-    """The runner skips types other than these four. Here other integers are shown as `int`."""
+    """Format each element. The runner skips integers other than int8 and int32; we print them."""
     values = array.ravel().tolist()
     if array.dtype.kind == "b":
         return ("(bool) true  (0x1)" if value else "(bool) false (0x0)" for value in values)

@@ -14,8 +14,8 @@ class Release:
     prints_data_bytes: bool
     prints_base64: bool
     profiles_last: bool
-    # Where inference_process.cpp reports: allocation, invoke, and then
-    # the count, size and data of the expected outputs.
+    # These lines of inference_process.cpp report a failed allocation, a failed invoke, and a
+    # mismatch in the count, the size and the data of the expected outputs.
     lines: tuple[int, int, int, int, int]
 
     def dialect(self) -> Dialect:

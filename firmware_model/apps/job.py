@@ -1,4 +1,4 @@
-"""One inference as every application runs it. What differs between them is what they print."""
+"""Run one inference. The applications do this alike, and differ only in what they print."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +53,7 @@ def run_inference(
     hal: Hal,
     arena_bytes: int,
 ) -> Task[Invocation | Failure]:
-    """Invoke the model and print about it."""
+    """Set the inputs, invoke the model, and print the dialect's report or its error."""
     monitor = driver.monitor(dialect.pmu_events.get(driver.generation, ())) if driver else None
     for slot, array in zip(runtime.inputs, job.inputs, strict=False):
         slot.array[...] = array

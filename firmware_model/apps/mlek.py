@@ -73,7 +73,7 @@ def _profile(monitor: PmuMonitor) -> Iterator[str]:
 
 
 def _dump(heading: str, arrays: Iterable[Array]) -> str:
-    """Always whole tensors: the kit has no limit, and a shorter dump reads as a smaller tensor."""
+    """Print whole tensors, as the kit does. A shorter dump would be read as a smaller tensor."""
     return _info([heading]) + "".join(_rows(array.tobytes()) for array in arrays if array.size)
 
 

@@ -19,7 +19,7 @@ _ALIGNMENT_BYTES = 16
 _PORT_COUNTS = ("num_axi_ext", "num_axi_sram")  # CONFIG holds their logarithms
 _INVOKE_FAILED = "Failed to invoke inference.", _DRIVER, 725
 
-# The line that reports each fault. Fields of CONFIG are in the order that they are compared.
+# These source lines report each fault. The fields of CONFIG are compared in this order.
 _DEVICE_U55_U65 = (
     "ethosu_device_u55_u65.c",
     {"product": 352, "macs_per_cc": 358, "cmd_stream_version": 366, "custom_dma": 374}
@@ -56,7 +56,7 @@ class Mismatch:
 
 
 class Hooks(NamedTuple):
-    """What the application has built into the driver. Each call brings its own."""
+    """The application's error style and PMU monitor, which it passes with each call."""
 
     error_style: ErrorStyle = location_last
     monitor: PmuMonitor | None = None
@@ -178,7 +178,7 @@ def _generation(config: int) -> Generation:
 
 
 def mismatches(npu: OptimizerConfig, model: OptimizerConfig) -> Iterator[Mismatch]:
-    """Why the driver would refuse to run `model` on `npu`."""
+    """Yield each reason for which the driver would refuse to run `model` on `npu`."""
     _, compared = _DEVICES[_generation(npu.config)]
     for name in reg.CONFIG_FIELDS if npu.config != model.config else ():
         has, needs = (reg.config_field(each.config, name) for each in (npu, model))

@@ -12,7 +12,7 @@ _BLOCK_HEADER = struct.Struct("<16sI?11x")  # name, length, whether the data is 
 
 @dataclass(frozen=True)
 class VelaIo:
-    """Where the stream reads an input or writes an output."""
+    """The place where the command stream reads an input or writes an output."""
 
     shape: tuple[int, ...]  # four dimensions before September 2025, six since
     element_bytes: int

@@ -1,4 +1,4 @@
-"""Lower an ExecuTorch program to NPU calls, the copies around them, and quantisation."""
+"""Describe an ExecuTorch program as NPU calls, the copies around them, and CPU operators."""
 
 import re
 import struct
@@ -24,7 +24,7 @@ _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 def read_pte(data: bytes) -> tuple[Model, str | None]:
-    """The program's `forward` method, and the memory mode that it was compiled for."""
+    """Return the program's `forward` method, and the memory mode that it was compiled for."""
     try:
         methods = ProgramFile.read(data).methods()
         name = "forward" if "forward" in methods else next(iter(methods))
@@ -91,7 +91,7 @@ class _Lowering:
         return numbers
 
     def _recorded_quantization(self, tensor: str) -> Quantization | None:
-        """ExecuTorch's QuantizeInputs and QuantizeOutputs passes leave constant methods."""
+        """Read the constant methods that the QuantizeInputs and QuantizeOutputs passes add."""
         for prefix in tensor, f"{self.name}_{tensor}":
             scale, zero = self.methods.get(f"{prefix}_scale"), self.methods.get(f"{prefix}_zp")
             if scale and zero:
@@ -166,7 +166,7 @@ class _Lowering:
                 graph.copy(in_scratch, tensor)
 
     def _stage(self, tensor: Tensor, slot: VelaIo, scratch_bytes: int) -> tuple[int, bool]:
-        """A tensor's double in scratch memory, and whether the runtime permutes it."""
+        """Add a tensor's copy in scratch memory. Also return whether the runtime permutes it."""
         if slot.region != SCRATCH_REGION:
             raise Unsupported(
                 f"{tensor.name} lies in region {slot.region}, but ExecuTorch copies to and from "
@@ -179,12 +179,12 @@ class _Lowering:
                 f"{tensor.name} has {tensor.size_bytes:,} bytes but {slot.size_bytes:,} on the "
                 "NPU; padded and 4-bit delegate tensors are not modelled"
             )
-        # Runtimes of the four-dimension layout turned NCHW into NHWC, going by the shapes alone.
+        # While blobs had four dimensions, ExecuTorch turned NCHW into NHWC if the shapes said so.
         is_permuted = (
             len(tensor.shape) == 4
             and tensor.dtype == np.int8
             and slot.shape == tuple(tensor.shape[axis] for axis in _TO_NHWC)
         )
         shape = slot.shape if is_permuted else tensor.shape
-        double = Tensor(f"{tensor.name} in scratch", shape, tensor.dtype, arena_offset=slot.offset)
-        return self.graph.add(double), is_permuted
+        copy = Tensor(f"{tensor.name} in scratch", shape, tensor.dtype, arena_offset=slot.offset)
+        return self.graph.add(copy), is_permuted

@@ -119,7 +119,7 @@ class Method:
         return table.scalars(3, "B") or tuple(range(len(table.scalars(2, "I"))))
 
     def tensor(self, value: int, name: str) -> Tensor:
-        """The tensor with its dimensions in memory order, so channels-last reads as NHWC."""
+        """Return a tensor with its dimensions in memory order, so channels-last reads as NHWC."""
         table = self.values[value].table(1)
         sizes, order = table.scalars(2, "I"), self.dim_order(value)
         if not self.is_tensor(value) or len(sizes) > 32 or sorted(order) != [*range(len(sizes))]:

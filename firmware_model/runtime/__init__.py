@@ -1,1 +1,1 @@
-"""What the runtimes share."""
+"""What the runtimes share: the description of a model, its memory, and the running of steps."""

@@ -27,7 +27,7 @@ ALIGNMENT_BYTES = 16
 
 
 class Block(NamedTuple):
-    """Memory that is wanted from one step to another, both included."""
+    """A piece of memory that is needed from one step to another, both included."""
 
     size_bytes: int
     first: int
@@ -63,7 +63,7 @@ def align(size_bytes: int) -> int:
 
 
 def place(blocks: Sequence[Block]) -> list[int]:
-    """The offset of each block. Of two blocks of one size, the later goes first."""
+    """Return the offset of each block. Of two blocks of one size, the later is placed first."""
 
     def turn(number: int) -> tuple[bool, bool, int, int]:
         block = blocks[number]
@@ -82,7 +82,7 @@ def place(blocks: Sequence[Block]) -> list[int]:
 
 
 def plan_arena(model: Model) -> ArenaPlan:
-    """The simulator's plan: it holds the variable tensors too, and not the fast scratch."""
+    """Plan the simulated arena, which holds the variable tensors but not the fast scratch."""
     steps = timeline(model)
     lifetimes = _simulated_lifetimes(model, steps)
     tensors = {key: model.subgraphs[key[0]].tensors[key[1]] for key in sorted(lifetimes)}
@@ -105,7 +105,7 @@ def plan_arena(model: Model) -> ArenaPlan:
 
 
 def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
-    """The plan puts these at the arena's start too, but they need memory of their own."""
+    """Return the fast scratch tensors. Vela plans them in the arena, but they lie elsewhere."""
     return {
         operator.inputs[FAST_SCRATCH]
         for operator in subgraph.operators
@@ -114,7 +114,7 @@ def fast_scratch_tensors(subgraph: Subgraph) -> set[int]:
 
 
 def misplaced_state(model: Model) -> list[str]:
-    """Variables that the compiler initialises at one offset and then uses at another."""
+    """Return the variables that Vela initialises at one offset and then uses at another."""
     main = model.subgraphs[0]
     used = {
         tensor.name: tensor.arena_offset
@@ -138,7 +138,10 @@ def misplaced_state(model: Model) -> list[str]:
 def _offline_offsets(
     tensors: dict[Key, Tensor], lifetimes: Lifetimes, calls: list[Call]
 ) -> tuple[dict[Key, int], bool]:
-    """Vela plans each subgraph from address 0, even over what its caller still needs."""
+    """Return the offsets that the compiler planned, and whether a subgraph had to be moved.
+
+    Vela plans each subgraph from address 0, even over tensors that its caller still needs.
+    """
     offsets = {key: t.arena_offset for key, t in tensors.items() if t.arena_offset is not None}
     moved: set[int] = set()
     planned = {number for number, _ in offsets}

@@ -10,7 +10,7 @@ from npusim.arch.areas import Area
 
 
 def allocate_tensors(model: Model, plan: ArenaPlan, hal: Hal) -> list[dict[int, Slot]]:
-    """For each subgraph, the slots of the tensors that it uses."""
+    """Allocate the model's memory, and return each subgraph's slots by tensor number."""
     arena = hal.allocate(Area.ARENA, plan.size_bytes)
     fast = hal.allocate(Area.FAST_SCRATCH, plan.fast_scratch_bytes)
     constants: dict[int, Buffer] = {}  # tensors can share a buffer

@@ -1,4 +1,7 @@
-"""A model as the interpreter sees it, whichever kind of file it came from."""
+"""The description of a model that the runtimes run and that the checks read.
+
+Every kind of file is read into these records. Control flow and state go by TFLite's names.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +10,7 @@ from firmware_model.runtime.tensor import Tensor
 
 COPY = "COPY"  # a runtime's own memcpy between two tensors, which no file names
 ETHOS_U = "ethos-u"
-# The inputs of an ethos-u operator that come before the network's own.
+# These inputs of an ethos-u operator come before the network's own.
 PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT = range(5)
 
 
@@ -16,7 +19,7 @@ class Operator:
     name: str  # a builtin's name, such as CONV_2D, or a custom operator's code
     inputs: tuple[int, ...]  # tensor numbers; -1 is an optional input that is left out
     outputs: tuple[int, ...]
-    options: Any = None  # a builtin's table from the TFLite schema, such as Conv2DOptionsT
+    options: Any = None  # a table of the TFLite schema, such as Conv2DOptionsT, or a kernel's own
     custom_options: bytes = b""
     intermediates: tuple[int, ...] = ()
     appended: bool = False  # its custom options lie after the flatbuffer
@@ -47,7 +50,11 @@ class Model:
 
     @property
     def has_state(self) -> bool:
-        """On U85, Vela moves resource variables into the streams, and leaves only CALL_ONCE."""
+        """Return whether the model keeps anything from one inference to the next.
+
+        On a U85, Vela moves resource variables into the streams and leaves only CALL_ONCE, so that
+        operator counts too.
+        """
         return any(
             any(tensor.is_variable for tensor in graph.tensors)
             or any(operator.name in ("VAR_HANDLE", "CALL_ONCE") for operator in graph.operators)

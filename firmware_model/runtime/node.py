@@ -16,7 +16,7 @@ from npusim.arrays import Array
 class Node:
     operator: Operator
     subgraph: Subgraph
-    # In each tensor's shape and type, at addresses that never change. A left-out input is empty.
+    # Each array has its tensor's shape and type, and never moves. A left-out input is empty.
     inputs: tuple[Array, ...]
     outputs: tuple[Array, ...]
 
@@ -40,7 +40,7 @@ def quantization_of(tensor: Tensor) -> Quantization:
 
 
 def require(condition: object, fault: str) -> None:
-    """The interpreter reports the fault to the user, with the operator's name."""
+    """Raise a fault that the runtime reports to the user, with the operator's name."""
     if not condition:
         raise ValueError(fault)
 

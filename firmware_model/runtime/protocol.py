@@ -24,11 +24,11 @@ class Runtime(Protocol):
 
     @property
     def events(self) -> Sequence[ProfilerEvent]:
-        """The operators of the last invocation, with their times."""
+        """The operators of the main subgraph in the last invocation, with their times."""
 
     @property
     def notes(self) -> Sequence[str]:
-        """What a reader of the timing should know."""
+        """The caveats that a reader of the timing should know."""
 
     def invoke(self, hooks: Hooks) -> Task[Failure | None]: ...
 

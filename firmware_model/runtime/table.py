@@ -15,7 +15,7 @@ class Table:
         return Table(data, Table(data, 0)._follow(0))
 
     def scalar(self, field: int, code: str) -> Any:
-        """A field of the `struct` type `code`; one that is left out is 0."""
+        """Read a field of the `struct` type `code`. A field that is left out reads as 0."""
         position = self._field(field)
         return self._read(code, position) if position else 0
 

@@ -48,6 +48,8 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Slot:
+    """A tensor at its address, with an array that is a view of that memory."""
+
     tensor: Tensor
     address: int
     array: Array

@@ -1,6 +1,6 @@
 """Turn a model that contradicts itself into a message for the user.
 
-`check_model` covers what the interpreter and the planner rely on. Kernels index their operands
+`check_model` covers what the runtimes and the planner rely on. Kernels index their operands
 freely, and `inconsistent` reports whatever they raise.
 """
 
@@ -49,7 +49,7 @@ def _cannot_run(operator: Operator, subgraph: Subgraph, fault: Exception) -> str
 
 
 def callees(operator: Operator) -> list[int]:
-    """The subgraphs that an operator runs."""
+    """Return the numbers of the subgraphs that an operator runs."""
     return [getattr(operator.options, field) for field in _CALLS.get(operator.name, ())]
 
 
@@ -104,7 +104,7 @@ def _check_operator(operator: Operator, subgraph: Subgraph, subgraphs: int) -> N
 
 
 def _check_calls(model: Model) -> None:
-    """Walk the calls a level at a time, which also ends a subgraph that calls itself."""
+    """Walk the calls one level at a time, so that a subgraph that calls itself cannot hang us."""
     level, operators = [0], 0
     for _ in range(MAX_NESTING):
         calls = []

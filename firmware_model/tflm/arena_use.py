@@ -48,7 +48,7 @@ class _Arena:
 
 
 def arena_use(model: Model, helium: bool) -> ArenaUse:
-    """`helium` is for a Cortex-M55 or M85. Other cores take CMSIS-NN's DSP paths."""
+    """Count the arena. `helium` is true for a Cortex-M55 or M85; others take the DSP paths."""
     requests = {
         (number, position): request_of(operator, subgraph, helium=helium)
         for number, subgraph in enumerate(model.subgraphs)
@@ -90,7 +90,7 @@ def arena_use(model: Model, helium: bool) -> ArenaUse:
 
 
 def _start(arena: _Arena, model: Model) -> None:
-    """The records that do not depend on the kernels."""
+    """Allocate the records that do not depend on the kernels."""
     operators = [operator for subgraph in model.subgraphs for operator in subgraph.operators]
     arena.keep(_ALLOCATOR_BYTES, alignment=WORD_BYTES)
     if resources := {_resource(each) for each in operators if each.name == "VAR_HANDLE"}:
@@ -151,7 +151,7 @@ def _planned_tensors(model: Model, steps: Timeline) -> dict[Key, Block]:
 
 
 def _handles(subgraph: Subgraph) -> set[int]:
-    """VAR_HANDLE keeps its output in its own record."""
+    """Return the outputs of VAR_HANDLE, which it keeps in its own record and not in the plan."""
     return {index for op in subgraph.operators if op.name == "VAR_HANDLE" for index in op.outputs}
 
 
@@ -178,7 +178,7 @@ def _plan_bytes(blocks: list[Block]) -> int:
 
 
 def _planning_bytes(model: Model, planned_tensors: int, scratch_count: int) -> int:
-    """The planner's own tables lie where the tensors will."""
+    """Return the size of the planner's own tables, which lie where the tensors later will."""
     lifetimes_bytes = _LIFETIME_BYTES * (_tensor_count(model) + scratch_count)
     before = _requests_bytes(scratch_count) + WORD_BYTES * len(model.subgraphs) + lifetimes_bytes
     return align(before) + align(_PLANNER_ENTRY_BYTES * (planned_tensors + scratch_count))

@@ -27,7 +27,7 @@ class Callee:
 class ControlFlow:
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
-        self.iterations = 0  # of every WHILE, in this inference
+        self.iterations = 0  # the sum over every WHILE in this inference
         self.called_once: set[int] = set()
 
     def step(self, node: Node, work: Work, callees: Sequence[Callee]) -> Step:
@@ -64,7 +64,7 @@ class ControlFlow:
 
     def _while(self, node: Node, work: Work, condition: Callee, body: Callee) -> Step:
         (verdict,) = condition.outputs
-        # Not in the outputs, since Vela's plan can lay the subgraphs' tensors over those.
+        # The state has its own memory, as Vela can plan the subgraphs' tensors over the outputs.
         state = [output.copy() for output in node.outputs]
         require(verdict.size == 1, "its condition is not one value")
         start = _copy(node.inputs, state, work.name)

@@ -42,7 +42,7 @@ def read_tflite(data: bytes) -> Model:
 
 
 def _check_provided(subgraph: Subgraph) -> None:
-    """Firmware would read such a tensor from whatever the arena holds."""
+    """Refuse a tensor that is read and never written: firmware would read stale memory."""
     written = {-1, *subgraph.inputs}
 
     def check(indices: tuple[int, ...]) -> None:
@@ -63,7 +63,7 @@ def _check_provided(subgraph: Subgraph) -> None:
 
 
 def _check_size(root: Any, size_bytes: int) -> None:
-    """Lists can share their entries, so a small file can unpack to a huge model."""
+    """Limit the unpacked model. Lists can share entries, so a small file can be a huge model."""
     tables = root.BuffersLength()
     for graph in map(root.Subgraphs, range(root.SubgraphsLength())):
         tables += 1 + graph.TensorsLength() + graph.OperatorsLength()

@@ -38,7 +38,7 @@ def write_tflite(model: Model) -> bytes:
 
 @dataclass(frozen=True)
 class _AlignedBuffer:
-    """Kernels read constants in place, and the schema's own class does not align them."""
+    """A buffer that is aligned, unlike the schema's own, as kernels read constants in place."""
 
     table: Any
 

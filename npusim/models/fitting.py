@@ -26,7 +26,7 @@ class Build(NamedTuple):
 
 
 def compile_to_fit(build: Build) -> Compiled:
-    """If nothing fits, the smallest plan that was found."""
+    """Return the first build that fits, or the smallest that was found if none does."""
     compiled, room, tried = compile_model(*build), build.options.room, None
     for _ in range(_MOST_COMPILES - 1):
         if room is None:

@@ -21,7 +21,7 @@ _BYTE = np.dtype("uint8")
 
 
 def as_given(data: bytes, source: str, lowered: Programs, limits: Limits) -> Workload:
-    """It has no name yet, since jobs can share it."""
+    """Read a model file. The workload has no name yet, because several jobs can share it."""
     file = read_container(data, source, limits)
     with blaming(source):
         model, programs = _runnable(file, lowered, limits)
@@ -51,7 +51,10 @@ def _runnable(
 
 
 def _with_scratch_sizes(model: Model, programs: list[Program | None]) -> Model:
-    """Where the file gives a scratch no size, as a .pte and Vela 1 do, the streams decide."""
+    """Size each scratch by what the streams reach, if the file gives no size.
+
+    A .pte gives none for its fast scratch, and Vela 1 gives none at all.
+    """
 
     def reach(region: int) -> int:
         return max((each.region_sizes.get(region, 0) for each in programs if each), default=0)

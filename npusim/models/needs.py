@@ -22,8 +22,8 @@ class MemoryUse:
     area: str
     memory: str
     used_bytes: int
-    size_bytes: int  # of the whole memory, or of the fast memory that the driver is given
-    fits: bool  # together with whatever else is in that memory
+    size_bytes: int  # the size of the whole memory, or of the fast memory that the driver has
+    fits: bool  # whether it fits beside whatever else is in that memory
     needed_bytes: int
     tensor_bytes: int
     parts: Mapping[str, int]
@@ -36,7 +36,7 @@ def needs_of(workload: Workload, has_helium: bool) -> Mapping[Area, Need]:
 def memory_use(
     workloads: Sequence[Workload], platform: Platform, *, shares_arena: bool
 ) -> dict[Area, MemoryUse]:
-    """Jobs take turns in the fast scratch, and in a shared arena."""
+    """Add up the jobs' needs. They take turns in the fast scratch, and in a shared arena."""
     shared = {Area.FAST_SCRATCH, *[Area.ARENA] * shares_arena}
     each = [needs_of(workload, platform.has_helium) for workload in workloads]
     needs = {area: _together([own[area] for own in each], area in shared) for area in Area}
@@ -55,7 +55,7 @@ def memory_use(
 
 
 def excess_bytes(uses: Mapping[Area, MemoryUse], memory: str, platform: Platform) -> int:
-    """By how much the areas that lie in a memory overflow it. It is negative if they fit."""
+    """Return by how much a memory's areas overflow it, which is negative if they fit."""
     taken = sum(use.needed_bytes for use in uses.values() if use.memory == memory)
     return taken - 1024 * platform.memories[memory].size_kib
 

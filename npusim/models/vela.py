@@ -30,8 +30,8 @@ _SHORTAGES = {
     "Disk quota exceeded": "disk space",
 }
 
-# For each command stream, by the offset of each kernel command: the source operator's number
-# and Vela's name for its type. The number is negative where Vela does not say the source.
+# Each command stream maps the offset of a kernel command to its source operator's number and
+# Vela's name for that operator's type. The number is negative if Vela does not give the source.
 Origins = list[dict[int, tuple[int, str]]]
 
 
@@ -117,7 +117,7 @@ def _has_crashed(status: int) -> bool:
 
 
 def _mishap(status: int, output: str) -> str:
-    """What this computer did to Vela, if that is why it failed."""
+    """Say how Vela was killed or ran out of room, or return nothing if neither happened."""
     if not status:
         return ""
     if lack := next((what for sign, what in _SHORTAGES.items() if sign in output), None):
@@ -136,7 +136,7 @@ def _complaint(status: int, output: str) -> str:
 
 
 def _read_origins(path: Path) -> Origins:
-    """From Vela's debug database: CSV tables in XML, where tensor names are not escaped."""
+    """Read Vela's debug database. It holds CSV tables in XML, with names that are not escaped."""
     import csv
     import re
 

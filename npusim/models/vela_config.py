@@ -28,11 +28,15 @@ class Room:
 class VelaOptions:
     arguments: tuple[str, ...]
     ini: str
-    room: Room | None = None  # None where the user's own budget holds, or no size does
+    room: Room | None = None  # None if the user set a budget, or if no size is enforced
 
 
 def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> VelaOptions:
-    """Clocks and memory speeds come from `as_designed`, so that changing them only re-times."""
+    """Return Vela's options for a platform.
+
+    Clocks and memory speeds come from `as_designed`, so that changing them times the same build
+    again and does not compile another.
+    """
     # Vela 5 takes the width of the bus from how this name starts.
     system = f"{spec.generation.name.title().replace('-', '_')}_npusim"
     mode = platform.memory_mode
@@ -67,7 +71,7 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
 
 
 def unused_compiler_keys(keys: Container[str], platform: Platform | None = None) -> list[str]:
-    """Notes for a user who set `keys` when nothing is compiled."""
+    """Return a note for each of `keys` that has no effect, because nothing is compiled."""
     sizes_fast_memory = platform and platform.memory_mode == DEDICATED_SRAM
     return [
         f"{key} steers Vela, and nothing is compiled here; give the source model"
@@ -77,7 +81,7 @@ def unused_compiler_keys(keys: Container[str], platform: Platform | None = None)
 
 
 def sram_budget_kib(platform: Platform) -> int | None:
-    """An ini's mode is planned as Vela plans it, even if it sets no budget."""
+    """Return the budget that Vela gets. A mode from an ini keeps its own, even if that is none."""
     if platform.sram_budget_kib or platform.named_mode:
         return platform.stated_budget_kib
     if platform.fast_memory_bytes:
@@ -97,7 +101,7 @@ def room_of(platform: Platform) -> Room | None:
 def told_to_vela(
     name: str, platform: Platform, spec: NpuSpec, as_designed: Platform
 ) -> dict[str, float]:
-    """A memory's keys in the ini."""
+    """Return the keys and values that describe a memory in Vela's ini."""
     placed, npu_mhz = platform.memories[name], as_designed.npu_mhz
     memory = as_designed.memories.get(name, placed)
     slowdown = npu_mhz / (memory.clock_mhz or npu_mhz)

@@ -88,7 +88,10 @@ RESCALED_RELU6 = VelaFault(
 
 
 def suspects(source: Model, compiled: Workload) -> dict[int, VelaFault]:
-    """By layer of the main subgraph. An IF or WHILE answers for the layers inside it."""
+    """Return the fault that each suspect layer of the main subgraph may meet.
+
+    An IF or a WHILE is a suspect if a layer inside it is one.
+    """
     is_u85 = any(each.spec.generation == U85 for each in compiled.programs if each)
 
     def faults_in(operator: Operator, graph: Subgraph) -> Iterator[VelaFault]:
@@ -150,7 +153,7 @@ def _fault_of(operator: Operator, graph: Subgraph, is_u85: bool) -> VelaFault | 
 
 
 def variable_names(graph: Subgraph) -> dict[int, tuple[bytes, bytes]]:
-    """By the tensor that is its handle."""
+    """Return each variable's container and name, by the tensor that is its handle."""
     handles = (each for each in graph.operators if each.name == "VAR_HANDLE" and each.options)
     return {
         h.outputs[0]: (h.options.container or b"", h.options.sharedName or b"") for h in handles
@@ -172,7 +175,7 @@ def _is_free_to_assign_first(read: Operator, graph: Subgraph) -> bool:
 
 
 def _reshaped(index: int, graph: Subgraph) -> set[int]:
-    """A tensor and its reshaped forms, which Vela makes into one."""
+    """Return a tensor and its reshaped forms, which Vela merges into one."""
     same = {index}
     for operator in graph.operators:
         if operator.name in RESHAPES and operator.inputs[0] in same:
@@ -181,7 +184,7 @@ def _reshaped(index: int, graph: Subgraph) -> set[int]:
 
 
 def _label(operator: Operator, graph: Subgraph) -> tuple[str, ...]:
-    """What Vela keeps of an operator that it leaves to the host."""
+    """Return what Vela keeps of an operator that it leaves to the host."""
     return operator.name, *(graph.tensors[index].name for index in operator.outputs)
 
 

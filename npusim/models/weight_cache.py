@@ -25,7 +25,7 @@ class WeightCache:
         self._known = len(self._store)
 
     def save(self) -> None:
-        """Once: a stream that makes its own weights would otherwise write after every run."""
+        """Save at most once, or a stream that makes its own weights would save after each run."""
         if not 0 <= self._known < len(self._store):
             return
         self._known = -1

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class SourceLayer(NamedTuple):
-    number: int  # of the operator in the uncompiled model
+    number: int  # the operator's number in the uncompiled model
     name: str
     operator: str
 
@@ -28,14 +28,14 @@ class Workload:
     model: Model  # as the firmware runs it
     binary: bytes  # the file that holds `model`
     programs: tuple[Program | None, ...]  # for each NPU operator; None if its NPU is unknown
-    # For a model that was compiled here: by stream and offset, each kernel's layer.
+    # If npusim compiled the model, this gives each kernel's layer by its stream and offset.
     layers: Mapping[tuple[bytes, int], SourceLayer] = field(default_factory=dict)
-    note: str = ""  # about how it was compiled
+    note: str = ""  # what the user should know about how it was compiled
     array: Declaration | None = None  # if the user gave a C array
     _known: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def once(self, work: Callable[..., T], *arguments: object) -> T:
-        """`work(self, *arguments)`, which a sweep then does not repeat for each of its points."""
+        """Return `work(self, *arguments)`, and keep it so that a sweep does not repeat it."""
         key = work, id(self.model), arguments
         if key not in self._known:  # the model is kept, so that no other takes its id
             self._known[key] = self.model, work(self, *arguments)
@@ -64,7 +64,7 @@ class Workload:
 
     @property
     def went_through_vela(self) -> bool:
-        """Here, and even if Vela left every operator to the host."""
+        """Whether npusim ran Vela on the model, even if Vela left every operator to the host."""
         return self.binary != self.file.data
 
     @property

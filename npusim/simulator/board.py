@@ -44,7 +44,7 @@ class Board:
         *,
         shares_arena: bool = False,
     ) -> None:
-        """With `no_engine` it only keeps time, and the host computes no tensor either."""
+        """With `no_engine` the board only keeps time, and its host computes no tensor either."""
         self.platform, self.workloads = platform, workloads
         self._computes = engine_for is not no_engine
         chip = Chip(chip_spec(platform, limits), prepared, engine_for)
@@ -70,7 +70,7 @@ class Board:
                 runtime.reset()
 
     def infer(self, inputs: Sequence[Array]) -> list[Array]:
-        """The first model's outputs, as views that the next inference overwrites."""
+        """Run the first model, and return views of its outputs that the next run overwrites."""
         runtime, workload = self.runtime(), self.workloads[0]
         for slot, array in zip(runtime.inputs, inputs, strict=True):
             slot.array[...] = array
@@ -105,7 +105,7 @@ class Board:
         return Outcome(self._inference(workload, job, invoked, timeline), None, notes)
 
     def _allocate(self, count: int, limits: Limits, shares_arena: bool) -> Runtime | str:
-        """The runtime of the last of the first `count` models, or why there is no room."""
+        """Start the runtime of the last of the first `count` models, or say why it has no room."""
         platform, workload = self.platform, self.workloads[count - 1]
         uses = memory_use(self.workloads[:count], platform, shares_arena=shares_arena)
         # A fast scratch that is too large is for the driver to refuse.

@@ -26,12 +26,12 @@ class Multiplier:
         return cls(np.where(shift < -31, 0, mantissa), np.where(shift < -31, 0, shift))
 
     def round_twice(self, values: Array) -> Array:
-        """For 32-bit values: to nearest after the product, and again after the shift."""
+        """Scale 32-bit values, rounding to nearest after the product and again after the shift."""
         shifted = wrap_int32(values.astype(np.int64) << np.maximum(self.shift, 0))
         return rounding_shift(doubling_high_mul(shifted, self.mantissa), np.maximum(-self.shift, 0))
 
     def round_once(self, values: Array) -> Array:
-        """For 64-bit accumulators, which leave room for only 16 bits of the mantissa."""
+        """Scale 64-bit accumulators, which leave room for only 16 bits of the mantissa."""
         mantissa = np.minimum((self.mantissa + (1 << 15)) >> 16, 0x7FFF)
         shift = 15 - self.shift
         return wrap_int32((values.astype(np.int64) * mantissa + (1 << (shift - 1))) >> shift)

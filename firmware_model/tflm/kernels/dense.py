@@ -1,4 +1,4 @@
-"""Integer FULLY_CONNECTED and SVDF. LiteRT rounds the first in floating point."""
+"""Integer FULLY_CONNECTED, which LiteRT would round in floating point, and integer SVDF."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +23,10 @@ _ACTIVATION_RANGES = {1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
 def projection(
     given: Quantization, node: Node, weights_index: int, bias: Array, scale: float, wide: bool
 ) -> Callable[[Array], Array]:
-    """rows -> (rows @ weights.T + bias) in steps of `scale`. A `wide` sum has 64 bits."""
+    """Return a function that computes rows @ weights.T + bias, in steps of `scale`.
+
+    If `wide` is true, the sum has 64 bits.
+    """
     weights, stored = node.inputs[weights_index], node.input_quantization(weights_index)
     require(weights.ndim == 2 and weights.dtype == np.int8, "its weights are not an int8 matrix")
     require(len(stored.scales) in (1, len(weights)), "its weights have a wrong number of scales")
@@ -36,7 +39,7 @@ def projection(
     rescale = multiplier.round_once if wide else multiplier.round_twice
 
     def project(rows: Array) -> Array:
-        # Exact in float64: a product has at most 26 bits, and a row far fewer than 2 ** 27 terms.
+        # float64 is exact, as a product has at most 26 bits and a row fewer than 2 ** 27 terms.
         centred = rows.astype(np.float64) - given.zero_point
         sums = (centred @ (weights.astype(np.float64) - weight_zero).T).astype(np.int64)
         return rescale(sums + bias.reshape(-1) if bias.size else sums)

@@ -12,7 +12,7 @@ POST_PROCESS = "TFLite_Detection_PostProcess"
 
 
 def with_static_outputs(subgraph: Subgraph) -> Subgraph:
-    """Converters leave these outputs without a shape, though the options determine it."""
+    """Give the outputs the shapes that the options determine, since converters leave them out."""
     tensors = list(subgraph.tensors)
     reshaped = set()
 
@@ -39,7 +39,7 @@ def with_static_outputs(subgraph: Subgraph) -> Subgraph:
 
 
 def with_unused_rows_zeroed(node: Node, kernel: Kernel) -> Kernel:
-    """The kernel leaves the rows after the last detection as it found them in memory."""
+    """Zero the rows after the last detection, which the kernel leaves as it found them."""
     *tables, count = node.outputs
     rows_each = 1 if _options(node.operator).get("use_regular_nms") else _capacity(node.operator)[1]
 

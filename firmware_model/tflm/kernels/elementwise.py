@@ -19,7 +19,7 @@ _SUM_FRACTION_BITS = 20
 
 
 def relu6(node: Node) -> Kernel:
-    """It clamps at the input's scale, whatever the output's is."""
+    """TFLite Micro clamps at the input's scale, whatever the output's scale is."""
     (source,), (output,), given = node.inputs, node.outputs, node.input_quantization()
     six = round_half_away(np.float32(6) / np.float32(given.scale)) + given.zero_point
     high = int(saturate(six, source.dtype))
@@ -31,7 +31,7 @@ def zeros_like(node: Node) -> Kernel:
 
 
 def squared_difference(node: Node) -> Kernel:
-    """For int16, whose zero points are 0."""
+    """Compute the int16 form, whose zero points are 0."""
     (first, second), (output,) = node.inputs, node.outputs
     scales = [node.input_quantization(index).scale for index in range(2)]
     common = 2 * max(scales)
@@ -46,7 +46,7 @@ def squared_difference(node: Node) -> Kernel:
 
 
 def rsqrt(node: Node) -> Kernel:
-    """For int16, whose zero points are 0."""
+    """Compute the int16 form, whose zero points are 0."""
     (source,), (output,) = node.inputs, node.outputs
     root = sqrt(node.input_quantization().scale)
     scale = Multiplier.of(1 / (root * node.output_quantization().scale))

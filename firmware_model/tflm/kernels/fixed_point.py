@@ -32,7 +32,10 @@ _MISFIT = "its tensors have the wrong types or shapes"
 
 @dataclass(frozen=True)
 class Convolution:
-    """Its inputs are the feature map, OHWI weights and a bias in the accumulator's format."""
+    """The settings of a convolution of a feature map with OHWI weights and a bias.
+
+    The bias is in the accumulator's format.
+    """
 
     shift: int  # the accumulator's fraction bits less the output's
     stride: tuple[int, int]
@@ -61,7 +64,7 @@ def encode(settings: Convolution | Normalisation) -> bytes:
 
 
 def macs(node: Node) -> int:
-    """The multiply-accumulates of one run. A convolution's are counted before its pool."""
+    """Count the multiply-accumulates of one run. Those of a convolution come before its pool."""
     if node.operator.name == NORMALISATION:
         return node.outputs[0].size * _settings(Normalisation, node).size
     image, weights, _ = _operands(node)
@@ -140,7 +143,7 @@ def _saturate(values: NDArray[Any]) -> NDArray[np.int16]:
 
 
 def _windows(image: NDArray[Any], size: tuple[int, ...], stride: tuple[int, int]) -> NDArray[Any]:
-    """[batch, y, x, channel, window row, window column]"""
+    """Return the windows, indexed by batch, y, x, channel, window row and window column."""
     rows = sliding_window_view(image, size[0], 1)[:, :: stride[0]]
     return sliding_window_view(rows, size[1], 2)[:, :, :: stride[1]]
 

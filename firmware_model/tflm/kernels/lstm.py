@@ -22,7 +22,10 @@ _GATE_SCALE, _UNIT_SCALE = 2.0**-12, 2.0**-15
 
 
 def is_plain(node: Node) -> bool:
-    """TFLite Micro has no peepholes, projection, layer normalisation or coupled gates."""
+    """Return whether this is an LSTM of the kind that TFLite Micro has.
+
+    That kind has no peepholes, projection, layer normalisation or coupled gates.
+    """
     given = {at for at, index in enumerate(node.operator.inputs) if index >= 0}
     return node.operator.name == "UNIDIRECTIONAL_SEQUENCE_LSTM" and given == _PLAIN_INPUTS
 

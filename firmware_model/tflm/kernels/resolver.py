@@ -18,7 +18,7 @@ from firmware_model.tflm.kernels.variables import Variables
 from npusim.errors import Unsupported
 
 _ANY_TYPE = movement.KERNELS | quantize.KERNELS | fixed_point.KERNELS
-# Where LiteRT's arithmetic is not TFLite Micro's.
+# For these operators and types, LiteRT's arithmetic differs from TFLite Micro's.
 _BY_TYPE: dict[tuple[str, str], Resolver] = {
     ("ADD_N", "int8"): elementwise.add_n,
     ("CUMSUM", "int8"): elementwise.cumsum,
@@ -46,7 +46,7 @@ class HostKernels:
         self._any_type = _ANY_TYPE | self.variables.kernels
 
     def resolve(self, node: Node, work: Work) -> Kernel:
-        """LiteRT's kernel stands in even where TFLite Micro would refuse the operator."""
+        """Return the node's kernel. LiteRT's stands in even if TFLite Micro would refuse it."""
         name = node.operator.name
         if own := self._any_type.get(name) or _BY_TYPE.get((name, work.dtype)):
             return own(node)

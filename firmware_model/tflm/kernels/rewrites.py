@@ -11,7 +11,7 @@ from firmware_model.tflm.schema import INT32_TYPE
 
 # TFLite Micro moves the bytes of these without a look at their scales.
 _IGNORE_SCALES = frozenset({"BATCH_TO_SPACE_ND", "FILL", "MIRROR_PAD", "PACK", "UNPACK"})
-# It writes the int8 outputs of these on a fixed scale, whatever the file says.
+# TFLite Micro writes the int8 outputs of these on a fixed scale, whatever the file says.
 FIXED_OUTPUTS = {
     "L2_NORMALIZATION": Quantization((1 / 128,), (0,)),
     "LOGISTIC": Quantization((1 / 256,), (-128,)),
@@ -39,7 +39,7 @@ def as_tflite_micro(alone: Subgraph) -> Subgraph:
 
 
 def _with_bias(alone: Subgraph) -> Subgraph:
-    """LiteRT needs one, and for a depthwise convolution of int16 it must have 64 bits."""
+    """Add the bias that LiteRT needs. For a depthwise convolution of int16, it has 64 bits."""
     (operator,) = alone.operators
     source, weights, bias = (*operator.inputs, -1)[:3]
     output, depthwise = alone.tensors[operator.outputs[0]], operator.name != "CONV_2D"

@@ -31,7 +31,7 @@ def softmax(node: Node) -> Kernel:
 
 
 def _table(scale: np.float32, zero_point: int, function: Callable[[Array], Array]) -> Array:
-    """The function in Q0.15 at the ends of each segment, moved to halve the error in between."""
+    """Tabulate a function in Q0.15 at the segments' ends, shifted to halve the error between."""
     low, high = scale * np.float32(-32768 - zero_point), scale * np.float32(32767 - zero_point)
     step = (high - low) / _SEGMENTS
     gain = 65536 / (2 / _STEPS * 32767 + 2 / _STEPS * 32768)

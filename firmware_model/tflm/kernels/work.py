@@ -9,7 +9,7 @@ from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.kernels import fixed_point
 
 _POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
-# The input that holds the data, where that is not the first.
+# These operators take their data in another input than the first.
 DATA_INPUT = {
     "ASSIGN_VARIABLE": 1, "EMBEDDING_LOOKUP": 1, "FILL": 1, "SELECT_V2": 1, "SPLIT": 1,
     "TRANSPOSE_CONV": 2,

@@ -18,7 +18,7 @@ def options_bytes(operator: Operator) -> int:
 
 
 def request_of(operator: Operator, subgraph: Subgraph, *, helium: bool) -> Request:
-    """An operator that is unknown, or whose operands make no sense, asks only for its state."""
+    """Return what a kernel allocates. An unknown or malformed operator gets only its state."""
     layer = Layer(operator, subgraph, helium)
     asked = Request(opened=layer.operands)
     if operator.name in _KERNELS:

@@ -102,7 +102,7 @@ def _depthwise_bytes(layer: Layer) -> int:
     weights, outputs = layer.input(1), layer.output.shape[3]
     is_int4 = weights.stored_as == "int4"
     if layer.helium and not is_int4 and channels == 1 < outputs:
-        # It runs as an ordinary convolution, on a transposed copy of the weights.
+        # The layer runs as an ordinary convolution, on a transposed copy of the weights.
         return _int8_conv_bytes(y, x, channels, helium=True) + elements(weights)
     if channels != outputs or not batches == y.dilation == x.dilation == 1:
         return 0
@@ -152,7 +152,7 @@ def _fully_connected(layer: Layer) -> Request:
     scratch: tuple[int, ...] = ()
     if source.dtype == "int8" and weights.stored_as != "int4":
         if len(shape) > 2 and not weights.shape[-1] % 4:
-            # It runs as a 1x1 convolution, which takes a multiplier and a shift for each channel.
+            # The layer runs as a 1x1 convolution, with a multiplier and a shift for each channel.
             scratch = () if per_channel else (2 * WORD_BYTES * shape[-1],)
         elif layer.helium and all(each.data is not None for each in layer.inputs(1, 2)):
             kept += (WORD_BYTES * shape[-1],)  # the sums of the weights

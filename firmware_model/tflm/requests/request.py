@@ -13,10 +13,10 @@ EVAL_TENSOR_BYTES = 12  # TfLiteEvalTensor
 
 @dataclass(frozen=True)
 class Request:
-    # The sizes in bytes of the buffers that Init and Prepare take for good.
+    # Each number is the size of a buffer in bytes. Init and Prepare never give theirs back.
     at_init: tuple[int, ...] = ()
     at_prepare: tuple[int, ...] = ()
-    scratch: tuple[int, ...] = ()  # the sizes of those that are needed only while the kernel runs
+    scratch: tuple[int, ...] = ()  # These are needed only while the kernel runs.
     # Prepare gets a temporary record each time that it opens a tensor, and holds all to its end.
     opened: tuple[Tensor, ...] = ()
 
@@ -41,7 +41,7 @@ class Layer:
         return tuple(self.subgraph.tensors[index] for index in indices if index >= 0)
 
     def inputs(self, *positions: int) -> tuple[Tensor, ...]:
-        """Those of these inputs that are not left out."""
+        """Return the inputs at these positions, except any that are left out."""
         indices = [self.operator.inputs[at] for at in positions if at < len(self.operator.inputs)]
         return tuple(self.subgraph.tensors[index] for index in indices if index >= 0)
 
@@ -49,7 +49,7 @@ class Layer:
         return self.inputs(position)[0]
 
     def setting(self, key: str | int) -> int:
-        """A custom operator's option, by its name or by its place among the sorted names."""
+        """Read a custom operator's option, by its name or by its place among the sorted names."""
         from flatbuffers import flexbuffers
 
         settings = flexbuffers.GetRoot(self.operator.custom_options).AsMap
@@ -61,5 +61,5 @@ def elements(tensor: Tensor) -> int:
 
 
 def shape_bytes(tensor: Tensor) -> int:
-    """The size of a TfLiteIntArray that holds a copy of the shape."""
+    """Return the size of a TfLiteIntArray that holds a copy of the shape."""
     return WORD_BYTES * (1 + len(tensor.shape))

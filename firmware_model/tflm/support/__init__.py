@@ -16,7 +16,7 @@ __all__ = ["RESOLVER_METHODS", "host_findings"]
 
 
 def host_findings(model: Model) -> list[Finding]:
-    """One finding for each operator, type and cause, which names the first layer that has it."""
+    """Return one finding for each operator, type and cause, naming the first such layer."""
     layers: dict[Finding, list[Layer]] = {}
     for subgraph in model.subgraphs:
         for operator in subgraph.operators:

@@ -23,7 +23,10 @@ _RANGES = {RELU: (0, np.inf), RELU_N1_TO_1: (-1, 1), RELU6: (0, 6)}
 
 
 def _activation_narrows(layer: Layer) -> bool:
-    """A converter usually gives the output just the activation's range, so clamping is idle."""
+    """Return whether the activation clamps anything.
+
+    It usually does not, because a converter gives the output just the activation's range.
+    """
     bounds = np.array(_RANGES.get(activation(layer), (-np.inf, np.inf)))
     low, high = np.round(bounds / scale(layer.output)) + zero_point(layer.output)
     limits = np.iinfo(layer.output.dtype)
@@ -40,7 +43,10 @@ def _ignores_groups(layer: Layer) -> bool:
 
 
 def _drops_weight_offset(layer: Layer) -> bool:
-    """Only the plain int8 routine takes it, and not the convolution that may stand in for that."""
+    """Return whether CMSIS-NN ignores the weights' zero point.
+
+    Only its plain int8 routine uses it. The convolution that may replace that routine does not.
+    """
     as_convolution = len(layer.output.shape) > 2 and layer.input(1).shape[-1] % 4 == 0
     return as_convolution or (layer.type, layer.input_type(1)) != ("int8", "int8")
 

@@ -64,7 +64,7 @@ class Layer:
         return getattr(self.operator.options, name, 0)
 
     def values(self, position: int) -> list[Any]:
-        """A constant input's elements. An input that is computed at run time gives none."""
+        """Return a constant input's elements, or none if the input is computed at run time."""
         tensor = self.input(position)
         if not tensor.data:
             return []
@@ -76,7 +76,7 @@ class Rule:
     """A condition under which some kernels do not do what the model asks."""
 
     operators: str  # names, separated by spaces
-    types: str  # of the data, likewise; empty for every type
+    types: str  # the data's types, separated by spaces; empty means every type
     broken: Callable[[Layer], object]
     cause: str  # follows the operator's name in a sentence
     fix: str

@@ -94,7 +94,7 @@ def _input_is_too_coarse(layer: Layer) -> bool:
 
 
 def ignores_output_scale(layer: Layer) -> bool:
-    """Such a kernel runs, and npusim computes the same bytes as it does."""
+    """Return whether the kernel ignores its output's scale. If so, npusim ignores it too."""
     if layer.operator.name == "RELU6" and layer.type in QUANTISED.split():
         return _differ(layer.source, layer.output)
     fixed = FIXED_OUTPUTS.get(layer.operator.name)

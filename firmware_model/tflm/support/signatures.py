@@ -166,7 +166,7 @@ class Mismatch:
 
 
 def type_mismatch(layer: Layer) -> Mismatch | None:
-    """The first operand that the kernel does not take."""
+    """Find the first operand whose type the kernel does not take."""
     if not (forms := SIGNATURES.get(layer.operator.name)):
         return None
     form = next((form for form in forms if layer.type in form.types.split()), None)

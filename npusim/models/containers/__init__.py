@@ -1,4 +1,4 @@
-"""Tell a model file's kind from its content, and lower it to the interpreter's records."""
+"""Tell a model file's kind from its content, and read it into a `Model`."""
 
 import hashlib
 from dataclasses import dataclass, replace

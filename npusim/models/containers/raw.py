@@ -101,10 +101,11 @@ def _variables(members: _Members) -> list[_Operand]:
 
 
 def _quantizations(npy: bytes | None) -> list[Quantization | None]:
-    """State starts at its zero point, which Vela stores only in a pickled list of dicts.
+    """Read the variables' zero points, at which their state starts.
 
-    The pickle is never loaded. Its opcodes are listed: each dict ends in SETITEMS, and holds
-    the bytes of a float32 scale and then those of an int32 zero point.
+    Vela stores them only in a pickled list of dicts. We never load the pickle, and only list its
+    opcodes: each dict ends in SETITEMS, and holds the bytes of a float32 scale and then those of an
+    int32 zero point.
     """
     if npy is None:
         return []

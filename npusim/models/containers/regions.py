@@ -83,7 +83,7 @@ def _check_operands(calls: list[Operator], subgraph: Subgraph) -> None:
 
 
 def _pack(graph: Graph, name: str, operands: tuple[int, ...], start: int) -> tuple[int, int]:
-    """A new region holding `operands`, and the offset at which it ends."""
+    """Add a region that holds `operands`. Return its tensor and the offset at which it ends."""
     end = start
     for index in operands:
         graph.tensors[index] = replace(graph.tensors[index], arena_offset=end)

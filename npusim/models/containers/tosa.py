@@ -14,7 +14,10 @@ _INTEGER_BITS = {3: 8, 4: 16, 5: 32}
 
 
 def narrowing_casts(data: bytes) -> dict[int, range]:
-    """The range of each result, by the operator's number in its block, as Vela names it."""
+    """Return the range of each narrowing cast's result.
+
+    The key is the operator's number in its block, which is how Vela names it.
+    """
     found = {}
     with suppress(ValueError, LookupError, struct.error):  # Vela has judged the file already.
         regions = Table.root(data).tables(_REGIONS)
