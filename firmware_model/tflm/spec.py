@@ -1,22 +1,41 @@
-"""TFLite Micro, as the simulator sees it."""
+"""TFLite Micro, as the simulator sees it.
 
-from firmware_model.runtime.model import COPY
+The kernels and the support tables are imported late, because `inspect` needs neither.
+"""
+
+from typing import Any
+
+from firmware_model.runtime.model import COPY, Model
+from firmware_model.runtime.protocol import Runtime
 from firmware_model.runtime.spec import RuntimeSpec
 from firmware_model.tflm.arena_use import arena_use
-from firmware_model.tflm.interpreter import Interpreter
-from firmware_model.tflm.support import RESOLVER_METHODS, host_findings
+from npusim.findings import Finding
+
+
+def _start(*arguments: Any) -> Runtime:
+    from firmware_model.tflm.interpreter import Interpreter
+
+    return Interpreter(*arguments)
+
+
+def _host_findings(model: Model) -> list[Finding]:
+    from firmware_model.tflm.support import host_findings
+
+    return host_findings(model)
 
 
 def _resolver_lines(names: list[str]) -> list[str]:
+    from firmware_model.tflm.support import RESOLVER_METHODS
+
     calls = [f"resolver.{RESOLVER_METHODS[name]}();" for name in names if name in RESOLVER_METHODS]
     return [f"tflite::MicroMutableOpResolver<{len(names)}> resolver;", *calls]
 
 
 TFLITE_MICRO = RuntimeSpec(
-    Interpreter,
+    _start,
     arena_use,
     reads_file_in_place=True,
-    host_findings=host_findings,
+    host_findings=_host_findings,
     built_in=frozenset({COPY}),
     how_to_register="register these in the firmware",
     registration=_resolver_lines,

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from firmware_model.runtime.graph import FAST_SCRATCH_REGION
 from firmware_model.runtime.model import Model
+from firmware_model.runtime.spec import DRIVER_ALONE, RuntimeSpec
+from firmware_model.tflm.spec import TFLITE_MICRO
 from npusim.models.containers import Container, Declaration
 from npusim.program.stream import Program
-
-if TYPE_CHECKING:
-    from firmware_model.runtime.spec import RuntimeSpec
 
 T = TypeVar("T")
 
@@ -44,16 +43,11 @@ class Workload:
         return result
 
     @property
-    def runtime(self) -> "RuntimeSpec":
-        """The kind of file chooses it. The imports are late, since `inspect` needs none."""
+    def runtime(self) -> RuntimeSpec:
         match self.file.kind:
             case "tflite" | "tosa":
-                from firmware_model.tflm.spec import TFLITE_MICRO
-
                 return TFLITE_MICRO
             case "npz":
-                from firmware_model.runtime.spec import DRIVER_ALONE
-
                 return DRIVER_ALONE
             case "pte":
                 from firmware_model.executorch.executor import EXECUTORCH
