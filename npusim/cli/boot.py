@@ -39,16 +39,18 @@ def command(
     ] = None,
     uart: Annotated[Path | None, Option(metavar="FILE", help="Also write the log here.")] = None,
     json_path: options.JsonOption = None,
+    trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Perfetto trace.")] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write a report as one page.")] = None,
 ) -> None:
     """Run real firmware, with QEMU as the CPU and npusim as the NPU."""
     from npusim.commands.boot import boot
     from npusim.report.boot import print_booted
 
-    if uart == STANDARD_STREAM and json_path != STANDARD_STREAM:
+    is_quiet = STANDARD_STREAM in (json_path, trace, html)
+    if uart == STANDARD_STREAM and not is_quiet:
         uart, is_log_only = None, True  # it goes there as it comes
     else:
         is_log_only = False
-    is_quiet = json_path == STANDARD_STREAM
     if gdb:
         remark(f"waiting for gdb: target remote 127.0.0.1:{gdb}")
     booted = boot(
@@ -64,12 +66,14 @@ def command(
         gdb=gdb,
         uart=uart,
         json=json_path,
+        trace=trace,
+        html=html,
         show=None if is_quiet else to_terminal,
         keyboard=keyboard(),
     )
     if failed := booted.failure():
         remark(f"{firmware}: {failed.detail}")
-    options.finish(booted, print_booted, STANDARD_STREAM if is_log_only else json_path)
+    options.finish(booted, print_booted, STANDARD_STREAM if is_log_only or is_quiet else None)
 
 
 def to_terminal(text: bytes) -> None:

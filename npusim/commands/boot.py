@@ -4,6 +4,7 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from npusim.emulation.session import Launch
 from npusim.emulation.systems import System
 from npusim.errors import BadInput, blaming
 from npusim.files import Outputs, protect
+from npusim.findings import Kind, note
 from npusim.studies.boot import Booted, board_for, boot_image, parsed_settings
 from npusim.studies.document import write_json
 
@@ -39,6 +41,8 @@ def boot(
     gdb: Annotated[int, Field(ge=1, le=65535)] | None = None,
     uart: File | None = None,
     json: File | None = None,
+    trace: File | None = None,
+    html: File | None = None,
     show: Callable[[bytes], None] | None = None,
     keyboard: int | None = None,
 ) -> Booted:
@@ -51,7 +55,8 @@ def boot(
     if semihosting_dir and not semihosting_dir.is_dir():
         raise BadInput(f"--semihosting-dir {semihosting_dir}: no such folder")
     options = {"platform.preset": platform, "platform.npu": npu}
-    with Outputs({"--json": json, "--uart": uart}) as outputs, ExitStack() as stack:
+    paths = {"--json": json, "--uart": uart, "--trace": trace, "--html": html}
+    with Outputs(paths) as outputs, ExitStack() as stack:
         for number, (path, _) in enumerate(dumps, 1):
             outputs.claim("--dump" + f" {number}" * (len(dumps) > 1), path)
         if keyboard is not None:
@@ -84,6 +89,17 @@ def boot(
             outputs.write(path, content)
         if uart:
             outputs.write(uart, booted.console)
+        if trace:
+            from npusim.report.boot import boot_tracks
+            from npusim.report.trace import TRACE_SLICES, perfetto_trace
+
+            outputs.write(trace, perfetto_trace(tracks := boot_tracks(booted, TRACE_SLICES)))
+            cuts = (note(Kind.TIMING, f"to keep the trace small, {each}") for each in tracks.notes)
+            booted = replace(booted, findings=[*booted.findings, *cuts])
+        if html:
+            from npusim.report.page.boot import boot_page
+
+            outputs.write(html, boot_page(booted).encode())
         write_json(outputs, json, booted)
     return booted
 

@@ -3,12 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import merge
 from typing import Any, NamedTuple
 
 from firmware_model.hal import Busy, Print, Routine, Work
-from npusim.host.timeline import CpuSpan, NpuSpan
+from npusim.host.timeline import CpuSpan, NpuSpan, Timeline
 from npusim.models.workload import Workload
 from npusim.result.accounting import named_steps
 from npusim.result.records import Result
@@ -40,9 +40,21 @@ class Tracks:
 
 
 def tracks_of(result: Result, workloads: Sequence[Workload], most_slices: int) -> Tracks:
-    """Tasks and layers may take half of the slices, and units and ports take what is left."""
-    streams = _Streams(workloads, result.platform.npu_mhz, most_slices // (2 * len(workloads)))
-    placed, spans, notes = _outline(result, streams, most_slices // 2)
+    timeline = result.timeline
+    if not result.jobs:  # the report that a single inference prints afterwards would dwarf it
+        timeline = replace(timeline, end_ps=timeline.work_end_ps or timeline.end_ps)
+    return timeline_tracks(timeline, result.platform.npu_mhz, workloads, most_slices)
+
+
+def timeline_tracks(
+    timeline: Timeline, npu_mhz: float, workloads: Sequence[Workload], most_slices: int
+) -> Tracks:
+    """Tasks and layers may take half of the slices, and units and ports take what is left.
+
+    The workloads give the layers their names. Real firmware has none.
+    """
+    streams = _Streams(workloads, npu_mhz, most_slices // (2 * len(workloads) or 2))
+    placed, spans, notes = _outline(timeline, streams, most_slices // 2)
     firsts = {id(span.timing): id(span) for span in reversed(spans)}
     detailed = 0
     # Every stream's first run goes before any repeat.
@@ -88,7 +100,7 @@ class _Streams:
 
     def layers(self, span: NpuSpan) -> Placed:
         if (key := (span.task, id(span.timing))) not in self._layers:
-            steps = named_steps(span, self._workloads[span.task])
+            steps = named_steps(span, self._workloads.get(span.task))
             slices = (self._slice(name.name, step.start, step.end) for step, name in steps)
             self._layers[key] = [(Track(NPU, "layers"), each) for each in _joined(slices, 0)]
         return self._layers[key]
@@ -107,7 +119,7 @@ class _Streams:
     def _activities(self, span: NpuSpan) -> Iterator[tuple[Track, Slice]]:
         names = {
             operation.offset: name.name
-            for step, name in named_steps(span, self._workloads[span.task])
+            for step, name in named_steps(span, self._workloads.get(span.task))
             for operation in step.operations
         }
         for each in span.timing.activities():
@@ -120,14 +132,12 @@ class _Streams:
 
 
 def _outline(
-    result: Result, streams: _Streams, most_slices: int
+    timeline: Timeline, streams: _Streams, most_slices: int
 ) -> tuple[Placed, list[NpuSpan], list[str]]:
     """Tasks, the CPU and layers; the NPU's runs among them; and where they were cut."""
     placed: Placed = []
     spans: list[NpuSpan] = []
-    timeline = result.timeline
-    # The report that a single inference prints afterwards would dwarf it.
-    end_ps = timeline.end_ps if result.jobs else timeline.work_end_ps or timeline.end_ps
+    end_ps = timeline.end_ps
     both: list[Sequence[CpuSpan | NpuSpan]] = [timeline.cpu, timeline.npu]
     for span in merge(*both, key=lambda span: span.start_ps):
         if span.start_ps >= end_ps:

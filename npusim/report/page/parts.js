@@ -1,4 +1,4 @@
-// What both pages are built from. Strings only ever become text nodes.
+// What all pages are built from. Strings only ever become text nodes.
 
 const figures = JSON.parse(document.getElementById("figures").textContent);
 const PALETTE = ["#3b78c3", "#d9822b", "#2f9e77", "#9467bd", "#d1566b", "#2a9bb5", "#a08a22"];
@@ -74,6 +74,8 @@ function table(rows, columns) {
     html("table", {}, html("thead", {}, html("tr", {}, headers)), body));
 }
 
+const summarySection = (lines) => section("Summary", "", html("dl", {}, lines.map(([name, text]) =>
+  [html("dt", {}, name), html("dd", {}, text)])));
 const checksSection = (checks) => checks?.length > 0 && section("Checks", "", table(checks, [
   ["check", (c) => c.name], ["result", (c) => c.passed, verdict], ["detail", (c) => c.detail]]));
 

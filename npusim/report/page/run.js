@@ -3,9 +3,6 @@
 const { result } = figures;
 const jobs = result.jobs ?? [];
 const inferences = jobs.length ? jobs.map((job) => job.alone) : [result];
-const causes = ["macs", "output unit", ...Object.keys(result.platform.memories), "cpu", "weight decoder"];
-const colourOf = (cause) => causes.includes(cause) ? PALETTE[causes.indexOf(cause) % PALETTE.length] : GREY;
-const ms = (time) => `${number(time)} ms`;
 
 function responsesSection() {
   const used = (job) => job.deadline_ms && job.worst_case_ms !== null ? job.worst_case_ms / job.deadline_ms : null;
@@ -19,19 +16,6 @@ function responsesSection() {
     ["worst case", (j) => j.worst_case_ms ?? Infinity,
       (time) => time < Infinity ? number(time) : html("span", { class: "fail" }, "no bound")],
     ["worst case, of the deadline", used, (u) => [percent(u), bar(u, `var(--${u > 1 ? "bad" : "good"})`)]],
-  ]));
-}
-
-function layersSection({ layers, latency_ms }, whose) {
-  const longest = largest(layers.map((layer) => layer.time_ms));
-  return section(`Layers${whose}`, "Click a header to sort.", table(layers, [
-    ["layer", (l) => l.name, (name) => html("span", { title: name }, name.split(";")[0])],
-    ["operator", (l) => l.operator], ["unit", (l) => l.unit],
-    ["cycles", (l) => l.cycles, (cycles, l) => (l.rough ? "~" : "") + number(cycles)],
-    ["time", (l) => l.time_ms, (time, l) =>
-      [latency_ms ? percent(time / latency_ms) : ms(time), bar(time / longest, colourOf(l.bound))]],
-    ["MAC use", (l) => l.mac_utilisation, percent], ["waste", (l) => l.padding_waste, percent],
-    ["bound by", (l) => l.bound, (bound, l) => [key(bound, colourOf(bound)), l.note]],
   ]));
 }
 
@@ -105,8 +89,7 @@ publish(inferences.map((inference) => inference.name).join(" + "), platform,
     ["checks", verdict(result.checks.every((check) => check.passed))],
     unchecked.length > 0 && ["not checked", unchecked.join(", ")],
   ],
-  section("Summary", "", html("dl", {}, summary.map(([name, text]) =>
-    [html("dt", {}, name), html("dd", {}, text)]))),
+  summarySection(summary),
   jobs.length > 0 && responsesSection(),
   figures.timeline.tracks.length > 0 && timelineSection(figures.timeline),
   result.baseline && changesSection(result.baseline),

@@ -9,10 +9,10 @@ import numpy as np
 from npusim.models.workload import Workload
 from npusim.report.page import page
 from npusim.report.page.live_bytes import live_bytes
+from npusim.report.page.timeline import PAGE_SLICES, timeline_figures
 from npusim.report.trace import tracks_of
 from npusim.result.records import Inference, Result
 
-_MOST_SLICES = 60_000  # about 1.5 MB
 _TRAFFIC_BINS = 240
 
 
@@ -23,21 +23,12 @@ def run_page(
     summary: Iterable[tuple[str, str]],
 ) -> str:
     """`document` is the result's JSON, and `summary` has the terminal's lines."""
-    tracks, mhz = tracks_of(result, workloads, _MOST_SLICES), result.platform.npu_mhz
-    names = dict.fromkeys(each.name for slices in tracks.slices.values() for each in slices)
-    numbers = {name: number for number, name in enumerate(names)}
+    tracks, mhz = tracks_of(result, workloads, PAGE_SLICES), result.platform.npu_mhz
     figures = {
         "result": document,
         "summary": list(summary),
         "peak_macs": result.platform.spec and result.platform.spec.macs,
-        "timeline": {
-            "names": list(names),
-            "notes": tracks.notes,
-            "tracks": [
-                [*track, [[numbers[s.name], s.start_ns, s.end_ns - s.start_ns] for s in slices]]
-                for track, slices in tracks.slices.items()
-            ],
-        },
+        "timeline": timeline_figures(tracks),
         "alone": [
             {
                 "best_rates": _best_rates(inference),
@@ -47,7 +38,7 @@ def run_page(
             for inference in result.inferences
         ],
     }
-    return page(figures, "timeline.js", "run.js")
+    return page(figures, "timeline.js", "layers.js", "run.js")
 
 
 def _best_rates(inference: Inference) -> dict[str, float]:

@@ -1,6 +1,6 @@
 // The timeline, on a canvas. A track is [group, name, slices]; a slice is [name's number, start, length].
 
-function timelineSection({ names, notes, tracks }) {
+function timelineSection({ names, notes, tracks }, about = "") {
   const [LABELS, RULER, ROW] = [210, 22, 20];
   const total = 1.005 * largest(tracks.map(([, , slices]) => slices.at(-1)?.[1] + slices.at(-1)?.[2] || 1));
   const height = RULER + ROW * tracks.length;
@@ -88,7 +88,7 @@ function timelineSection({ names, notes, tracks }) {
   matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 
   const button = (label, onclick) => html("button", { onclick }, label);
-  return section("Timeline", "",
+  return section("Timeline", about,
     html("p", {}, button("Zoom in", () => zoom(0.5)), button("Zoom out", () => zoom(2)),
       button("All", () => view(0, total)), range,
       ". Scroll to zoom, drag to move, double-click a slice to fill the view."),
