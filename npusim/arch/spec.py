@@ -14,6 +14,7 @@ class Generation:
     writes_external: bool = True  # whether the second port can write as well as read
     has_mem_attr: bool = False  # whether a region's setting leads to its port through MEM_ATTR
     flags_weight_faults: bool = True  # whether STATUS has a bit for a fault in the weights
+    register_bytes: int = 0x1000
     pmu_base: int = 0
     pmu_counters: int = 4
 
@@ -29,6 +30,7 @@ U85 = Generation(
     port_names=("SRAM", "EXT"),
     has_mem_attr=True,
     flags_weight_faults=False,
+    register_bytes=0x2000,
     pmu_base=0x1000,
     pmu_counters=8,
 )

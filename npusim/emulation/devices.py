@@ -43,7 +43,7 @@ class Devices:
         [self._npu], self._irq = self.chip.npus, self.chip.interrupts[unit.irq]
         self._shadow = Shadow(qemu, system, self.chip.bus)
         self.adapters = {name: Adapter(platform.memories[name]) for name in ("sram", "ext")}
-        self.ranges = [(unit.base_address, 0x1000 + unit.spec.generation.pmu_base)]
+        self.ranges = [(unit.base_address, unit.spec.generation.register_bytes)]
         for address, adapter in zip(system.adapters, self.adapters.values(), strict=True):
             self.chip.bus.map_device(address, ADAPTER_BYTES, adapter)
             self.ranges.append((address, ADAPTER_BYTES))

@@ -3,7 +3,7 @@
 from npusim.soc.arbiter import Arbiter
 from npusim.soc.bus import Bus
 from npusim.soc.clock import Clock, InterruptLine
-from npusim.soc.npu import REGISTER_BYTES, Npu
+from npusim.soc.npu import Npu
 from npusim.soc.prepared import EngineFor, Prepared
 from npusim.soc.spec import ChipSpec
 
@@ -21,4 +21,4 @@ class Chip:
             for unit in spec.npus
         ]
         for npu in self.npus:
-            self.bus.map_device(npu.unit.base_address, REGISTER_BYTES, npu)
+            self.bus.map_device(npu.unit.base_address, npu.unit.spec.generation.register_bytes, npu)

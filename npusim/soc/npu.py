@@ -24,7 +24,6 @@ from npusim.timing.schedule import COMMAND_REGION
 from npusim.timing.stream_timing import StreamTiming
 from npusim.timing.system import Link, port_timing
 
-REGISTER_BYTES = 0x2000
 _RUNNING, _IRQ_RAISED, _END_REACHED = map(
     int, (Status.RUNNING, Status.IRQ_RAISED, Status.END_REACHED)
 )
