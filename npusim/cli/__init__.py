@@ -8,6 +8,7 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,15 +18,17 @@ from npusim.report.cells import plain
 _FAILED, _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 
 
-def main() -> int:
+def main(program: Callable[[], int] | None = None) -> int:
+    """Run the command line, or another program that is to start and end in the same way."""
     # The matrices are small: threads would only cost start-up time, and fight a sweep's workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)  # a run makes many small objects, and hardly any garbage
     atexit.register(gc.freeze)  # nor need they be looked through on the way out
     if sys.stdout is None:  # started with it closed
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
     try:
-        status = _run()
+        status = (program or _run)()
         sys.stdout.flush()
     except NpusimError as error:
         return _complain(error, _FAILED if isinstance(error, FirmwareFailure) else _COULD_NOT_RUN)
@@ -45,7 +48,6 @@ def main() -> int:
 def _run() -> int:
     from npusim.cli.app import app
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
     with suppress(AttributeError):  # a name that the terminal cannot show is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

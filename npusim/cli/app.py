@@ -10,6 +10,7 @@ from npusim import __version__
 _COMMANDS = (
     "run",
     "boot",
+    "fvp-launchers",
     "inspect",
     "platforms",
     "check",
@@ -26,7 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for name in _COMMANDS:
-    command = import_module(f"npusim.cli.{name}").command
+    command = import_module(f"npusim.cli.{name.replace('-', '_')}").command
     app.command(name, short_help=command.__doc__)(command)  # else the list cuts it short
 
 

@@ -1,0 +1,1 @@
+"""Stand in for Arm's Fixed Virtual Platforms (FVPs), so that their callers can run npusim."""
