@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from npusim.config.platform_files import platform_path
-from npusim.studies.calibrate import Changes, Run, fit_system
+from npusim.studies.calibrate import Changes, TimedModel, fit_system
 from npusim.studies.calibrate.measurements import ACTIVE_CYCLES, LATENCY_MS, Measurement
 
 FITTED_BOARD = "renesas-ra8p1"
@@ -23,7 +23,7 @@ UNFITTED = {  # the bandwidth that Renesas tells Vela, and the driver of the oth
 METRICS = {"npu_active_cycles": ACTIVE_CYCLES, "latency_ms": LATENCY_MS}
 
 
-def silicon_rows(corpus: Path) -> list[tuple[Measurement, Run]]:
+def silicon_rows(corpus: Path) -> list[tuple[Measurement, TimedModel]]:
     with (corpus / "timing" / "npu.csv").open(encoding="utf-8", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["measured_on"] == "silicon"]
     measurements = [
@@ -36,17 +36,19 @@ def silicon_rows(corpus: Path) -> list[tuple[Measurement, Run]]:
         )
         for row in rows
     ]
-    return [(each, Run(each, {})) for each in measurements]
+    return [(each, TimedModel(each, {})) for each in measurements]
 
 
-def error_percent(measurement: Measurement, run: Run, changes: Changes | None = None) -> float:
+def error_percent(
+    measurement: Measurement, run: TimedModel, changes: Changes | None = None
+) -> float:
     return 100 * (run.metrics(changes or {})[measurement.metric] / measurement.value - 1)
 
 
 def left_out_errors(corpus: Path) -> dict[str, float]:
     """Each row's error after a fit to the board's other networks, from values that know no row."""
     own = [each for each, run in silicon_rows(corpus) if run.platform.name == FITTED_BOARD]
-    rows, errors = [(each, Run(each, UNFITTED)) for each in own], {}
+    rows, errors = [(each, TimedModel(each, UNFITTED)) for each in own], {}
     for model in dict.fromkeys(each.model for each in own):
         fit = fit_system([(each, run) for each, run in rows if each.model != model], (), FITTED)
         for each, run in rows:

@@ -36,7 +36,7 @@ def command(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
-    from npusim.parallel import open_engine
+    from npusim.parallel import open_workers
     from npusim.report.console import terminal
     from npusim.report.evaluation import earlier_results, print_evaluation, write_evaluation
     from npusim.report.progress import progress_bar
@@ -52,7 +52,7 @@ def command(
         chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
         own_files = [target, *earlier_results([json_path, csv_path], output_dir)]
         with (
-            open_engine(jobs, scheduler) as engine,
+            open_workers(jobs, scheduler) as engine,
             open_evaluation(
                 load_model(chosen, engine), dataset, labels, classes, own_files
             ) as study,

@@ -33,7 +33,7 @@ def command(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Explore designs: time every combination of settings, and show the Pareto front."""
-    from npusim.parallel import open_engine
+    from npusim.parallel import open_workers
     from npusim.report.console import terminal
     from npusim.report.plot import check_can_plot, plot_sweep
     from npusim.report.progress import progress_bar
@@ -52,7 +52,7 @@ def command(
         settings["threshold_ms"] = threshold_ms
     with Outputs(paths) as outputs:
         grid = grid_of(Target.of(target), settings, varied or ())
-        with open_engine(jobs, scheduler) as engine, progress_bar() as progress:
+        with open_workers(jobs, scheduler) as engine, progress_bar() as progress:
             sweep = run_sweep(grid, engine, Journal(target), progress)
         document = sweep_json(sweep)
         options.write_json(outputs, json_path, document)

@@ -5,13 +5,13 @@ from contextlib import closing, contextmanager
 
 from npusim.errors import BadInput
 from npusim.parallel.pool import Pool
-from npusim.parallel.tasks import Engine, Progress, Task
+from npusim.parallel.tasks import Progress, Task, Workers
 
-__all__ = ["Engine", "Progress", "Task", "open_engine"]
+__all__ = ["Progress", "Task", "Workers", "open_workers"]
 
 
 @contextmanager
-def open_engine(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Engine]:
+def open_workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
     if scheduler is None:
         with closing(Pool(jobs)) as pool:
             yield pool

@@ -1,4 +1,4 @@
-"""The work that engines run. It names no file, so a worker needs no shared file system."""
+"""The work that is handed to workers. It names no file, so a worker needs no shared file system."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -20,7 +20,9 @@ class Task(NamedTuple):
     item: Any
 
 
-class Engine(Protocol):
+class Workers(Protocol):
+    """A pool of processes on this computer, or a Dask cluster."""
+
     def run(self, tasks: Iterable[Task], count: int) -> Iterator[tuple[int, Any]]:
         """Each task's number and result, as they finish. Few tasks are drawn ahead."""
 

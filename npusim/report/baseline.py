@@ -3,12 +3,12 @@
 from rich.table import Table
 
 from npusim.report.console import shortened, table
-from npusim.studies.baseline import Comparison, LayerChange
+from npusim.studies.baseline import BaselineChanges, LayerChange
 
 _MOST_LAYERS = 15
 
 
-def change_tables(comparison: Comparison, name_width: int) -> tuple[Table, Table]:
+def change_tables(comparison: BaselineChanges, name_width: int) -> tuple[Table, Table]:
     settings = (
         (each.key, *("" if value is None else value for value in (each.before, each.after)))
         for each in comparison.settings

@@ -8,12 +8,12 @@ from rich.console import Console
 from npusim.findings import findings_json
 from npusim.report.console import checks_table, milliseconds, shortened, show, table
 from npusim.studies.calibrate.measurements import LATENCY_MS
-from npusim.studies.calibrate.records import Calibration, Comparison, FittedValue
+from npusim.studies.calibrate.records import Calibration, FittedRow, FittedValue
 
 
 def print_calibration(console: Console, calibration: Calibration, written_to: str | None) -> None:
     headers = ("model", "", "measured>", "before>", "error>", "after>", "error>")
-    show(console, table("Measurements", headers, map(_comparison_row, calibration.comparisons)))
+    show(console, table("Measurements", headers, map(_measurement_row, calibration.rows)))
     for system in calibration.systems:
         title = f" for {', '.join(system.npus)}" if len(calibration.systems) > 1 else ""
         columns = ("parameter", "before>", "after>", "unit", "")
@@ -38,7 +38,7 @@ def calibration_json(calibration: Calibration, written_to: str | None) -> dict[s
                 "before": each.before,
                 "after": each.after,
             }
-            for each in calibration.comparisons
+            for each in calibration.rows
         ],
         "parameters": [
             {
@@ -57,7 +57,7 @@ def calibration_json(calibration: Calibration, written_to: str | None) -> dict[s
     }
 
 
-def _comparison_row(each: Comparison) -> list[str]:
+def _measurement_row(each: FittedRow) -> list[str]:
     measurement = each.measurement
     is_time = measurement.metric == LATENCY_MS
 

@@ -13,7 +13,7 @@ from npusim.findings import Finding, Kind, Severity, findings_json, notes_of
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, print_fixes, shortened, show, table
 from npusim.result.records import SCHEMA
-from npusim.studies.crosscheck.records import Cause, Comparison, Figure, counted, crc_text
+from npusim.studies.crosscheck.records import Cause, Figure, JudgedInference, counted, crc_text
 from npusim.studies.crosscheck.summary import Summary
 from npusim.studies.crosscheck.twin import Twin
 
@@ -98,7 +98,7 @@ def _inferences(summary: Summary) -> Table:
     return table(title, ("number>", "line>", "job", "crc32", "NPU active>", "result"), rows)
 
 
-def _figures(found: Comparison, is_compared: bool) -> Table:
+def _figures(found: JudgedInference, is_compared: bool) -> Table:
     title, figures = f"Inference {found.number:,}, from line {found.logged.line:,}", found.figures
     if len(figures) > _MOST_FIGURES:
         title += f" ({_MOST_FIGURES} of {len(figures):,} figures; --json has them all)"
@@ -117,7 +117,7 @@ def _figure_row(figure: Figure) -> tuple[object, ...]:
 
 
 def _facts(
-    summary: Summary, twins: Sequence[Twin], detailed: Sequence[Comparison]
+    summary: Summary, twins: Sequence[Twin], detailed: Sequence[JudgedInference]
 ) -> Iterator[tuple[str, str]]:
     if dialects := dict.fromkeys(found.logged.dialect for found in summary.listed):
         failed = f", {summary.failed:,} failing" * bool(summary.failed)
@@ -140,7 +140,7 @@ def _facts(
     yield from (("note", note) for note in notes)
 
 
-def inference_json(found: Comparison) -> bytes:
+def inference_json(found: JudgedInference) -> bytes:
     """One element of `inferences`, with the separator that goes before it."""
     logged = found.logged
     document = {

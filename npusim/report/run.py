@@ -22,10 +22,10 @@ from npusim.report.console import (
 )
 from npusim.report.memory import memory_table
 from npusim.result.records import Inference, Layer, Result, dequantise, top_classes
-from npusim.studies.advice import WORTHWHILE_PERCENT, Advice, Change
+from npusim.studies.advice import WORTHWHILE_PERCENT, Advice, Suggestion
 
 if TYPE_CHECKING:
-    from npusim.studies.baseline import Comparison
+    from npusim.studies.baseline import BaselineChanges
 
 _UART_LINES = 80
 _MOST_LAYERS, _SLOWEST_LAYERS = 120, 40
@@ -40,7 +40,7 @@ def print_result(
     *,
     with_uart: bool,
     advice: Advice | None = None,
-    comparison: "Comparison | None" = None,
+    comparison: "BaselineChanges | None" = None,
 ) -> None:
     """The details come first, so that the summary is what stays on the screen."""
     inferences = result.inferences
@@ -187,7 +187,7 @@ def _changes(advice: Advice) -> Table:
     return table(f"Changes, and the {advice.measure}", ("change", "ms>", "gain>"), rows)
 
 
-def _options(change: Change) -> list[str]:
+def _options(change: Suggestion) -> list[str]:
     return [
         f"--set {key}={value:.10g}" if isinstance(value, float) else f"--set {key}={value}"
         for key, value in change.settings.items()

@@ -29,7 +29,7 @@ _FASTEST_CPU = "cortex-m85"
 
 
 @dataclass(frozen=True)
-class Change:
+class Suggestion:
     change: str
     settings: Mapping[str, Any]  # for --set
     gain_percent: float | None = None  # of the time, as simulated; None if it was not
@@ -40,7 +40,7 @@ class Change:
 @dataclass(frozen=True)
 class Advice:
     measure: str  # the time that the gains are of
-    changes: Sequence[Change]  # the largest gain first
+    changes: Sequence[Suggestion]  # the largest gain first
     is_thorough: bool
 
     def to_json(self) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class Advice:
 
 
 class _Candidate(NamedTuple):
-    change: Change
+    change: Suggestion
     promise_ms: float  # a guess at the gain, which only decides what to try first
     recompiles: bool = False
 
@@ -101,7 +101,9 @@ def _is_cheap(result: Result) -> bool:
     return block_jobs + len(result.timeline.cpu) <= _CHEAP_BLOCK_JOBS
 
 
-def _tried(simulator: Simulator, before: Result, change: Change, measure: _Measure) -> Change:
+def _tried(
+    simulator: Simulator, before: Result, change: Suggestion, measure: _Measure
+) -> Suggestion:
     try:
         after = simulator.with_settings(change.settings).estimate()
     except NpusimError as error:
@@ -123,14 +125,14 @@ def _tried(simulator: Simulator, before: Result, change: Change, measure: _Measu
     return replace(change, gain_percent=gain_percent, time_ms=after_ms)
 
 
-def _off_the_host(result: Result, layers: list[Layer]) -> Iterator[Change]:
+def _off_the_host(result: Result, layers: list[Layer]) -> Iterator[Suggestion]:
     """That takes another model, so there is only a bound on its gain."""
     least_ms = _NOTABLE_HOST_SHARE * sum(layer.time_ms for layer in layers)
     hosted = [layer for layer in layers if layer.unit == "cpu" and layer.time_ms > least_ms]
     if hosted and result.platform.spec:
         slowest = max(hosted, key=lambda layer: layer.time_ms)
         change = f"move {slowest.operator} '{slowest.name.split(';')[0]}' off the host"
-        yield Change(change, {}, note=f"not simulated; saves at most {slowest.time_ms:.4g} ms")
+        yield Suggestion(change, {}, note=f"not simulated; saves at most {slowest.time_ms:.4g} ms")
 
 
 def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> Iterator[_Candidate]:
@@ -167,7 +169,7 @@ def _candidate(
     text: str, promise_ms: float, keys: Mapping[str, Any], *, recompiles: bool = False
 ) -> _Candidate:
     settings = {f"platform.{key}": value for key, value in keys.items()}
-    return _Candidate(Change(text, settings), promise_ms, recompiles)
+    return _Candidate(Suggestion(text, settings), promise_ms, recompiles)
 
 
 def _faster_memory(

@@ -79,7 +79,7 @@ class _Check(BaseModel):
     passed: bool
 
 
-class Run(_Inference):
+class RecordedRun(_Inference):
     """What the comparison reads of a result's JSON."""
 
     schema_number: int = Field(alias="schema")
@@ -123,7 +123,7 @@ class LayerChange:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineChanges:
     checks: Sequence[Finding]
     settings: Sequence[SettingChange] = ()
     layers: Sequence[LayerChange] = ()  # the largest change first
@@ -135,14 +135,14 @@ class Comparison:
         }
 
 
-def read_baseline(path: Path) -> Run:
+def read_baseline(path: Path) -> RecordedRun:
     """One that failed only against its own baseline will do: that is how a change is accepted."""
     text, fix = (
         decode_text(read_bytes(path, _LARGEST_BYTES, replaceable_by="--json"), path),
         "npusim run --json FILE",
     )
     try:
-        run = Run.model_validate_json(text)
+        run = RecordedRun.model_validate_json(text)
     except ValidationError as error:
         problem = error.errors()[0]
         cause = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
@@ -159,11 +159,11 @@ def read_baseline(path: Path) -> Run:
 
 
 def compare(
-    before: Run, document: Mapping[str, Any], latency_percent: float, memory_percent: float
-) -> Comparison:
-    after = Run.model_validate(document)
+    before: RecordedRun, document: Mapping[str, Any], latency_percent: float, memory_percent: float
+) -> BaselineChanges:
+    after = RecordedRun.model_validate(document)
     if any(inference.latency_ms is None for inference in after.inferences):
-        return Comparison([_check("latency", False, "the firmware failed")])
+        return BaselineChanges([_check("latency", False, "the firmware failed")])
     checks: list[Finding] = []
     layers: list[LayerChange] = []
     settings = _platform_changes(before, after)
@@ -188,7 +188,9 @@ def compare(
         checks.append(_host_check(f"host operators{whose}", pairs))
         layers += filter(None, (_layer_change(new.name, *pair) for pair in pairs))
     checks += _memory_checks(before.memory, after.memory, memory_percent)
-    return Comparison(checks, settings, sorted(layers, key=lambda each: -abs(each.difference_ms)))
+    return BaselineChanges(
+        checks, settings, sorted(layers, key=lambda each: -abs(each.difference_ms))
+    )
 
 
 def _check(item: str, passed: bool, detail: str) -> Finding:
@@ -326,7 +328,7 @@ def _layer_change(job: str, old: _Layer | None, new: _Layer | None) -> LayerChan
     return LayerChange(job, layer.name, layer.operator, change, *times, *bounds)
 
 
-def _platform_changes(before: Run, after: Run) -> list[SettingChange]:
+def _platform_changes(before: RecordedRun, after: RecordedRun) -> list[SettingChange]:
     old, new = (_flattened(run.platform, "platform.") for run in (before, after))
     changes = list(_changes(old, new))
     if before.model_sha256:

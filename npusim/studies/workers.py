@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from npusim.errors import NpusimError
 from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.vela import Compiled
-from npusim.parallel.tasks import Engine, Task
+from npusim.parallel.tasks import Task, Workers
 
 
 def compile_all(
-    engine: Engine, builds: Sequence[Build]
+    workers: Workers, builds: Sequence[Build]
 ) -> Iterator[tuple[Build, Compiled | NpusimError]]:
     tasks = (Task(number, _compiler, build) for number, build in enumerate(builds))
-    for number, outcome in engine.run(tasks, len(builds)):
+    for number, outcome in workers.run(tasks, len(builds)):
         yield builds[number], outcome
 
 

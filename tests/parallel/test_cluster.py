@@ -14,7 +14,7 @@ import pytest
 
 import npusim
 from npusim import BadInput
-from npusim.parallel import Task, cluster, open_engine
+from npusim.parallel import Task, cluster, open_workers
 from npusim.parallel.software import software
 from npusim.studies.sweep.journal import Journal
 from tests.support.workers import start
@@ -90,17 +90,17 @@ def test_eval_on_a_cluster_equals_eval_here(cli, address, scenario):
 
 def test_the_task_of_a_dead_worker_is_done_again(address, tmp_path):
     items = [("echo", 0), ("die once", str(tmp_path / "died")), ("echo", 2)]
-    with open_engine(scheduler=address) as engine:
-        results = dict(engine.run((Task(n, start, item) for n, item in enumerate(items)), 3))
+    with open_workers(scheduler=address) as workers:
+        results = dict(workers.run((Task(n, start, item) for n, item in enumerate(items)), 3))
     assert [results[n][1] for n in range(3)] == [value for _, value in items]
 
 
 def test_a_cluster_without_workers_is_not_awaited_for_ever(unstaffed):
     with (
-        closing(cluster.Cluster(unstaffed, 0.5)) as engine,
+        closing(cluster.Cluster(unstaffed, 0.5)) as workers,
         pytest.raises(BadInput, match="no wor"),
     ):
-        list(engine.run([Task(0, start, ("echo", 0))], 1))
+        list(workers.run([Task(0, start, ("echo", 0))], 1))
 
 
 def test_a_scheduler_that_stops_during_the_work_is_one_line(unstaffed):
@@ -109,8 +109,11 @@ def test_a_scheduler_that_stops_during_the_work_is_one_line(unstaffed):
         with distributed.Client(unstaffed) as other:
             other.shutdown()
 
-    with closing(cluster.Cluster(unstaffed, 4)) as engine, pytest.raises(BadInput, match="is gone"):
-        list(engine.run(tasks(), 1))
+    with (
+        closing(cluster.Cluster(unstaffed, 4)) as workers,
+        pytest.raises(BadInput, match="is gone"),
+    ):
+        list(workers.run(tasks(), 1))
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ import time
 import pytest
 
 from npusim import BadInput
-from npusim.parallel import Task, open_engine, pool
+from npusim.parallel import Task, open_workers, pool
 from tests.support.workers import start
 
 
 def run(items, jobs=None):
-    with open_engine(jobs) as engine:
+    with open_workers(jobs) as workers:
         tasks = (Task(number, start, item) for number, item in enumerate(items))
-        return [result for _, result in sorted(engine.run(tasks, len(items)))]
+        return [result for _, result in sorted(workers.run(tasks, len(items)))]
 
 
 def test_tiny_work_starts_no_process():

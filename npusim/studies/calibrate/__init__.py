@@ -25,7 +25,7 @@ from npusim.studies.calibrate.measurements import (
 from npusim.studies.calibrate.parameters import Parameter, parameters_of
 from npusim.studies.calibrate.records import (
     Calibration,
-    Comparison,
+    FittedRow,
     FittedValue,
     SystemFit,
     typical_and_worst,
@@ -38,7 +38,7 @@ _MOST_MEDIAN_ERROR_PERCENT = 20  # after the fit; beyond it, the platform is not
 _SPARE_MODELS = 2  # more than there are parameters, for an error on unseen models to mean anything
 
 
-class Run:
+class TimedModel:
     """One model, loaded once and timed as often as the fit asks."""
 
     def __init__(self, measurement: Measurement, settings: Mapping[str, Any]) -> None:
@@ -79,7 +79,7 @@ def calibrate(path: Path, settings: Mapping[str, Any]) -> Calibration:
     measurements, unused = read_measurements(path)
     settings = {key: value for key, value in settings.items() if value is not None}
     if "platform.preset" not in settings:
-        unnamed = Run(measurements[0], settings).platform
+        unnamed = TimedModel(measurements[0], settings).platform
         settings["platform.preset"] = usual_preset(unnamed.npu)
         settings["platform.enforce_sizes"] = unnamed.enforce_sizes  # a Corstone's mean nothing here
     preset = str(settings["platform.preset"])
@@ -114,7 +114,7 @@ def _judge_fit(system: SystemFit, *, is_alone: bool) -> Iterator[Finding]:
 
 
 def fit_system(
-    rows: Sequence[tuple[Measurement, Run]],
+    rows: Sequence[tuple[Measurement, TimedModel]],
     npus: Sequence[str],
     only: Collection[str] | None = None,
 ) -> SystemFit:
@@ -146,24 +146,24 @@ def fit_system(
         platform,
         list(_fitted_values(parameters, best, rows)),
         changes_at(best.point),
-        [Comparison(each, run.platform.npu, old, new) for (each, run), old, new in pairs],
+        [FittedRow(each, run.platform.npu, old, new) for (each, run), old, new in pairs],
         _expected_error(best, rows),
     )
 
 
 def _systems(
     measurements: Sequence[Measurement], settings: Mapping[str, Any]
-) -> dict[tuple[str, ...], list[tuple[Measurement, Run]]]:
+) -> dict[tuple[str, ...], list[tuple[Measurement, TimedModel]]]:
     """The rows, by the NPUs that the platform gives the same memories and driver."""
     firsts = {(each.model, each.platform): each for each in reversed(measurements)}
-    runs = {key: Run(each, settings) for key, each in reversed(firsts.items())}
+    runs = {key: TimedModel(each, settings) for key, each in reversed(firsts.items())}
     platforms = [run.platform for run in runs.values()]
     alike: dict[str, list[str]] = {}
     for npu in dict.fromkeys([*(each.npu for each in platforms), *platforms[0].npus]):
         designed = as_designed(settings["platform.preset"], npu)
         system = npu.rpartition("-")[0], designed.npu_mhz, designed.memories, designed.driver
         alike.setdefault(repr(system), []).append(npu)
-    systems: dict[tuple[str, ...], list[tuple[Measurement, Run]]] = {}
+    systems: dict[tuple[str, ...], list[tuple[Measurement, TimedModel]]] = {}
     for each in measurements:
         run = runs[each.model, each.platform]
         npus = next(tuple(npus) for npus in alike.values() if run.platform.npu in npus)
@@ -171,7 +171,7 @@ def _systems(
     return systems
 
 
-def _check_units(rows: Sequence[tuple[Measurement, Run]], ratios: Vector) -> None:
+def _check_units(rows: Sequence[tuple[Measurement, TimedModel]], ratios: Vector) -> None:
     for (each, run), ratio in zip(rows, ratios, strict=True):
         if not 1 / _FARTHEST_RATIO < ratio < _FARTHEST_RATIO:
             raise BadInput(
@@ -180,7 +180,7 @@ def _check_units(rows: Sequence[tuple[Measurement, Run]], ratios: Vector) -> Non
             )
 
 
-def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, Run]]) -> str:
+def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, TimedModel]]) -> str:
     if parameter.memory:
         is_used = any(parameter.memory in run.memories for _, run in rows)
         return "" if is_used else "no row uses this memory"
@@ -189,7 +189,7 @@ def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, Run]])
 
 
 def _fitted_values(
-    parameters: Sequence[Parameter], best: Fit, rows: Sequence[tuple[Measurement, Run]]
+    parameters: Sequence[Parameter], best: Fit, rows: Sequence[tuple[Measurement, TimedModel]]
 ) -> Iterator[FittedValue]:
     spreads = best.spreads()
     # Without a measurement to spare, a fit is exact whichever parameters it happens to move.
@@ -219,7 +219,7 @@ def _fitted_values(
 
 
 def _expected_error(
-    best: Fit, rows: Sequence[tuple[Measurement, Run]]
+    best: Fit, rows: Sequence[tuple[Measurement, TimedModel]]
 ) -> tuple[float, float] | None:
     """With each model left out in turn, and never less than the NPU's own error."""
     by_model: dict[Path, list[int]] = {}

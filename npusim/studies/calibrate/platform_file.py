@@ -31,7 +31,7 @@ def platform_text(calibration: Calibration, folder: Path) -> str:
         given = with_key(given, key, value)
     own = {key: value for key, value in given["platform"].items() if key != "preset"}
     first = calibration.systems[0].platform
-    rows = calibration.comparisons
+    rows = calibration.rows
     npus = {npu for system in calibration.systems for npu in system.npus}
     own |= sorted(set.intersection(*(set(each.measurement.platform) for each in rows)))
     if all(each.npu == first.npu for each in rows):

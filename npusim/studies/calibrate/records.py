@@ -14,7 +14,7 @@ _POOR_FIT_PERCENT = 10
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FittedRow:
     measurement: Measurement
     npu: str
     before: float
@@ -40,19 +40,19 @@ class SystemFit:
     platform: Platform  # before the fit
     values: Sequence[FittedValue]
     changes: Mapping[tuple[str, ...], float]
-    comparisons: Sequence[Comparison]
+    rows: Sequence[FittedRow]
     expected_error_percent: tuple[float, float] | None  # on other models: typical and worst
 
     @property
     def error_after_percent(self) -> tuple[float, float]:
-        return typical_and_worst([each.error_percent(each.after) for each in self.comparisons])
+        return typical_and_worst([each.error_percent(each.after) for each in self.rows])
 
     @property
     def unexplained(self) -> Measurement | None:
         """If the fit is poor, the row that is farthest off."""
         if self.error_after_percent[1] <= _POOR_FIT_PERCENT:
             return None
-        worst = max(self.comparisons, key=lambda row: abs(log(row.after / row.measurement.value)))
+        worst = max(self.rows, key=lambda row: abs(log(row.after / row.measurement.value)))
         return worst.measurement
 
 
@@ -65,16 +65,16 @@ class Calibration(Judged):
     findings: Sequence[Finding]
 
     @property
-    def comparisons(self) -> list[Comparison]:
-        return [each for system in self.systems for each in system.comparisons]
+    def rows(self) -> list[FittedRow]:
+        return [each for system in self.systems for each in system.rows]
 
     @property
     def error_before_percent(self) -> tuple[float, float]:
-        return typical_and_worst([each.error_percent(each.before) for each in self.comparisons])
+        return typical_and_worst([each.error_percent(each.before) for each in self.rows])
 
     @property
     def error_after_percent(self) -> tuple[float, float]:
-        return typical_and_worst([each.error_percent(each.after) for each in self.comparisons])
+        return typical_and_worst([each.error_percent(each.after) for each in self.rows])
 
 
 def typical_and_worst(errors: Sequence[float]) -> tuple[float, float]:

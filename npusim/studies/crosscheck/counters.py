@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from npusim.findings import Kind, verdict
 from npusim.logs import LoggedInference
 from npusim.result.records import Result
-from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosis, Figure
+from npusim.studies.crosscheck.records import Cause, Diagnosis, Figure, JudgedInference
 from npusim.studies.crosscheck.twin import Twin
 
 _FVP_STEP_CYCLES = 1000
@@ -87,7 +87,7 @@ def shown_figures(logged: LoggedInference, result: Result | None) -> list[Figure
     return [Figure(name, board, ours) for name, board, ours in rows if board is not None]
 
 
-def judge_counts(found: Comparison, twin: Twin, result: Result, tolerance: Tolerance) -> None:
+def judge_counts(found: JudgedInference, twin: Twin, result: Result, tolerance: Tolerance) -> None:
     logged, percent = found.logged, tolerance.percent
     if percent is None:
         percent = min(result.confidence.worst_error_percent or 0, _WIDEST_DEFAULT_PERCENT)
@@ -132,7 +132,7 @@ def judge_counts(found: Comparison, twin: Twin, result: Result, tolerance: Toler
 
 
 def _judge_cpu_alone(
-    found: Comparison, figure: Figure, result: Result, tolerance: Tolerance
+    found: JudgedInference, figure: Figure, result: Result, tolerance: Tolerance
 ) -> Figure:
     """For a log whose only measure of time is the CPU's cycles."""
     spare = tolerance.spare_cycles
@@ -149,7 +149,7 @@ def _judge_cpu_alone(
     return figure
 
 
-def _judge_rest(found: Comparison, figure: Figure) -> Figure | None:
+def _judge_rest(found: JudgedInference, figure: Figure) -> Figure | None:
     """The NPU's cycles are right, which leaves the host's part. Only a gross excess is judged."""
     figure = _within_factor(figure, _ROUGH_FACTOR, _RUNNER_CYCLES)
     if figure.passed or int(figure.board) < int(figure.simulated or 0):

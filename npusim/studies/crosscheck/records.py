@@ -72,7 +72,7 @@ class Figure:
 
 
 @dataclass
-class Comparison(Judged):
+class JudgedInference(Judged):
     """All that was found about one inference."""
 
     number: int  # from 1

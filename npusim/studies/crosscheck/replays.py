@@ -1,4 +1,4 @@
-"""Replay the usual faults, and keep those that give the outputs that the board printed."""
+"""ReplayOutcome the usual faults, and keep those that give the outputs that the board printed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ _INVALIDATE = "invalidate the data cache after Invoke"
 
 
 @dataclass(frozen=True)
-class Replay:
+class ReplayOutcome:
     name: str  # for the list of what was ruled out
     diagnoses: tuple[Diagnosis, ...]
     inputs: Values | None
@@ -72,7 +72,7 @@ def _is_common(twin: Twin, logged: LoggedInference) -> bool:
     return any(all_agree(logged.outputs, twin.replay([inputs])) for inputs in controls)
 
 
-def _diagnoses(fits: Sequence[Replay], is_weak: bool) -> list[Diagnosis]:
+def _diagnoses(fits: Sequence[ReplayOutcome], is_weak: bool) -> list[Diagnosis]:
     by_cause = {diagnosis.cause: diagnosis for fit in reversed(fits) for diagnosis in fit.diagnoses}
     doubt = ""
     if len(by_cause) > len(fits[0].diagnoses):
@@ -85,16 +85,16 @@ def _diagnoses(fits: Sequence[Replay], is_weak: bool) -> list[Diagnosis]:
 
 def _with_input(
     twin: Twin, turn: Turn, name: str, diagnosis: Diagnosis, inputs: Values
-) -> Iterator[Replay]:
+) -> Iterator[ReplayOutcome]:
     """This inference alone had other inputs."""
     earlier = turn.earlier if twin.keeps_state else ()
     if earlier is not None and inputs.data != turn.inputs.data:
-        yield Replay(name, (diagnosis,), inputs, twin.replay([*earlier, inputs]))
+        yield ReplayOutcome(name, (diagnosis,), inputs, twin.replay([*earlier, inputs]))
 
 
 def _with_slips(
     twin: Twin, turn: Turn, slips: Sequence[Slip], only: int | None = None
-) -> Iterator[Replay]:
+) -> Iterator[ReplayOutcome]:
     """Every inference's inputs are prepared in the same wrong way."""
     earlier = turn.earlier if twin.keeps_state else ()
     inputs = turn.inputs
@@ -107,23 +107,23 @@ def _with_slips(
     remark += f" This is input {only} alone." * (only is not None)
     diagnoses = tuple(replace(s.diagnosis, detail=s.diagnosis.detail + remark) for s in slips)
     name = slips[0].name if len(slips) == 1 else "sign, channel order and layout together"
-    yield Replay(name, diagnoses, inputs, twin.replay([*history, inputs]))
+    yield ReplayOutcome(name, diagnoses, inputs, twin.replay([*history, inputs]))
 
 
-def _single_slips(twin: Twin, turn: Turn) -> Iterator[Replay]:
+def _single_slips(twin: Twin, turn: Turn) -> Iterator[ReplayOutcome]:
     count = len(turn.inputs.arrays)
     for only in (None, *range(min(count, _MOST_INPUTS_SINGLED_OUT) if count > 1 else 0)):
         for slip in SLIPS:
             yield from _with_slips(twin, turn, [slip], only)
 
 
-def _combined_slips(twin: Twin, turn: Turn) -> Iterator[Replay]:
+def _combined_slips(twin: Twin, turn: Turn) -> Iterator[ReplayOutcome]:
     for slips in (*combinations(PREPARATION, 2), *combinations(PREPARATION, 3)):
         if len({slip.diagnosis.cause for slip in slips}) == len(slips):
             yield from _with_slips(twin, turn, slips)
 
 
-def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Replay]:
+def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[ReplayOutcome]:
     if before:
         stale = Diagnosis(
             Cause.STALE_INPUT,
@@ -148,11 +148,13 @@ def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Repla
     yield from _with_input(twin, turn, "the arena's leftovers", reused, twin.leftovers(last))
 
 
-def _state(twin: Twin, turn: Turn) -> Iterator[Replay]:
+def _state(twin: Twin, turn: Turn) -> Iterator[ReplayOutcome]:
     if twin.keeps_state:
         detail = "The board resets the model's state before each inference; leave out --keep-state."
         outputs = twin.replay([turn.inputs])
-        yield Replay("state reset", (Diagnosis(Cause.STATE_RESET, detail),), turn.inputs, outputs)
+        yield ReplayOutcome(
+            "state reset", (Diagnosis(Cause.STATE_RESET, detail),), turn.inputs, outputs
+        )
     if not twin.has_state or turn.earlier is None:
         return
     kept = Diagnosis(
@@ -168,11 +170,11 @@ def _state(twin: Twin, turn: Turn) -> Iterator[Replay]:
     sequence = [*turn.earlier, turn.inputs]
     for warm_ups in (0, *_WARM_UPS):
         outputs = twin.replay([sequence[0]] * warm_ups + sequence)
-        yield Replay("state not reset", (warm if warm_ups else kept,), turn.inputs, outputs)
+        yield ReplayOutcome("state not reset", (warm if warm_ups else kept,), turn.inputs, outputs)
 
 
-def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[Replay]:
-    def replayed(name: str, inputs: Values, advice: str) -> Iterator[Replay]:
+def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[ReplayOutcome]:
+    def replayed(name: str, inputs: Values, advice: str) -> Iterator[ReplayOutcome]:
         diagnosis = Diagnosis(Cause.DIFFERENT_INPUT, f"The board's outputs are right for {advice}.")
         return _with_input(twin, turn, name, diagnosis, inputs)
 
@@ -187,7 +189,7 @@ def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[R
         yield from replayed("the runners' own inputs", twin.load([word]), advice)
 
 
-def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Replay]:
+def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[ReplayOutcome]:
     diagnosis = Diagnosis(
         Cause.STALE_OUTPUT,
         "The board's outputs are what their place in the arena held before Invoke, so the CPU "
@@ -199,7 +201,9 @@ def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[Repl
     ]
     if before and before.outputs:
         candidates += [before.outputs, twin.unwritten_outputs(turn.inputs, before.outputs)]
-    return (Replay("old or unwritten outputs", (diagnosis,), None, each) for each in candidates)
+    return (
+        ReplayOutcome("old or unwritten outputs", (diagnosis,), None, each) for each in candidates
+    )
 
 
 def _repeated_output(turn: Turn, logged: LoggedInference, before: Seen | None) -> Diagnosis | None:
@@ -215,12 +219,12 @@ def _repeated_output(turn: Turn, logged: LoggedInference, before: Seen | None) -
     )
 
 
-def _by_litert(twin: Twin, turn: Turn) -> Iterator[Replay]:
+def _by_litert(twin: Twin, turn: Turn) -> Iterator[ReplayOutcome]:
     for kernels, outputs in litert.outputs_of(twin, turn).items():
         detail = (
             f"The board's outputs are those of LiteRT's {kernels}, which round differently from "
             "TFLite Micro and the NPU. It probably ran the uncompiled model on LiteRT."
         )
-        yield Replay(
+        yield ReplayOutcome(
             "LiteRT's rounding", (Diagnosis(Cause.LITERT_ROUNDING, detail),), None, outputs
         )

@@ -14,7 +14,7 @@ from npusim.studies.crosscheck import expected, scores, tensors
 from npusim.studies.crosscheck.blind_spots import blind_spots
 from npusim.studies.crosscheck.counters import Tolerance, has_counts, judge_counts, shown_figures
 from npusim.studies.crosscheck.errors import decode_errors, fitting
-from npusim.studies.crosscheck.records import Cause, Comparison, Diagnosis, Figure, crc_text
+from npusim.studies.crosscheck.records import Cause, Diagnosis, Figure, JudgedInference, crc_text
 from npusim.studies.crosscheck.replays import explain
 from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
 
@@ -55,9 +55,9 @@ class Crosscheck:
         if not self._twins and self._count:
             yield unchecked(Kind.SIMULATION, _ONLY_READ, "give a model or scenario after the log")
 
-    def judge(self, logged: LoggedInference) -> Comparison:
+    def judge(self, logged: LoggedInference) -> JudgedInference:
         self._count += 1
-        found = Comparison(self._count, logged)
+        found = JudgedInference(self._count, logged)
         twin = self._twin_of(logged)
         misfit = tensors.misfit(logged, twin.simulator.outputs) if twin else None
         cut = None
@@ -111,7 +111,7 @@ class Crosscheck:
         twins.append(twin)
         return twin
 
-    def _turn(self, found: Comparison, twin: Twin, *, can_compare: bool) -> Turn | None:
+    def _turn(self, found: JudgedInference, twin: Twin, *, can_compare: bool) -> Turn | None:
         logged, failure = found.logged, twin.failure
         inputs, *others = twin.choices(logged)
         try:
@@ -132,7 +132,7 @@ class Crosscheck:
         agreeing = (c for c in choices if tensors.all_agree(logged.outputs, twin.first_outputs(c)))
         return next(agreeing, choices[0])
 
-    def _compare(self, found: Comparison, twin: Twin, turn: Turn, misfit: str | None) -> None:
+    def _compare(self, found: JudgedInference, twin: Twin, turn: Turn, misfit: str | None) -> None:
         logged, result = found.logged, twin.timing(turn.inputs)
         if misfit:
             found.judge(Kind.OUTPUTS, misfit, "")
@@ -151,7 +151,7 @@ class Crosscheck:
         else:
             found.figures += shown_figures(logged, None)
 
-    def _judge_outputs(self, found: Comparison, twin: Twin, turn: Turn) -> bool:
+    def _judge_outputs(self, found: JudgedInference, twin: Twin, turn: Turn) -> bool:
         """Whether the log shows the board's outputs to be the simulation's."""
         logged, before = found.logged, self._before.get(twin)
         seen = self._before[twin] = Seen(turn, logged)
@@ -190,7 +190,9 @@ class Crosscheck:
         found.judge(Kind.OUTPUTS, problem, "")
         return False
 
-    def _judge_expected(self, found: Comparison, twin: Twin, turn: Turn, is_right: bool) -> None:
+    def _judge_expected(
+        self, found: JudgedInference, twin: Twin, turn: Turn, is_right: bool
+    ) -> None:
         wanted: Values | expected.BadByte | None = None
         if bad := expected.bad_byte(found.logged):
             ours = bad.within(turn.outputs)
@@ -220,7 +222,7 @@ class Crosscheck:
             if origin := self._once(found, key, lambda: expected.origin(twin, turn, wanted)):
                 found.diagnoses.append(origin)
 
-    def _once(self, found: Comparison, key: Hashable, diagnose: Callable[[], T]) -> T | None:
+    def _once(self, found: JudgedInference, key: Hashable, diagnose: Callable[[], T]) -> T | None:
         if key not in self._diagnoses:
             if len(self._diagnoses) == _MOST_DIAGNOSES:
                 limit = f"only the first {_MOST_DIAGNOSES} different mismatches are diagnosed"
@@ -230,7 +232,9 @@ class Crosscheck:
         return cast(T, self._diagnoses[key])
 
 
-def _judge_log(found: Comparison, twin: Twin | None, cut: str | None, damage: list[str]) -> None:
+def _judge_log(
+    found: JudgedInference, twin: Twin | None, cut: str | None, damage: list[str]
+) -> None:
     logged = found.logged
     found.judge(Kind.COMPLETE, cut, "every report that begins also ends")
     found.judge(Kind.CAPTURE, damage[0] if damage else None, "the log does not contradict itself")
@@ -249,7 +253,7 @@ def _judge_log(found: Comparison, twin: Twin | None, cut: str | None, damage: li
             )
 
 
-def _pass_outputs(found: Comparison, turn: Turn, size_bytes: int) -> None:
+def _pass_outputs(found: JudgedInference, turn: Turn, size_bytes: int) -> None:
     first, whole = found.logged.outputs[0], sum(map(len, turn.outputs.data))
     part = f"the {size_bytes:,} printed bytes, of {whole:,}, are"
     if first.has_only_scores:
@@ -267,7 +271,7 @@ def _kernel_differences(twin: Twin) -> Iterator[Diagnosis]:
             yield Diagnosis(Cause.CMSIS_NN, f"{likely}: {finding.text}.")
 
 
-def _judge_inputs(found: Comparison, turn: Turn) -> None:
+def _judge_inputs(found: JudgedInference, turn: Turn) -> None:
     printed = found.logged.inputs[: len(turn.inputs.arrays)]
     for index, tensor in enumerate(printed):
         if not tensors.agrees(tensor, turn.inputs, index):
@@ -283,7 +287,7 @@ def _judge_inputs(found: Comparison, turn: Turn) -> None:
         found.judge(Kind.INPUTS, None, "the board had the same")
 
 
-def _judge_npu(found: Comparison, twin: Twin) -> bool:
+def _judge_npu(found: JudgedInference, twin: Twin) -> bool:
     """Whether the simulation is of the board's NPU, as far as the log says."""
     logged, platform = found.logged, twin.simulator.platform
     npu = logged.npu

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from npusim.findings import Finding, Judged, Kind, Severity, note, verdict
 from npusim.logs import Ending
-from npusim.studies.crosscheck.records import Comparison, Diagnosis, counted
+from npusim.studies.crosscheck.records import Diagnosis, JudgedInference, counted
 from npusim.studies.crosscheck.twin import Twin
 
 _MOST_LISTED = 10  # inferences: the first so many, and as many more that fail
@@ -17,7 +17,7 @@ _SUBJECTS = {Kind.OUTPUTS: "outputs were", Kind.CYCLES: "time was"}
 
 
 class Tally(NamedTuple):
-    first: Comparison
+    first: JudgedInference
     times: int
 
 
@@ -27,17 +27,17 @@ class Summary(Judged):
 
     count: int = 0
     failed: int = 0
-    listed: list[Comparison] = field(default_factory=list)
+    listed: list[JudgedInference] = field(default_factory=list)
     diagnoses: dict[Diagnosis, Tally] = field(default_factory=dict)
     ruled_out: dict[str, None] = field(default_factory=dict)
     ending: Ending | None = None  # of a serial port's log
     findings: Sequence[Finding] = ()
     _with_evidence: int = 0
-    _checks: dict[str, tuple[Finding, Comparison]] = field(default_factory=dict)
+    _checks: dict[str, tuple[Finding, JudgedInference]] = field(default_factory=dict)
     _failures: Counter[str] = field(default_factory=Counter)
     _others: Counter[Finding] = field(default_factory=Counter)  # those that are no checks
 
-    def add(self, found: Comparison) -> None:
+    def add(self, found: JudgedInference) -> None:
         self.count += 1
         self.failed += not found.passed
         self._with_evidence += found.has_evidence

@@ -19,7 +19,7 @@ from npusim.inputs.fit import Change, Input, fit
 from npusim.inputs.formats import Wanted, read_file
 from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
-from npusim.parallel import Engine, Task
+from npusim.parallel import Task, Workers
 from npusim.result.records import crc32_of
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import Setup, build, settle
@@ -46,7 +46,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class LoadedModel:
     """A target's first job, ready to send to workers."""
 
     setup: Setup
@@ -60,12 +60,12 @@ class Model:
 
 @dataclass(frozen=True)
 class Evaluation:
-    model: Model
+    model: LoadedModel
     path: Path
     dataset: Dataset
     truth: Truth
 
-    def answers(self, engine: Engine) -> Iterator[Answer]:
+    def answers(self, workers: Workers) -> Iterator[Answer]:
         """The first bad sample ends it, whichever worker meets one first."""
         tensors = *self.model.inputs, *self.model.outputs
         sample_bytes = sum(tensor.size_bytes for tensor in tensors) or 1
@@ -74,7 +74,7 @@ class Evaluation:
         start = partial(_answerer, self.model.setup, self.model.built, self.truth.output)
         tasks = (Task(number, start, list(islice(samples, size))) for number in range(count))
         early, due = {}, 0
-        for number, batch in engine.run(tasks, count):
+        for number, batch in workers.run(tasks, count):
             early[number] = batch
             while due in early:
                 for sample, answer in enumerate(early.pop(due), due * size):
@@ -85,13 +85,13 @@ class Evaluation:
                 due += 1
 
 
-def load_model(target: Target, engine: Engine) -> Model:
+def load_model(target: Target, workers: Workers) -> LoadedModel:
     target.scenario()  # so that a mistake in any job is reported
     first = {**target.table["jobs"][0], "input": (), "expected": ()}
     cache = Cache()
     setup = settle(replace(target, table={**target.table, "jobs": [first]}), cache)
     built, [file] = {}, setup.files
-    for each, outcome in compile_all(engine, [file.build] if file.build else []):
+    for each, outcome in compile_all(workers, [file.build] if file.build else []):
         if isinstance(outcome, NpusimError):
             with blaming(file.source):
                 raise outcome
@@ -101,12 +101,12 @@ def load_model(target: Target, engine: Engine) -> Model:
     if not workload.model.inputs:
         raise BadInput(f"{file.source}: the model has no input for a data set to feed")
     ends = workload.model.inputs, workload.model.outputs
-    return Model(setup, built, workload.name, *ends, scores_of(workload), simulator.findings)
+    return LoadedModel(setup, built, workload.name, *ends, scores_of(workload), simulator.findings)
 
 
 @contextmanager
 def open_evaluation(
-    model: Model,
+    model: LoadedModel,
     path: Path,
     labels_path: Path | None,
     classes_path: Path | None,

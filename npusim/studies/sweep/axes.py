@@ -25,7 +25,7 @@ _DEEPEST_TABLE = 32
 
 
 @dataclass(frozen=True)
-class Axis:
+class VariedKey:
     key: str
     values: Sequence[Any]  # as the user wrote them
     folder: Path = Path()  # that those which are paths start from
@@ -43,7 +43,7 @@ class Grid:
     """Every combination of the axes' values, numbered with the last axis changing fastest."""
 
     base: Target
-    axes: Sequence[Axis]
+    axes: Sequence[VariedKey]
     overridden: Sequence[str] = ()  # keys that an option also gave one value
 
     @property
@@ -128,7 +128,7 @@ def _value(text: str) -> Any:
     return text if _RANGE.fullmatch(text) else parse_value(text)  # TOML reads 10:40:10 as a time
 
 
-def _axis(key: str, items: Sequence[Any], folder: Path, limits: Limits) -> Axis:
+def _axis(key: str, items: Sequence[Any], folder: Path, limits: Limits) -> VariedKey:
     if key in Platform.model_fields or (key in Job.model_fields and key != "name"):
         table = "platform" if key in Platform.model_fields else "jobs.0"
         raise BadInput(f"there is no key '{key}' to vary; did you mean '{table}.{key}'?")
@@ -142,7 +142,7 @@ def _axis(key: str, items: Sequence[Any], folder: Path, limits: Limits) -> Axis:
             raise limits.exceeded("sweep_points", f"the values of {key}")
     if not values:
         raise BadInput(f"{key} has no values to try; list them, {_EXAMPLE}")
-    return Axis(key, list(values.values()), folder)
+    return VariedKey(key, list(values.values()), folder)
 
 
 def _range(key: str, span: re.Match[str], limits: Limits) -> list[float]:

@@ -14,7 +14,7 @@ from npusim.studies.sweep.axes import Grid
 _PROBES = 40
 
 
-class Plan:
+class PointSettler:
     """It keeps no point's `Setup`, which is large and quick to make again."""
 
     def __init__(self, grid: Grid) -> None:

@@ -10,12 +10,12 @@ from npusim.findings import Finding, Kind, note
 from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
 from npusim.models.vela_config import unused_compiler_keys
-from npusim.parallel import Engine, Progress, Task
+from npusim.parallel import Progress, Task, Workers
 from npusim.simulator.loader import ModelFile, Setup
 from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.journal import Journal
 from npusim.studies.sweep.measure import Measurement, measurer
-from npusim.studies.sweep.plan import Plan
+from npusim.studies.sweep.plan import PointSettler
 from npusim.studies.workers import compile_all
 
 _Models = tuple[ModelFile, ...]
@@ -32,13 +32,13 @@ class Sweep:
     notes: Sequence[Finding]
 
 
-def run_sweep(grid: Grid, engine: Engine, journal: Journal, progress: Progress) -> Sweep:
-    return _Runner(grid, engine, journal, progress).run()
+def run_sweep(grid: Grid, workers: Workers, journal: Journal, progress: Progress) -> Sweep:
+    return _Runner(grid, workers, journal, progress).run()
 
 
 class _Runner:
-    def __init__(self, grid: Grid, engine: Engine, journal: Journal, progress: Progress) -> None:
-        self._plan, self._engine, self._journal = Plan(grid), engine, journal
+    def __init__(self, grid: Grid, workers: Workers, journal: Journal, progress: Progress) -> None:
+        self._points, self._workers, self._journal = PointSettler(grid), workers, journal
         self._size, self._progress = grid.size, progress
         self._done: dict[int, Measurement] = {}
         self._unfinished: dict[int, str] = {}  # the points that could not be worked out, and why
@@ -59,7 +59,7 @@ class _Runner:
         measurements = [self._done[number] for number in range(self._size)]
         compiles = len({build for models in groups for build in _builds(models)})
         notes = [note(Kind.SETTINGS, each) for each in self._notes(compiles)]
-        return Sweep(self._plan.grid, measurements, self._thresholds_ms, compiles, resumed, notes)
+        return Sweep(self._points.grid, measurements, self._thresholds_ms, compiles, resumed, notes)
 
     def _grouped(self) -> dict[_Models, list[int]]:
         """Points with the same `npu_timing` are put together, as they share more."""
@@ -75,7 +75,7 @@ class _Runner:
         }
 
     def _setup(self, number: int) -> Setup | None:
-        setup = self._plan.setup(number)
+        setup = self._points.setup(number)
         if isinstance(setup, NpusimError):
             self._give_up([number], setup)
             return None
@@ -103,7 +103,7 @@ class _Runner:
             built |= self._compiled([each for each in dict.fromkeys(needed) if each not in built])
             self._progress("timing", len(self._done), self._size)
             count = sum(map(len, wave.values()))
-            for number, outcome in self._engine.run(self._tasks(wave, built), count):
+            for number, outcome in self._workers.run(self._tasks(wave, built), count):
                 if isinstance(outcome, Unfinished):
                     self._give_up([number], outcome)
                     continue
@@ -115,7 +115,7 @@ class _Runner:
 
     def _compiled(self, builds: list[Build]) -> Iterator[tuple[Build, Compiled | NpusimError]]:
         self._progress("compiling", 0, len(builds))
-        for count, entry in enumerate(compile_all(self._engine, builds), 1):
+        for count, entry in enumerate(compile_all(self._workers, builds), 1):
             self._progress("compiling", count, len(builds))
             yield entry
 
@@ -145,7 +145,7 @@ class _Runner:
 
     def _incomplete(self) -> Unfinished:
         """Any such point could be the best one, so there is no front to show."""
-        grid, (number, reason) = self._plan.grid, min(self._unfinished.items())
+        grid, (number, reason) = self._points.grid, min(self._unfinished.items())
         settings = grid.settings(grid.positions(number))
         design = ", ".join(f"{key}={value}" for key, value in settings.items())
         is_saved = self._done and self._journal.is_writable
@@ -155,10 +155,10 @@ class _Runner:
         )
 
     def _notes(self, compiles: int) -> Iterator[str]:
-        for key in self._plan.grid.overridden:
+        for key in self._points.grid.overridden:
             yield f"{key} is varied, so the one value that another option gave it is not used"
         if not compiles:
-            yield from unused_compiler_keys([axis.key for axis in self._plan.grid.axes])
+            yield from unused_compiler_keys([axis.key for axis in self._points.grid.axes])
         if not self._journal.is_writable:
             yield "the cache cannot be written, so this sweep could not have been resumed"
 
