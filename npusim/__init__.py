@@ -7,7 +7,13 @@ from npusim.errors import BadInput, FailedCheck, FirmwareFailure, NpusimError, U
 
 if TYPE_CHECKING:
     from npusim.commands.boot import boot
+    from npusim.commands.calibrate import calibrate
     from npusim.commands.check import check
+    from npusim.commands.crosscheck import crosscheck
+    from npusim.commands.evaluate import evaluate
+    from npusim.commands.inspect import inspect
+    from npusim.commands.sweep import sweep
+    from npusim.commands.verify import verify
     from npusim.config.layers import Network
     from npusim.network import save_tflite
     from npusim.result.records import Result
@@ -24,8 +30,14 @@ __all__ = [
     "Simulator",
     "Unsupported",
     "boot",
+    "calibrate",
     "check",
+    "crosscheck",
+    "evaluate",
+    "inspect",
     "save_tflite",
+    "sweep",
+    "verify",
 ]
 
 # Imported on first use, so that `npusim --help` does not wait for numpy.
@@ -34,7 +46,13 @@ _HOMES = {
     "Result": "npusim.result.records",
     "Simulator": "npusim.simulator.simulator",
     "boot": "npusim.commands.boot",
+    "calibrate": "npusim.commands.calibrate",
     "check": "npusim.commands.check",
+    "crosscheck": "npusim.commands.crosscheck",
+    "evaluate": "npusim.commands.evaluate",
+    "inspect": "npusim.commands.inspect",
+    "sweep": "npusim.commands.sweep",
+    "verify": "npusim.commands.verify",
     "save_tflite": "npusim.network",
 }
 

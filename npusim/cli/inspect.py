@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Option
 
 from npusim.cli import options, remark
-from npusim.files import Outputs
 
 
 def command(
@@ -24,43 +23,11 @@ def command(
     json_path: options.JsonOption = None,
 ) -> None:
     """Show what a model holds and needs. With an NPU or platform, as compiled for it."""
-    from dataclasses import replace
-
-    from npusim.report.console import terminal
+    from npusim.commands.inspect import inspect
     from npusim.report.inspection import print_inspection
-    from npusim.simulator.cache import Cache
-    from npusim.simulator.loader import build, read_model, settle
-    from npusim.simulator.target import Target
-    from npusim.studies.inspection import inspect
 
-    settings = options.settings_of(platform, npu, memory_mode, assignments)
-    with Outputs({"--json": json_path, "--save": save}) as outputs:
-        chosen = Target.of(target).with_settings(settings)
-        scenario, cache = chosen.scenario(), Cache()
-        chosen.check_paths(scenario)
-        names_platform = any(
-            k.startswith("platform.") for k, v in settings.items() if v is not None
-        )
-        if disassemble or names_platform:
-            workloads = build(settle(chosen, cache), cache).workloads
-            for each in workloads:
-                if names_platform and each.came_compiled:
-                    remark(
-                        f"{each.source} is already compiled for {each.compiled_for}; shown as it is"
-                    )
-        else:
-            files = [
-                (job, read_model(job, chosen, scenario.limits, cache)) for job in scenario.jobs
-            ]
-            workloads = [replace(file, name=job.name or file.name) for job, file in files]
-        findings = [inspect(workload, with_commands=disassemble) for workload in workloads]
-        if save:
-            outputs.write(save, workloads[0].binary)
-            if len(workloads) > 1:
-                remark(f"--save wrote only the first job's model, {workloads[0].name}")
-        options.write_json(
-            outputs, json_path, findings[0] | ({"jobs": findings} if len(findings) > 1 else {})
-        )
-    if not outputs.takes_standard_output:
-        for found in findings:
-            print_inspection(terminal(), found)
+    common = platform, npu, memory_mode, options.overrides(assignments)
+    found = inspect(target, *common, disassemble=disassemble, save=save, json=json_path)
+    for text in found.remarks:
+        remark(text)
+    options.finish(found, print_inspection, json_path, save)

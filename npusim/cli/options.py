@@ -1,13 +1,13 @@
 """The options that commands share, and what they mean."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 
 from npusim.errors import BadInput
-from npusim.files import STANDARD_STREAM, Outputs
+from npusim.files import STANDARD_STREAM
 from npusim.findings import Judged
 
 if TYPE_CHECKING:
@@ -85,38 +85,3 @@ def finish(record: J, show: "Callable[[Console, J], None]", *written: Path | Non
 
         show(terminal(), record)
     raise typer.Exit(0 if record.passed else 1)
-
-
-def settings_of(
-    platform: str | None,
-    npu: str | None,
-    memory_mode: str | None,
-    assignments: Sequence[str] | None,
-) -> dict[str, Any]:
-    """The options as scenario keys. A value of None changes nothing."""
-    from npusim.config.tables import parse_value
-
-    settings: dict[str, Any] = {
-        "platform.preset": platform,
-        "platform.npu": npu,
-        "platform.memory_mode": memory_mode,
-    }
-    for assignment in assignments or ():
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise BadInput(f"--set {assignment}: write KEY=VALUE, as in platform.npu_mhz=400")
-        settings[key.strip()] = parse_value(value)
-    return settings
-
-
-def write_json(outputs: Outputs, path: Path | None, document: Mapping[str, Any]) -> None:
-    """Every document has `schema`, `checks`, `notes` and `findings`."""
-    import json
-
-    from npusim.findings import findings_json
-    from npusim.result.records import SCHEMA
-
-    if path:
-        complete = {"schema": SCHEMA, **document}
-        complete |= {key: none for key, none in findings_json([]).items() if key not in document}
-        outputs.write(path, (json.dumps(complete, indent=2) + "\n").encode())

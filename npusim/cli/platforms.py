@@ -16,14 +16,13 @@ def command(
     json_path: options.JsonOption = None,
 ) -> None:
     """List the presets, or print one as TOML to edit."""
-    from npusim.config.platform_files import platform_toml, preset_names, resolve_platform
+    from npusim.config.platform_files import platform_toml
     from npusim.report.console import show, table, terminal
+    from npusim.studies.document import write_json
+    from npusim.studies.presets import presets
 
     with Outputs({"--json": json_path}) as outputs:
-        names = [name] if name else preset_names()
-        platforms = [resolve_platform({"preset": each}) for each in names]
-        listed = [each.model_dump(mode="json") for each in platforms]
-        options.write_json(outputs, json_path, {"platforms": listed})
+        write_json(outputs, json_path, found := presets(name))
     if outputs.takes_standard_output:
         return
     if name:
@@ -31,7 +30,7 @@ def command(
         return
     rows = (
         (each.name, each.npu, f"{each.npu_mhz:g}", each.cpu, f"{each.host_mhz:g}", each.description)
-        for each in platforms
+        for each in found.platforms
     )
     listing = table("Presets", ("name", "usual NPU", "MHz>", "CPU", "MHz>", "description"), rows)
     for column in listing.columns[:-1]:

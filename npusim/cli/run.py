@@ -1,23 +1,13 @@
 """`npusim run`"""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from npusim.cli import options, remark
-from npusim.errors import BadInput
-from npusim.files import Outputs, is_same
-
-if TYPE_CHECKING:
-    from npusim.models.workload import Workload
-    from npusim.result.records import Result
-
-_LATENCY_TOLERANCE_PERCENT = _MEMORY_TOLERANCE_PERCENT = 1.0
+from npusim.files import STANDARD_STREAM
 
 
 def command(
@@ -40,17 +30,11 @@ def command(
     ] = None,
     latency_tolerance: Annotated[
         float | None,
-        Option(
-            metavar="PERCENT",
-            help=f"The slowdown that --baseline allows; {_LATENCY_TOLERANCE_PERCENT:g} by default.",
-        ),
+        Option(metavar="PERCENT", help="The slowdown that --baseline allows; 1 by default."),
     ] = None,
     memory_tolerance: Annotated[
         float | None,
-        Option(
-            metavar="PERCENT",
-            help=f"The growth that --baseline allows; {_MEMORY_TOLERANCE_PERCENT:g} by default.",
-        ),
+        Option(metavar="PERCENT", help="The growth that --baseline allows; 1 by default."),
     ] = None,
     thorough: Annotated[
         bool, Option("--advise", help="Simulate every change that might help.")
@@ -76,105 +60,42 @@ def command(
     ] = None,
 ) -> None:
     """Simulate: outputs, CRCs, time per layer, memory and the UART log."""
-    from npusim.simulator.simulator import Simulator
-    from npusim.simulator.target import Target
-    from npusim.studies.advice import advise
+    from npusim.commands.run import run
 
-    if timing_only and (expected or output_dir or uart):
-        raise BadInput("--timing-only computes nothing for --expected, --output-dir or --uart")
-    paths = {"--json": json_path, "--uart": uart, "--trace": trace, "--html": html}
-    tolerances = (
-        _tolerance("--latency-tolerance", latency_tolerance, _LATENCY_TOLERANCE_PERCENT, baseline),
-        _tolerance("--memory-tolerance", memory_tolerance, _MEMORY_TOLERANCE_PERCENT, baseline),
+    common = platform, npu, memory_mode, options.overrides(assignments)
+    found = run(
+        target,
+        *common,
+        inputs=inputs,
+        expected=expected,
+        max_rmse=max_rmse,
+        threshold_ms=threshold_ms,
+        baseline=baseline,
+        latency_tolerance=latency_tolerance,
+        memory_tolerance=memory_tolerance,
+        advise=thorough,
+        timing_only=timing_only,
+        json=json_path,
+        trace=trace,
+        html=html,
+        output_dir=output_dir,
+        uart=uart,
+        log_format=log_format,
+        print_bytes=print_bytes,
     )
-    settings = options.settings_of(platform, npu, memory_mode, assignments) | {
-        key: value
-        for key, value in (
-            ("jobs.0.input", inputs),
-            ("jobs.0.expected", expected),
-            ("max_rmse", max_rmse),
-            ("threshold_ms", threshold_ms),
-            ("log_format", log_format),
-            ("print_bytes", print_bytes),
-        )
-        if value is not None
-    }
-    with Outputs(paths) as outputs:
-        source = Target.of(target).with_settings(settings)
-        if max_rmse is not None and not any(job.expected for job in source.scenario().jobs):
-            raise BadInput("--max-rmse needs --expected")
-        if baseline:
-            from npusim.studies.baseline import compare, read_baseline
-
-            source.check_paths(source.scenario(), None if baseline.exists() else baseline)
-            earlier = read_baseline(baseline)
-        simulator = Simulator(source)
-        if output_dir:
-            for index in range(sum(len(each.model.outputs) for each in simulator.workloads)):
-                for suffix in ("bin", "npy"):
-                    outputs.claim("--output-dir", output_dir / f"output{index}.{suffix}")
-        result = simulator.estimate() if timing_only else simulator.run()
-        comparison = compare(earlier, result.to_json(), *tolerances) if baseline else None
-        if comparison:
-            result = replace(result, findings=[*result.findings, *comparison.checks])
-        advice = advise(simulator, result, thorough=thorough)
-        document = result.to_json() if json_path or html else {}
-        document |= {"advice": advice and advice.to_json()}
-        document |= {"baseline": comparison.to_json()} if comparison else {}
-
-        if uart:
-            outputs.write(uart, result.uart.encode(errors="replace"))
-        if output_dir:
-            _write_tensors(outputs, output_dir, result)
-        if is_same(json_path, baseline) and not result.passed:
-            remark("the run failed, so the baseline was not overwritten")
-        else:
-            options.write_json(outputs, json_path, document)
-        if trace:
-            _write_trace(outputs, trace, result, simulator.workloads)
-        if html:
-            from npusim.report.page.run import run_page
-            from npusim.report.run import summary
-
-            page = run_page(result, simulator.workloads, document, summary(result, advice))
-            outputs.write(html, page.encode())
-    if not outputs.takes_standard_output:
+    for text in found.remarks:
+        remark(text)
+    if STANDARD_STREAM not in (json_path, uart, trace, html):
         from npusim.report.console import terminal
         from npusim.report.run import print_result
 
-        print_result(terminal(), result, with_uart=not uart, advice=advice, comparison=comparison)
-    if failed := result.failure():
+        print_result(
+            terminal(),
+            found.result,
+            with_uart=not uart,
+            advice=found.advice,
+            comparison=found.changes,
+        )
+    if failed := found.failure():
         remark(f"{target}: {failed.name} failed: {failed.detail}")
-    raise typer.Exit(0 if result.passed else 1)
-
-
-def _tolerance(option: str, percent: float | None, default: float, baseline: Path | None) -> float:
-    if percent is None:
-        return default
-    if not baseline:
-        raise BadInput(f"{option} needs --baseline")
-    if not 0 <= percent < inf:
-        raise BadInput(f"{option} {percent:g}: give a percentage of 0 or more")
-    return percent
-
-
-def _write_trace(
-    outputs: Outputs, path: Path, result: "Result", workloads: "Sequence[Workload]"
-) -> None:
-    from npusim.report.trace import TRACE_SLICES, perfetto_trace, tracks_of
-
-    tracks = tracks_of(result, workloads, TRACE_SLICES)
-    outputs.write(path, perfetto_trace(tracks))
-    for note in tracks.notes:
-        remark(f"to keep the trace small, {note}")
-
-
-def _write_tensors(outputs: Outputs, folder: Path, result: "Result") -> None:
-    """With several jobs, the numbers run on from one job to the next."""
-    import numpy as np
-
-    tensors = (output for inference in result.inferences for output in inference.outputs)
-    for index, tensor in enumerate(tensors):
-        outputs.write(folder / f"output{index}.bin", tensor.tobytes())
-        with outputs.open(folder / f"output{index}.npy") as file:
-            np.save(file, tensor)
+    raise typer.Exit(0 if found.passed else 1)

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from npusim.cli import options
-from npusim.files import Outputs
 
 
 def command(
@@ -33,38 +31,13 @@ def command(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Explore designs: time every combination of settings, and show the Pareto front."""
-    from npusim.parallel import open_workers
-    from npusim.report.console import terminal
-    from npusim.report.plot import check_can_plot, plot_sweep
+    from npusim.commands.sweep import sweep
     from npusim.report.progress import progress_bar
-    from npusim.report.sweep import print_sweep, sweep_csv
-    from npusim.simulator.target import Target
-    from npusim.studies.sweep.axes import grid_of
-    from npusim.studies.sweep.document import sweep_json
-    from npusim.studies.sweep.journal import Journal
-    from npusim.studies.sweep.run import run_sweep
+    from npusim.report.sweep import print_sweep
 
-    paths = {"--json": json_path, "--csv": csv_path, "--html": html, "--plot": plot}
-    if plot:
-        check_can_plot(plot)
-    settings = options.settings_of(platform, npu, memory_mode, assignments)
-    if threshold_ms is not None:
-        settings["threshold_ms"] = threshold_ms
-    with Outputs(paths) as outputs:
-        grid = grid_of(Target.of(target), settings, varied or ())
-        with open_workers(jobs, scheduler) as engine, progress_bar() as progress:
-            sweep = run_sweep(grid, engine, Journal(target), progress)
-        document = sweep_json(sweep)
-        options.write_json(outputs, json_path, document)
-        if csv_path:
-            outputs.write(csv_path, sweep_csv(document))
-        if plot:
-            with outputs.open(plot) as file:
-                plot_sweep(document, file, plot.suffix)
-        if html:
-            from npusim.report.page import sweep_page
-
-            outputs.write(html, sweep_page(document).encode(errors="backslashreplace"))
-    if not outputs.takes_standard_output:
-        print_sweep(terminal(), document, sweep.resumed)
-    raise typer.Exit(0 if all(check["passed"] for check in document["checks"]) else 1)
+    common = platform, npu, memory_mode, options.overrides(assignments)
+    files = {"json": json_path, "csv": csv_path, "plot": plot, "html": html}
+    with progress_bar() as progress:
+        running = {"jobs": jobs, "scheduler": scheduler, "progress": progress}
+        found = sweep(target, *common, vary=varied, threshold_ms=threshold_ms, **files, **running)
+    options.finish(found, print_sweep, *files.values())

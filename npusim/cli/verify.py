@@ -3,12 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from npusim.cli import options
-from npusim.errors import BadInput, KernelFailed
-from npusim.files import Outputs
 
 
 def command(
@@ -32,21 +29,9 @@ def command(
     json_path: options.JsonOption = None,
 ) -> None:
     """Find the first layer where the NPU leaves the reference."""
-    from npusim.report.console import terminal
-    from npusim.report.verify import print_verified, verify_json
-    from npusim.simulator.target import Target
-    from npusim.studies.verify import verify
+    from npusim.commands.verify import verify
+    from npusim.report.verify import print_verified
 
-    settings = options.settings_of(platform, npu, memory_mode, assignments)
-    with Outputs({"--json": json_path}) as outputs:
-        target = Target.of(source).with_settings(settings | {"jobs.0.input": inputs})
-        try:
-            verified = verify(target, compiled, runs)
-        except KernelFailed as error:
-            if runs:
-                raise BadInput(f"{error}. To run only your own inputs, give --runs 0") from None
-            raise
-        options.write_json(outputs, json_path, verify_json(verified))
-    if not outputs.takes_standard_output:
-        print_verified(terminal(), verified)
-    raise typer.Exit(0 if verified.passed else 1)
+    common = platform, npu, memory_mode, options.overrides(assignments)
+    found = verify(source, compiled, *common, inputs=inputs, runs=runs, json=json_path)
+    options.finish(found, print_verified, json_path)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import signature
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +13,7 @@ from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
 
 from npusim.config.base import Settings, suggest
 from npusim.errors import BadInput
+from npusim.inputs import Source, is_generator
 
 R = TypeVar("R")
 
@@ -74,8 +76,36 @@ def _settings(value: Any) -> dict[str, Any]:
     return {key: plain_value(each) for key, each in value.items()}
 
 
+def _sources(value: Any) -> list[Source]:
+    """A list of numbers is one array. Other lists, such as one for each inference, are joined."""
+    if isinstance(value, np.ndarray | bytes):
+        return [value]
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if isinstance(first, Real | np.bool_):
+        return [np.asarray(value)]
+    if first is value:
+        return [_name(plain_value(value), "files, generators, arrays or bytes")]
+    return [source for each in value for source in _sources(each)]
+
+
+def names_or_values(sources: list[Source] | None) -> tuple[list[Source] | None, list[Source]]:
+    """Return names as the value of a scenario's key, or else the sources to pass beside it.
+
+    A scenario cannot hold an array. A file among arrays is relative to the working directory.
+    """
+    if sources is None or all(isinstance(each, str) for each in sources):
+        return sources, []
+    return [], [
+        Path(each).absolute() if isinstance(each, str) and not is_generator(each) else each
+        for each in sources
+    ]
+
+
 Name = Annotated[str, PlainValidator(_name)]
 File = Annotated[Path, PlainValidator(_path)]
 PathOrNetwork = Annotated[Path | Settings, PlainValidator(_target)]
 Overrides = Annotated[dict[str, Any], PlainValidator(_settings)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
+Sources = Annotated[list[Source], PlainValidator(_sources)]

@@ -45,11 +45,11 @@ def load_expected(
 
 
 def sets_of(
-    sources: Sequence[str], tensors: Sequence[Tensor], role: Role, base_dir: Path, limits: Limits
-) -> list[Sequence[str]]:
+    sources: Sequence[Source], tensors: Sequence[Tensor], role: Role, base_dir: Path, limits: Limits
+) -> list[Sequence[Source]]:
     """The sources of each inference: one for each tensor, or one file that holds them all."""
 
-    def holds_all(source: str) -> bool:
+    def holds_all(source: Source) -> bool:
         try:
             _load([source], tensors, role, base_dir, limits)
         except BadInput:

@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 
 from npusim.errors import BadInput
 from npusim.parallel.pool import Pool
-from npusim.parallel.tasks import Progress, Task, Workers
+from npusim.parallel.tasks import Progress, Task, Workers, no_progress
 
-__all__ = ["Progress", "Task", "Workers", "open_workers"]
+__all__ = ["Progress", "Task", "Workers", "no_progress", "open_workers"]
 
 
 @contextmanager

@@ -14,8 +14,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from multiprocessing import get_context
+from multiprocessing import current_process, get_context
 from multiprocessing.connection import Connection, wait
+from types import ModuleType
 from typing import Any
 
 from npusim.errors import BadInput
@@ -25,12 +26,14 @@ _TRIAL_SECONDS = 0.3  # of work in this process, to tell how long the rest will 
 _WORTH_A_POOL_SECONDS = 2  # a worker takes about half a second to start
 _ATTEMPTS = 3
 _GRACE_SECONDS = 2
+_STARTING = threading.Lock()
 
 
 class Pool:
     """Without `jobs`, it uses every core, but only once the work proves long enough."""
 
     def __init__(self, jobs: int | None) -> None:
+        jobs = 1 if current_process().daemon else jobs  # another pool's worker may start none
         self._size, self._is_needed = jobs or _cores(), (jobs or 0) > 1
         self._workers: list[_Worker] = []
         self._spent_seconds = 0.0
@@ -107,7 +110,8 @@ class _Worker:
             target=_serve, args=(its_end, gc.get_threshold()), daemon=True
         )
         self._start: Start | None = None
-        with _ignoring_ctrl_c():  # which the worker inherits, so it is deaf from its first moment
+        # The worker inherits the ignoring of Ctrl-C, so it is deaf from its first moment.
+        with _ignoring_ctrl_c(), _hiding_main():
             self.process.start()
         its_end.close()
 
@@ -153,6 +157,17 @@ def _ignoring_ctrl_c() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+@contextmanager
+def _hiding_main() -> Iterator[None]:
+    """Keep a new worker from running the user's script again, of which no task needs anything."""
+    with _STARTING:
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
 
 
 def _cores() -> int:

@@ -27,3 +27,7 @@ class Workers(Protocol):
         """Each task's number and result, as they finish. Few tasks are drawn ahead."""
 
     def close(self) -> None: ...
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The `Progress` of a caller that shows none."""

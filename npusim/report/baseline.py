@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from npusim.report.console import shortened, table
-from npusim.studies.baseline import BaselineChanges, LayerChange
+from npusim.studies.baseline import BaselineChanges, LayerChange, Shift
 
 _MOST_LAYERS = 15
 
@@ -14,7 +14,7 @@ def change_tables(comparison: BaselineChanges, name_width: int) -> tuple[Table, 
         for each in comparison.settings
     )
     # A move to the host fails the run however little time it adds, so it is always shown.
-    layers = sorted(comparison.layers, key=lambda each: each.change != "to the host")
+    layers = sorted(comparison.layers, key=lambda each: each.change is not Shift.TO_HOST)
     title = "Layers that changed (ms)"
     if len(layers) > _MOST_LAYERS:
         title += f": {_MOST_LAYERS} of {len(layers):,}; --json has all"
@@ -29,8 +29,8 @@ def change_tables(comparison: BaselineChanges, name_width: int) -> tuple[Table, 
 
 def _row(layer: LayerChange, name_width: int) -> tuple[str, ...]:
     times = ("" if ms is None else f"{ms:,.4f}" for ms in (layer.before_ms, layer.after_ms))
-    change = layer.change
-    if change in ("slower", "faster"):
+    change = layer.change.value
+    if layer.change in (Shift.SLOWER, Shift.FASTER):
         change = (
             f"{100 * layer.difference_ms / layer.before_ms:+.1f}%" if layer.before_ms else change
         )

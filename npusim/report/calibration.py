@@ -1,60 +1,23 @@
-"""A calibration on the terminal and as JSON."""
+"""The tables of `npusim calibrate`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import Console
 
-from npusim.findings import findings_json
 from npusim.report.console import checks_table, milliseconds, shortened, show, table
 from npusim.studies.calibrate.measurements import LATENCY_MS
 from npusim.studies.calibrate.records import Calibration, FittedRow, FittedValue
 
 
-def print_calibration(console: Console, calibration: Calibration, written_to: str | None) -> None:
+def print_calibration(console: Console, calibration: Calibration) -> None:
     headers = ("model", "", "measured>", "before>", "error>", "after>", "error>")
     show(console, table("Measurements", headers, map(_measurement_row, calibration.rows)))
     for system in calibration.systems:
         title = f" for {', '.join(system.npus)}" if len(calibration.systems) > 1 else ""
         columns = ("parameter", "before>", "after>", "unit", "")
         show(console, table(f"Parameters{title}", columns, map(_value_row, system.values)))
-    show(console, table("", (), _summary(calibration, written_to)))
+    show(console, table("", (), _summary(calibration)))
     show(console, checks_table(check for check in calibration.checks if not check.passed))
-
-
-def calibration_json(calibration: Calibration, written_to: str | None) -> dict[str, Any]:
-    errors = {"before": calibration.error_before_percent, "after": calibration.error_after_percent}
-    return {
-        "platform_file": written_to,
-        "error_percent": {
-            when: {"median": median, "worst": worst} for when, (median, worst) in errors.items()
-        },
-        "measurements": [
-            {
-                "model": each.measurement.model.as_posix(),
-                "settings": dict(each.measurement.platform),
-                "metric": each.measurement.metric,
-                "measured": each.measurement.value,
-                "before": each.before,
-                "after": each.after,
-            }
-            for each in calibration.rows
-        ],
-        "parameters": [
-            {
-                "name": each.parameter.name,
-                "npus": list(system.npus),
-                "unit": each.parameter.unit,
-                "determined": each.determined,
-                "before": each.parameter.start,
-                "after": each.parameter.start if each.value is None else each.value,
-                "detail": each.remark,
-            }
-            for system in calibration.systems
-            for each in system.values
-        ],
-        **findings_json(calibration.findings),
-    }
 
 
 def _measurement_row(each: FittedRow) -> list[str]:
@@ -78,12 +41,12 @@ def _value_row(each: FittedValue) -> list[str]:
     return [parameter.name, f"{parameter.start:,g}", after, parameter.unit, remark]
 
 
-def _summary(calibration: Calibration, written_to: str | None) -> Iterator[tuple[str, str]]:
+def _summary(calibration: Calibration) -> Iterator[tuple[str, str]]:
     errors = "{:g}% median, {:g}% worst"
     yield "Error before", errors.format(*calibration.error_before_percent)
     yield "Error after", errors.format(*calibration.error_after_percent)
     for system in calibration.systems:
-        if system.expected_error_percent and written_to:
+        if system.expected_error_percent and calibration.platform_file:
             yield "On other models", "expect " + errors.format(*system.expected_error_percent)
     yield from (("Note", note) for note in calibration.notes)
-    yield "Written to", written_to or "no file, since a check failed"
+    yield "Written to", calibration.platform_file or "no file, since a check failed"

@@ -1,21 +1,16 @@
-"""The tables and the JSON of `npusim crosscheck`."""
+"""The tables of `npusim crosscheck`."""
 
-import json
-import shutil
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from npusim.findings import Finding, Kind, Severity, findings_json, notes_of
+from npusim.findings import Finding, Kind, Severity, notes_of
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, print_fixes, shortened, show, table
-from npusim.result.records import SCHEMA
 from npusim.studies.crosscheck.records import Cause, Figure, JudgedInference, counted, crc_text
 from npusim.studies.crosscheck.summary import Summary
-from npusim.studies.crosscheck.twin import Twin
 
 _MOST_FIGURES = 40
 _CRCS_SHOWN = 3
@@ -23,14 +18,14 @@ _COMPARISONS = (Kind.OUTPUTS, Kind.CYCLES, Kind.INPUTS, Kind.SIMULATION)
 _QUIET_CHECKS = (Kind.COMPLETE, Kind.CAPTURE, Kind.FIRMWARE)  # worth a row only if they fail
 
 
-def print_crosscheck(console: Console, summary: Summary, twins: Sequence[Twin]) -> None:
+def print_crosscheck(console: Console, summary: Summary) -> None:
     """The details come first, so that the diagnosis and the verdict stay on the screen."""
     failing = [found for found in summary.listed if not found.passed]
     detailed = (failing or summary.listed)[:1]
     if summary.count > 1:
         show(console, _inferences(summary))
-    show(console, *(_figures(found, bool(twins)) for found in detailed))
-    show(console, table("Summary", (), _facts(summary, twins, detailed)))
+    show(console, *(_figures(found, bool(summary.twins)) for found in detailed))
+    show(console, table("Summary", (), _facts(summary, detailed)))
     checks = (c for c in summary.checks if not c.passed or c.kind not in _QUIET_CHECKS)
     show(console, checks_table(checks))
     print_fixes(console, (check for check in summary.checks if not check.passed))
@@ -116,9 +111,7 @@ def _figure_row(figure: Figure) -> tuple[object, ...]:
     return figure.name, *numbers, _verdict(figure.passed)
 
 
-def _facts(
-    summary: Summary, twins: Sequence[Twin], detailed: Sequence[JudgedInference]
-) -> Iterator[tuple[str, str]]:
+def _facts(summary: Summary, detailed: Sequence[JudgedInference]) -> Iterator[tuple[str, str]]:
     if dialects := dict.fromkeys(found.logged.dialect for found in summary.listed):
         failed = f", {summary.failed:,} failing" * bool(summary.failed)
         yield "log", f"{', '.join(dialects)}: {counted(summary.count, 'inference')}{failed}"
@@ -126,7 +119,7 @@ def _facts(
         npu = found.logged.npu
         if parts := [part for part in (npu.product, npu.macs and f"{npu.macs} MACs") if part]:
             yield "board", ", ".join(parts)
-    if twins:
+    if twins := summary.twins:
         platform = twins[0].simulator.platform
         npu_text = f"{platform.npu}, {platform.memory_mode}" if platform.spec else "no NPU"
         yield "platform", f"{platform.name}: {npu_text}"
@@ -138,42 +131,3 @@ def _facts(
     yield from (("input", found.input_note) for found in detailed if found.input_note)
     notes = notes_of(each for each in summary.findings if not _is_gap(each))
     yield from (("note", note) for note in notes)
-
-
-def inference_json(found: JudgedInference) -> bytes:
-    """One element of `inferences`, with the separator that goes before it."""
-    logged = found.logged
-    document = {
-        "line": logged.line,
-        "dialect": logged.dialect,
-        "job": logged.job,
-        "crc32": [crc_text(tensor.crc32) for tensor in logged.outputs],
-        "npu_active_cycles": logged.npu_active_cycles,
-        "npu_total_cycles": logged.npu_total_cycles,
-        "pmu": dict(logged.pmu),
-        "cpu_cycles": logged.cpu_cycles,
-        "arena_bytes": logged.arena_bytes,
-        "input": found.input_note,
-        "figures": [vars(figure) for figure in found.figures],
-        "failed_checks": [check.name for check in found.checks if not check.passed],
-        "causes": [diagnosis.cause for diagnosis in found.diagnoses],
-    }
-    return f"{',' * (found.number > 1)}\n    {json.dumps(document)}".encode()
-
-
-def write_json(out: IO[bytes], summary: Summary, inferences: IO[bytes]) -> None:
-    """`inferences` holds what `inference_json` gave, which can be more than fits in memory."""
-    document: dict[str, Any] = {
-        "schema": SCHEMA,
-        **findings_json(summary.findings),
-        "diagnosis": [
-            {**vars(diagnosis), "first_inference": found.number, "count": count}
-            for diagnosis, (found, count) in summary.diagnoses.items()
-        ],
-        "ruled_out": list(summary.ruled_out),
-        "inferences": [],
-    }
-    out.write(json.dumps(document, indent=2).removesuffix("]\n}").encode())
-    inferences.seek(0)
-    shutil.copyfileobj(inferences, out)
-    out.write(b"\n  ]\n}\n")

@@ -7,11 +7,17 @@ from rich.console import Console
 
 from npusim.report.cells import plain
 from npusim.report.console import shape_text, shortened, show, size_text, table
+from npusim.studies.inspection import Inspection
 
 _KINDS = {"tflite": "TFLite", "pte": "ExecuTorch", "npz": "Vela raw output", "tosa": "TOSA graph"}
 
 
-def print_inspection(console: Console, found: dict[str, Any]) -> None:
+def print_inspection(console: Console, inspection: Inspection) -> None:
+    for found in inspection.models:
+        _print_model(console, found)
+
+
+def _print_model(console: Console, found: dict[str, Any]) -> None:
     show(console, table(found["name"], (), _facts(found)))
     tensors = (
         (

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from npusim.parallel import Progress
+from npusim.parallel import Progress, no_progress
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield lambda *_: None
+        yield no_progress
         return
     from rich import progress
     from rich.console import Console
@@ -29,6 +29,8 @@ def progress_bar() -> Iterator[Progress]:
     def advance(stage: str, done: int, total: int) -> None:
         change = bar.update if stage == bar.tasks[0].description else bar.reset
         change(line, description=stage, completed=done, total=total)
+        # It must be gone before a result is written to the same terminal.
+        (bar.start if done < total else bar.stop)()
 
     with bar:
         yield advance

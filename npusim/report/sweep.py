@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 from rich.console import Console
 from rich.table import Table
 
-from npusim.findings import Kind, verdict
+from npusim.findings import Kind
 from npusim.report.cells import cell_text, csv_cell
 from npusim.report.console import checks_table, milliseconds, show, table
+from npusim.studies.sweep.records import Sweep
 
 Record: TypeAlias = Mapping[str, Any]
 
@@ -27,14 +28,15 @@ _CSV_JOB_FIGURES = ("latency_ms", "released", "missed", "worst_response_ms", "wo
 _REMARKS = ("caveats", "notes")
 
 
-def print_sweep(console: Console, document: Record, resumed: int) -> None:
+def print_sweep(console: Console, sweep: Sweep) -> None:
+    document = sweep.to_json()
     points, names = document["points"], short_names(document["varied"])
     rows = _abridged(points)
     title = "Points" if len(rows) == len(points) else f"Points ({len(rows)} of {len(points):,})"
     show(console, _points(title, rows, points, names), _reasons(rows, points), _notes(rows, points))
-    show(console, table("Summary", (), _summary(document, names, resumed, len(rows))))
-    checks = (verdict(Kind(c["kind"]), c["passed"], c["detail"]) for c in document["checks"])
-    show(console, checks_table(c for c in checks if not c.passed or c.kind is not Kind.FEASIBLE))
+    show(console, table("Summary", (), _summary(document, names, sweep.resumed, len(rows))))
+    checks = (c for c in sweep.checks if not c.passed or c.kind is not Kind.FEASIBLE)
+    show(console, checks_table(checks))
 
 
 def sweep_csv(document: Record) -> bytes:

@@ -1,30 +1,13 @@
-"""What `npusim verify` prints, and its JSON."""
-
-from dataclasses import asdict
-from typing import Any
+"""What `npusim verify` prints."""
 
 from rich.console import Console
 
-from npusim.findings import findings_json
 from npusim.report.cells import plain
 from npusim.report.console import checks_table, shortened, show, table
-from npusim.studies.verify import Verdict, Verified
+from npusim.simulator.verification.differences import Verdict
+from npusim.studies.verify import Verified
 
 _MOST_ROWS = 12
-
-
-def verify_json(verified: Verified) -> dict[str, Any]:
-    first, comparison = verified.first_difference, verified.comparison
-    return {
-        "name": verified.name,
-        "npu": verified.npu,
-        "inputs": verified.inputs,
-        "first_difference": asdict(first) if first else None,
-        "differences": [asdict(difference) for difference in comparison.differences],
-        "layers_compared": comparison.compared,
-        "layers_not_seen": comparison.not_seen,
-        **findings_json(verified.findings),
-    }
 
 
 def print_verified(console: Console, verified: Verified) -> None:

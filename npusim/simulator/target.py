@@ -52,12 +52,7 @@ class Target:
         settings: Mapping[str, Any] | None,
     ) -> "Target":
         """With the options that every command has. None changes nothing."""
-        chosen = {
-            "platform.preset": platform,
-            "platform.npu": npu,
-            "platform.memory_mode": memory_mode,
-        }
-        return self.with_settings(chosen | dict(settings or {}))
+        return self.with_settings(common_settings(platform, npu, memory_mode, settings))
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Target":
         """Paths in `settings` are relative to the working directory, as a user types them."""
@@ -109,6 +104,19 @@ class Target:
             names = [*filter(None, [job.model]), *inputs, *job.expected]
             names += _array_files(job.network)
             yield from (self.base_dir / name for name in names)
+
+
+def common_settings(
+    platform: "str | PathLike[str] | None",
+    npu: str | None,
+    memory_mode: str | None,
+    settings: Mapping[str, Any] | None,
+) -> dict[str, Any]:
+    """Turn the options that every command has into scenario keys, and leave out each None."""
+    named = {"platform.preset": platform, "platform.npu": npu, "platform.memory_mode": memory_mode}
+    return {
+        key: value for key, value in (named | dict(settings or {})).items() if value is not None
+    }
 
 
 def _array_files(network: Any) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -77,6 +78,12 @@ class _MemoryUse(BaseModel):
 class _Check(BaseModel):
     name: str
     passed: bool
+    kind: str | None = None
+
+    @property
+    def is_of_baseline(self) -> bool:
+        """npusim 0.1.0 wrote no kinds, so its checks are told by the names that it gave them."""
+        return self.kind == Kind.BASELINE if self.kind else self.name.startswith("baseline ")
 
 
 class RecordedRun(_Inference):
@@ -106,12 +113,23 @@ _CORRECTED_SINCE_0_1 = (
 )
 
 
+class Shift(StrEnum):
+    """What happened to a layer. Scripts rely on these names."""
+
+    SLOWER = "slower"
+    FASTER = "faster"
+    ADDED = "added"
+    REMOVED = "removed"
+    TO_HOST = "to the host"
+    TO_NPU = "to the NPU"
+
+
 @dataclass(frozen=True)
 class LayerChange:
     job: str
     name: str
     operator: str
-    change: str  # slower, faster, added, removed, to the host or to the NPU
+    change: Shift
     before_ms: float | None
     after_ms: float | None
     before_bound: str | None
@@ -151,7 +169,7 @@ def read_baseline(path: Path) -> RecordedRun:
         raise BadInput(
             f"{path}: has schema {run.schema_number}, not {SCHEMA}; write it anew: {fix}"
         )
-    failed = [c.name for c in run.checks if not c.passed and not c.name.startswith(f"{_CHECK} ")]
+    failed = [c.name for c in run.checks if not c.passed and not c.is_of_baseline]
     if failed or any(inference.latency_ms is None for inference in run.inferences):
         check = failed[0] if failed else "firmware"
         raise BadInput(f"{path}: that run failed its check '{check}'; use one that passed")
@@ -314,11 +332,11 @@ def _completed(
 
 def _layer_change(job: str, old: _Layer | None, new: _Layer | None) -> LayerChange | None:
     if old is None or new is None:
-        change = "added" if new else "removed"
+        change = Shift.ADDED if new else Shift.REMOVED
     elif old.unit != new.unit:
-        change = "to the host" if new.unit == "cpu" else "to the NPU"
+        change = Shift.TO_HOST if new.unit == "cpu" else Shift.TO_NPU
     elif old.time_ms != new.time_ms:
-        change = "slower" if new.time_ms > old.time_ms else "faster"
+        change = Shift.SLOWER if new.time_ms > old.time_ms else Shift.FASTER
     else:
         return None
     layer = new or old

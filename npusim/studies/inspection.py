@@ -1,6 +1,8 @@
-"""What a model file holds and needs, read without compiling or running it."""
+"""What a model file holds and needs, read without running it."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from firmware_model.runtime.model import ETHOS_U, PAYLOAD
@@ -8,17 +10,53 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.arch.areas import Area
 from npusim.arch.payload import OptimizerConfig, PayloadError, actions
 from npusim.arch.registers import architecture_version
+from npusim.findings import Finding, Judged
 from npusim.models.needs import needs_of
 from npusim.models.workload import Workload
 from npusim.program.disassembly import disassemble
 from npusim.program.operations import Dma, Fault, Kernel
 from npusim.program.stream import Program
+from npusim.simulator.cache import Cache
+from npusim.simulator.loader import build, read_model, settle
+from npusim.simulator.target import Target
+from npusim.studies.document import document_of
 
 REGION_NAMES = {0: "constants", 1: "scratch", 2: "fast scratch", 3: "inputs", 4: "outputs"}
 
 
-def inspect(workload: Workload, *, with_commands: bool) -> dict[str, Any]:
-    """The findings, as they go into JSON."""
+@dataclass(frozen=True)
+class Inspection(Judged):
+    models: list[dict[str, Any]]  # for each job, with the JSON's keys
+    binary: bytes = field(repr=False)  # the first job's model, as it is shown
+    remarks: list[str]  # on options that did less than the user may expect
+    findings: Sequence[Finding] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        jobs = {"jobs": self.models} if len(self.models) > 1 else {}
+        return document_of(self.models[0] | jobs, self.findings)
+
+
+def inspect_target(target: Target, settings: Mapping[str, Any], *, disassemble: bool) -> Inspection:
+    """Compile the models only to disassemble them, or if `settings` name a platform."""
+    target = target.with_settings(settings)
+    scenario, cache = target.scenario(), Cache()
+    target.check_paths(scenario)
+    names_platform = any(key.partition(".")[0] == "platform" for key in settings)
+    if disassemble or names_platform:
+        workloads = build(settle(target, cache), cache).workloads
+    else:
+        files = [(job, read_model(job, target, scenario.limits, cache)) for job in scenario.jobs]
+        workloads = [replace(file, name=job.name or file.name) for job, file in files]
+    remarks = [
+        f"{each.source} is already compiled for {each.compiled_for}; shown as it is"
+        for each in workloads
+        if names_platform and each.came_compiled
+    ]
+    models = [_model(workload, with_commands=disassemble) for workload in workloads]
+    return Inspection(models, workloads[0].binary, remarks)
+
+
+def _model(workload: Workload, *, with_commands: bool) -> dict[str, Any]:
     file, model = workload.file, workload.model
     found: dict[str, Any] = {
         "name": workload.name,

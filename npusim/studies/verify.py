@@ -1,8 +1,9 @@
 """Hold a compiled model against its source, layer by layer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.tensor import Tensor
@@ -12,7 +13,7 @@ from npusim.config.platform import Platform
 from npusim.config.scenario import Scenario
 from npusim.errors import BadInput, Unsupported
 from npusim.findings import Finding, Judged, Kind, note, unchecked, verdict
-from npusim.inputs import load_inputs, sets_of
+from npusim.inputs import Source, load_inputs, sets_of
 from npusim.inputs.fit import long_axes, parameters, usable_quantization
 from npusim.models.vela_faults import UNLISTED, suspects
 from npusim.models.workload import Workload
@@ -24,11 +25,10 @@ from npusim.simulator.loader import build, read_model, settle
 from npusim.simulator.target import Target
 from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.comparison import compare
-from npusim.simulator.verification.differences import Comparison, Difference, Verdict
+from npusim.simulator.verification.differences import Comparison, Difference
 from npusim.simulator.verification.inputs import seeded_inputs
 from npusim.simulator.verification.trial import trial
-
-__all__ = ["Difference", "Verdict", "Verified", "hold_against_source", "verify"]
+from npusim.studies.document import document_of
 
 _MOST_NUMBERS = 12
 
@@ -46,9 +46,27 @@ class Verified(Judged):
         """Rounding in an earlier layer does not stand in front of a fault."""
         return next(iter(self.comparison.miscompiles or self.comparison.differences), None)
 
+    def to_json(self) -> dict[str, Any]:
+        first, comparison = self.first_difference, self.comparison
+        facts = {
+            "name": self.name,
+            "npu": self.npu,
+            "inputs": self.inputs,
+            "first_difference": asdict(first) if first else None,
+            "differences": [asdict(difference) for difference in comparison.differences],
+            "layers_compared": comparison.compared,
+            "layers_not_seen": comparison.not_seen,
+        }
+        return document_of(facts, self.findings)
 
-def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Verified:
-    """Without `compiled_path`, the source is compiled as `run` would compile it."""
+
+def verify_target(
+    target: Target, compiled_path: Path | None, seeded_runs: int, inputs: Sequence[Source] = ()
+) -> Verified:
+    """Without `compiled_path`, the source is compiled as `run` would compile it.
+
+    `inputs` take the place of the job's own.
+    """
     scenario, cache = target.scenario(), Cache()
     target.check_paths(scenario, compiled_path)
     source, limits = _source(target, scenario, cache), scenario.limits
@@ -65,7 +83,7 @@ def verify(target: Target, compiled_path: Path | None, seeded_runs: int) -> Veri
     if platform.spec is None:
         raise BadInput("there is nothing to verify without an NPU; choose one with --npu")
     _check_ends(source, compiled)
-    notes, runs = _runs(target, scenario, source.model.inputs, seeded_runs)
+    notes, runs = _runs(target, scenario, source.model.inputs, seeded_runs, inputs)
     comparison = compare(
         source, compiled, runs, Bench(platform.npu, cache.prepared.programs, limits)
     )
@@ -131,11 +149,15 @@ def _form(tensor: Tensor) -> str:
 
 
 def _runs(
-    target: Target, scenario: Scenario, tensors: Sequence[Tensor], seeded: int
+    target: Target,
+    scenario: Scenario,
+    tensors: Sequence[Tensor],
+    seeded: int,
+    own: Sequence[Source],
 ) -> tuple[list[str], list[list[Array]]]:
     """The seeded runs, and then the user's: one for each set of inputs."""
     loading = target.base_dir, scenario.limits
-    given = sets_of(scenario.jobs[0].input, tensors, "input", *loading)
+    given = sets_of(own or scenario.jobs[0].input, tensors, "input", *loading)
     loaded = [load_inputs(sources, tensors, *loading) for sources in given]
     if not seeded and not loaded:
         raise BadInput("with --runs 0, give at least one --input")

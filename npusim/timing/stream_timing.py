@@ -44,6 +44,7 @@ class Activity(NamedTuple):
     end: float
     offset: int | None = None  # of the command that it belongs to
     size_bytes: float = 0
+    memory: str = ""  # that the bytes came from or went to
 
 
 class _Recording(NamedTuple):
@@ -99,7 +100,7 @@ class StreamTiming:
             yield Activity(OUTPUT_UNIT, kernel.name, start, end, kernel.offset)
         for unit, memory, start, end, beats in run.moved:
             size_bytes = beats * schedule.spec.beat_bytes
-            yield Activity(f"{memory}: {unit}", unit, start, end, None, size_bytes)
+            yield Activity(f"{memory}: {unit}", unit, start, end, None, size_bytes, memory)
 
 
 def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> StreamTiming:

@@ -59,7 +59,7 @@ def _traffic(inference: Inference, npu_mhz: float) -> dict[str, list[tuple[float
         for each in span.timing.activities():
             if each.size_bytes:
                 times = start_ms + each.start * cycle_ms, start_ms + each.end * cycle_ms
-                transfers[each.track.rpartition(": ")[0]].append((*times, each.size_bytes))
+                transfers[each.memory].append((*times, each.size_bytes))
     edges_ms = np.linspace(0, inference.timeline.work_end_ps / 1e9, _TRAFFIC_BINS + 1)
     traffic = {}
     for memory, rows in transfers.items():

@@ -74,10 +74,10 @@ class TimedModel:
         return self._known[key]
 
 
-def calibrate(path: Path, settings: Mapping[str, Any]) -> Calibration:
+def fit_platform(path: Path, settings: Mapping[str, Any]) -> Calibration:
     """`settings` are scenario keys, which choose and change the platform to start from."""
     measurements, unused = read_measurements(path)
-    settings = {key: value for key, value in settings.items() if value is not None}
+    settings = dict(settings)
     if "platform.preset" not in settings:
         unnamed = TimedModel(measurements[0], settings).platform
         settings["platform.preset"] = usual_preset(unnamed.npu)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,8 @@ _HEADING = """\
 """
 
 
-def platform_text(calibration: Calibration, folder: Path) -> str:
-    """For a file in `folder`."""
+def platform_text(calibration: Calibration, folder: Path | None) -> str:
+    """The text is for a file in `folder`. Without one, it names other files by absolute paths."""
     given: Table = {}
     for key, value in calibration.settings.items():
         given = with_key(given, key, value)
@@ -74,14 +75,14 @@ def _plans_to_keep(preset: str, system: SystemFit, changes: Table) -> Iterator[t
         yield from ((f"memories.{name}.vela.{k}", v) for k, v in told.items() if v != afresh[k])
 
 
-def _seen_from(folder: Path, preset: str) -> str:
+def _seen_from(folder: Path | None, preset: str) -> str:
     if preset.lower() in preset_names():
         return preset.lower()
     path, ini = platform_path(preset), split_ini_name(preset)
     sections = preset[len(ini.file) :] if ini else ""
     if ini and path == bundled_ini():
         return f"Arm/vela.ini{sections}"
-    try:
-        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() + sections
-    except ValueError:  # on another drive
-        return path.resolve().as_posix() + sections
+    path = path.resolve()
+    with suppress(ValueError):  # it is on another drive
+        path = Path(os.path.relpath(path, folder.resolve())) if folder else path
+    return path.as_posix() + sections

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import log
 from statistics import median
+from typing import Any
 
 from npusim.config.platform import Platform
 from npusim.findings import Finding, Judged
 from npusim.studies.calibrate.measurements import Measurement
 from npusim.studies.calibrate.parameters import Parameter
+from npusim.studies.document import document_of
 
 _POOR_FIT_PERCENT = 10
 
@@ -63,6 +65,8 @@ class Calibration(Judged):
     settings: Mapping[str, object]  # the user's changes to that
     systems: Sequence[SystemFit]
     findings: Sequence[Finding]
+    platform_text: str | None = None  # the fitted platform file, unless a check failed
+    platform_file: str | None = None  # where that was written
 
     @property
     def rows(self) -> list[FittedRow]:
@@ -75,6 +79,40 @@ class Calibration(Judged):
     @property
     def error_after_percent(self) -> tuple[float, float]:
         return typical_and_worst([each.error_percent(each.after) for each in self.rows])
+
+    def to_json(self) -> dict[str, Any]:
+        errors = {"before": self.error_before_percent, "after": self.error_after_percent}
+        facts = {
+            "platform_file": self.platform_file,
+            "error_percent": {
+                when: {"median": median, "worst": worst} for when, (median, worst) in errors.items()
+            },
+            "measurements": [
+                {
+                    "model": each.measurement.model.as_posix(),
+                    "settings": dict(each.measurement.platform),
+                    "metric": each.measurement.metric,
+                    "measured": each.measurement.value,
+                    "before": each.before,
+                    "after": each.after,
+                }
+                for each in self.rows
+            ],
+            "parameters": [
+                {
+                    "name": each.parameter.name,
+                    "npus": list(system.npus),
+                    "unit": each.parameter.unit,
+                    "determined": each.determined,
+                    "before": each.parameter.start,
+                    "after": each.parameter.start if each.value is None else each.value,
+                    "detail": each.remark,
+                }
+                for system in self.systems
+                for each in system.values
+            ],
+        }
+        return document_of(facts, self.findings)
 
 
 def typical_and_worst(errors: Sequence[float]) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from npusim.findings import Finding, Judged, Kind, note, unchecked, verdict
 from npusim.logs import LoggedInference
@@ -92,6 +93,24 @@ class JudgedInference(Judged):
 
     def leave_unchecked(self, kind: Kind, detail: str, fix: str = "") -> None:
         self.findings.append(unchecked(kind, detail, fix))
+
+    def to_json(self) -> dict[str, Any]:
+        logged = self.logged
+        return {
+            "line": logged.line,
+            "dialect": logged.dialect,
+            "job": logged.job,
+            "crc32": [crc_text(tensor.crc32) for tensor in logged.outputs],
+            "npu_active_cycles": logged.npu_active_cycles,
+            "npu_total_cycles": logged.npu_total_cycles,
+            "pmu": dict(logged.pmu),
+            "cpu_cycles": logged.cpu_cycles,
+            "arena_bytes": logged.arena_bytes,
+            "input": self.input_note,
+            "figures": [vars(figure) for figure in self.figures],
+            "failed_checks": [check.name for check in self.checks if not check.passed],
+            "causes": [diagnosis.cause for diagnosis in self.diagnoses],
+        }
 
 
 def crc_text(crc32: int | None) -> str | None:

@@ -1,4 +1,4 @@
-"""ReplayOutcome the usual faults, and keep those that give the outputs that the board printed."""
+"""Replay the usual faults, and keep those that give the outputs that the board printed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

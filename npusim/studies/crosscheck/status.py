@@ -25,7 +25,8 @@ _CHANNELS: dict[int, tuple[str, str]] = {  # what it was doing, and where that d
     Channel.OFM_WRITE: ("writing an output feature map (OFM)", "the arena"),
     Channel.DMA_WRITE: ("writing for a DMA", "the arena and the fast scratch"),
 }
-_REGIONS = {0: "The model", 1: "The arena", 2: "The fast scratch"}
+_MODEL, _ARENA = "The model", "The arena"
+_REGIONS = {0: _MODEL, 1: _ARENA, 2: "The fast scratch"}
 _DAMAGED = "The model in the board's memory is damaged, overwritten or not yet out of the cache."
 _OTHER_FAULTS = {
     Status.PARSE_ERROR: (Cause.PARSE_ERROR, f"a command that the NPU cannot parse. {_DAMAGED}"),
@@ -76,7 +77,7 @@ def decode_status(
 
 def _out_of_reach(logged: LoggedInference, platform: Platform) -> str:
     """What the driver's debug lines show to be in a memory that the NPU is not wired to."""
-    places = [("The model", "QBASE", logged.stream_address)]
+    places = [(_MODEL, "QBASE", logged.stream_address)]
     places += [
         (_REGIONS.get(region, "An input or output"), f"BASEP{region}", address)
         for region, address in logged.region_addresses.items()
@@ -85,7 +86,7 @@ def _out_of_reach(logged: LoggedInference, platform: Platform) -> str:
     for what, register, address in places:
         name = None if address is None else platform.memory_at(address)
         # Vela's unused regions repeat an address of the arena.
-        is_told = what not in ("The model", "The arena") and "The arena" in found
+        is_told = what not in (_MODEL, _ARENA) and _ARENA in found
         if name and not platform.memories[name].reachable and not is_told:
             found.setdefault(what, f"{what} is in the {name.upper()} ({register}=0x{address:08x})")
     if not found:

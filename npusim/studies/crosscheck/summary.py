@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from npusim.findings import Finding, Judged, Kind, Severity, note, verdict
+from npusim.findings import Finding, Judged, Kind, Severity, findings_json, note, verdict
 from npusim.logs import Ending
 from npusim.studies.crosscheck.records import Diagnosis, JudgedInference, counted
 from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.document import Rows, document_of
 
 _MOST_LISTED = 10  # inferences: the first so many, and as many more that fail
 _MOST_DIAGNOSES = 20
@@ -25,6 +26,8 @@ class Tally(NamedTuple):
 class Summary(Judged):
     """`findings` is empty until `finish`."""
 
+    inferences: Rows
+    twins: Sequence[Twin] = ()
     count: int = 0
     failed: int = 0
     listed: list[JudgedInference] = field(default_factory=list)
@@ -38,6 +41,8 @@ class Summary(Judged):
     _others: Counter[Finding] = field(default_factory=Counter)  # those that are no checks
 
     def add(self, found: JudgedInference) -> None:
+        if self.inferences.are_wanted:
+            self.inferences.add(found.to_json())
         self.count += 1
         self.failed += not found.passed
         self._with_evidence += found.has_evidence
@@ -67,21 +72,30 @@ class Summary(Judged):
     def note_ending(self, ending: Ending) -> None:
         self.ending = ending
 
-    def finish(
-        self, twins: Sequence[Twin], asked_for: int | None, closing: Iterable[Finding]
-    ) -> None:
-        log = self._log_check(self._awaited(twins, asked_for))
+    def finish(self, asked_for: int | None, closing: Iterable[Finding]) -> None:
+        log = self._log_check(self._awaited(asked_for))
         self.findings = [log, *self._summed_checks(), *self._summed_others(), *closing]
+
+    def outline(self) -> dict[str, Any]:
+        diagnoses = [
+            {**vars(diagnosis), "first_inference": found.number, "count": count}
+            for diagnosis, (found, count) in self.diagnoses.items()
+        ]
+        rest = {"diagnosis": diagnoses, "ruled_out": list(self.ruled_out), "inferences": []}
+        return document_of({**findings_json(self.findings), **rest}, self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.inferences.fill(self.outline())
 
     def has_judged(self, kind: Kind) -> bool:
         return any(check.kind is kind for check, _ in self._checks.values())
 
-    def _awaited(self, twins: Sequence[Twin], asked_for: int | None) -> str:
+    def _awaited(self, asked_for: int | None) -> str:
         """A log that is cut between two inferences shows only against what was awaited."""
         if asked_for is not None:
             return f"{asked_for:,} were asked for" * (self.count < asked_for)
-        for twin in (each for each in twins if not each.failure):
-            if len(twins) > 1 and not twin.turns:
+        for twin in (each for each in self.twins if not each.failure):
+            if len(self.twins) > 1 and not twin.turns:
                 return f"none is of {twin.workload.name}"
             for what, sets in (("inputs", twin.given), ("expected outputs", twin.expected)):
                 if 1 < len(sets) > twin.turns:

@@ -14,7 +14,7 @@ from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.errors import FailedCheck
 from npusim.findings import Finding, Kind, unchecked
-from npusim.inputs import load_expected, load_inputs, sets_of
+from npusim.inputs import Source, load_expected, load_inputs, sets_of
 from npusim.logs import LoggedInference
 from npusim.program.operations import Branch
 from npusim.result.records import Result
@@ -68,6 +68,8 @@ class Twin:
         simulator: Simulator,
         findings: Sequence[Finding],
         classes: Sequence[str],
+        inputs: Sequence[Source],
+        expected: Sequence[Source],
         *,
         keep_state: bool,
     ) -> None:
@@ -76,12 +78,11 @@ class Twin:
         self.findings, self.classes = findings, classes
         self.has_state = self.workload.model.has_state
         self.keeps_state = keep_state and self.has_state
-        job = simulator.scenario.jobs[0]
-        given = sets_of(job.input, simulator.inputs, "input", *self._loading)
+        given = sets_of(inputs, simulator.inputs, "input", *self._loading)
         self.given = list(map(self.load, given))
         self.expected = [
             load_expected(sources, simulator.outputs, *self._loading)
-            for sources in sets_of(job.expected, simulator.outputs, "output", *self._loading)
+            for sources in sets_of(expected, simulator.outputs, "output", *self._loading)
         ]
         self.turns = 0
         self._earlier: tuple[Values, ...] | None = ()
@@ -195,7 +196,7 @@ class Twin:
     def _loading(self) -> tuple[Path, Limits]:
         return self.simulator.target.base_dir, self.simulator.scenario.limits
 
-    def load(self, sources: Sequence[str]) -> Values:
+    def load(self, sources: Sequence[Source]) -> Values:
         loaded = load_inputs(sources, self.simulator.inputs, *self._loading)
         notes = dict.fromkeys(each.note for each in loaded)
         return Values([each.array for each in loaded], "; ".join(notes))
@@ -210,9 +211,20 @@ class Twin:
         return []
 
 
-def twins_of(simulator: Simulator, *, keep_state: bool, classes: Sequence[str] = ()) -> list[Twin]:
-    """One for each job, alone on the platform: a log does not say when they overlapped."""
-    twins, scenario, known = [], simulator.scenario, list(simulator.findings)
+def twins_of(
+    simulator: Simulator,
+    classes: Sequence[str],
+    inputs: Sequence[Source],
+    expected: Sequence[Source],
+    *,
+    keep_state: bool,
+) -> list[Twin]:
+    """Make a twin for each job, alone on the platform, as a log does not say when they overlapped.
+
+    `inputs` and `expected` take the place of the first job's own.
+    """
+    twins: list[Twin] = []
+    scenario, known = simulator.scenario, list(simulator.findings)
     if scenario.threshold_ms is not None or any(job.deadline_ms for job in scenario.jobs):
         detail = "the scenario's threshold and deadlines were not held against the board"
         known.append(unchecked(Kind.THRESHOLD, detail, "judge them with npusim run"))
@@ -224,7 +236,10 @@ def twins_of(simulator: Simulator, *, keep_state: bool, classes: Sequence[str] =
         if workload.came_compiled:
             settings["platform.sram_budget_kib"] = _LARGEST_BUDGET_KIB
         own = [finding for finding in known if finding.job in ("", workload.name)]
-        twins.append(Twin(simulator.with_settings(settings), own, classes, keep_state=keep_state))
+        alone = simulator.with_settings(settings)
+        sources = inputs or job.input, expected or job.expected
+        twins.append(Twin(alone, own, classes, *sources, keep_state=keep_state))
+        inputs = expected = ()
     return twins
 
 

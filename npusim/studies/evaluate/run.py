@@ -19,7 +19,7 @@ from npusim.inputs.fit import Change, Input, fit
 from npusim.inputs.formats import Wanted, read_file
 from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
-from npusim.parallel import Task, Workers
+from npusim.parallel import Progress, Task, Workers
 from npusim.result.records import crc32_of
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import Setup, build, settle
@@ -65,7 +65,7 @@ class Evaluation:
     dataset: Dataset
     truth: Truth
 
-    def answers(self, workers: Workers) -> Iterator[Answer]:
+    def answers(self, workers: Workers, progress: Progress) -> Iterator[Answer]:
         """The first bad sample ends it, whichever worker meets one first."""
         tensors = *self.model.inputs, *self.model.outputs
         sample_bytes = sum(tensor.size_bytes for tensor in tensors) or 1
@@ -81,6 +81,7 @@ class Evaluation:
                     if isinstance(answer, NpusimError):
                         with blaming(f"{self.path}: sample {self.dataset.name(sample)}"):
                             raise answer
+                    progress("samples", sample + 1, self.dataset.count)
                     yield answer
                 due += 1
 

@@ -1,7 +1,7 @@
 """The keys that a sweep varies and their values, from `--vary` and a scenario's `[sweep]`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from math import prod
@@ -65,8 +65,21 @@ class Grid:
         return self.base.with_settings({a.key: a.setting(a.values[n]) for a, n in chosen})
 
 
-def grid_of(target: Target, settings: Mapping[str, Any], varied: Sequence[str]) -> Grid:
-    """`varied` holds KEY=A,B,... A key that is set or varied there replaces the scenario's axis."""
+def parse_varied(texts: Iterable[str]) -> dict[str, list[Any]]:
+    """Each text is KEY=A,B,... and a key may come more than once."""
+    varied: dict[str, list[Any]] = {}
+    for text in texts:
+        key, equals, values_text = text.partition("=")
+        if not equals:
+            raise BadInput(f"--vary {text}: write KEY=A,B,... {_EXAMPLE}")
+        varied.setdefault(key.strip(), []).extend(_listed(values_text))
+    return varied
+
+
+def grid_of(
+    target: Target, settings: Mapping[str, Any], varied: Mapping[str, Iterable[Any]]
+) -> Grid:
+    """A key in `settings` or `varied` replaces the scenario's own values for that key."""
     base = target.with_settings(settings)
     table, own = base.table.get("sweep", {}), {}
     if not isinstance(table, Mapping):
@@ -75,17 +88,11 @@ def grid_of(target: Target, settings: Mapping[str, Any], varied: Sequence[str]) 
     for key, values in _flattened(table, "", base.name):
         if settings.get(key) is None:
             own[key] = _axis(key, values, base.base_dir, limits)
-    typed: dict[str, list[Any]] = {}
-    for text in varied:
-        key, equals, values_text = text.partition("=")
-        if not equals:
-            raise BadInput(f"--vary {text}: write KEY=A,B,... {_EXAMPLE}")
-        typed.setdefault(key.strip(), []).extend(_listed(values_text))
-    axes = own | {key: _axis(key, values, Path(), limits) for key, values in typed.items()}
+    axes = own | {key: _axis(key, values, Path(), limits) for key, values in varied.items()}
     if not axes:
         raise BadInput(f"nothing to vary; name a key and its values, {_EXAMPLE}")
     rest = {key: value for key, value in base.table.items() if key != "sweep"}
-    overridden = [key for key in typed if settings.get(key) is not None]
+    overridden = [key for key in varied if settings.get(key) is not None]
     grid = Grid(replace(base, table=rest), list(axes.values()), overridden)
     if grid.size > limits.sweep_points:
         raise limits.exceeded("sweep_points", f"a sweep of {grid.size:,} points")
@@ -128,7 +135,7 @@ def _value(text: str) -> Any:
     return text if _RANGE.fullmatch(text) else parse_value(text)  # TOML reads 10:40:10 as a time
 
 
-def _axis(key: str, items: Sequence[Any], folder: Path, limits: Limits) -> VariedKey:
+def _axis(key: str, items: Iterable[Any], folder: Path, limits: Limits) -> VariedKey:
     if key in Platform.model_fields or (key in Job.model_fields and key != "name"):
         table = "platform" if key in Platform.model_fields else "jobs.0"
         raise BadInput(f"there is no key '{key}' to vary; did you mean '{table}.{key}'?")

@@ -1,12 +1,12 @@
 """Run a sweep: compile each set of options once, and re-time the points that share it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from npusim.errors import NpusimError, Unfinished
-from npusim.findings import Finding, Kind, note
+from npusim.findings import Kind, note
 from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
 from npusim.models.vela_config import unused_compiler_keys
@@ -16,20 +16,11 @@ from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.journal import Journal
 from npusim.studies.sweep.measure import Measurement, measurer
 from npusim.studies.sweep.plan import PointSettler
+from npusim.studies.sweep.records import Sweep, rank_points
 from npusim.studies.workers import compile_all
 
 _Models = tuple[ModelFile, ...]
 _GROUPS_AT_ONCE = 64  # whose compiled models are held in memory
-
-
-@dataclass(frozen=True)
-class Sweep:
-    grid: Grid
-    measurements: Sequence[Measurement]  # for each point of the grid
-    thresholds_ms: Sequence[float | None]
-    compiles: int  # the different ones that its points need
-    resumed: int  # the points that an earlier sweep had finished
-    notes: Sequence[Finding]
 
 
 def run_sweep(grid: Grid, workers: Workers, journal: Journal, progress: Progress) -> Sweep:
@@ -56,10 +47,18 @@ class _Runner:
         self._measure(waiting)
         if self._unfinished:
             raise self._incomplete()
+        self._progress("timing", self._size, self._size)
         measurements = [self._done[number] for number in range(self._size)]
         compiles = len({build for models in groups for build in _builds(models)})
         notes = [note(Kind.SETTINGS, each) for each in self._notes(compiles)]
-        return Sweep(self._points.grid, measurements, self._thresholds_ms, compiles, resumed, notes)
+        return rank_points(
+            self._points.grid,
+            measurements,
+            self._thresholds_ms,
+            notes,
+            compiles=compiles,
+            resumed=resumed,
+        )
 
     def _grouped(self) -> dict[_Models, list[int]]:
         """Points with the same `npu_timing` are put together, as they share more."""

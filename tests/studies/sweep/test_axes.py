@@ -4,13 +4,14 @@ from hypothesis import strategies as st
 
 from npusim import BadInput
 from npusim.simulator.target import Target
-from npusim.studies.sweep.axes import grid_of
+from npusim.studies.sweep.axes import grid_of, parse_varied
 from npusim.studies.sweep.front import undominated
 
 
 def axes(*varied, table=None, settings=None):
     target = Target({"jobs": [{"model": "m.tflite"}], "sweep": table or {}}, "s.toml")
-    return {axis.key: axis.values for axis in grid_of(target, settings or {}, varied).axes}
+    grid = grid_of(target, settings or {}, parse_varied(varied))
+    return {axis.key: axis.values for axis in grid.axes}
 
 
 @pytest.mark.parametrize(

@@ -224,7 +224,7 @@ def test_a_stopped_sweep_ends_quietly_and_keeps_its_points(cli, model, how):
 
 def test_the_shipped_sweep_has_three_axes():
     path = Path(__file__).parents[3] / "scenarios" / "design_sweep.toml"
-    assert [len(axis.values) for axis in grid_of(Target.of(path), {}, ()).axes] == [4, 3, 3]
+    assert [len(axis.values) for axis in grid_of(Target.of(path), {}, {}).axes] == [4, 3, 3]
 
 
 def test_an_option_that_a_varied_key_overrides_is_named(cli, model):

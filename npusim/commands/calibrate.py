@@ -1,0 +1,36 @@
+"""`npusim.calibrate`"""
+
+from dataclasses import replace
+
+from npusim.commands.arguments import File, Name, Overrides, checked
+from npusim.files import Outputs
+from npusim.simulator.target import common_settings
+from npusim.studies.calibrate import fit_platform
+from npusim.studies.calibrate.platform_file import platform_text
+from npusim.studies.calibrate.records import Calibration
+from npusim.studies.document import write_json
+
+
+@checked
+def calibrate(
+    measurements: File,
+    platform: Name | None = None,
+    npu: str | None = None,
+    memory_mode: str | None = None,
+    settings: Overrides | None = None,
+    *,
+    output: File | None = None,
+    json: File | None = None,
+) -> Calibration:
+    """Fit a platform file to measurements of your own board."""
+    with Outputs({"--output": output, "--json": json}) as outputs:
+        found = fit_platform(measurements, common_settings(platform, npu, memory_mode, settings))
+        if found.passed:
+            text = platform_text(found, output.parent if output else None)
+            found = replace(
+                found, platform_text=text, platform_file=str(output) if output else None
+            )
+            if output:
+                outputs.write(output, text.encode(errors="replace"))
+        write_json(outputs, json, found)
+    return found

@@ -1,0 +1,32 @@
+"""`npusim.inspect`"""
+
+from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
+from npusim.files import Outputs
+from npusim.simulator.target import Target, common_settings
+from npusim.studies.document import write_json
+from npusim.studies.inspection import Inspection, inspect_target
+
+
+@checked
+def inspect(
+    target: PathOrNetwork,
+    platform: Name | None = None,
+    npu: str | None = None,
+    memory_mode: str | None = None,
+    settings: Overrides | None = None,
+    *,
+    disassemble: bool = False,
+    save: File | None = None,
+    json: File | None = None,
+) -> Inspection:
+    """Show what a model holds and needs. With an NPU or platform, as compiled for it."""
+    settings = common_settings(platform, npu, memory_mode, settings)
+    with Outputs({"--json": json, "--save": save}) as outputs:
+        found = inspect_target(Target.of(target), settings, disassemble=disassemble)
+        if save:
+            outputs.write(save, found.binary)
+        if save and len(found.models) > 1:
+            first = found.models[0]["name"]
+            found.remarks.append(f"--save wrote only the first job's model, {first}")
+        write_json(outputs, json, found)
+    return found

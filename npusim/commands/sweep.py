@@ -1,0 +1,99 @@
+"""`npusim.sweep`"""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainValidator
+
+from npusim.commands.arguments import (
+    Count,
+    File,
+    Name,
+    Overrides,
+    PathOrNetwork,
+    checked,
+    plain_value,
+)
+from npusim.errors import BadInput
+from npusim.files import Outputs
+from npusim.parallel import Progress, no_progress, open_workers
+from npusim.report.plot import check_can_plot, plot_sweep
+from npusim.report.sweep import sweep_csv
+from npusim.simulator.target import Target, common_settings
+from npusim.studies.document import write_json
+from npusim.studies.sweep.axes import grid_of, parse_varied
+from npusim.studies.sweep.journal import Journal
+from npusim.studies.sweep.records import Sweep
+from npusim.studies.sweep.run import run_sweep
+
+
+def _varied(value: Any) -> Mapping[str, Iterable[Any]]:
+    """Take a dictionary of lists, or the texts that `--vary` takes."""
+    texts = [value] if isinstance(value, str) else value
+    if not isinstance(texts, Mapping | list | tuple) or not all(isinstance(t, str) for t in texts):
+        raise ValueError('give a dictionary, such as {"platform.npu_mhz": [100, 200]}')
+    if not isinstance(value, Mapping):
+        return parse_varied(texts)
+    return {key: _values(key, each) for key, each in value.items()}
+
+
+def _values(key: str, given: Any) -> Iterable[Any]:
+    if isinstance(given, str):
+        return parse_varied([f"key={given}"])["key"]
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    is_many = isinstance(given, Iterable) and not isinstance(given, Mapping | bytes)
+    # They are drawn one by one, so that the limit on points stops a huge range.
+    return (_as_in_json(key, each) for each in (given if is_many else [given]))
+
+
+def _as_in_json(key: str, value: Any) -> Any:
+    try:
+        return json.loads(json.dumps(value, default=plain_value))
+    except (TypeError, ValueError):
+        raise BadInput(
+            f"vary: {key} cannot be {value!r:.60}; give numbers, text or paths"
+        ) from None
+
+
+@checked
+def sweep(
+    target: PathOrNetwork,
+    platform: Name | None = None,
+    npu: str | None = None,
+    memory_mode: str | None = None,
+    settings: Overrides | None = None,
+    *,
+    vary: Annotated[Mapping[str, Iterable[Any]], PlainValidator(_varied)] | None = None,
+    threshold_ms: float | None = None,
+    json: File | None = None,
+    csv: File | None = None,
+    plot: File | None = None,
+    html: File | None = None,
+    jobs: Count | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+) -> Sweep:
+    """Explore designs: time every combination of settings, and find the Pareto front."""
+    if plot:
+        check_can_plot(plot)
+    settings = common_settings(platform, npu, memory_mode, settings)
+    if threshold_ms is not None:
+        settings["threshold_ms"] = threshold_ms
+    with Outputs({"--json": json, "--csv": csv, "--html": html, "--plot": plot}) as outputs:
+        grid = grid_of(Target.of(target), settings, vary or {})
+        with open_workers(jobs, scheduler) as workers:
+            found = run_sweep(grid, workers, Journal(Path(grid.base.name)), progress)
+        write_json(outputs, json, found)
+        if csv:
+            outputs.write(csv, sweep_csv(found.to_json()))
+        if plot:
+            with outputs.open(plot) as file:
+                plot_sweep(found.to_json(), file, plot.suffix)
+        if html:
+            from npusim.report.page import sweep_page
+
+            outputs.write(html, sweep_page(found.to_json()).encode(errors="backslashreplace"))
+    return found
