@@ -43,7 +43,7 @@ if __name__ == "__main__":
 def serve(folder, workers):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder))
-        patch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
         command = [sys.executable, "-c", CLUSTER, str(workers)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         process = subprocess.Popen(command, cwd=folder, text=True, **pipes)
