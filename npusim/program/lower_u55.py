@@ -31,7 +31,6 @@ from npusim.program.registers import (
     IllegalCommand,
     NotModelled,
     Registers,
-    bits,
     broadcast_shape,
     choice,
     value_range,
@@ -59,7 +58,7 @@ def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kerne
         ifm: Operand = registers.feature_map("IFM", shape)
         if not compute.mode.is_unary:
             ifm2 = _second_operand(registers)
-            if bits(registers["IFM2_BROADCAST"], 6):
+            if registers.field("IFM2_BROADCAST", "operand_order"):
                 ifm, ifm2 = ifm2, ifm
     else:
         if command.name == "OP_POOL":
@@ -89,7 +88,7 @@ def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kerne
 
 
 def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
-    modes = [bits(registers[f"DMA0_{end}_REGION"], 9, 2) for end in ("SRC", "DST")]
+    modes = [registers.field(f"DMA0_{end}_REGION", "stride_mode") for end in ("SRC", "DST")]
     if max(modes) > 2:
         raise IllegalCommand("DMA stride mode 3 does not exist")
     length = registers.address("DMA0_LEN")
@@ -109,7 +108,8 @@ def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
 
 def _streams(registers: Registers, spec: NpuSpec, name: str) -> tuple[Span, ...]:
     """Of WEIGHT or SCALE: one for each core in use."""
-    cores = ("", "1")[: spec.cores if registers["PARALLEL_MODE"] & 1 else 1]
+    is_parallel = spec.cores > 1 and registers.field("PARALLEL_MODE", "parallel_mode")
+    cores = ("", "1") if is_parallel else ("",)
     return tuple(registers.span(f"{name}{core}", name) for core in cores)
 
 
@@ -126,7 +126,7 @@ def _convolution(command: Command, registers: Registers, spec: NpuSpec) -> Convo
 
 
 def _pooling(command: Command, registers: Registers) -> Pooling:
-    mode = PoolingMode(bits(command.parameter, 0, 3))
+    mode = PoolingMode(registers.option(command, "pooling_mode"))
     window = registers.window()
     if mode.value > PoolingMode.REDUCE_SUM.value:
         raise IllegalCommand(f"pooling mode {mode.value} does not exist")
@@ -136,7 +136,9 @@ def _pooling(command: Command, registers: Registers) -> Pooling:
 
 
 def _elementwise(command: Command, registers: Registers) -> tuple[Elementwise, Scale]:
-    mode = choice(ElementwiseMode, bits(command.parameter, 0, 6), "elementwise mode")
+    mode = choice(
+        ElementwiseMode, registers.option(command, "elementwise_mode"), "elementwise mode"
+    )
     if mode.value > ElementwiseMode.SHL.value:
         raise IllegalCommand(f"elementwise mode {mode.value} does not exist")
     scale = _output_scale(registers)
@@ -156,15 +158,16 @@ def _elementwise(command: Command, registers: Registers) -> tuple[Elementwise, S
 
 
 def _operand_scales(registers: Registers) -> tuple[Scale, Scale]:
-    operand_mode = bits(registers["IFM_PRECISION"], 8, 2)
-    if operand_mode == 0:
-        return Scale(registers["OPA_SCALE"] & 0xFFFF), Scale(registers["OPB_SCALE"] & 0xFFFF)
+    operand_mode = registers.field("IFM_PRECISION", "scale_mode")
+    multiplier = registers.field("OPA_SCALE", "scale")
+    if operand_mode == 0:  # both scales have 16 bits
+        return Scale(multiplier & 0xFFFF), Scale(registers.field("OPB_SCALE", "scale"))
     if operand_mode == 3:
         raise IllegalCommand("IFM_PRECISION scale mode 3 does not exist")
     left_shift = 20 if registers.dtype("IFM").itemsize == 1 else 15
     scaled = Scale(
-        registers.data("OPA_SCALE"),
-        bits(registers.parameter("OPA_SCALE"), 0, 6),
+        multiplier,
+        registers.field("OPA_SCALE", "shift"),
         _rounding(registers, "IFM"),
         pre_shift=left_shift,
     )
@@ -173,28 +176,29 @@ def _operand_scales(registers: Registers) -> tuple[Scale, Scale]:
 
 
 def _second_operand(registers: Registers) -> Operand:
-    broadcast = registers["IFM2_BROADCAST"]
-    if bits(broadcast, 7):
+    if registers.field("IFM2_BROADCAST", "broadcast_constant"):
         dtype = registers.dtype("IFM2")
         return Scalar(dtype, registers.zero_point("IFM2"), registers.value16("IFM2_SCALAR", dtype))
+    broadcast = [registers.field("IFM2_BROADCAST", f"broadcast_{axis}") for axis in "hwc"]
     return registers.feature_map("IFM2", broadcast_shape(registers.ofm_shape(), broadcast))
 
 
 def _rounding(registers: Registers, prefix: str) -> Rounding:
-    mode = bits(registers[f"{prefix}_PRECISION"], 14, 2)
+    mode = registers.field(f"{prefix}_PRECISION", "round_mode")
     if mode >= len(_ROUNDINGS):
         raise IllegalCommand(f"{prefix}_PRECISION rounding {mode} does not exist")
     return _ROUNDINGS[mode]
 
 
 def _output_scale(registers: Registers) -> Scale:
-    shift = bits(registers.parameter("OFM_SCALE"), 0, 6)
-    return Scale(registers.data("OFM_SCALE"), shift, _rounding(registers, "OFM"))
+    shift = registers.field("OFM_SCALE", "shift")
+    return Scale(registers.field("OFM_SCALE", "scale"), shift, _rounding(registers, "OFM"))
 
 
 def _output_stage(registers: Registers, scale: Scale, records: ScaleRecords | None) -> OutputStage:
     ofm_type = registers.dtype("OFM")
-    function, forced = bits(registers["ACTIVATION"], 0, 5), bits(registers["ACTIVATION"], 12, 3)
+    function = registers.field("ACTIVATION", "activation_function")
+    forced = registers.field("ACTIVATION", "activation_clip_range")
     if ofm_type.itemsize > 4 or (forced and forced not in _FORCED_RANGES):
         raise IllegalCommand("OFM_PRECISION or ACTIVATION names a range that does not exist")
     clamp_type = _FORCED_RANGES.get(forced, ofm_type)
@@ -235,8 +239,8 @@ def _blocking(command: Command, registers: Registers, spec: NpuSpec) -> Blocking
         slice_depth=_slice_depth(
             registers, command.name == "OP_CONV" and registers.part_kernel_first
         ),
-        blockdep=bits(registers["BLOCKDEP"], 0, 2),
-        wide_accumulators=bits(registers["ACC_FORMAT"], 0, 2) == 1,
+        blockdep=registers.field("BLOCKDEP", "blockdep"),
+        wide_accumulators=registers.field("ACC_FORMAT", "acc_format") == 1,
         folds_one_row=command.name == "OP_CONV" and registers["KERNEL_HEIGHT_M1"] == 0,
         buffer_layout=(registers["IFM_IB_END"], registers["AB_START"]),
     )

@@ -45,7 +45,6 @@ from npusim.program.registers import (
     IllegalCommand,
     NotModelled,
     Registers,
-    bits,
     broadcast_shape,
     choice,
     signed,
@@ -56,7 +55,7 @@ from npusim.program.registers import (
 _MICROBLOCK_AREAS = ((1, 1), (1, 2), (1, 4), (2, 2), (2, 4), (4, 4))
 _TRANSPOSES = {0: (0, 1, 2), 1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0, 1), 7: (2, 1, 0)}
 _TILED, _THREE_TILES, _CHAINED, _NOT_STORED = range(4)
-_SCALAR = 8
+_HEIGHT, _WIDTH, _DEPTH, _SCALAR = 1, 2, 4, 8  # the flags in a broadcast mode
 # By ACTIVATION's function: the kind, the bytes of the whole table, and the type of its input.
 _TABLES: dict[int, tuple[TableKind, int, np.dtype[Any]]] = {
     1: (TableKind.DIRECT, 256, np.dtype(np.uint8)),
@@ -71,7 +70,7 @@ _TABLES: dict[int, tuple[TableKind, int, np.dtype[Any]]] = {
 
 
 def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kernel:
-    shape, acc_format = registers.ofm_shape(), registers["ACC_FORMAT"]
+    shape = registers.ofm_shape()
     blocking = _blocking(command, registers, spec)
     accumulators, has_output = Accumulators.ZERO, True
     ifm: Operand | None = None
@@ -87,7 +86,7 @@ def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kerne
         ifm = _storage(registers, "IFM", (*size, shape[2]))
     else:
         if command.name == "OP_POOL":
-            mode = PoolingMode(bits(command.parameter, 0, 3))
+            mode = PoolingMode(registers.option(command, "pooling_mode"))
             compute = Pooling(registers.window(), mode)
         else:
             mode, compute = None, _convolution(command, registers, spec, blocking)
@@ -95,8 +94,9 @@ def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kerne
         depth = registers["IFM_DEPTH_M1"] + 1 if sums_depth else shape[2]
         if mode is not PoolingMode.NONE:
             ifm = _storage(registers, "IFM", windowed_shape(compute.window, shape, depth))
-        accumulators = choice(Accumulators, bits(acc_format, 4, 2), "ACC_FORMAT input")
-        has_output = not bits(acc_format, 6)
+        source = registers.field("ACC_FORMAT", "acc_input")
+        accumulators = choice(Accumulators, source, "ACC_FORMAT input")
+        has_output = not registers.field("ACC_FORMAT", "acc_output")
         if isinstance(compute, Convolution) and compute.weights is None:
             ifm2 = _storage(registers, "IFM2", (1, shape[2], depth))
         elif accumulators is Accumulators.IFM2:
@@ -108,17 +108,19 @@ def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kerne
 
 
 def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
-    mode = bits(registers["DMA0_SRC_REGION"], 9, 2)
+    mode = registers.field("DMA0_SRC_REGION", "stride_mode")
     if mode > 2:
         raise IllegalCommand("DMA stride mode 3 does not exist")
     rows = registers["DMA0_SIZE0"] if mode >= 1 else 1
     planes = registers["DMA0_SIZE1"] if mode == 2 else 1
-    gathers, scatters = (bits(registers[f"DMA0_{end}_REGION"], 11) for end in ("SRC", "DST"))
+    gathers, scatters = (
+        registers.field(f"DMA0_{end}_REGION", "idx_mode") for end in ("SRC", "DST")
+    )
     if gathers and scatters:
         raise NotModelled("DMA0_SRC_REGION and DMA0_DST_REGION: an index on both ends")
 
     def end(name: str, indexed: int) -> FeatureMap:
-        reach = bits(registers["DMA0_IDX_MAX"], 0, 31) + 1 if indexed else rows
+        reach = registers.field("DMA0_IDX_MAX", "idx_max") + 1 if indexed else rows
         strides = registers.stride(f"DMA0_{name}_STRIDE1"), registers.stride(f"DMA0_{name}_STRIDE0")
         region, address = registers.dma_end(name, spec.table_offset)
         return byte_rows(region, address, (planes, reach, registers.address("DMA0_LEN")), strides)
@@ -126,16 +128,19 @@ def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
     index = None
     if gathers or scatters:
         strides = 4 * rows + registers.stride("DMA0_IDX_SKIP1"), 4
-        region, address = registers["DMA0_IDX_REGION"] & 7, registers.address("DMA0_IDX")
+        region, address = (
+            registers.field("DMA0_IDX_REGION", "region"),
+            registers.address("DMA0_IDX"),
+        )
         numbers = byte_rows(region, address, (planes, rows, 1), strides)
         index = DmaIndex(replace(numbers, dtype=np.dtype("<i4")), bool(scatters))
     return Dma(command.offset, end("SRC", gathers), end("DST", scatters), index)
 
 
 def _storage(registers: Registers, prefix: str, shape: Shape) -> Storage:
-    storage = bits(registers[f"{prefix}_PRECISION"], 14, 2)
+    storage = registers.field(f"{prefix}_PRECISION", "activation_storage")
     if storage == _CHAINED:
-        number = registers[f"{prefix}_REGION"] & 7
+        number = registers.field(f"{prefix}_REGION", "region")
         return ChainBuffer(shape, registers.dtype(prefix), registers.zero_point(prefix), number)
     if storage == _THREE_TILES:
         raise NotModelled(f"{prefix}_PRECISION: three-by-one tiles")
@@ -145,24 +150,25 @@ def _storage(registers: Registers, prefix: str, shape: Shape) -> Storage:
 
 
 def _broadcast_operand(registers: Registers, prefix: str) -> Operand:
-    broadcast = registers[f"{prefix}_BROADCAST"]
-    if broadcast & _SCALAR:
+    mode = registers.field(f"{prefix}_BROADCAST", "broadcast_mode")
+    if mode & _SCALAR:
         dtype = registers.dtype(prefix)
         value = signed(registers["SCALAR"], 32) if dtype.kind == "i" else registers.data("SCALAR")
         return Scalar(dtype, registers.zero_point(prefix), value)
+    broadcast = mode & _HEIGHT, mode & _WIDTH, mode & _DEPTH
     return _storage(registers, prefix, broadcast_shape(registers.ofm_shape(), broadcast))
 
 
 def _scale(registers: Registers, name: str) -> Scale:
-    parameter = registers.parameter(name)
-    rounding = choice(Rounding, bits(parameter, 13, 3 if name == "OFM_SCALE" else 1), "rounding")
-    return Scale(
-        bits(registers[name], 0, 31), bits(parameter, 0, 6), rounding, bits(parameter, 6, 5)
-    )
+    rounding = choice(Rounding, registers.field(name, "round_mode"), "rounding")
+    multiplier, shift = registers.field(name, "scale"), registers.field(name, "shift")
+    return Scale(multiplier, shift, rounding, registers.field(name, "dbl_rnd"))
 
 
 def _elementwise(command: Command, registers: Registers) -> Elementwise:
-    mode = choice(ElementwiseMode, bits(command.parameter, 0, 6), "elementwise mode")
+    mode = choice(
+        ElementwiseMode, registers.option(command, "elementwise_mode"), "elementwise mode"
+    )
     # Vela 4 leaves scales beside 32-bit operands, and relies on their not applying.
     is_wide = registers.dtype("IFM").itemsize > 2 and mode is not ElementwiseMode.LRELU
     if is_wide or mode in (ElementwiseMode.MUL, ElementwiseMode.DIV):
@@ -171,29 +177,29 @@ def _elementwise(command: Command, registers: Registers) -> Elementwise:
 
 
 def _resize(command: Command, registers: Registers) -> Resize:
-    mode = bits(command.parameter, 0, 2)
+    mode = registers.option(command, "resize_mode")
     if mode == 1:
         raise NotModelled("OP_RESIZE: replicate mode")
     if mode == 3:
         raise IllegalCommand("resize mode 3 does not exist")
 
     def axis(name: str) -> ResizeAxis:
-        unit = bits(registers[f"{name}_SCALE_N_M1"], 0, 11) + 1
-        step = unit * bits(registers.parameter(name), 0, 4) + bits(registers[name], 0, 11)
+        unit = registers.field(f"{name}_SCALE_N_M1", f"{name.lower()}_scale_n_m1") + 1
+        step = unit * registers.field(name, "one_step_int") + registers.field(name, "one_step_mod")
         return ResizeAxis(unit, step, signed(registers[f"{name}_OFFSET"], 12))
 
     return Resize(mode == 0, axis("RESIZE_Y"), axis("RESIZE_X"))
 
 
 def _is_sparse(command: Command, registers: Registers) -> bool:
-    has_weights = command.name == "OP_CONV" and not command.parameter & 1
-    return has_weights and bool(bits(registers["WEIGHT_FORMAT"], 4))
+    has_weights = command.name == "OP_CONV" and not registers.option(command, "weights_ifm2")
+    return has_weights and bool(registers.field("WEIGHT_FORMAT", "weight_sparsity"))
 
 
 def _convolution(
     command: Command, registers: Registers, spec: NpuSpec, blocking: Blocking
 ) -> Convolution:
-    if command.name == "OP_CONV" and command.parameter & 1:
+    if command.name == "OP_CONV" and registers.option(command, "weights_ifm2"):
         return Convolution(registers.window(), Traversal.DEPTH_FIRST, None)
     sparse, narrow = _is_sparse(command, registers), registers.dtype("IFM").itemsize == 1
     run_depth = 16 if sparse else 8
@@ -207,7 +213,7 @@ def _convolution(
         traversal, order = Traversal.DEPTH_FIRST, WeightOrder(blocking.slice_depth, run_depth, 1)
     phased = traversal is not Traversal.DEPTH_FIRST
     order = replace(order, splits_microblocks=True, groups_stride_phases=phased)
-    fast = bool(registers["WEIGHT_FORMAT"] & 1)
+    fast = bool(registers.field("WEIGHT_FORMAT", "weight_format"))
     names = ("WEIGHT", "WEIGHT1", "WEIGHT2", "WEIGHT3")[: 1 if fast else spec.decoders]
     streams = tuple(registers.span(name, "WEIGHT") for name in names)
     weights = Weights(streams, spec.decoders, order, fast, sparse)
@@ -230,20 +236,23 @@ def _output_stage(
         case Convolution() | Pooling() if not registers.global_scale:
             sizes = (6, 2) if blocking.wide_accumulators else (4, 4)
             records = ScaleRecords((registers.span("SCALE", "SCALE"),), *sizes)
-    activation, precision = registers["ACTIVATION"], registers["OFM_PRECISION"]
     clamp_type, table = registers.dtype("OFM"), None
-    if function := bits(activation, 0, 5):
+    if function := registers.field("ACTIVATION", "activation_function"):
         if function not in _TABLES:
             raise IllegalCommand(f"ACTIVATION function {function} does not exist")
         kind, size_bytes, clamp_type = _TABLES[function]
-        entries = Span(TABLE_REGION, bits(activation, 5, 3) * size_bytes, size_bytes)
+        entries = Span(
+            TABLE_REGION, registers.field("ACTIVATION", "table") * size_bytes, size_bytes
+        )
         table = Table(kind, entries, value_range(clamp_type)[0])
     low, high = (registers.value16(f"ACTIVATION_{end}", clamp_type) for end in ("MIN", "MAX"))
     if low > high:  # the top of an unsigned range, beside a signed type
         high = registers["ACTIVATION_MAX"]
     exceeds_16_bits = table is not None and table.kind in (TableKind.TANH, TableKind.SIGMOID)
-    clamp = None if bits(activation, 12) or exceeds_16_bits else (low, high)
-    reverse, transpose = bits(precision, 9, 2), bits(precision, 11, 3)
+    is_unclamped = registers.field("ACTIVATION", "activation_clip_range")
+    clamp = None if is_unclamped or exceeds_16_bits else (low, high)
+    reverse = registers.field("OFM_PRECISION", "activation_reverse")
+    transpose = registers.field("OFM_PRECISION", "activation_transpose")
     if transpose not in _TRANSPOSES:
         raise IllegalCommand(f"OFM_PRECISION transpose {transpose} does not exist")
     zero_point = registers.value16("OFM_ZERO_POINT", clamp_type)
@@ -254,7 +263,7 @@ def _output_stage(
 
 
 def _blocking(command: Command, registers: Registers, spec: NpuSpec) -> Blocking:
-    code = bits(registers["ACC_FORMAT"], 8, 3)
+    code = registers.field("ACC_FORMAT", "microblock")
     if code >= len(_MICROBLOCK_AREAS):
         raise IllegalCommand(f"ACC_FORMAT microblock {code} does not exist")
     height, width = _MICROBLOCK_AREAS[code]
@@ -268,13 +277,13 @@ def _blocking(command: Command, registers: Registers, spec: NpuSpec) -> Blocking
         slice_depth = 128 if sparse and element_bytes == 1 else 64
     return Blocking(
         block=(
-            bits(registers["OFM_BLK_HEIGHT_M1"], 0, 7) + 1,
-            bits(registers["OFM_BLK_WIDTH_M1"], 0, 7) + 1,
-            bits(registers["OFM_BLK_DEPTH_M1"], 0, 10) + 1,
+            registers.field("OFM_BLK_HEIGHT_M1", "height_m1") + 1,
+            registers.field("OFM_BLK_WIDTH_M1", "width_m1") + 1,
+            registers.field("OFM_BLK_DEPTH_M1", "depth_m1") + 1,
         ),
         microblock=(height, width, depth),
         slice_depth=slice_depth,
-        blockdep=bits(registers["BLOCKDEP"], 0, 3),
-        wide_accumulators=bits(registers["ACC_FORMAT"], 0, 2) == 1,
+        blockdep=registers.field("BLOCKDEP", "blockdep"),
+        wide_accumulators=registers.field("ACC_FORMAT", "acc_format") == 1,
         serpentine=True,
     )

@@ -1,15 +1,19 @@
 """The registers that commands set, and the fields that every generation lays out alike."""
 
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any, TypeVar
 
 import numpy as np
 
+from npusim.arch.fields import Fields
+from npusim.program.commands import Command
 from npusim.program.operands import TABLE_REGION, FeatureMap, Shape, Span, Tile
 from npusim.program.operations import Axis, Upscale, Window
 
 E = TypeVar("E", bound=Enum)
 
+_ADDRESS_MASK = (1 << 40) - 1
 _DTYPES = [[np.dtype(f"<{kind}{1 << size}") for size in range(4)] for kind in "ui"]
 
 
@@ -21,12 +25,8 @@ class NotModelled(Exception):
     """The registers ask for something that the hardware has and the simulator has not."""
 
 
-def bits(value: int, low: int, count: int = 1) -> int:
-    return value >> low & (1 << count) - 1
-
-
 def signed(value: int, count: int) -> int:
-    return (bits(value, 0, count) ^ 1 << count - 1) - (1 << count - 1)
+    return (value & (1 << count) - 1 ^ 1 << count - 1) - (1 << count - 1)
 
 
 def choice(enum: type[E], value: int, field: str) -> E:
@@ -42,7 +42,11 @@ def value_range(dtype: np.dtype[Any]) -> tuple[int, int]:
 
 
 class Registers(dict[str, int]):
-    """By name. A two-word command stores its parameter above its 32 bits of data."""
+    """The registers' values by name, laid out as `arch/fields.py` describes."""
+
+    def __init__(self, fields: Fields, values: Iterable[tuple[str, int]]) -> None:
+        super().__init__(values)
+        self._fields = fields
 
     def __missing__(self, name: str) -> int:
         return 0
@@ -50,11 +54,17 @@ class Registers(dict[str, int]):
     def data(self, name: str) -> int:
         return self[name] & 0xFFFFFFFF
 
-    def parameter(self, name: str) -> int:
-        return self[name] >> 32
+    def field(self, register: str, name: str) -> int:
+        low, mask = self._fields[register][name]
+        return self.get(register, 0) >> low & mask
+
+    def option(self, command: Command, name: str) -> int:
+        """Return a field of the parameter of a command that acts."""
+        low, mask = self._fields[command.name or ""][name]
+        return command.parameter >> low & mask
 
     def address(self, name: str) -> int:
-        return bits(self[name], 0, 40)
+        return self[name] & _ADDRESS_MASK
 
     def stride(self, name: str) -> int:
         return signed(self[name], 32)
@@ -63,21 +73,22 @@ class Registers(dict[str, int]):
         return signed(self[name], 16) if dtype.kind == "i" else self[name]
 
     def dtype(self, prefix: str) -> np.dtype[Any]:
-        precision = self[f"{prefix}_PRECISION"]
-        return _DTYPES[precision & 1][bits(precision, 1 if prefix == "OFM" else 2, 2)]
+        register = f"{prefix}_PRECISION"
+        sizes = _DTYPES[self.field(register, "activation_type")]
+        return sizes[self.field(register, "activation_precision")]
 
     def zero_point(self, prefix: str) -> int:
         return self.value16(f"{prefix}_ZERO_POINT", self.dtype(prefix))
 
     def span(self, stream: str, region: str) -> Span:
         base, length = self.address(f"{stream}_BASE"), self.data(f"{stream}_LENGTH")
-        return Span(self[f"{region}_REGION"] & 7, base, length)
+        return Span(self.field(f"{region}_REGION", "region"), base, length)
 
     def dma_end(self, end: str, table_offset: int) -> tuple[int, int]:
         """The region and address of a DMA's SRC or DST."""
-        region, address = self[f"DMA0_{end}_REGION"], self.address(f"DMA0_{end}")
-        if not bits(region, 8):
-            return region & 7, address
+        register, address = f"DMA0_{end}_REGION", self.address(f"DMA0_{end}")
+        if not self.field(register, "region_mode"):
+            return self.field(register, "region"), address
         if address < table_offset:
             raise NotModelled(f"DMA0_{end}: internal memory outside the lookup tables")
         return TABLE_REGION, address - table_offset
@@ -87,14 +98,15 @@ class Registers(dict[str, int]):
         return height, width, depth
 
     def feature_map(self, prefix: str, shape: Shape) -> FeatureMap:
-        layout = bits(self[f"{prefix}_PRECISION"], 6, 2)
+        layout = self.field(f"{prefix}_PRECISION", "activation_format")
         if layout > 1:
             raise IllegalCommand(f"{prefix}_PRECISION format {layout} does not exist")
+        dtype = self.dtype(prefix)
         return FeatureMap(
             shape,
-            self.dtype(prefix),
-            self.zero_point(prefix),
-            self[f"{prefix}_REGION"] & 7,
+            dtype,
+            self.value16(f"{prefix}_ZERO_POINT", dtype),
+            self.field(f"{prefix}_REGION", "region"),
             self._tiles(prefix, shape),
             self.stride(f"{prefix}_STRIDE_Y"),
             self.stride(f"{prefix}_STRIDE_X"),
@@ -120,30 +132,31 @@ class Registers(dict[str, int]):
 
     def window(self) -> Window:
         return Window(
-            self._axis(1, "HEIGHT", "TOP", "BOTTOM"),
-            self._axis(0, "WIDTH", "LEFT", "RIGHT"),
-            choice(Upscale, bits(self["IFM_UPSCALE"], 0, 2), "IFM_UPSCALE"),
+            self._axis("y", "HEIGHT", "TOP", "BOTTOM"),
+            self._axis("x", "WIDTH", "LEFT", "RIGHT"),
+            choice(Upscale, self.field("IFM_UPSCALE", "mode"), "IFM_UPSCALE"),
         )
 
-    def _axis(self, bit: int, size: str, before: str, after: str) -> Axis:
-        kernel = self["KERNEL_STRIDE"]
-        dilation = 1 + bits(kernel, 3 + bit)
+    def _axis(self, axis: str, size: str, before: str, after: str) -> Axis:
+        dilation = 1 + self.field("KERNEL_STRIDE", f"dilation_{axis}")
+        low = self.field("KERNEL_STRIDE", f"stride_{axis}_lsb")
+        high = self.field("KERNEL_STRIDE", f"stride_{axis}_msb")
         return Axis(
             taps=self[f"KERNEL_{size}_M1"] // dilation + 1,
-            stride=1 + bits(kernel, bit) + 2 * bits(kernel, 6 + 3 * bit, 3),
+            stride=1 + low + 2 * high,
             dilation=dilation,
-            pad_before=bits(self[f"IFM_PAD_{before}"], 0, 7),
-            pad_after=bits(self[f"IFM_PAD_{after}"], 0, 8),
-            subkernel_span=4 if bits(kernel, 5) else 8,
+            pad_before=self.field(f"IFM_PAD_{before}", "pad"),
+            pad_after=self.field(f"IFM_PAD_{after}", "pad"),
+            subkernel_span=4 if self.field("KERNEL_STRIDE", "decomposition") else 8,
         )
 
     @property
     def part_kernel_first(self) -> bool:
-        return bool(bits(self["KERNEL_STRIDE"], 2))
+        return bool(self.field("KERNEL_STRIDE", "weight_order"))
 
     @property
     def global_scale(self) -> bool:
-        return bool(bits(self["OFM_PRECISION"], 8))
+        return bool(self.field("OFM_PRECISION", "scale_mode"))
 
 
 def windowed_shape(window: Window, ofm: Shape, depth: int) -> Shape:
@@ -154,6 +167,6 @@ def windowed_shape(window: Window, ofm: Shape, depth: int) -> Shape:
     return height, width, depth
 
 
-def broadcast_shape(ofm: Shape, mask: int) -> Shape:
-    height, width, depth = (1 if bits(mask, axis) else size for axis, size in enumerate(ofm))
+def broadcast_shape(ofm: Shape, is_broadcast: Iterable[int]) -> Shape:
+    height, width, depth = (1 if flag else n for n, flag in zip(ofm, is_broadcast, strict=True))
     return height, width, depth

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+from npusim.arch.fields import FIELDS
 from npusim.arch.payload import CommandStream, PayloadError, actions
 from npusim.arch.payload import OptimizerConfig as PayloadConfig
 from npusim.arch.registers import Status
@@ -31,7 +32,7 @@ from npusim.program.operations import (
     Stop,
     Wait,
 )
-from npusim.program.registers import IllegalCommand, NotModelled, Registers, bits
+from npusim.program.registers import IllegalCommand, NotModelled, Registers
 
 _LOWERINGS = {U55: lower_u55, U65: lower_u55, U85: lower_u85}
 
@@ -84,7 +85,7 @@ class Program:
 
     def _segment(self, start: int, registers: frozenset[tuple[str, int]]) -> Segment:
         if (start, registers) not in self._segments:
-            state = Registers(registers)
+            state = Registers(FIELDS[self.spec.generation], registers)
             operations = tuple(self._lower_from(start, state))
             self._segments[start, registers] = Segment(start, operations, frozenset(state.items()))
         return self._segments[start, registers]
@@ -111,12 +112,12 @@ class Program:
                     raise NotModelled("OP_IRQ: an interrupt before the stream's end")
                 case "OP_STOP":
                     return Stop(offset, command.parameter)
-                case "OP_DMA_WAIT" | "OP_KERNEL_WAIT":
-                    return Wait(
-                        offset, command.name == "OP_DMA_WAIT", bits(command.parameter, 0, 2)
-                    )
+                case "OP_DMA_WAIT":
+                    return Wait(offset, True, registers.option(command, "k"))
+                case "OP_KERNEL_WAIT":
+                    return Wait(offset, False, registers.option(command, "n"))
                 case "OP_BRANCH":
-                    return self._branch(command)
+                    return self._branch(command, registers)
                 case "OP_DMA_START":
                     return self._bounded(lowering.lower_dma(command, registers, self.spec))
                 case _:
@@ -126,11 +127,11 @@ class Program:
         except NotModelled as error:
             raise Unsupported(f"command stream offset {offset}: {error} is not modelled") from None
 
-    def _branch(self, command: Command) -> Branch | Fault:
+    def _branch(self, command: Command, registers: Registers) -> Branch | Fault:
         target = command.data or 0
         if target % 4 or target > len(self.stream):
             return Fault(command.offset, Status.BRANCH_FAULT, f"a branch to offset {target}")
-        return Branch(command.offset, target, bool(command.parameter & 1))
+        return Branch(command.offset, target, bool(registers.option(command, "branch_cond")))
 
     def _bounded(self, operation: Kernel | Dma) -> Kernel | Dma:
         """Strides of zero would let a damaged stream ask for any amount of work."""
