@@ -10,13 +10,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from npusim.arrays import Array
+from npusim.functional.fast_numpy import einsum
 from npusim.functional.feature_maps import load, load_windows
 from npusim.functional.output_stage import OutputWriter
 from npusim.functional.recipe import Recipe
 from npusim.program.operations import Convolution, Kernel, Traversal
 from npusim.program.registers import value_range
-
-_einsum = np._core.multiarray.c_einsum  # type: ignore[attr-defined]  # np.einsum without its parsing
 
 
 class Filters(NamedTuple):
@@ -82,7 +81,7 @@ def _depthwise(
             (height_taps, width_taps, height, width * depth),
             (row * y.dilation, column, row * y.stride, element),
         )
-        recipe.call(_einsum, "yxhn,yxn->hn", taps, filters, out=sums.reshape(height, -1))
+        recipe.call(einsum, "yxhn,yxn->hn", taps, filters, out=sums.reshape(height, -1))
 
 
 def multiply_matrices(

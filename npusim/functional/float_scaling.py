@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.arrays import Array
-from npusim.functional.recipe import Recipe, clip
+from npusim.functional.fast_numpy import clip
+from npusim.functional.recipe import Recipe
 from npusim.functional.scaling import Factors, as_row
 
 LARGEST_SUM = 1 << 24  # of the float32 accumulators that it is given

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from npusim.arrays import Array
+from npusim.functional.fast_numpy import clip
 from npusim.functional.feature_maps import direct_view, load, scatter
 from npusim.functional.float_scaling import (
     FloatFactors,
@@ -14,7 +15,7 @@ from npusim.functional.float_scaling import (
     float_factors,
     in_rows,
 )
-from npusim.functional.recipe import Recipe, clip
+from npusim.functional.recipe import Recipe
 from npusim.functional.scaling import apply_factors, factors_of, simplified
 from npusim.functional.tables import Lookup
 from npusim.program.operations import Accumulators, Kernel, PoolingMode

@@ -15,9 +15,6 @@ from numpy.typing import DTypeLike
 from npusim.arrays import Array
 from npusim.program.operands import Span
 
-# np.clip takes microseconds to get here.
-clip: np.ufunc = np._core.umath.clip  # type: ignore[attr-defined]
-
 
 class Workspace:
     """The memory that an NPU's recipes work in."""
