@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from firmware_model.runtime.tensor import Quantization, Tensor
 from npusim.errors import BadInput
+from npusim.formats.delimited import split_numbers, with_decimal_points
 from npusim.inputs.fit import (
     Change,
     Input,
@@ -23,22 +24,19 @@ from npusim.inputs.fit import (
     usable_quantization,
 )
 
-_SEPARATORS = str.maketrans(dict.fromkeys(",;|\"'[]{}\ufeff\x1a", " ") | {"\u2212": "-"})
 _COMMENT = re.compile(r"(#(?![A-Z/0]+[!?]|N/A)|//).*")  # not a spreadsheet's error value
 _CHARACTERS_PER_NUMBER, _SPARE_CHARACTERS = 100, 1 << 20
 _WORDS = {"true": 1, "false": 0}
-_COMMA_NUMBER = r"[-+\u2212]?\d+,\d+(?:[eE][-+]?\d+)?"
-
-_Line = tuple[int, str]
 
 
 def read_text(text: str, tensor: Tensor) -> Input:
     if len(text) > _SPARE_CHARACTERS + _CHARACTERS_PER_NUMBER * prod(tensor.shape):
         raise BadInput(f"got {len(text):,} characters, far too many where {describe(tensor)}")
     lines = [(n, _COMMENT.sub("", line)) for n, line in enumerate(text.splitlines(), start=1)]
-    lines = [(number, line) for number, line in lines if _cells(line)]
+    lines = [(number, line) for number, line in lines if split_numbers(line)]
     headings = next((i for i, (_, line) in enumerate(lines) if _is_data(line, lines[-1][1])), 0)
-    rows = [_row(number, line) for number, line in _with_decimal_points(lines[headings:])]
+    pointed = with_decimal_points("\n".join(line for _, line in lines[headings:])).splitlines()
+    rows = [_row(n, line) for (n, _), line in zip(lines[headings:], pointed, strict=True)]
     skipped = f" below line {lines[headings - 1][0]}" if headings else ""
     if sum(map(len, rows)) > prod(tensor.shape) == sum(map(len, bare := _unnumbered(rows))):
         rows, skipped = bare, f"{skipped} without the row or column numbers"
@@ -67,15 +65,11 @@ def read_text(text: str, tensor: Tensor) -> Input:
     return replace(loaded, note=note, changes=(*changes, *loaded.changes))
 
 
-def _cells(line: str) -> list[str]:
-    return line.translate(_SEPARATORS).split()
-
-
 def _is_data(line: str, last_line: str) -> bool:
     """A row that is mostly numbers is no heading, so that a typing error in it is reported."""
-    cells = _cells(line)
+    cells = split_numbers(line)
     numbers = [_number(cell) is not None for cell in cells[:100]]
-    is_row = numbers[0] or len(cells) > 3 or len(cells) == len(_cells(last_line))
+    is_row = numbers[0] or len(cells) > 3 or len(cells) == len(split_numbers(last_line))
     return is_row and 2 * sum(numbers) > len(numbers)
 
 
@@ -96,37 +90,9 @@ def _unnumbered(rows: list[list[float]]) -> list[list[float]]:
     return body if rows and len(rows[0]) >= 3 else rows
 
 
-def _with_decimal_points(lines: list[_Line]) -> list[_Line]:
-    """A comma is a decimal mark where something else separates or quotes the cells."""
-    text = "\n".join(line for _, line in lines)
-    if ";" in text and "," not in text:
-        cells = _cells(text)
-        pointed = [cell for cell in cells if "." in cell]
-        if len(pointed) < len(cells):
-            _refuse_thousands(pointed)
-    if "," not in text or not re.search(r'[;|"]|[0-9]\t', text):
-        return lines
-    cells = re.findall(r'"([^"\n]*)"', text) if '"' in text else re.split(r"[;|\t\n]", text)
-    with_comma = [cell.strip() for cell in cells if "," in cell]
-    if not with_comma or not all(re.fullmatch(_COMMA_NUMBER, cell) for cell in with_comma):
-        return lines
-    _refuse_thousands(with_comma)
-    if '"' in text:
-        return [(n, re.sub(r'"[^"]*"', lambda m: m[0].replace(",", "."), s)) for n, s in lines]
-    return [(number, line.replace(",", ".")) for number, line in lines]
-
-
-def _refuse_thousands(cells: list[str]) -> None:
-    if cells and all(re.fullmatch(r"\D?[1-9]\d{0,2}[,.]\d{3}", cell) for cell in cells):
-        raise BadInput(
-            f"the mark in '{cells[0]}' may be for decimals or thousands; "
-            "save the file with commas between cells, and no thousands separator"
-        )
-
-
 def _row(number: int, line: str) -> list[float]:
     row = []
-    for cell in _cells(line):
+    for cell in split_numbers(line):
         if (value := _number(cell)) is None:
             raise BadInput(f"line {number}: {cell[:40]!r} is not a number")
         if isinstance(value, float) and not isfinite(value):

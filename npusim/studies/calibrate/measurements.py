@@ -1,16 +1,15 @@
 """Read a CSV of a board's measurements, as a spreadsheet saves it."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import isclose
 from pathlib import Path
 from typing import NamedTuple
 
-from npusim.errors import BadInput
+from npusim.errors import BadInput, blaming
 from npusim.files import decode_text, read_bytes
+from npusim.formats.delimited import SEPARATORS, Row, decimal_mark, is_grouped, read_rows
 
 ACTIVE_CYCLES, TOTAL_CYCLES, LATENCY_MS = "active_cycles", "total_cycles", "latency_ms"
 
@@ -22,7 +21,6 @@ _FILLER_WORDS = {"npu", "measured", "inference", "in", "mean", "average", "media
 _MS_PER_UNIT = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 _BLANKS = {"", "-", "n/a", "na", "#n/a"}
 _SUMMARIES = {"total", "sum", "mean", "average", "median"}
-_GROUPED = r"[1-9]\d{0,2}(%s\d{3})+"
 
 
 @dataclass(frozen=True)
@@ -47,15 +45,12 @@ class _Header(NamedTuple):
     platform: Mapping[str, int]
 
 
-_Row = tuple[int, list[str]]  # with its line
-
-
 def read_measurements(path: Path) -> tuple[list[Measurement], list[str]]:
-    """With the names of the columns that were not used."""
+    """Return the measurements, and the names of the columns that were not used."""
     text = decode_text(read_bytes(path, _LARGEST_CSV_BYTES), path)
     separator, header, rows = _find_table(text, path)
     cells = (row[c.number] for _, row in rows for c in header.measured if c.metric == LATENCY_MS)
-    mark = _decimal_mark(cells)
+    mark = decimal_mark(_split_unit(cell)[0] for cell in cells)
     measurements = [
         measurement
         for line, row in rows
@@ -69,21 +64,16 @@ def read_measurements(path: Path) -> tuple[list[Measurement], list[str]]:
     return measurements, [cell for n, cell in enumerate(header.cells) if cell and n not in used]
 
 
-def _find_table(text: str, path: Path) -> tuple[str, _Header, list[_Row]]:
-    for separator in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise BadInput(f"{path}: line {reader.line_num}: not CSV: {error}") from None
+def _find_table(text: str, path: Path) -> tuple[str, _Header, list[Row]]:
+    for separator in reversed(SEPARATORS):
+        with blaming(path):
+            rows = read_rows(text, separator)
         for number, (_, cells) in enumerate(rows):
             if header := _header(cells, path):
                 below = [
-                    (line, row + [""] * (len(cells) - len(row)))
+                    Row(line, row + [""] * (len(cells) - len(row)))
                     for line, row in rows[number + 1 :]
-                    if any(row) and row != cells and not row[0].startswith("#")
+                    if row != cells and not row[0].startswith("#")
                 ]
                 return separator, header, below
     raise BadInput(
@@ -164,15 +154,15 @@ def _value(cell: str, column: _Column, mark: str, separator: str, where: str) ->
     digits, unit = _split_unit(cell)
     if column.metric != LATENCY_MS:
         # No inference takes under a thousand cycles, so three digits after a mark are thousands.
-        is_grouped = re.fullmatch(_GROUPED % "[.,]", digits)
-        digits = re.sub("[.,]", "", digits) if is_grouped else digits
-        return _number(digits if unit in ("", "cycles") else "", _decimal_mark([cell]), cell, where)
+        mark = decimal_mark([digits])
+        digits = re.sub("[.,]", "", digits) if is_grouped(digits) else digits
+        return _number(digits if unit in ("", "cycles") else "", mark, cell, where)
     unit = unit or column.unit
     if not unit and digits[:1].isdigit():
         raise BadInput(
             f"{where}: '{cell:.40}' has no unit; call the column latency_ms or latency_us"
         )
-    if not mark and re.fullmatch(_GROUPED % "[.,]", digits):
+    if not mark and is_grouped(digits):
         mark = "," if separator == ";" else "."
         if mark not in digits and (unit == "us" or "," in digits):
             raise BadInput(
@@ -191,20 +181,10 @@ def _split_unit(cell: str) -> tuple[str, str]:
     return digits, text[len(digits) :]
 
 
-def _decimal_mark(cells: Iterable[str]) -> str:
-    """From the first number that can be read in one way only."""
-    for cell in cells:
-        digits, _ = _split_unit(cell)
-        marks = re.findall("[.,]", digits)
-        if len(set(marks)) == 2 or (marks and not re.fullmatch(_GROUPED % "[.,]", digits)):
-            return str(marks[-1])
-    return ""
-
-
 def _number(digits: str, mark: str, cell: str, where: str) -> float:
     whole, _, fraction = digits.partition(mark or ".")
     thousands = "." if mark == "," else ","
-    if re.fullmatch(_GROUPED % re.escape(thousands), whole):
+    if is_grouped(whole, thousands):
         whole = whole.replace(thousands, "")
     try:
         value = float(f"{whole}.{fraction}" if fraction else whole)

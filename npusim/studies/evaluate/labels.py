@@ -1,6 +1,5 @@
 """Labels as users keep them: in an array, a list, or a table of samples' names."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from npusim.config.limits import Limits
 from npusim.errors import BadInput, blaming
 from npusim.files import decode_text
+from npusim.formats.delimited import find_separator, read_rows
 from npusim.formats.kinds import NPY_MAGIC
 from npusim.formats.numpy_files import read_npy
 from npusim.studies.evaluate.dataset import Dataset, Labels, check_count
@@ -75,23 +75,14 @@ def read_classes(path: Path, limits: Limits) -> list[str]:
 
 
 def _rows(text: str) -> list[_Row]:
-    lines = [line for line in text.splitlines() if line.strip()]
-    # The data is at the end, below any title. Commas come late, as they can be decimal marks.
-    last = [re.sub('"[^"]*"', "", line) for line in lines[-20:]]
-    common = [mark for mark in "\t;|," if 2 * sum(mark in line for line in last) > len(last)]
-    try:
-        if common:
-            rows = list(csv.reader(lines, delimiter=common[0], skipinitialspace=True))
-        else:  # a name, which may have spaces in it, and then perhaps a number
-            words = (line.strip().rsplit(None, 1) for line in lines)
-            numbered = 2 * sum(number_in(line.split()[-1]) is not None for line in lines) > len(
-                lines
-            )
-            rows = list(words) if numbered else [[line] for line in lines]
-            rows = [lines[0].split()] if numbered and len(lines) == 1 else rows
-    except csv.Error as error:
-        raise BadInput(f"not a table of labels: {error}") from None
-    cleaned = ([cell.strip().strip("\"'[]").strip() for cell in row] for row in rows)
+    if separator := find_separator(text):
+        rows = [row.cells for row in read_rows(text, separator)]
+    else:  # a name, which may have spaces in it, and then perhaps a number
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        rows = [line.rsplit(None, 1 if len(lines) > 1 else -1) for line in lines]
+        if 2 * sum(number_in(row[-1]) is not None for row in rows) <= len(rows):
+            rows = [[line] for line in lines]
+    cleaned = ([cell.strip("\"'[]").strip() for cell in row] for row in rows)
     return [row for row in cleaned if any(row)]
 
 
