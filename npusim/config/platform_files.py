@@ -1,7 +1,5 @@
 """Find a platform by name or file, settle it for one NPU, and write one as TOML."""
 
-import json
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -131,7 +129,15 @@ def platform_toml(name: str) -> bytes:
 
 
 def toml_text(table: Mapping[str, Any]) -> str:
-    return "".join(_toml_lines(table, ())).lstrip()
+    import tomli_w
+
+    return tomli_w.dumps(_without_none(table))
+
+
+def _without_none(table: Mapping[str, Any]) -> Table:
+    """TOML has no null, so a key that is not set is left out."""
+    kept = ((key, value) for key, value in table.items() if value not in (None, {}))
+    return {key: _without_none(v) if isinstance(v, Mapping) else v for key, v in kept}
 
 
 def _files(name: str, base_dir: Path, depth_left: int) -> list[tuple[Path, Table]]:
@@ -207,23 +213,3 @@ def _npu_names(names: str, source: object) -> list[str]:
         if name not in known:
             raise BadInput(f"{source}: when.{name}: no such NPU; {suggest(name, known)}")
     return listed
-
-
-def _toml_lines(table: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[str]:
-    values = {k: v for k, v in table.items() if v is not None and not isinstance(v, Mapping)}
-    if path and values:
-        yield f"\n[{'.'.join(map(_toml_key, path))}]\n"
-    for key, value in values.items():
-        yield f"{_toml_key(key)} = {_toml_value(value)}\n"
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _toml_lines(value, (*path, key))
-
-
-def _toml_key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml_value(key)
-
-
-def _toml_value(value: Any) -> str:
-    """JSON's numbers, strings and lists are TOML's too, but for one control character."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
