@@ -1,34 +1,31 @@
 """Run operators with LiteRT's reference kernels, in a child process, since they can crash."""
 
-import os
 import re
-import subprocess
-import sys
-import weakref
-from contextlib import suppress
 from dataclasses import replace
 from itertools import count
-from threading import Timer
 
 import numpy as np
 
 from firmware_model.runtime.model import Model, Subgraph
 from firmware_model.runtime.node import Kernel, Node
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.kernels import litert_worker
+from firmware_model.tflm.kernels.litert_worker import Worker
 from firmware_model.tflm.kernels.rewrites import as_tflite_micro
 from firmware_model.tflm.writer import write_tflite
+
+_RESOLVER = "BUILTIN_REF"  # the default resolver's XNNPACK kernels round differently
 
 
 class LiteRt:
     """The child starts when a kernel first runs, and ends with this object at the latest."""
 
     def __init__(self) -> None:
-        self._child: _Child | None = None
+        self._child: Worker | None = None
+        self._loaded: set[str] = set()
         self._keys = count()
 
     def kernel(self, node: Node, timeout_seconds: float) -> Kernel:
-        key = str(next(self._keys)).encode()
+        key = str(next(self._keys))
         arrays = dict(zip(node.operator.inputs, node.inputs, strict=True))
         tensors = {index: node.subgraph.tensors[index] for index in arrays if index >= 0}
         fed = [index for index, tensor in tensors.items() if tensor.data is None]
@@ -37,17 +34,20 @@ class LiteRt:
         written = [*node.outputs, *(arrays[index] for index in state)]
 
         def run() -> None:
-            child = self._child = self._child or _Child()
-            model = b"" if key in child.loaded else write_tflite(_alone(node, fed, state))
-            request = [key, model, *(arrays[index].tobytes() for index in fed)]
+            child = self._child = self._child or Worker()
+            model = b"" if key in self._loaded else write_tflite(_alone(node, fed, state))
+            inputs = [arrays[index].tobytes() for index in fed]
             try:
-                error, *results = child.exchange(request, timeout_seconds)
-            except BaseException:  # also an interrupt, which leaves a reply half read
+                results = child.run(_RESOLVER, key, model, inputs, timeout_seconds)
+            except ValueError as error:
+                raise ValueError(_first_cause(str(error))) from None
+            except ChildProcessError as error:
+                self.close()
+                raise ValueError(str(error)) from None
+            except BaseException:  # such as an interrupt, which leaves a reply half read
                 self.close()
                 raise
-            if error:
-                raise ValueError(_first_cause(error.decode()))
-            child.loaded.add(key)
+            self._loaded.add(key)
             for output, data in zip(written, results, strict=True):
                 output[...] = np.frombuffer(data, output.dtype).reshape(output.shape)
 
@@ -57,38 +57,7 @@ class LiteRt:
         if self._child:
             self._child.stop()
             self._child = None
-
-
-class _Child:
-    def __init__(self) -> None:
-        self.loaded: set[bytes] = set()
-        self._process = subprocess.Popen(
-            # The child finds modules where we do, and not in the user's working directory.
-            [sys.executable, "-P", "-m", litert_worker.__name__],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
-        self.stop = weakref.finalize(self, _stop, self._process)
-
-    def exchange(self, request: list[bytes], timeout_seconds: float) -> list[bytes]:
-        assert self._process.stdin and self._process.stdout
-        watchdog = Timer(timeout_seconds, self._process.kill)
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            litert_worker.send(self._process.stdin, request)
-            return litert_worker.receive(self._process.stdout)
-        except (EOFError, OSError):
-            raise ValueError("LiteRT's kernel crashed or did not finish") from None
-        finally:
-            watchdog.cancel()
-
-
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    with suppress(OSError), process:  # closing a pipe flushes it, to a reader that has gone
-        process.kill()
+            self._loaded.clear()
 
 
 def _alone(node: Node, fed: list[int], state: list[int]) -> Model:
