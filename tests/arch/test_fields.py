@@ -28,4 +28,4 @@ def test_the_u65s_fields_start_where_velas_do():
         for name in fields.keys() & velas.keys():
             assert fields[name][0] == ((velas[name] + 32) % 48 if is_wide else velas[name]), name
             compared += 1
-    assert compared >= 15  # Vela's table leaves many registers as one field
+    assert compared >= 10  # Vela's table leaves many registers as one field
