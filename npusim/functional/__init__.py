@@ -1,1 +1,1 @@
-"""From operations to bytes. Knows nothing of time."""
+"""Compute the bytes that operations produce. Nothing here knows about time."""

@@ -35,7 +35,7 @@ def convolve(
     recipe: Recipe, kernel: Kernel, convolution: Convolution, filters: Filters, writer: OutputWriter
 ) -> None:
     assert kernel.ifm
-    # The zero point is not subtracted: it is the padding, and its share comes off the bias.
+    # The input keeps its zero point and is padded with it. The bias is corrected instead.
     zero_point = kernel.ifm.zero_point
     writer.add_bias(-zero_point * filters.sums)
     windows = load_windows(recipe, kernel.ifm, convolution.window, kernel.shape[:2], zero_point)
@@ -50,7 +50,7 @@ def convolve(
 
 
 def _copy_patches(recipe: Recipe, patches: Array, windows: Array) -> None:
-    """Converting is quick only along long runs, so short ones are first collected as bytes."""
+    """Copy and convert windows. numpy converts short runs slowly, so they are first joined up."""
     if not windows.flags.c_contiguous and windows.strides[-1] == windows.itemsize:
         if windows.strides[-2] == windows.shape[-1] * windows.itemsize:
             windows = windows.reshape(*windows.shape[:-2], -1)  # still a view: the two axes adjoin
@@ -64,7 +64,7 @@ def _copy_patches(recipe: Recipe, patches: Array, windows: Array) -> None:
 def _depthwise(
     recipe: Recipe, convolution: Convolution, windows: Array, matrix: Array, writer: OutputWriter
 ) -> None:
-    """Each kernel column gets its own copy of the input, so that every tap sees whole rows."""
+    """Copy the input once for each kernel column, so that every tap reads whole rows."""
     y = convolution.window.y
     _, width, height_taps, width_taps, depth = windows.shape
     filters = np.tile(matrix, width).reshape(height_taps, width_taps, width * depth)
@@ -93,7 +93,7 @@ def multiply_matrices(
         :, :, 0, 0
     ]
     right = load(recipe, ifm2, "ifm2")[0].T
-    # 17 bits times 17 bits, 2^16 times over, is within a float64.
+    # A float64 holds the sum of 2^16 products of two 17-bit numbers exactly.
     dtype = np.float64 if max(ifm.dtype.itemsize, ifm2.dtype.itemsize) <= 2 else np.int64
     matrix = recipe.scratch("matrix", right.shape, dtype)
     recipe.call(np.subtract, right, dtype(ifm2.zero_point), matrix)

@@ -10,7 +10,7 @@ from npusim.program.operations import Dma, Fault
 
 
 class Faulted(Exception):
-    """The data made the hardware stop."""
+    """Raised when the data, and not the command, would make the hardware stop."""
 
     def __init__(self, fault: Fault) -> None:
         self.fault = fault

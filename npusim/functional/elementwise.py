@@ -76,7 +76,7 @@ def _leaky_relu(recipe: Recipe, values: Array, elementwise: Elementwise) -> None
 
 
 def _shift_right_halves_up(recipe: Recipe, values: Array, shifts: Array) -> None:
-    """Every softmax does this, so it is spelled out: (2x >> n) + 1 >> 1."""
+    """Compute ((2x >> n) + 1) >> 1. Every softmax does this, so it has a fast path."""
     recipe.update(shifts, np.bitwise_and, 63)
     recipe.update(values, np.add, values)
     recipe.update(values, np.right_shift, shifts)

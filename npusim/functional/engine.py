@@ -45,7 +45,7 @@ class _Step:
 
 
 class Engine:
-    """Runs segments on one set of regions, whose accesses have been checked."""
+    """Runs segments on one set of regions. The caller has already checked their accesses."""
 
     def __init__(
         self, regions: Mapping[int, Array], weights: WeightStore, observer: Observer | None = None
@@ -79,7 +79,7 @@ class Engine:
         return None
 
     def condition(self) -> bool:
-        """Whether the last kernel's result was other than zero."""
+        """Return whether the last kernel's result was other than zero."""
         ofm = self._last_kernel.ofm if self._last_kernel else None
         result = direct_view(self._workspace, ofm) if ofm else None
         return result is not None and bool(result.any())

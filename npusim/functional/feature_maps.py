@@ -21,7 +21,7 @@ from npusim.program.registers import value_range
 
 
 def direct_view(workspace: Workspace, storage: Storage) -> Array | None:
-    """The storage itself as an array of height, width and depth, where strides can express it."""
+    """Return a view of the storage by height, width and depth, if strides can express one."""
     if isinstance(storage, ChainBuffer):
         return workspace.kept(storage.number, storage.shape, storage.dtype)
     if not storage.tiles:
@@ -58,7 +58,7 @@ def scatter(recipe: Recipe, storage: Storage, array: Array) -> None:
 def load_windows(
     recipe: Recipe, ifm: Operand, window: Window, outputs: tuple[int, int], padding: int
 ) -> Array:
-    """What a kernel covers at each output, by row, column, kernel row, kernel column and depth."""
+    """Return each output's inputs, by row, column, kernel row, kernel column and depth."""
     y, x = window.y, window.x
     if window.is_padded or window.upscale is not Upscale.NONE:
         source = _padded(recipe, ifm, window, outputs, padding)
@@ -94,7 +94,7 @@ def _padded(
 
 
 def _pieces(workspace: Workspace, storage: Storage, array: Array) -> Iterator[tuple[Array, Array]]:
-    """Matching views of memory and of `array`, whose channels must lie together."""
+    """Pair views of memory with views of `array`, whose channels must be contiguous."""
     if isinstance(storage, ChainBuffer):
         yield workspace.kept(storage.number, storage.shape, storage.dtype), array
         return
@@ -113,7 +113,7 @@ def _pieces(workspace: Workspace, storage: Storage, array: Array) -> Iterator[tu
 def _runs(
     workspace: Workspace, fm: FeatureMap, tile: Tile, first: int, area: Array, run_depth: int
 ) -> tuple[Array, Array]:
-    """A run of channels moves as one opaque item, which numpy copies far faster."""
+    """View each run of channels as one opaque item, which numpy copies far faster."""
     run = np.dtype((np.void, run_depth * fm.dtype.itemsize))
     plain, stride_brick = area.view(run), fm.stride_brick or 0
     base = tile.base + first // BRICK_DEPTH * stride_brick

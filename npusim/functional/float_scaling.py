@@ -14,7 +14,7 @@ from npusim.functional.fast_numpy import clip
 from npusim.functional.recipe import Recipe
 from npusim.functional.scaling import Factors, as_row
 
-LARGEST_SUM = 1 << 24  # of the float32 accumulators that it is given
+LARGEST_SUM = 1 << 24  # no float32 accumulator exceeds this
 _LARGEST_BIAS = 1 << 30  # keeps the integer formula within 64 bits
 
 
@@ -29,7 +29,10 @@ class FloatFactors(NamedTuple):
 
 
 def float_factors(factors: Factors, low: int, high: int) -> FloatFactors | None:
-    """For results from `low` to `high`, counted from `low`. None if it would not be exact."""
+    """Return factors for results from `low` to `high`, or None if they would not be exact.
+
+    The factors give each result as a number of steps above `low`.
+    """
     exact = Factors(*np.broadcast_arrays(*factors))
     if not 0 <= high - low <= 255 or np.abs(exact.bias).max() > _LARGEST_BIAS:
         return None
@@ -68,7 +71,7 @@ def in_rows(factors: FloatFactors, repeats: int) -> FloatFactors:
 
 
 def apply_float_factors(recipe: Recipe, sums: Array, factors: FloatFactors, result: Array) -> None:
-    """From float32 `sums` to the unsigned steps of `result`."""
+    """Scale the float32 `sums`, and write them to `result` as unsigned steps."""
     values = recipe.scratch("values", sums.shape, np.float64)
     recipe.copy(values, sums)
     recipe.update(values, np.multiply, factors.slope)

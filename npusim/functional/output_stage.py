@@ -1,4 +1,4 @@
-"""From accumulators to the OFM: bias, scale, zero point, clamp, table, reorder, store."""
+"""Turn accumulators into the OFM: bias, scale, zero point, clamp, table, reorder and store."""
 
 from collections.abc import Iterator
 from math import prod
@@ -38,11 +38,11 @@ class OutputWriter:
         self._result, self._is_stored = self._destination()
         output = kernel.output
         if output.clamp and output.clamp[0] >= output.zero_point:
-            # Negative values end at the clamp, however they are rounded.
+            # The clamp catches every negative value, so their rounding does not matter.
             self._factors = self._factors._replace(negative_change=np.zeros(1, np.int64))
 
     def add_bias(self, bias: Array) -> None:
-        """Add to every accumulator of each channel."""
+        """Add one value for each channel to all of that channel's accumulators."""
         if self._kernel.ofm:
             self._factors = self._factors._replace(bias=self._factors.bias + bias)
         else:
@@ -51,7 +51,7 @@ class OutputWriter:
     def bands(
         self, dtype: DTypeLike = np.int64, elements_per_output: float = 1
     ) -> Iterator[tuple[slice, Array]]:
-        """Rows of the result, with an array for their accumulators that is then passed on."""
+        """Yield each band's rows, and an array that the caller fills with their accumulators."""
         recipe, (height, width, depth) = self._recipe, self._kernel.shape
         step = max(1, int(_BAND_ELEMENTS / (width * depth * max(1, elements_per_output))))
         repeats = width if depth < _SHORT_ROW else 1
@@ -115,13 +115,13 @@ class OutputWriter:
             self._recipe.call(combine, values, self._initial[rows], out=values)
 
     def _destination(self) -> tuple[Array, bool]:
-        """Where the bands go, and whether that is the end of their way."""
+        """Return the array that the bands are written to, and whether it is their final place."""
         kernel, workspace = self._kernel, self._recipe.workspace
         if kernel.ofm is None:
             return workspace.kept("accumulators", kernel.shape, np.int64), True
         view = direct_view(workspace, kernel.ofm)
         is_one_band = prod(kernel.shape) <= _BAND_ELEMENTS
-        # Otherwise a band could overwrite input that a later one needs.
+        # Only a single band is written in place: it could overwrite a later band's input.
         if (
             view is not None
             and view.flags.c_contiguous

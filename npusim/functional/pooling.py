@@ -22,7 +22,7 @@ def pool(recipe: Recipe, kernel: Kernel, pooling: Pooling, writer: OutputWriter)
         return
     lowest, highest = value_range(ifm.dtype)
     is_sum = mode in (PoolingMode.SUM, PoolingMode.AVERAGE, PoolingMode.REDUCE_SUM)
-    # Padding adds nothing, and never wins.
+    # The padding's value adds nothing to a sum, and is never the maximum or minimum.
     padding = ifm.zero_point if is_sum else highest if mode is PoolingMode.MIN else lowest
     windows = load_windows(recipe, ifm, window, kernel.shape[:2], padding)
     taps = window.y.taps * window.x.taps
@@ -72,7 +72,7 @@ def _argmax(windows: Array, along: int, other: int) -> Array:
 
 
 def _real_taps(axis: Axis, outputs: int) -> Array:
-    """For each output, how many taps are not padding."""
+    """Count the taps of each output that are not padding."""
     positions = np.arange(outputs)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation
     positions -= axis.pad_before
     counts: Array = ((positions >= 0) & (positions < axis.input_size(outputs))).sum(axis=1)

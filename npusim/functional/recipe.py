@@ -30,14 +30,14 @@ class Workspace:
         return self.regions[span.region][span.offset : span.end]
 
     def scratch(self, pool: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        """An array that the next user of the pool overwrites, so that it stays in the cache."""
+        """Return a temporary array. Users of a pool share memory, which keeps it in the cache."""
         size_bytes = prod(shape) * np.dtype(dtype).itemsize
         if pool not in self._pools or len(self._pools[pool]) < size_bytes:
             self._pools[pool] = np.zeros(1 << size_bytes.bit_length(), np.uint8)
         return self._pools[pool][:size_bytes].view(dtype).reshape(shape)
 
     def kept(self, name: Hashable, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        """An array inside the NPU, the same for every operation that asks for it by this size."""
+        """Return a buffer inside the NPU. Operations that ask by one name and size share it."""
         size_bytes = prod(shape) * np.dtype(dtype).itemsize
         if (name, size_bytes) not in self._kept:
             self._kept[name, size_bytes] = np.zeros(size_bytes, np.uint8)
@@ -53,12 +53,12 @@ class Recipe:
         self.calls.append(partial(function, *arguments, **keywords))
 
     def copy(self, destination: Array, source: Array) -> None:
-        """Converting as C does: a narrower integer keeps the low bits."""
+        """Copy and convert as C does, so that a narrower integer keeps the low bits."""
         self.call(operator.setitem, destination, ..., source)
 
     def update(self, values: Array, ufunc: np.ufunc, operand: Array | int) -> None:
         self.call(ufunc, values, np.asarray(operand, values.dtype), values)
 
     def compute(self, destination: Array, formula: Callable[[], Array]) -> None:
-        """For what is rare, where clarity is worth some temporary arrays."""
+        """Store a function's result. This allocates on every run, so it suits rare operations."""
         self.call(lambda: np.copyto(destination, formula(), "unsafe"))

@@ -14,7 +14,7 @@ from npusim.program.weights import ChannelScales
 
 
 class Factors(NamedTuple):
-    """Each is a single value, or one for every channel."""
+    """The terms of the formula. Each is a single value, or has one value for every channel."""
 
     bias: Array
     multiplier: Array
@@ -85,7 +85,7 @@ def simplified(factors: Factors, repeats: int = 1) -> Factors:
 
 
 def as_row(values: Array, repeats: int) -> Array:
-    """In the shapes that numpy is quickest with: a scalar, or else one long row."""
+    """Return a scalar if the values are all equal, or else one long row. numpy is quickest so."""
     if len(values) == 1 or (values == values[0]).all():
         return values[0, ...]
     return values[None].repeat(repeats, axis=0).ravel()

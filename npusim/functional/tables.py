@@ -50,7 +50,7 @@ def _interpolate(kind: TableKind, entries: bytes, x: Array, fraction_bits: int) 
 
 
 def _built_in(kind: TableKind, x: Array) -> Array:
-    """U55's tanh and sigmoid of x / 12288, from one table of the sigmoid's upper half."""
+    """Compute the U55's tanh or sigmoid of x / 12288, from a table of the sigmoid's upper half."""
     bits, points = _FRACTION_BITS[kind], _sigmoid_points()
     segment, fraction = np.minimum(abs(x) >> bits, 254), abs(x) & (1 << bits) - 1
     upper = (points[segment] << bits) + fraction * (points[segment + 1] - points[segment])
@@ -63,6 +63,6 @@ def _built_in(kind: TableKind, x: Array) -> Array:
 
 @cache
 def _sigmoid_points() -> Array:
-    """Each point is moved by half the error that a straight line leaves after it."""
+    """Return the table's points, each moved by half the error of interpolating to the next."""
     at, halfway, after = (65536 / (1 + np.exp(-(np.arange(255) + n) / 24)) for n in (0, 0.5, 1))
     return np.append(np.round(at + (halfway - (at + after) / 2) / 2), 65535).astype(np.int64)

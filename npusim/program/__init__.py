@@ -1,1 +1,1 @@
-"""From command words to generation-neutral operations."""
+"""Turn command words into operations that mean the same on every NPU generation."""

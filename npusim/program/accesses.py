@@ -1,4 +1,4 @@
-"""The memory that an operation touches, and the bus error if that is not there."""
+"""Find the memory that an operation touches, and the bus error if that memory is missing."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ WRITES = (Channel.OFM_WRITE, Channel.DMA_WRITE)
 
 
 class Reach(NamedTuple):
-    """What lies behind a region's base address."""
+    """The memory that a region's base address leads to."""
 
     size_bytes: int
     writable: bool
@@ -31,7 +31,7 @@ def accesses(operation: Operation) -> Iterator[tuple[Span, Channel]]:
 
 
 def parameters(kernel: Kernel) -> Iterator[tuple[Span, Channel]]:
-    """A kernel's weights, scale records and lookup table."""
+    """Return where a kernel's weights, scale records and lookup table lie."""
     if isinstance(kernel.compute, Convolution) and kernel.compute.weights:
         yield from ((span, Channel.WEIGHT_READ) for span in kernel.compute.weights.streams)
     if kernel.ofm and kernel.output.records:

@@ -26,7 +26,7 @@ class _Bits:
     """A stream, read from the least significant bit."""
 
     def __init__(self, data: bytes) -> None:
-        # Every byte with the seven after it, so that any field is one lookup and a shift.
+        # Word n holds byte n and the seven after it, so any field is one lookup and a shift.
         self.windows: Array = np.ndarray(len(data) + 1, "<i8", data + bytes(8), strides=(1,)).copy()
         self.words = self.windows.data.cast("B").cast("q")
         self.position, self.size = 0, 8 * len(data)
@@ -98,7 +98,7 @@ def _decode_slices(bits: _Bits) -> Iterator[Array]:
 
 
 def _read_palette(bits: _Bits) -> tuple[Array, int]:
-    """The weight for each index, and the bits of an index that has no quotient."""
+    """Read the weight for each index, and the width of an index that has no quotient."""
     offset, size, width = bits.read(5), bits.read(5), bits.read(3) + 2
     palette = [bits.read(width) for _ in range(size + 1 if size else 0)]
     codes = np.concatenate([np.array(palette, np.int16), np.arange(offset, 512, dtype=np.int16)])
@@ -135,8 +135,9 @@ def _decode_slice(bits: _Bits, layout: _Slice, values: Array) -> Array:
 
 
 def _find_chunks(bits: _Bits, layout: _Slice) -> tuple[list[int], list[int]]:
-    """For weights and for runs: each chunk's quotient bits, where its remainders are, how many.
+    """Locate the chunks of a slice, and return one list for its weights and one for its runs.
 
+    A list holds each chunk's quotient bits, and the position and number of its remainders.
     A chunk's remainders come at the end of the next chunk.
     """
     words, position = bits.words, bits.position
@@ -192,7 +193,7 @@ def _remainders(bits: _Bits, starts: Array, counts: Array, width: int, total: in
 
 
 def _between(steps: Array, completes: Array) -> Array:
-    """The sums of `steps` up to and including each that completes a quotient."""
+    """Sum `steps` in groups, each of which ends with a step that completes a quotient."""
     totals: Array = np.cumsum(steps, dtype=np.int64)[completes]
     totals[1:] -= totals[:-1].copy()
     return totals
@@ -200,13 +201,16 @@ def _between(steps: Array, completes: Array) -> Array:
 
 @cache
 def _flag_tables() -> tuple[Array, Array]:
-    """For every twelve flags: each flag, and how many set flags come before it."""
+    """Tabulate every pattern of twelve flags: each flag, and how many before it are set."""
     flags = (np.arange(1 << _CHUNK)[:, None] >> np.arange(_CHUNK) & 1).astype(np.uint16)
     return flags, np.cumsum(flags, axis=1, dtype=np.uint16) - flags
 
 
 def decode_fast(data: bytes) -> Array:
-    """Bytes, or indices of 4 or 2 bits into a table. Padding at the end is decoded too."""
+    """Decode the fast format, with the padding at its end.
+
+    It holds plain bytes, or indices of 4 or 2 bits into a table.
+    """
     if len(data) < _FAST_HEADER_BYTES:
         raise CorruptWeights("the stream is shorter than its header")
     header = int.from_bytes(data[:_FAST_HEADER_BYTES], "little")

@@ -1,4 +1,4 @@
-"""A command stream as text: every command, and what each one that acts will do."""
+"""List a stream's commands as text, and describe the operation that each `OP_` starts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -45,7 +45,7 @@ _FORCED_RANGES: dict[int, np.dtype[Any]] = {
 }
 _BUILT_IN_TABLES = {3: TableKind.TANH, 4: TableKind.SIGMOID}
 _FIRST_TABLE, _TABLE_SLOT_BYTES = 16, 256
-_MICROBLOCKS = {32: (1, 1, 4), 64: (1, 1, 8), 128: (1, 2, 8), 256: (2, 2, 8)}  # by MACs a core
+_MICROBLOCKS = {32: (1, 1, 4), 64: (1, 1, 8), 128: (1, 2, 8), 256: (2, 2, 8)}  # by MACs per core
 
 
 def lower_kernel(command: Command, registers: Registers, spec: NpuSpec) -> Kernel:
@@ -97,7 +97,7 @@ def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
 
     def end(name: str, mode: int) -> FeatureMap:
         row_stride = length + (registers.stride("DMA0_SKIP0") if mode >= 1 else 0)
-        # Vela sets SKIP1 to what a plane's stride adds to the bytes that the plane moves.
+        # Vela sets SKIP1 to a plane's stride less the bytes that the plane moves.
         plane_stride = rows * length + registers.stride("DMA0_SKIP1")
         strides = plane_stride if mode == 2 else rows * row_stride, row_stride
         region, address = registers.dma_end(name, spec.table_offset)
@@ -107,7 +107,7 @@ def lower_dma(command: Command, registers: Registers, spec: NpuSpec) -> Dma:
 
 
 def _streams(registers: Registers, spec: NpuSpec, name: str) -> tuple[Span, ...]:
-    """Of WEIGHT or SCALE: one for each core in use."""
+    """Return the WEIGHT or SCALE stream of each core that is in use."""
     is_parallel = spec.cores > 1 and registers.field("PARALLEL_MODE", "parallel_mode")
     cores = ("", "1") if is_parallel else ("",)
     return tuple(registers.span(f"{name}{core}", name) for core in cores)

@@ -56,7 +56,7 @@ _MICROBLOCK_AREAS = ((1, 1), (1, 2), (1, 4), (2, 2), (2, 4), (4, 4))
 _TRANSPOSES = {0: (0, 1, 2), 1: (1, 0, 2), 2: (0, 2, 1), 3: (1, 2, 0), 6: (2, 0, 1), 7: (2, 1, 0)}
 _TILED, _THREE_TILES, _CHAINED, _NOT_STORED = range(4)
 _HEIGHT, _WIDTH, _DEPTH, _SCALAR = 1, 2, 4, 8  # the flags in a broadcast mode
-# By ACTIVATION's function: the kind, the bytes of the whole table, and the type of its input.
+# Each activation function has a kind of table, a size in bytes, and a type of input.
 _TABLES: dict[int, tuple[TableKind, int, np.dtype[Any]]] = {
     1: (TableKind.DIRECT, 256, np.dtype(np.uint8)),
     4: (TableKind.DIRECT, 256, np.dtype(np.int8)),
@@ -169,7 +169,7 @@ def _elementwise(command: Command, registers: Registers) -> Elementwise:
     mode = choice(
         ElementwiseMode, registers.option(command, "elementwise_mode"), "elementwise mode"
     )
-    # Vela 4 leaves scales beside 32-bit operands, and relies on their not applying.
+    # Vela 4 leaves scales set for 32-bit operands, and relies on the NPU to ignore them.
     is_wide = registers.dtype("IFM").itemsize > 2 and mode is not ElementwiseMode.LRELU
     if is_wide or mode in (ElementwiseMode.MUL, ElementwiseMode.DIV):
         return Elementwise(mode)
@@ -231,7 +231,7 @@ def _output_stage(
             # Vela 4 leaves 1 / area in OFM_SCALE and Vela 5 leaves 1, for the same result.
             scale = Scale()
         case Resize() | Pooling(mode=PoolingMode.ARGMAX_X | PoolingMode.ARGMAX_Y):
-            # These hand over their result with 16 fraction bits.
+            # A resize or an argmax gives the output stage a result with 16 fraction bits.
             scale = replace(scale, multiplier=scale.multiplier << 16)
         case Convolution() | Pooling() if not registers.global_scale:
             sizes = (6, 2) if blocking.wide_accumulators else (4, 4)
@@ -246,7 +246,7 @@ def _output_stage(
         )
         table = Table(kind, entries, value_range(clamp_type)[0])
     low, high = (registers.value16(f"ACTIVATION_{end}", clamp_type) for end in ("MIN", "MAX"))
-    if low > high:  # the top of an unsigned range, beside a signed type
+    if low > high:  # the maximum is unsigned, although the type is signed
         high = registers["ACTIVATION_MAX"]
     exceeds_16_bits = table is not None and table.kind in (TableKind.TANH, TableKind.SIGMOID)
     is_unclamped = registers.field("ACTIVATION", "activation_clip_range")

@@ -46,7 +46,7 @@ class FeatureMap:
     stride_brick: int | None  # None for NHWC, whose channels are all together
 
     def spans(self) -> Iterator[Span]:
-        """For each tile, the bytes from the first that it touches to the last."""
+        """Return each tile's span, from the first byte that it touches to the last."""
         last_channel, element_bytes = self.shape[2] - 1, self.dtype.itemsize
         if self.stride_brick is None:
             channels = [0, last_channel * element_bytes]
@@ -86,6 +86,6 @@ Operand: TypeAlias = FeatureMap | ChainBuffer | Scalar
 
 
 def byte_rows(region: int, base: int, shape: Shape, strides: tuple[int, int]) -> FeatureMap:
-    """Planes of rows of bytes, as a DMA sees memory."""
+    """Describe memory as a DMA sees it: as planes of rows of bytes."""
     tiles = (Tile(base, 0, 0, shape[0], shape[1]),) if all(shape) else ()
     return FeatureMap(shape, np.dtype(np.uint8), 0, region, tiles, *strides, None)

@@ -21,7 +21,7 @@ class Rounding(Enum):
 
 @dataclass(frozen=True)
 class Scale:
-    """x * multiplier / 2^shift."""
+    """A scaling of x to x * multiplier / 2^shift."""
 
     multiplier: int = 1
     shift: int = 0
@@ -56,12 +56,15 @@ class Table:
 
 @dataclass(frozen=True)
 class OutputStage:
-    """Bias, scale, zero point, clamp, table, narrowing, and then reverse or transpose."""
+    """What happens to an accumulator on its way to the OFM.
+
+    The order is bias, scale, zero point, clamp, table, narrowing, and then reverse or transpose.
+    """
 
     scale: Scale  # only its rounding counts if there are records
     records: ScaleRecords | None
     zero_point: int
-    clamp: tuple[int, int] | None  # without one, the result wraps
+    clamp: tuple[int, int] | None  # None lets the result wrap
     table: Table | None = None
     reversed_axis: int | None = None
     axes: tuple[int, int, int] = (0, 1, 2)  # the computed axes, in the order they are stored
@@ -196,7 +199,7 @@ class ElementwiseMode(Enum):
 @dataclass(frozen=True)
 class Elementwise:
     mode: ElementwiseMode
-    # Of the first and second operand; for LRELU, of values from zero up and of negative ones.
+    # These scale the two operands. For LRELU, they scale values from zero up and negative ones.
     scales: tuple[Scale, Scale] = (Scale(), Scale())
 
 
@@ -268,7 +271,7 @@ class Kernel:
 
     @property
     def macs(self) -> int:
-        """The multiply-accumulates that the result needs, without the hardware's padding."""
+        """Count the multiply-accumulates that the result needs, without the NPU's padding."""
         if not isinstance(self.compute, Convolution) or self.ifm is None:
             return 0
         window = self.compute.window
@@ -287,7 +290,10 @@ class DmaIndex:
 
 @dataclass(frozen=True)
 class Dma:
-    """Both ends are bytes of shape (planes, rows, length). An indexed end has every row."""
+    """A copy between two ends, each of which is bytes of shape (planes, rows, length).
+
+    An indexed end spans every row that an index could choose.
+    """
 
     offset: int
     source: FeatureMap
@@ -298,7 +304,7 @@ class Dma:
 @dataclass(frozen=True)
 class Wait:
     offset: int
-    for_dma: bool  # or for kernels
+    for_dma: bool  # False if it waits for kernels
     outstanding: int  # how many may stay unfinished
 
 

@@ -85,7 +85,7 @@ class Registers(dict[str, int]):
         return Span(self.field(f"{region}_REGION", "region"), base, length)
 
     def dma_end(self, end: str, table_offset: int) -> tuple[int, int]:
-        """The region and address of a DMA's SRC or DST."""
+        """Return the region and address of a DMA's SRC or DST."""
         register, address = f"DMA0_{end}_REGION", self.address(f"DMA0_{end}")
         if not self.field(register, "region_mode"):
             return self.field(register, "region"), address
@@ -160,7 +160,7 @@ class Registers(dict[str, int]):
 
 
 def windowed_shape(window: Window, ofm: Shape, depth: int) -> Shape:
-    """No register holds the IFM's height and width: they follow from the OFM and the kernel."""
+    """Work out the IFM's shape from the OFM and the kernel, since no register holds it."""
     height, width = window.y.input_size(ofm[0]), window.x.input_size(ofm[1])
     if window.upscale is not Upscale.NONE:
         height, width = -(-height // 2), -(-width // 2)

@@ -51,7 +51,7 @@ class Program:
         self.entry = self._segment(0, frozenset())
 
     def after(self, segment: Segment, condition: bool) -> Segment | None:
-        """The segment that runs next, given whether the last kernel's result was true."""
+        """Return the segment that runs next, given whether the last kernel's result was true."""
         branch = segment.operations[-1]
         if not isinstance(branch, Branch):
             return None
@@ -59,7 +59,7 @@ class Program:
         return self._segment(branch.target if taken else branch.offset + 8, segment.registers)
 
     def reachable(self) -> list[Segment]:
-        """Every part of the stream that some data would run, once each."""
+        """Return every segment that some data would run, once each."""
         found, pending = {0: self.entry}, [self.entry]
         while pending:
             segment = pending.pop()
@@ -75,7 +75,7 @@ class Program:
 
     @cached_property
     def region_sizes(self) -> dict[int, int]:
-        """How many bytes the stream reaches in each region that it uses."""
+        """Return how many bytes the stream reaches in each region that it uses."""
         sizes: dict[int, int] = {}
         for operation in self.operations():
             for span, _ in accesses(operation):
@@ -95,7 +95,7 @@ class Program:
             _, name, _, parameter, data = command
             if name and not name.startswith("OP_"):
                 registers[name] = parameter if data is None else parameter << 32 | data
-            elif name != "OP_PMU_MASK":  # which acts only if PMCR allows it, and no driver does
+            elif name != "OP_PMU_MASK":  # it acts only if PMCR enables it, and no driver does
                 operation = self._lower(command, registers)
                 yield operation
                 if isinstance(operation, Branch | Stop | Fault):
@@ -134,7 +134,7 @@ class Program:
         return Branch(command.offset, target, bool(registers.option(command, "branch_cond")))
 
     def _bounded(self, operation: Kernel | Dma) -> Kernel | Dma:
-        """Strides of zero would let a damaged stream ask for any amount of work."""
+        """Refuse a huge operation. With strides of zero, a damaged one could be of any size."""
         if isinstance(operation, Dma):
             elements = max(prod(operation.source.shape), prod(operation.destination.shape))
         else:
@@ -149,7 +149,7 @@ class Program:
 
 
 class Programs(dict[tuple[bytes, NpuSpec, Limits], Program]):
-    """Each stream is lowered once, wherever it is met again."""
+    """A cache of programs, so that each stream is lowered only once."""
 
     def of(self, stream: bytes, spec: NpuSpec, limits: Limits) -> Program:
         if (stream, spec, limits) not in self:
@@ -158,7 +158,7 @@ class Programs(dict[tuple[bytes, NpuSpec, Limits], Program]):
 
 
 def read_payload(payload: bytes) -> tuple[NpuSpec | None, bytes]:
-    """The NPU that a payload was compiled for, and its commands, as far as they can be read."""
+    """Return the NPU that a payload was compiled for and its commands, as far as they are there."""
     spec, stream = None, b""
     with suppress(PayloadError):  # the driver reports it, when the model runs
         for action in actions(payload):

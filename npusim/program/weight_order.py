@@ -23,7 +23,7 @@ _FAST_PADDING = 128  # weights, at most, that fill up the fast format's last 32 
 
 @dataclass(frozen=True)
 class WeightLayout:
-    """All that decides where a weight lies in its stream."""
+    """Everything that decides where a weight lies in its stream."""
 
     order: WeightOrder
     y: Axis
@@ -83,7 +83,7 @@ def _interleaved(places: list[Array], layout: WeightLayout) -> Array:
 
 
 def _places(layout: WeightLayout, decoder: int, shape: tuple[int, ...]) -> Array:
-    """For each weight that one decoder delivers, its index in an array of `shape`."""
+    """Return the index, in an array of `shape`, of each weight that one decoder delivers."""
     order, (_, taps, inputs) = layout.order, shape
     subkernels = [np.array(each) % taps * inputs for each in _subkernel_taps(layout)]
 
@@ -108,7 +108,7 @@ def _places(layout: WeightLayout, decoder: int, shape: tuple[int, ...]) -> Array
 
 
 def _channels(layout: WeightLayout, decoder: int, depth: int) -> Array:
-    """A decoder's output channels in a block of `depth`: one row for each microblock."""
+    """Return a decoder's output channels in a block of `depth`, with a row for each microblock."""
     size, decoders = layout.microblock_depth, layout.decoders
     if layout.order.splits_microblocks:
         channels = np.arange(-(-depth // size) * size).reshape(-1, size)

@@ -15,10 +15,10 @@ _RECORD_BYTES = 10
 
 
 class WeightStore(dict[str, Array]):
-    """Decoded weights by content: Vela moves many through one buffer, so addresses say nothing."""
+    """A cache of decoded weights. It is keyed by content, as Vela reuses one buffer for many."""
 
     def decode(self, streams: Sequence[bytes], layout: WeightLayout) -> tuple[str, Array]:
-        """The key, and the weights by output channel, row, column and input channel."""
+        """Return the cache key, and the weights by output channel, row, column and input."""
         digest = hashlib.sha256(repr((layout, [len(stream) for stream in streams])).encode())
         for stream in streams:
             digest.update(stream)

@@ -19,7 +19,7 @@ class BlockTraffic:
         self._readers = 1 if sums_depth(chain[0]) else spec.cores
 
     def input(self, fm: FeatureMap, box: Box, pixels: int = 0, run_channels: int = 0) -> Transfer:
-        """`pixels` are stored one by one, so even a thin one takes a word of the input unit's."""
+        """Return the read of a box. The input unit spends at least a word on each of `pixels`."""
         beats, bursts = self._meter(fm, run_channels).measure(box)
         width_bytes, beat_bytes = self._rules.input_bytes_per_cycle, self._spec.beat_bytes
         word_bytes = int(min(width_bytes, beat_bytes))
@@ -30,9 +30,9 @@ class BlockTraffic:
         return Transfer(fm.region, beats, bursts, cycles)
 
     def operands(self, operands: list[FeatureMap], box: Box) -> tuple[Transfer, ...]:
-        """What elementwise operations or a resize read for a block."""
+        """Return the reads that elementwise operations or a resize make for a block."""
         reads = [read for read in (self._operand(each, box) for each in operands) if read.beats]
-        if len(reads) > 1 and self._rules.operand_buffer_bytes:  # side by side, in one channel
+        if len(reads) > 1 and self._rules.operand_buffer_bytes:  # the reads share a channel
             cycles = sum(read.least_cycles for read in reads)
             reads = [read._replace(least_cycles=cycles) for read in reads]
         return tuple(reads)
@@ -46,9 +46,9 @@ class BlockTraffic:
             region, *row = self.input(
                 operand, Box(top, top + 1, *columns, box.front, box.back), 0, run_channels
             )
-            rows = 2 * (box.bottom - box.top)  # the one above and the one below, even at an edge
+            rows = 2 * (box.bottom - box.top)  # each output row reads two, even at an edge
             return Transfer(region, *(rows * cost for cost in row))
-        # A broadcast axis is one long in every block.
+        # A broadcast axis has a length of 1 in every block.
         y, x, z = (box[2 * n : 2 * n + 2] if operand.shape[n] > 1 else (0, 1) for n in range(3))
         pixels = (y[1] - y[0]) * (x[1] - x[0]) if is_first else 0
         return self.input(operand, Box(*y, *x, *z), pixels, run_channels)
@@ -62,14 +62,14 @@ class BlockTraffic:
         element_bytes = ofm.dtype.itemsize
         longest = min(BRICK_DEPTH * self._spec.cores, _LONGEST_NHWC_WRITE_BYTES // element_bytes)
         beats, bursts = self._meter(ofm, longest).measure(box)
-        if ofm.stride_brick is None:  # as in reading, one pixel at a time
+        if ofm.stride_brick is None:  # NHWC is written one pixel at a time
             pixels = (box.bottom - box.top) * (box.right - box.left)
             words = ceil_div((box.back - box.front) * element_bytes, self._spec.beat_bytes)
             cycles = max(cycles, pixels * words)
         return Transfer(ofm.region, beats, bursts, cycles) if beats else None
 
     def whole(self, streams: tuple[Span, ...], burst_bytes: int) -> Transfer:
-        """Weights or scales, which are read again at every position."""
+        """Return the read of all weights or scales, which is repeated at every position."""
         beats, bursts = (
             sum(units_touched(stream.offset, stream.size_bytes, unit_bytes) for stream in streams)
             for unit_bytes in (self._spec.beat_bytes, burst_bytes)

@@ -1,4 +1,4 @@
-"""The NPU's channels to memory, and the flow that each of their transfers is on its port."""
+"""The NPU's channels to memory, which turn each transfer into a flow on a port."""
 
 from collections.abc import Mapping
 from math import inf
@@ -32,7 +32,7 @@ def operand_channel(number: int) -> str:
 
 
 def window_beats(channel: str, spec: NpuSpec, rules: TimingRules) -> float:
-    """What a channel can have on its way, or waiting to be used."""
+    """Return how many beats a channel can have in flight or waiting to be used."""
     window_bytes = {
         COMMANDS: rules.command_buffer_bytes,
         WEIGHTS: rules.weight_buffer_bytes,

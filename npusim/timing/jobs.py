@@ -29,13 +29,13 @@ class Computation(NamedTuple):
     mac_cycles: float = 0
     decode_cycles: float = 0
     weights: Transfer | None = None
-    first_rows_share: float = 1  # of the job, after which the output unit can start
+    first_rows_share: float = 1  # the output unit can start after this share of the job
     delivery_cycles: float = 0  # the part of decoding that the PMU counts as active
 
 
 class BlockJob(NamedTuple):
     inputs: tuple[Transfer, ...] = ()
-    buffer_bytes: float = 0  # of the input buffer, that its transfers fill
+    buffer_bytes: float = 0  # how much of the input buffer its transfers fill
     work: Computation = Computation()
 
 
@@ -49,7 +49,7 @@ class Block(NamedTuple):
 
 class _Subkernel(NamedTuple):
     taps: int
-    rows: Range  # that it reads at one position, after upscaling
+    rows: Range  # the input rows that it reads at one position, after upscaling
     columns: Range
 
 
@@ -115,7 +115,7 @@ class _MacJobs:
                 self.matrix = kernel.ifm2
 
     def at(self, y: Range, x: Range, depths: list[Range]) -> Iterator[list[BlockJob]]:
-        """For each block at one position."""
+        """Yield the jobs of each block at one position, in order of depth."""
         subkernels = list(self._subkernels(y, x))
         shapes = ((y[1] - y[0], x[1] - x[0], back - front) for front, back in depths)
         if not self._sums_depth:
@@ -136,7 +136,7 @@ class _MacJobs:
     def _through_slices(
         self, subkernels: list[_Subkernel], shape: Shape, backwards: bool, kept: tuple[Range, ...]
     ) -> tuple[list[BlockJob], tuple[Range, ...]]:
-        """A block's jobs, and the latest few slices, which stay in the input buffer after it."""
+        """Return a block's jobs, and the slices that are still in the input buffer after them."""
         jobs, rules = [], self._rules
         for channels in _slices(self._kernel)[:: -1 if backwards else 1]:
             reading = [self._job(shape, channels, subkernel) for subkernel in subkernels]
@@ -148,7 +148,7 @@ class _MacJobs:
         return jobs, kept
 
     def _with_matrix(self, jobs: list[BlockJob], z: Range, backwards: bool) -> list[BlockJob]:
-        """A matrix multiply reads its weights from IFM2."""
+        """Add the reads of IFM2, from which a matrix multiply takes its weights."""
         assert self.matrix
         slices = _slices(self._kernel)[:: -1 if backwards else 1]
         reads = [self._traffic.input(self.matrix, Box(0, 1, *z, *each)) for each in slices]
@@ -186,7 +186,7 @@ class _MacJobs:
         tile_height, tile_width = self._tiles[(pixel_bytes > 16) + (pixel_bytes > 32)]
         size_bytes = round_up(height, tile_height) * round_up(width, tile_width) * pixel_bytes
         if self._rules.streams_rows and not self._sums_depth:
-            # Its rows are freed as they are used, so the next job's can always follow.
+            # Rows are freed as they are used, so there is always room for the next job's input.
             return min(size_bytes, self._rules.input_buffer_bytes / 2)
         return size_bytes
 
@@ -207,7 +207,7 @@ class _MacJobs:
         return work
 
     def _count_slots(self) -> int:
-        """The weights of all jobs at one position."""
+        """Count the weights that all the jobs at one position consume, padding included."""
         kernel, window = self._kernel, self._window
         depths, slices = (
             Counter(back - front for front, back in ranges)
@@ -230,14 +230,14 @@ def _cut(size: int, step: int) -> list[Range]:
 
 
 def _slices(kernel: Kernel) -> list[Range]:
-    """Of the input's depth. Without a sum over it, each output needs just one channel."""
+    """Cut the input's depth into slices. A kernel that does not sum over it has just one."""
     if sums_depth(kernel) and kernel.ifm:
         return _cut(kernel.ifm.shape[2], kernel.blocking.slice_depth)
     return [(0, 1)]
 
 
 def _reach(axis: Axis, taps: range, outputs: Range, all_outputs: int) -> Range:
-    """The inputs that some taps of some outputs read, without the padding."""
+    """Return the range of inputs that some taps of some outputs read, without the padding."""
     first = outputs[0] * axis.stride + taps[0] * axis.dilation - axis.pad_before
     last = (outputs[1] - 1) * axis.stride + taps[-1] * axis.dilation - axis.pad_before
     return max(first, 0), min(last + 1, axis.input_size(all_outputs))

@@ -4,10 +4,10 @@ import simpy
 
 
 class Milestones(list[float]):
-    """Entry n is the time at which a unit has reached n of its items, as far as that is known.
+    """The times at which a unit reaches its items. Entry n is for the nth, once that is known.
 
-    The time may lie ahead: a unit that needs no port never sleeps, it only waits for news. This
-    keeps the events to a few for each job.
+    A time may lie in the future. A unit that needs no port never sleeps: it computes its times as
+    soon as those that it depends on are published. This keeps the events to a few for each job.
     """
 
     def __init__(self, env: simpy.Environment) -> None:
@@ -21,14 +21,14 @@ class Milestones(list[float]):
         self.append(time)
 
     def known(self, count: int) -> simpy.Event:
-        """An event for when entry `count`, which is not there yet, is published."""
+        """Return an event that fires when entry `count`, which is not there yet, is published."""
         if count not in self._awaited:
             self._awaited[count] = simpy.Event(self._env)
         return self._awaited[count]
 
 
 class Feed:
-    """Between a fetcher and the unit that it fetches for."""
+    """The milestones that a fetcher shares with the unit that it fetches for."""
 
     def __init__(self, env: simpy.Environment) -> None:
         self.first_byte, self.last_byte, self.started = (Milestones(env) for _ in range(3))

@@ -1,7 +1,7 @@
 """The NPU's units as SimPy processes, in NPU cycles.
 
-Each unit works through its list from the schedule, in order. Before an item it waits until the
-other units' milestones that it needs are known, and then publishes its own.
+Each unit works through its list from the schedule, in order. Before each item, it waits until
+it knows when the item's dependencies are met. It then publishes the item's own times.
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ from npusim.timing.schedule import Fetch, Schedule
 Process: TypeAlias = Generator[simpy.Event, None, None]
 Moved: TypeAlias = tuple[str, str, float, float, float]  # channel, memory, from, until, beats
 
-# The NPU's own table memory, or a region that leads nowhere.
+# This port stands for the NPU's own table memory, and for any region that has no memory.
 _INTERNAL = PortTiming("internal", 0, 1.0, 0.0, 0.0, inf, inf, inf)
 
 
@@ -85,8 +85,9 @@ class Pipeline:
         self.end = time
 
     def _fetcher(self, name: str, fetches: list[Fetch]) -> Process:
-        """Runs ahead by its buffer's size, past the end of the item that its unit last started.
+        """Fetch one channel's items ahead of the unit that consumes them.
 
+        The fetcher may be one buffer's size past the end of the item that the unit last started.
         A short item waits until there is room for all of it, and a long one goes in pieces.
         """
         env, feed, channel = self._env, self._feeds[name], self.channels[name]
@@ -135,7 +136,7 @@ class Pipeline:
             if read.beats:
                 source, flow, tail = self.channels[channels.DMA_READ][read]
                 moving = [(channels.DMA_READ, source, flow, read.beats)]
-                if write:  # it can go no faster than its data comes
+                if write:  # the write can go no faster than the read
                     paced = write._replace(least_cycles=read.beats / flow.limit)
                     destination, flow, _ = self.channels[channels.DMA_WRITE][paced]
                     moving.append((channels.DMA_WRITE, destination, flow, write.beats))
@@ -178,7 +179,10 @@ class Pipeline:
             self._input_arrived.publish(arrival)
 
     def _mac_array(self) -> Process:
-        """With the weight decoder, which works in step with it. Other jobs pass straight by."""
+        """Model the MAC array and the weight decoder, which advance together.
+
+        A job that needs no MACs takes no time here.
+        """
         arrived, output_left, stalls, free = self._input_arrived, self.output_left, self.stalls, 0.0
         for count, scheduled in enumerate(self.schedule.jobs, 1):
             job, kernels, uses_macs, weight_channel, _, _, _, drained = scheduled

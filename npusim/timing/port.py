@@ -19,7 +19,7 @@ _NEGLIGIBLE = 1e-6
 
 @dataclass(frozen=True)
 class PortTiming:
-    """In beats and NPU cycles, for all the parallel ports that lead to one memory."""
+    """The speed of all the parallel ports that lead to one memory, in beats and NPU cycles."""
 
     memory: str
     axi_port: int
@@ -35,11 +35,11 @@ class PortTiming:
     budget_beats: float = inf
 
     def open_for(self, beats_per_cycle: float) -> float:
-        """The cycles of a period for which it serves at some rate."""
+        """Return for how many cycles of each period the port can serve at this rate."""
         return min(self.open_cycles, self.budget_beats / beats_per_cycle)
 
     def sustained(self, beats_per_cycle: float) -> float:
-        """What is left of a rate over many periods."""
+        """Return the mean of a rate over many periods, with the adapter's pauses included."""
         if self.period == inf:
             return beats_per_cycle
         return beats_per_cycle * self.open_for(beats_per_cycle) / self.period
@@ -62,18 +62,21 @@ class Flow:
         self.unhindered = min(self.port_limit, window_beats / self.round_trip)
         self.limit = min(self.unhindered, pace)
         self.burst_limit = self.limit / burst_beats
-        # What the limits on its requests add to the time of each beat.
+        # The limits on requests in flight add this many cycles to each beat.
         self._waiting_per_beat = max(
             0.0, 1 / self.unhindered - 1 / min(timing.beats_per_cycle, pace)
         )
 
     def tail_cycles(self, beats: float) -> float:
-        """From the last beat being served until it arrives: the latency that is not yet paid."""
+        """Return the cycles from serving the last beat until it arrives.
+
+        That is the latency, less what the transfer has already spent waiting on its requests.
+        """
         return max(0.0, self.latency - min(beats, self._window_beats) * self._waiting_per_beat)
 
 
 def share(timing: PortTiming, flows: tuple[Flow, ...]) -> list[float]:
-    """The beats a cycle of each flow."""
+    """Share a port between flows, and return each one's beats per cycle."""
     levels = [
         _level([flow for flow in flows if flow.writes == writes], timing.beats_per_cycle, slots)
         for writes, slots in ((False, timing.max_reads), (True, timing.max_writes))
@@ -85,7 +88,7 @@ def share(timing: PortTiming, flows: tuple[Flow, ...]) -> list[float]:
 
 
 def _level(flows: list[Flow], bus: float, slots: float) -> float:
-    """The bursts a cycle at which the flows fill a bus or its slots, if they can."""
+    """Return the bursts per cycle at which the flows fill a bus or its slots, or else infinity."""
     beats = sum(flow.burst_beats for flow in flows)
     held = sum(flow.round_trip for flow in flows)
     for flow in sorted(flows, key=attrgetter("burst_limit")):
@@ -108,7 +111,7 @@ def _rates_and_total(*flows: Flow) -> tuple[list[float], float]:
 
 
 class Port:
-    """The hottest code of a simulation, which is why it compares where `min` would read better."""
+    """Serves transfers on one clock. This is the hottest code, so it avoids calls to `min`."""
 
     def __init__(self, env: simpy.Environment, timing: PortTiming, phase: float = 0) -> None:
         """`phase` is the part of the adapter's period that has passed at time 0."""
@@ -128,7 +131,7 @@ class Port:
         self.busy_cycles = 0.0  # with a transfer under way or waiting
 
     def transfer(self, flow: Flow, beats: float) -> simpy.Event:
-        """An event for when the last beat has been served."""
+        """Start a transfer, and return an event that fires when its last beat is served."""
         now = self._env.now
         if now > self._updated:
             self._advance(now)
@@ -155,7 +158,7 @@ class Port:
                 left[number] -= rate * serving
 
     def _pass_periods(self, now: float) -> float:
-        """Any number of them at once. Returns the cycles for which they served."""
+        """Skip to the adapter's present period, and return the cycles served on the way."""
         timing = self.timing
         whole_periods, into_period = divmod(now - self._period_end, timing.period)
         self._period_end = now - into_period + timing.period
@@ -183,7 +186,7 @@ class Port:
         timer.callbacks.append(self._on_timer)
 
     def _in_later_periods(self, cycles: float) -> float:
-        """How long it is until the periods after this one have served for `cycles`."""
+        """Return how long it is until the periods after this one have served for `cycles`."""
         each = self.timing.open_for(self._total_rate)
         whole_periods = max(0, ceil((cycles - _NEGLIGIBLE) / each) - 1)
         skipped = whole_periods * (self.timing.period - each)

@@ -1,7 +1,8 @@
-"""Lay a path through a stream out as each unit's list of work, with what each item waits for.
+"""Turn a path through a stream into a list of work for each unit, with each item's dependencies.
 
-An item waits for a count: for so many kernels, DMAs, jobs or blocks to have got somewhere, which
-0 always have. A schedule does not depend on the platform, so one serves every re-timing.
+Each dependency is a count, such as "the first 3 kernels have finished". A count of 0 means that
+there is nothing to wait for. A schedule does not depend on the platform, so one serves every
+re-timing.
 """
 
 from collections import Counter, defaultdict, deque
@@ -33,7 +34,8 @@ class Action(NamedTuple):
     words: int
     finished_kernels: int = 0
     finished_dmas: int = 0
-    begun_kernels: int = 0  # up to their last job; fitted, and the same on every generation
+    # A kernel has begun once its last job has. This rule is fitted, and holds on every generation.
+    begun_kernels: int = 0
     issues: type[Kernel] | type[Dma] | None = None
 
 
@@ -45,19 +47,19 @@ class Fetch(NamedTuple):
 
 class ScheduledJob(NamedTuple):
     job: BlockJob
-    issued_kernels: int  # its own is the last
+    issued_kernels: int  # counting the job's own kernel
     uses_macs: bool
     weight_channel: str
-    # Before its input is read: BLOCKDEP, and then two ways to get room in the input buffer.
+    # Reading the input waits for these three: one for BLOCKDEP, and two for room in the buffer.
     complete_blocks: int
     jobs_through_macs: int
     blocks_output: int
-    blocks_out_of_accumulators: int  # before the MACs start
+    blocks_out_of_accumulators: int  # the MACs wait for this
 
 
 class ScheduledBlock(NamedTuple):
     block: Block
-    jobs: int  # so far, with its own
+    jobs: int  # the count of jobs up to the end of this block
     feeds: tuple[str, ...]  # the channels whose next item it consumes
     ends_kernel: bool
 
@@ -124,7 +126,7 @@ class Schedule:
                 return Action(words, finished_dmas=max(0, dmas - outstanding))
             case Wait(outstanding=outstanding):
                 return Action(words, finished_kernels=max(0, kernels - outstanding))
-        return Action(words, kernels, dmas)  # a branch needs the last result, and the end all
+        return Action(words, kernels, dmas)  # a branch or the end waits for all earlier work
 
     def _add_dma(self, dma: Dma) -> None:
         read, write = (self._dma_end(dma, end) for end in (dma.source, dma.destination))
@@ -162,7 +164,7 @@ class Schedule:
         if self._layout not in (None, leader.blocking.buffer_layout):
             blockdep = 0
         self._layout = leader.blocking.buffer_layout
-        # Each of the first jobs may read one more block of the kernels before.
+        # With BLOCKDEP d, job n waits for all earlier blocks but the last d - n.
         needed = [max(0, len(self.blocks) - blockdep + number) for number in range(blockdep + 1)]
         for_jobs, for_operands = iter(needed), iter(needed)
         macs, weight_channel = uses_macs(leader), _weight_channel(leader)
@@ -198,7 +200,7 @@ class Schedule:
 
 
 class _InputBuffer:
-    """Holds the input of the latest jobs, up to a number of them and a number of bytes."""
+    """The buffer for the latest jobs' input, which is limited both in jobs and in bytes."""
 
     def __init__(self, rules: TimingRules) -> None:
         self._most_jobs, self._free_bytes = rules.input_jobs_ahead, rules.input_buffer_bytes
@@ -206,9 +208,10 @@ class _InputBuffer:
         self._jobs, self._room = 0, (0, 0)
 
     def admit(self, job: BlockJob, blocks_output: int) -> tuple[int, int]:
-        """The jobs that must have left the MACs, and blocks the output unit, to make room.
+        """Add a job's input, and return what must happen before there is room for it.
 
-        `blocks_output` is 0, unless it is the output unit that consumes this job's input.
+        That is a count of jobs that have left the MACs, and one of blocks that have left the
+        output unit. `blocks_output` is 0 unless the output unit consumes this job's input.
         """
         self._free_bytes -= job.buffer_bytes
         while self._held and (self._free_bytes < 0 or len(self._held) >= self._most_jobs):
@@ -221,7 +224,10 @@ class _InputBuffer:
 
 
 def _chains_by_last_offset(segment: Segment) -> dict[int, list[Kernel]]:
-    """Most chains are one kernel. One that a damaged stream leaves open ends where it must."""
+    """Group a segment's kernels into chains, most of which hold one kernel.
+
+    If a damaged stream leaves a chain open, it ends at the last kernel that can belong to it.
+    """
     kernels = [operation for operation in segment.operations if isinstance(operation, Kernel)]
     chains = [kernels[:1]] if kernels else []
     for before, kernel in pairwise(kernels):

@@ -26,7 +26,7 @@ class StepTiming:
     operations: tuple[Kernel | Dma, ...]
     start: int  # where the step before it ended, so that the steps add up to the whole
     end: int
-    busy_cycles: Mapping[str, float]  # of each unit and memory, were it never held up
+    busy_cycles: Mapping[str, float]  # for each unit and memory, if nothing held it up
     memory_bytes: Mapping[str, float]
 
 
@@ -48,7 +48,7 @@ class Activity(NamedTuple):
 
 
 class _Recording(NamedTuple):
-    """What a timeline needs of a pipeline, without the processes that could not be copied."""
+    """What a timeline needs from a pipeline. The pipeline's own processes cannot be copied."""
 
     schedule: Schedule
     mac_started: Sequence[float]
@@ -69,7 +69,7 @@ class StreamTiming:
     recording: _Recording = field(repr=False, compare=False)
 
     def moved_bytes(self) -> list[dict[tuple[str, bool], float]]:
-        """The bytes that moved during each step, by memory and whether they were written."""
+        """Return the bytes that each step moved, by memory and whether they were written."""
         ends, beat_bytes = (
             [step.end for step in self.steps],
             self.recording.schedule.spec.beat_bytes,
@@ -132,15 +132,16 @@ def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Stream
 
 
 def bound(busy_cycles: Mapping[str, float], cycles: float) -> str:
-    """The busiest unit or memory, unless even that is idle most of the time."""
+    """Name the busiest unit or memory, or return WAITING if even that is mostly idle."""
     busiest = max(busy_cycles, key=busy_cycles.__getitem__)
     return busiest if 2 * busy_cycles[busiest] >= cycles else WAITING
 
 
 def _typical_run(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Pipeline:
-    """Nobody knows where in its period an adapter is when the NPU starts.
+    """Run the pipeline, allowing for the unknown phase of a timing adapter at the start.
 
-    That shows only in a short run, which is cheap to repeat: take the one nearest the mean.
+    The phase matters only in a short run, which is cheap to repeat. Such a run is timed at several
+    phases, and the one nearest the mean is returned.
     """
     runs = [Pipeline(schedule, regions, Ports()).run()]
     pauses = [port.period - port.open_cycles for port in regions.values() if port.period < inf]
@@ -170,7 +171,7 @@ def _steps(pipeline: Pipeline, regions: Mapping[int, PortTiming]) -> Iterator[St
 def _step(
     pipeline: Pipeline, regions: Mapping[int, PortTiming], group: list[Demand], start: int, end: int
 ) -> StepTiming:
-    # A memory needs the longest of: each channel's time, and its reads' and its writes' in all.
+    # A memory is busy for the longest of these: any one channel, all reads, or all writes.
     needs: defaultdict[tuple[str, str | bool], float] = defaultdict(float)
     memory_bytes: defaultdict[str, float] = defaultdict(float)
     for channel, transfer, count in _transfers(group, regions):
@@ -194,7 +195,7 @@ def _step(
 def _transfers(
     demands: list[Demand], regions: Mapping[int, PortTiming]
 ) -> Iterator[tuple[str, Transfer, int]]:
-    """Those that go through a port, by channel, with how often each occurs."""
+    """Yield each transfer that goes through a port, with its channel and how often it occurs."""
     for demand in demands:
         for channel, transfers in demand.transfers.items():
             for transfer, count in transfers.items():

@@ -23,7 +23,7 @@ class Link(NamedTuple):
 
 
 def usual_link(platform: Platform, area: Area) -> Link:
-    """The one that the platform's firmware chooses for an area."""
+    """Return the link that the platform's firmware chooses for an area."""
     name = platform.memory_of(area)
     return Link(name, platform.port_of(area), platform.memories[name])
 
@@ -77,7 +77,7 @@ def _with_adapter(timing: PortTiming, memory: Memory, burst_beats: float) -> Por
 
 
 def _shared(timing: PortTiming, other_mb_s: float, mb_s_of_a_beat: float) -> PortTiming:
-    """What another bus master leaves."""
+    """Take the bandwidth that another bus master uses out of a port's timing."""
     taken, is_capped = other_mb_s / mb_s_of_a_beat, timing.budget_beats < inf
     total = min(timing.beats_per_cycle, timing.budget_beats / timing.period if is_capped else inf)
     if taken > 0.99 * total:

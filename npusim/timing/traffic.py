@@ -28,7 +28,7 @@ def units_touched(offset: int, size_bytes: int, unit_bytes: int) -> int:
 
 
 class TrafficMeter:
-    """Counts for one feature map. `run_channels` cuts an NHWC pixel into runs of their own."""
+    """Counts one feature map's traffic. `run_channels` limits the channels in an NHWC run."""
 
     def __init__(
         self, feature_map: FeatureMap, beat_bytes: int, burst_bytes: int, run_channels: int = 0
@@ -38,7 +38,7 @@ class TrafficMeter:
         self._known: dict[tuple[int, int, int, int], tuple[int, int]] = {}
 
     def measure(self, box: Box) -> tuple[int, int]:
-        """Beats and bursts."""
+        """Return the beats and the bursts that moving a box takes."""
         fm, beats, bursts = self._map, 0, 0
         top, bottom, left, right, front, back = box
         if fm.stride_brick is None:
@@ -71,7 +71,7 @@ class TrafficMeter:
         return beats, bursts
 
     def _runs_in_a_row(self, columns: int, depth: int) -> Iterator[tuple[int, int, int, int]]:
-        """Series of equal runs: the first one's offset, their size, count and distance."""
+        """Yield each series of equal runs as its first offset, run size, count and stride."""
         fm, element_bytes = self._map, self._map.dtype.itemsize
         if fm.stride_brick is not None:
             brick_bytes = BRICK_DEPTH * element_bytes  # a partial brick moves whole
@@ -91,7 +91,7 @@ class TrafficMeter:
                 yield first * element_bytes, size_bytes, columns, fm.stride_x
 
     def _repeat(self, starts: dict[int, int], count: int, stride: int) -> dict[int, int]:
-        """How often each alignment occurs when `starts` is repeated `count` times."""
+        """Count how often each alignment occurs when `starts` is repeated `count` times."""
         if count == 1:
             return starts
         period = self._burst_bytes // gcd(stride, self._burst_bytes)

@@ -22,8 +22,8 @@ from npusim.program.operations import (
 )
 
 # Both are from Vela's cost model, and agree with the measured MAC_ACTIVE.
-_DOT_PRODUCT_BYTES = 8  # of input, that each element of a microblock takes in a cycle
-_LEAST_STEP_CYCLES = 4  # for which a step stays on a microblock, however little it has to do
+_DOT_PRODUCT_BYTES = 8  # the input that each element of a microblock takes in a cycle
+_LEAST_STEP_CYCLES = 4  # a step stays this long on a microblock, however little it has to do
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -39,7 +39,7 @@ def uses_macs(kernel: Kernel) -> bool:
 
 
 def sums_depth(kernel: Kernel) -> bool:
-    """Whether each output needs every input channel, which then come in slices."""
+    """Return whether each output needs every input channel. If so, they come in slices."""
     match kernel.compute:
         case Convolution(traversal=traversal):
             return traversal is not Traversal.DEPTHWISE
@@ -56,7 +56,7 @@ def microblock_area(kernel: Kernel) -> tuple[int, int]:
 
 
 def mac_cycles(kernel: Kernel, block: Shape, channels: int, taps: int, spec: NpuSpec) -> int:
-    """Of one job: a block, a slice of `channels` inputs, and a sub-kernel of `taps`."""
+    """Return the MAC cycles of one job: a block, `channels` inputs and a sub-kernel of `taps`."""
     height, width = microblock_area(kernel)
     across = ceil_div(block[0], height) * ceil_div(block[1], width)
     deep = ceil_div(block[2], kernel.blocking.microblock[2] * spec.cores)
@@ -64,7 +64,7 @@ def mac_cycles(kernel: Kernel, block: Shape, channels: int, taps: int, spec: Npu
 
 
 def weight_slots(kernel: Kernel, depth: int, channels: int, taps: int, spec: NpuSpec) -> int:
-    """The weights that one job consumes, padding included."""
+    """Count the weights that one job consumes, padding included."""
     if not isinstance(kernel.compute, Convolution) or not kernel.compute.weights:
         return 0
     order = kernel.compute.weights.order
@@ -76,7 +76,7 @@ def weight_slots(kernel: Kernel, depth: int, channels: int, taps: int, spec: Npu
 def _microblock_cycles(kernel: Kernel, channels: int, taps: int) -> int:
     element_bytes = kernel.ifm.dtype.itemsize if kernel.ifm else 1
     weights = kernel.compute.weights if isinstance(kernel.compute, Convolution) else None
-    if not sums_depth(kernel):  # a tap a cycle
+    if not sums_depth(kernel):  # each tap takes a cycle
         groups = _parts(taps, weights.order.tap_multiple if weights else taps)
         return sum(max(_LEAST_STEP_CYCLES, group) for group in groups) * element_bytes
     width_bytes = _DOT_PRODUCT_BYTES * (2 if weights and weights.sparse else 1)
@@ -94,13 +94,16 @@ def _parts(size: int, largest: int) -> list[int]:
 
 
 def delivery_cycles(weights: Weights, slots: int, rules: TimingRules) -> float:
-    """For which the decoders hand weights to the MAC array, at their highest rate."""
+    """Return the cycles that the decoders need to hand over weights, at their highest rate."""
     decoded = rules.zero_run_speedup * rules.weights_per_cycle * weights.decoders
     return slots / min(rules.delivered_weights_per_cycle, inf if weights.fast_format else decoded)
 
 
 def decode_cycles(weights: Weights, slots: int, encoded_bytes: float, rules: TimingRules) -> float:
-    """The stream's size stands in for its content: zeros and table indices are short and quick."""
+    """Estimate the cycles of decoding from the size of the stream.
+
+    The size is a guide to the content, since zeros and table indices are both short and quick.
+    """
     if weights.fast_format:
         parsing = min(slots, encoded_bytes) / rules.fast_weights_per_cycle
     else:
@@ -110,12 +113,12 @@ def decode_cycles(weights: Weights, slots: int, encoded_bytes: float, rules: Tim
 
 
 def output_cycles_per_element(chain: list[Kernel], rules: TimingRules) -> float:
-    """The links of a chain pass through the output unit one after another."""
+    """Add up the rates of a chain's links, which pass through the output unit in turn."""
     return sum(_output_rate(link, rules) for link in chain if link.ofm)
 
 
 def output_elements(leader: Kernel, block: Shape, spec: NpuSpec, rules: TimingRules) -> int:
-    """What the output unit works through for a block, on each core."""
+    """Count the elements that the output unit works through for a block, on each core."""
     rows, columns, depth = block
     if uses_macs(leader):
         height, width = rules.output_area or microblock_area(leader)
