@@ -1,6 +1,7 @@
 """Results kept between runs. An entry that is damaged or cannot be written is only a miss.
 
 Entries hold users' weights, so the folder is private. The ones used longest ago go first.
+Each entry is a file, so no run waits for a lock, and damage loses one entry and not a database.
 """
 
 import hashlib
