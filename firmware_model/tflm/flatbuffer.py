@@ -32,16 +32,18 @@ def read_tflite(data: bytes) -> Model:
     try:
         root = schema.Model.GetRootAs(data, 0)
         _check_size(root, len(data))
-        model = _model(schema.ModelT.InitFromObj(root), data, schema)
+        source = schema.ModelT.InitFromObj(root)
+        model = _model(source, data, schema)
     except (struct.error, *FAULTS):
         raise BadInput("the model is damaged or cut short; copy or convert it again") from None
     check_model(model)
+    is_compiled = any(entry.name == _OFFLINE_PLAN for entry in source.metadata or [])
     for subgraph in model.subgraphs:
-        _check_provided(subgraph)
+        _check_provided(subgraph, is_compiled)
     return model
 
 
-def _check_provided(subgraph: Subgraph) -> None:
+def _check_provided(subgraph: Subgraph, is_compiled: bool) -> None:
     """Refuse a tensor that is read and never written: firmware would read stale memory."""
     written = {-1, *subgraph.inputs}
 
@@ -59,7 +61,8 @@ def _check_provided(subgraph: Subgraph) -> None:
             written.update(operator.inputs[SCRATCH:], subgraph.outputs)
         check(operator.inputs)
         written.update(operator.outputs)
-    check(subgraph.outputs)
+    if not is_compiled:
+        check(subgraph.outputs)
 
 
 def _check_size(root: Any, size_bytes: int) -> None:

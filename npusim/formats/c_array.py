@@ -6,7 +6,7 @@ The text stays bytes: numbers are ASCII, and vendors' comments come in any encod
 import codecs
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -31,6 +31,7 @@ _DIRECTIVE = re.compile(rb"#[^\r\n]*")
 _CONDITIONAL = re.compile(rb"#[ \t]*+(if|el|endif)([^\r\n]*+)")
 _ATTRIBUTE = re.compile(rb"\[\[[^\]]*\]\]|\([^()]*\)")
 _DEFINITION = re.compile(rb"#[ \t]*+define[ \t]++(\w++)[ \t]++([^\r\n]{1,200})")
+_EXTERN_ARRAY = re.compile(rb"extern\b[^;={}\[]{1,200}?\b(\w++)\s*+\[[^;={}]{1,200}+;")
 _ALIGNMENT = re.compile(
     rb"align[a-z_]{0,8}+\s*+[(=][\s(]*+(0x[0-9a-f]{1,8}|\d{1,9})u?[ \t]*+[),\r\n]", re.I
 )
@@ -91,9 +92,19 @@ def find_c_arrays(text: bytes) -> list[CArray]:
     matches = list(filter(None, map(_INITIALISER.search, code.split(b";"))))
     if len(matches) > _MOST_ARRAYS:
         raise BadInput(f"defines more than {_MOST_ARRAYS:,} arrays; keep only those that are used")
-    macros = dict(_DEFINITION.findall(code))
+    macros = _macros(code)
     arrays = [_array(match.string, match.end() - 1, strings, macros) for match in matches]
-    return [array for array in arrays if array]
+    # An attribute on an earlier declaration also holds for the definition.
+    declared = {
+        each[1].decode(): _alignment_bytes(each[0], each[1], macros)
+        for each in _EXTERN_ARRAY.finditer(code)
+    }
+    return [
+        replace(array, alignment_bytes=declared.get(array.name, 1))
+        if array.alignment_bytes == 1
+        else array
+        for array in filter(None, arrays)
+    ]
 
 
 def code_of(text: bytes) -> str:
@@ -121,6 +132,19 @@ def _without_if_0(code: bytes) -> bytes:
             kept.append(code[start : directive.start()])
             start, depth = directive.end(), 1
     return b"".join(kept) + (b"" if depth else code[start:])
+
+
+def _macros(code: bytes) -> dict[bytes, bytes]:
+    """A macro that asks for different alignments under #if stays unknown."""
+    macros: dict[bytes, bytes] = {}
+    unclear = set()
+    for name, body in _DEFINITION.findall(code):
+        asked = [_ALIGNMENT.findall(each) for each in (macros.setdefault(name, body), body)]
+        if all(asked) and asked[0] != asked[1]:
+            unclear.add(name)
+        elif asked[1] or not asked[0]:
+            macros[name] = body
+    return {name: body for name, body in macros.items() if name not in unclear}
 
 
 def _array(

@@ -56,6 +56,10 @@ FOLDED_PAD = VelaFault(
     "Vela folds a PAD into the convolution that reads it, and never writes it as an output",
     "take the padded tensor out of the model's outputs",
 )
+UNWRITTEN_OUTPUT = VelaFault(
+    "Vela never writes an output that is a constant, or a PAD that it folds into a convolution",
+    "take that tensor out of the model's outputs",
+)
 CLAMPED_UINT8 = VelaFault(
     "Vela merges the conversion to uint8 into another layer, and keeps the range of int8",
     "convert the model with int8 outputs",

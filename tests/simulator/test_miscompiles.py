@@ -129,7 +129,8 @@ def test_some_faults_show_in_a_file_that_came_compiled(name, tmp_path):
     npu, model, _ = FAULTY[name]
     binary = Simulator(saved(tmp_path, model), npu=npu).workloads[0].binary
     (finding,) = known_miscompiles(Simulator(saved(tmp_path, binary, "built.tflite")).workloads[0])
-    assert (finding.passed, finding.fix) == (False, getattr(known, name).way_round)
+    fault = known.UNWRITTEN_OUTPUT if name == "FOLDED_PAD" else getattr(known, name)
+    assert (finding.passed, finding.fix) == (False, fault.way_round)
 
 
 def test_a_relu6_that_rescales_is_right_on_the_npu_and_gets_a_note(tmp_path):

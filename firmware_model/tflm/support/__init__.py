@@ -70,7 +70,7 @@ def _broken_rules(layer: Layer) -> Iterator[Finding]:
         yield Finding(Kind.CMSIS_NN, Severity.FAIL, detail, fix)
     for rule in _broken(layer, cmsis_nn.DIFFERENCES):
         detail = f"CMSIS-NN, which boards link, computes {subject} {rule.cause}"
-        yield Finding(Kind.CMSIS_NN, Severity.NOTE, detail, rule.fix)
+        yield Finding(Kind.CMSIS_NN, Severity.UNCHECKED, detail, rule.fix)
 
 
 def _broken(layer: Layer, rules: Sequence[Rule]) -> Iterator[Rule]:

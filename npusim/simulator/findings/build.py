@@ -12,6 +12,7 @@ from npusim.simulator.findings.memory import check_memory_mode, check_sizes
 from npusim.simulator.findings.npu import (
     check_alignment,
     check_declaration,
+    check_file_alignment,
     check_npu,
     check_npu_is_used,
     note_payload,
@@ -25,6 +26,7 @@ from npusim.simulator.loader import Setup
 def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) -> list[Finding]:
     """With `flashing`, what only may go wrong on a board also fails."""
     doubts = [*check_npu_is_used(workload, setup.platform), *check_declaration(workload)]
+    doubts += workload.once(check_file_alignment)
     with blaming(workload.source):
         findings = [
             check_npu(workload, setup.board),

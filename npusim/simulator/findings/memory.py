@@ -62,9 +62,11 @@ def check_sizes(
             own_bytes = arena_bytes if area is Area.ARENA else None
             yield _check_area(area, uses, largest, setup, own_bytes)
     if not platform.enforce_sizes:
-        reason = f"{platform.name} has none" if setup.names_platform else "no platform is named"
+        detail = "no memory's size was checked, since no platform is named"
+        if setup.names_platform:
+            detail = f"{platform.name} does not enforce its sizes, so they may not be the board's"
         fix = "name the board with --platform, or set platform.memories.NAME.size_kib"
-        yield unchecked(Kind.SIZES, f"no memory's size was checked, since {reason}", fix)
+        yield unchecked(Kind.SIZES, detail, fix)
     if not all(workload.runtime.arena_use for workload in workloads):
         detail = "the arena has only the tensors and the scratch, and not the runtime's own pools"
         yield unchecked(Kind.SIZES, detail)
@@ -90,6 +92,12 @@ def _check_area(
     beside = sum(
         u.needed_bytes for a, u in uses.items() if a is not area and u.memory == use.memory
     )
+    if own_bytes is not None and excess <= 0:
+        excess += own_bytes - use.needed_bytes
+        if excess > 0 and (platform.enforce_sizes or setup.names_platform):
+            detail = f"the firmware's arena of {own_bytes:,} bytes overflows {use.memory}"
+            fix = f"shrink it, to no less than {use.needed_bytes} bytes"
+            return verdict(Kind.ARENA, False, f"{detail}: {excess:,} too many", fix)
     detail = f"{needs} of the {use.size_bytes:,} bytes of {use.memory}"
     detail += f", where {beside:,} more are taken" if beside else ""
     if excess > 0 and (platform.enforce_sizes or setup.names_platform):
@@ -136,6 +144,10 @@ def _overflow(area: Area, detail: str, excess: int, workload: Workload, setup: S
     if area is Area.ARENA:
         detail = f"{detail}. {arena_peak(workload)}"
         is_smallest = workload.is_compiled_here and platform.optimise == "Size"
+        memory = platform.memory_of(area)
+        size_bytes = 1024 * platform.memories[memory].size_kib
+        if platform.memory_of(Area.CONSTANTS) == memory and len(workload.binary) >= size_bytes:
+            return verdict(kind, False, detail, f"move the model, which alone fills {memory}")
         if workload.programs and not is_smallest:
             return recompile(kind, detail, workload, setup.board, "--optimise", "Size")
         return verdict(kind, False, detail, "make the tensors at the peak smaller")

@@ -13,16 +13,19 @@ from npusim.findings import Finding, Kind, note, unchecked, verdict
 from npusim.models.vela_faults import SATURATING_CAST, UNLISTED, VelaFault, suspects
 from npusim.models.workload import Workload
 from npusim.program.stream import Programs
-from npusim.simulator.findings.stream_faults import saturating_casts, stream_faults
+from npusim.simulator.findings.stream_faults import (
+    saturating_casts,
+    stream_faults,
+    unwritten_outputs,
+)
 from npusim.simulator.findings.wording import first_of, layer_place, place
 from npusim.simulator.verification.bench import Bench
 
 
 def known_miscompiles(workload: Workload) -> list[Finding]:
-    if not (workload.programs or workload.went_through_vela):
-        return []
+    is_from_vela = workload.programs or workload.went_through_vela
     shown = defaultdict(list)
-    for fault, where in stream_faults(workload):
+    for fault, where in (stream_faults if is_from_vela else unwritten_outputs)(workload):
         shown[fault].append(where)
     findings = [_failure(fault, places) for fault, places in shown.items()]
     if not workload.went_through_vela:

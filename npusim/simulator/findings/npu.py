@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from firmware_model.driver.ethosu import Mismatch, mismatches
 from firmware_model.runtime.arena import ALIGNMENT_BYTES
 from firmware_model.runtime.model import CONSTANTS, PAYLOAD, Model
+from firmware_model.runtime.tensor import Tensor
 from npusim.arch.payload import COP2, CommandStream, OptimizerConfig, PayloadError, actions
 from npusim.arch.registers import REGIONS
 from npusim.arch.spec import NpuSpec
 from npusim.config.platform import Platform
-from npusim.findings import Finding, Kind, note, unchecked, verdict
+from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.models.workload import Workload
 from npusim.program.accesses import parameters
 from npusim.program.operands import TABLE_REGION, FeatureMap
 from npusim.program.operations import Kernel
 from npusim.simulator.findings.wording import COPY_AGAIN, first_of, place, recompile
+
+_REALIGN = "compile it again, and let no other tool rewrite Vela's output"
 
 
 def check_npu(workload: Workload, board: Platform) -> Finding:
@@ -53,7 +56,7 @@ def note_payload(workload: Workload) -> Iterator[Finding]:
     if any(payload.startswith(COP2) for payload in _payloads(workload.model)):
         detail = "the payload is COP2, which Arm's driver refuses up to release 25.11"
         fix = "use a driver later than 25.11, or compile with --cop-format COP1"
-        yield note(Kind.PAYLOAD, detail, fix)
+        yield unchecked(Kind.PAYLOAD, detail, fix)
 
 
 def check_declaration(workload: Workload) -> Iterator[Finding]:
@@ -70,10 +73,17 @@ def check_declaration(workload: Workload) -> Iterator[Finding]:
         yield verdict(Kind.ALIGNMENT, False, detail, f"put {wanted} in front of its declaration")
 
 
+def check_file_alignment(workload: Workload) -> list[Finding]:
+    """TFLite Micro runs a file where it lies, but a vendor's tool may copy its parts out."""
+    if not (workload.has_streams and workload.runtime.reads_file_in_place):
+        return []
+    problems = list(_misaligned_in_file(workload))
+    return [verdict(Kind.ALIGNMENT, False, first_of(problems), _REALIGN)] if problems else []
+
+
 def check_alignment(workload: Workload) -> Finding:
-    if problems := [*_misaligned_buffers(workload), *_misaligned_operands(workload)]:
-        fix = "compile it again, and let no other tool rewrite Vela's output"
-        return verdict(Kind.ALIGNMENT, False, first_of(problems), fix)
+    if problems := [*_misaligned_in_arena(workload), *_misaligned_operands(workload)]:
+        return verdict(Kind.ALIGNMENT, False, first_of(problems), _REALIGN)
     buffers = "the model, the arena and any input or output outside it"
     detail = f"aligned, if the firmware puts {buffers} on {ALIGNMENT_BYTES} bytes"
     return verdict(Kind.ALIGNMENT, True, detail)
@@ -95,24 +105,33 @@ def _mismatches(payload: bytes, spec: NpuSpec) -> Iterator[Mismatch]:
         yield from mismatches(OptimizerConfig(spec.config, spec.id), action)
 
 
-def _misaligned_buffers(workload: Workload) -> Iterator[str]:
-    """Firmware runs a .tflite where it lies, so offsets in the file become addresses."""
-    in_place = workload.runtime.reads_file_in_place
-    for graph, operator in workload.model.npu_operators:
+def _driver_operands(model: Model) -> Iterator[tuple[int, Tensor]]:
+    """What the driver is given, with its position: the payload, and then each region."""
+    for graph, operator in model.npu_operators:
         operands = (operator.inputs + operator.outputs)[: CONSTANTS + REGIONS]
-        for position, tensor in enumerate(graph.tensors[index] for index in operands):
-            what, offsets, within = f"region {position - 1}", [tensor.arena_offset or 0], "arena"
-            if tensor.data and in_place:
-                start = _commands_start(tensor.data) if position == PAYLOAD else 0
-                what = "the command stream" if position == PAYLOAD else what
-                # Short data may also turn up elsewhere in the file, by chance.
-                offsets = [start + found for found in _occurrences(tensor.data, workload.binary)]
-                within = "file"
+        yield from enumerate(graph.tensors[index] for index in operands)
+
+
+def _misaligned_in_arena(workload: Workload) -> Iterator[str]:
+    for position, tensor in _driver_operands(workload.model):
+        if tensor.arena_offset and tensor.arena_offset % ALIGNMENT_BYTES and not tensor.data:
+            yield _misaligned(position, tensor.arena_offset, "arena")
+
+
+def _misaligned_in_file(workload: Workload) -> Iterator[str]:
+    for position, tensor in _driver_operands(workload.model):
+        if tensor.data:
+            start = _commands_start(tensor.data) if position == PAYLOAD else 0
+            # Short data may also turn up elsewhere in the file, by chance.
+            offsets = [start + found for found in _occurrences(tensor.data, workload.binary)]
             if offsets and all(offset % ALIGNMENT_BYTES for offset in offsets):
-                yield (
-                    f"{what} starts at byte {offsets[0]:,} of the {within}, "
-                    f"and the driver needs a multiple of {ALIGNMENT_BYTES}"
-                )
+                yield _misaligned(position, offsets[0], "file")
+
+
+def _misaligned(position: int, offset: int, within: str) -> str:
+    what = "the command stream" if position == PAYLOAD else f"region {position - 1}"
+    needs = f"the driver needs a multiple of {ALIGNMENT_BYTES}"
+    return f"{what} starts at byte {offset:,} of the {within}, and {needs}"
 
 
 def _commands_start(payload: bytes) -> int:

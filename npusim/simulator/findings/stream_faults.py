@@ -11,11 +11,11 @@ from firmware_model.runtime.validation import callees
 from npusim.models.containers.tosa import narrowing_casts
 from npusim.models.vela_faults import (
     CLAMPED_UINT8,
-    FOLDED_PAD,
     LATE_START,
     NARROW_BIAS,
     NARROW_MASK,
     UNSCALED_DIV,
+    UNWRITTEN_OUTPUT,
     VelaFault,
     variable_names,
 )
@@ -30,7 +30,7 @@ _SHORT_MULTIPLIER = (1 << 15) - 1
 
 def stream_faults(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
     """Each fault with its place."""
-    yield from ((FOLDED_PAD, f"output {quoted(name)}") for name in _unwritten_outputs(workload))
+    yield from unwritten_outputs(workload)
     main = workload.model.subgraphs[0]
     yield from ((LATE_START, layer_place(main, n)) for n in _uses_before_start(workload.model))
     calls = zip(workload.model.npu_operators, workload.programs, strict=True)
@@ -84,14 +84,15 @@ def _target(step: Kernel | Dma) -> Operand | None:
     return step.ofm if isinstance(step, Kernel) else step.destination
 
 
-def _unwritten_outputs(workload: Workload) -> list[str]:
-    """The source tells a constant that Vela has dropped, which is another fault, from a PAD."""
-    if workload.went_through_vela:
-        return []
+def unwritten_outputs(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
+    """Where the source is at hand, other checks name the exact cause."""
+    if workload.went_through_vela or not workload.model.subgraphs:
+        return
     main = workload.model.subgraphs[0]
     known = {*main.inputs, *(index for operator in main.operators for index in operator.outputs)}
-    tensors = (main.tensors[index] for index in main.outputs if index not in known)
-    return [t.name for t in tensors if t.data is None and t.size_bytes and not t.is_variable]
+    for tensor in (main.tensors[index] for index in main.outputs if index not in known):
+        if tensor.data is None and tensor.size_bytes and not tensor.is_variable:
+            yield UNWRITTEN_OUTPUT, f"output {quoted(tensor.name)}"
 
 
 def _uses_before_start(model: Model) -> Iterator[int]:

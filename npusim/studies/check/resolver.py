@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from firmware_model.runtime.model import ETHOS_U, Model
+from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
 from firmware_model.tflm.spec import TFLITE_MICRO
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.errors import BadInput
@@ -20,7 +20,16 @@ _LARGEST_SOURCE_BYTES = 64 << 20
 _FILE_NAME = re.compile(r".*[/\\].*|.*\.(c|cc|cpp|cxx|h|hh|hpp|ino|inc|txt|csv)", re.IGNORECASE)
 _CALL = re.compile(r"(?:\.|->)\s*+(Add\w++)\s*+\(([^;]{0,200})")
 _CAPACITY = re.compile(r"MicroMutableOpResolver\s*+<\s*+(\w++)\s*+>")
-_ONE_TYPE = re.compile(r"Register_\w+?_(INT8|INT16)\s*\(")  # such as Register_CONV_2D_INT8()
+_ALL_OPERATORS = re.compile(r"AllOpsResolver\s++\w++\s*+[;({=]|new\s++[\w:]*AllOpsResolver")
+_INCLUDE_GUARD = re.compile(r"#\s*+ifndef\s++(\w++)\s++#\s*+define\s++\1\b")
+_VARIANT = re.compile(r"Register_\w+?_(INT8_INT16|INT8|INT16|INT4)(?:REF)?\s*\(")
+# The types that a variant such as Register_CONV_2D_INT8() takes, in the words of `_types`.
+_VARIANT_TYPES = {
+    "INT8": "int8",
+    "INT16": "int16",
+    "INT4": "int8 with int4 weights",
+    "INT8_INT16": "int8 with int16 outputs",
+}
 
 
 def _spelling(name: str) -> str:
@@ -41,7 +50,7 @@ class Resolver:
     operators: Mapping[str, str | None]  # with the one type that its kernel takes, or None
     is_typed_list: bool = False  # so a name that is not known may be a slip
     capacity: int | None = None  # given only if there are more calls than it has room for
-    is_conditional: bool = False
+    doubt: str = ""  # why the firmware may register less than this
 
 
 def read_resolver(given: str) -> Resolver:
@@ -70,9 +79,8 @@ def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
     if supplied := sorted(own.intersection(needed)):
         detail = f"the firmware's own kernels are taken on trust: {', '.join(supplied)}"
         others.append(unchecked(Kind.OPERATORS, detail))
-    if resolver.is_conditional:
-        detail = "the resolver's file has #if, and a call under one is taken to be compiled in"
-        others.append(unchecked(Kind.OPERATORS, detail))
+    if resolver.doubt:
+        others.append(unchecked(Kind.OPERATORS, resolver.doubt))
     if not general.passed:
         return [replace(general, detail="; ".join([*problems, general.detail])), *others]
     if not problems:
@@ -84,26 +92,36 @@ def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
 
 
 def _from_source(code: str, file: str) -> Resolver:
-    if "AllOpsResolver" in code:
-        return Resolver(dict.fromkeys(RESOLVER_METHODS))
+    if declared := _ALL_OPERATORS.search(code):
+        return Resolver(dict.fromkeys(RESOLVER_METHODS), doubt=_doubt(code, [declared]))
     matches = list(_CALL.finditer(code))
     calls = [call for match in matches if (call := _registered(match[1], match[2]))]
     if not calls:
         raise BadInput(
             f"{file}: it has no call such as resolver.AddConv2D(); give the file that has"
         )
-    between = code[code.rfind(";", 0, matches[0].start()) + 1 : matches[-1].end()]
-    is_conditional = bool(re.search(r"#\s*(if|el)", between))
-    capacity = None if is_conditional else _capacity(code)
+    doubt = _doubt(code, matches)
+    capacity = None if doubt else _capacity(code)
     if capacity is None or len(calls) <= capacity:
-        return Resolver(dict(calls), is_conditional=is_conditional)
+        return Resolver(dict(calls), doubt=doubt)
     return Resolver(dict(calls[:capacity]), capacity=capacity)
+
+
+def _doubt(code: str, registrations: list[re.Match[str]]) -> str:
+    before = _INCLUDE_GUARD.sub("", code[: registrations[0].start()], count=1)
+    between = code[registrations[0].start() : registrations[-1].end()]
+    depth = len(re.findall(r"#\s*+if", before)) - len(re.findall(r"#\s*+endif", before))
+    if depth > 0 or re.search(r"#\s*+(if|el)", between):
+        return "the resolver's file has #if, and what is under one is taken to be compiled in"
+    if len(_CAPACITY.findall(code)) + len(_ALL_OPERATORS.findall(code)) > 1:
+        return "the file has several resolvers, and their operators are counted together"
+    return ""
 
 
 def _registered(method: str, arguments: str) -> tuple[str, str | None] | None:
     if method in _BY_METHOD:
-        typed = _ONE_TYPE.search(arguments)
-        return _BY_METHOD[method], typed[1].lower() if typed else None
+        variant = _VARIANT.search(arguments)
+        return _BY_METHOD[method], _VARIANT_TYPES[variant[1]] if variant else None
     if method in ("AddCustom", "AddBuiltin"):
         if "ETHOSU" in arguments:
             return ETHOS_U, None
@@ -117,9 +135,9 @@ def _capacity(code: str) -> int | None:
     sizes = _CAPACITY.findall(code)
     if len(sizes) != 1:
         return None
-    defined = re.search(rf"\b{sizes[0]}(?:\s*=\s*|[ \t]+)(\d{{1,9}})\s*[;\n]", code)
-    if sizes[0].isdigit():
-        return int(sizes[0][:9])
+    defined = re.search(rf"\b{sizes[0]}[\s=({{]++(\d{{1,9}})[uUlL]*+[ \t)}}]*+[;,\r\n]", code)
+    if literal := re.match(r"\d{1,9}", sizes[0]):
+        return int(literal[0])
     return int(defined[1]) if defined else None
 
 
@@ -137,7 +155,7 @@ def _problems(model: Model, needed: list[str], resolver: Resolver) -> Iterator[s
             resolver.capacity
         )
     used = {
-        (operator.name, graph.tensors[operator.inputs[0]].dtype.name)
+        (operator.name, _types(graph, operator))
         for graph in model.subgraphs
         for operator in graph.operators
         if resolver.operators.get(operator.name) and operator.inputs
@@ -145,6 +163,15 @@ def _problems(model: Model, needed: list[str], resolver: Resolver) -> Iterator[s
     for name, dtype in sorted(used):
         if (only := resolver.operators[name]) != dtype:
             yield f"the firmware registers {name} for {only} only, and the model has it in {dtype}"
+
+
+def _types(graph: Subgraph, operator: Operator) -> str:
+    operands = [graph.tensors[index] for index in operator.inputs if index >= 0]
+    data = operands[2 if operator.name == "TRANSPOSE_CONV" else 0].dtype.name
+    if any(tensor.stored_as == "int4" for tensor in operands):
+        return f"{data} with int4 weights"
+    result = graph.tensors[operator.outputs[0]].dtype.name
+    return data if result == data else f"{data} with {result} outputs"
 
 
 def _without(model: Model, names: set[str]) -> Model:

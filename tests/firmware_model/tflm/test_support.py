@@ -209,8 +209,8 @@ def test_missing_operands_and_options_raise_nothing():
         (ranked("BATCH_MATMUL", 5, operands=2), Severity.FAIL, "4 dimensions"),
         (ranked("TRANSPOSE", 5, [4, 3, 2, 1, 0]), Severity.FAIL, "4 dimensions"),
         (ranked("PAD", 5, [[0, 0]] * 5), Severity.FAIL, "5 dimensions"),
-        (case("int8", "LSTM"), Severity.NOTE, "zero state"),
-        (case("int16", "CONV_2D without bias"), Severity.NOTE, "one step"),
+        (case("int8", "LSTM"), Severity.UNCHECKED, "zero state"),
+        (case("int16", "CONV_2D without bias"), Severity.UNCHECKED, "one step"),
     ],
 )
 def test_a_difference_of_cmsis_nn_is_found(model, severity, words):

@@ -9,7 +9,9 @@ import pytest
 
 from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
+from npusim import Simulator
 from npusim.arch.spec import NPUS
+from npusim.findings import Kind
 from npusim.program.commands import decode
 from npusim.program.stream import read_payload
 from tests.firmware_model.tflm.graphs import constant, options, single, tensor
@@ -144,8 +146,11 @@ def test_a_misplaced_command_stream_is_found(failures, tmp_path):
     payload = graph.tensors[0].data
     payload = payload[:16] + payload[20:]  # one word less of padding
     tensors = (replace(graph.tensors[0], data=payload, shape=(len(payload),)), *graph.tensors[1:])
-    failed = failures(saved(tmp_path, Model((replace(graph, tensors=tensors),))))
-    assert "the command stream starts at" in failed["alignment"]["detail"]
+    path = saved(tmp_path, Model((replace(graph, tensors=tensors),)))
+    assert "the command stream starts at" in failures(path)["alignment"]["detail"]
+    result = Simulator(path).estimate()
+    assert result.failure(Kind.ALIGNMENT) is None
+    assert any("the command stream starts at" in each for each in result.notes)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,11 @@ def test_a_list_of_operators(failures, tmp_path, hosted, names, missing):
         (2, "r.AddEthosU(); r.AddPad(); r.AddConv2D();", "room for only 2"),
         ("kOps", "r.AddEthosU(); r.AddConv2D();", "room for only 1"),
         (2, "r.AddEthosU(); r.AddConv2D(tflite::Register_CONV_2D_INT16());", "int16 only"),
+        (2, "r.AddEthosU(); r.AddConv2D(Register_CONV_2D_INT4());", "int4 weights only"),
+        (2, "r.AddEthosU(); r.AddConv2D(Register_CONV_2D_INT8REF());", None),
+        ("1U", "r.AddEthosU(); r.AddConv2D();", "room for only 1"),
+        ("N", "#define N (1U)\nr.AddEthosU(); r.AddConv2D();", "room for only 1"),
+        (2, 'r.AddEthosU(); puts("no AllOpsResolver");', "not register CONV_2D"),
     ],
 )
 def test_the_firmwares_source_file(failures, tmp_path, hosted, size, calls, problem):
@@ -86,6 +91,33 @@ def test_the_firmwares_source_file(failures, tmp_path, hosted, size, calls, prob
     source.write_text(f"{head}void setup() {{\n{calls}\n}}\n")
     details = [each["detail"] for each in failures(hosted, "--operators", source).values()]
     assert [problem in each for each in details] == [True] * bool(problem)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_sure"),
+    [
+        ("#ifndef H\n#define H\nvoid f() { r.AddEthosU(); r.AddConv2D(); }\n#endif", True),
+        ("#ifdef CONV\nvoid f() { int x; r.AddEthosU(); r.AddConv2D(); }\n#endif", False),
+        ("void f() { static tflite::AllOpsResolver r; }", True),
+        ("void f() {\n#ifdef ALL\nAllOpsResolver r;\n#endif\n}", False),
+        (
+            "MicroMutableOpResolver<1> a; MicroMutableOpResolver<1> b;"
+            "void f() { a.AddEthosU(); b.AddConv2D(); }",
+            False,
+        ),
+    ],
+)
+def test_a_source_file_that_may_register_less_is_not_checked(cli, tmp_path, hosted, code, is_sure):
+    (tmp_path / "main.cc").write_text(code)
+    findings = cli("check", hosted, "--operators", tmp_path / "main.cc", "--json", "-").json
+    found = [each["severity"] for each in findings["findings"] if each["kind"] == "operators"]
+    assert found == (["pass"] if is_sure else ["pass", "unchecked"])
+
+
+def test_the_firmwares_arena_must_fit_the_board(failures, hosted):
+    board = "--platform", "corstone-300"
+    assert failures(hosted, *board, "--arena", "1MiB") == {}
+    assert "overflows" in failures(hosted, *board, "--arena", "64MiB")["arena"]["detail"]
 
 
 @pytest.mark.parametrize(
@@ -117,6 +149,12 @@ def test_a_kernel_of_the_firmwares_own_is_taken_on_trust(cli, failures, tmp_path
         ('const uint8_t model[] __attribute__((section("m"), aligned(0x10)))', "pass"),
         ("#pragma data_alignment=16\nconst uint8_t model[]", "pass"),
         ("static const uint8_t model[] MODEL_TFLITE_ATTRIBUTE", "unchecked"),
+        ("extern const uint8_t model[] __ALIGNED(16);\nconst uint8_t model[]", "pass"),
+        (
+            "#if GCC\n#define AT __ALIGNED(4)\n#else\n#define AT __ALIGNED(16)\n#endif\n"
+            "const uint8_t model[] AT",
+            "unchecked",
+        ),
     ],
 )
 def test_a_c_array_must_ask_for_its_alignment(cli, tmp_path, hosted, declaration, severity):
