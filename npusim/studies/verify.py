@@ -19,6 +19,7 @@ from npusim.models.vela_faults import UNLISTED, suspects
 from npusim.models.workload import Workload
 from npusim.program.stream import Programs
 from npusim.simulator.cache import Cache
+from npusim.simulator.findings.known import compiler_faults
 from npusim.simulator.findings.streams import check_regions, check_weights
 from npusim.simulator.findings.wording import layer_place
 from npusim.simulator.loader import build, read_model, settle
@@ -94,6 +95,8 @@ def verify_target(
         findings = [verdict(Kind.FIRMWARE, False, comparison.failure)]
     else:
         findings = [_layers_check(comparison, source.model, compiled), _outputs_check(comparison)]
+    if all(finding.passed for finding in findings):
+        faults += compiler_faults(compiled)
     return Verified(
         source.name, platform.npu, notes, comparison, [*findings, *faults, *_not_seen(comparison)]
     )
@@ -103,6 +106,9 @@ def hold_against_source(
     workload: Workload, platform: Platform, programs: Programs, limits: Limits
 ) -> list[Finding]:
     """What `verify` finds on seeded inputs, for a workload that was compiled here."""
+    if workload.came_compiled:
+        detail = "the file came compiled, so its layers were not held against their source"
+        return [unchecked(Kind.LAYERS, detail, "give the source and this file to `npusim verify`")]
     if not workload.went_through_vela:
         return []
     comparison = trial(workload, Bench(platform.npu, programs, limits))

@@ -94,6 +94,24 @@ def test_a_constant_output_is_right_or_said_to_be_lost(tmp_path):
     assert result.passed or "'t2' is a constant" in result.failure().detail
 
 
+@pytest.mark.parametrize("operator", ["RELU", "FLOOR"])
+def test_every_command_fails_a_constant_output_that_vela_drops(cli, failures, tmp_path, operator):
+    values = tensor((1, 4), "int8", 0.1) if operator == "RELU" else tensor((1, 4), "float32")
+    [graph] = single(operator, [values], [values]).subgraphs
+    tensors = [*graph.tensors, constant([1, 2, 3], "int8", 0.1)]
+    tensors = tuple(replace(each, name=f"t{n}") for n, each in enumerate(tensors))
+    path = saved(tmp_path, Model((replace(graph, tensors=tensors, outputs=(1, 2)),)))
+    built = tmp_path / "built.tflite"
+    if Simulator(path).run().outputs[1].tolist() == [1, 2, 3]:
+        pytest.skip("this release of Vela keeps the values")
+    for command in ("check", "run", "verify"):
+        assert failures(path, command=command)
+    assert "miscompile" in failures(
+        path, "--npu", "ethos-u55-128", "--save", built, command="inspect"
+    )
+    assert "a constant" in failures(built)["miscompile"]["detail"]
+
+
 def test_outputs_go_into_the_callers_arrays(simulator):
     mine = np.zeros(7, np.int8)
     assert simulator.infer([X], out=[mine])[0] is mine

@@ -6,6 +6,7 @@ from npusim.findings import Finding, Severity
 from npusim.models.workload import Workload
 from npusim.simulator.findings.build import build_findings, of_workload, platform_findings
 from npusim.simulator.findings.miscompiles import known_miscompiles
+from npusim.simulator.findings.plan import check_plan
 from npusim.simulator.loader import Setup
 
 
@@ -17,3 +18,9 @@ def known_findings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]
         findings += of_workload(workload, setup, own)
     findings += platform_findings(workloads, setup)
     return [finding for finding in findings if finding.severity is not Severity.PASS]
+
+
+def compiler_faults(workload: Workload) -> list[Finding]:
+    """What Vela is known to have got wrong in a model, on whatever board it runs."""
+    findings = [*workload.once(check_plan), *workload.once(known_miscompiles)]
+    return [finding for finding in findings if not finding.passed]

@@ -62,11 +62,11 @@ def check_sizes(
             own_bytes = arena_bytes if area is Area.ARENA else None
             yield _check_area(area, uses, largest, setup, own_bytes)
     if not platform.enforce_sizes:
-        detail = "no memory's size was checked, since no platform is named"
+        reason = "no platform is named"
         if setup.names_platform:
-            detail = f"{platform.name} does not enforce its sizes, so they may not be the board's"
+            reason = f"{platform.name} has enforce_sizes = false"
         fix = "name the board with --platform, or set platform.memories.NAME.size_kib"
-        yield unchecked(Kind.SIZES, detail, fix)
+        yield unchecked(Kind.SIZES, f"no memory's size was checked, since {reason}", fix)
     if not all(workload.runtime.arena_use for workload in workloads):
         detail = "the arena has only the tensors and the scratch, and not the runtime's own pools"
         yield unchecked(Kind.SIZES, detail)

@@ -66,7 +66,8 @@ def test_a_pass_says_where_the_platform_is_no_real_board(cli, compiled):
     def notes(*options):
         return " ".join(cli("check", compiled, *options, "--json", "-").json["notes"])
 
-    assert notes("--platform", "infineon-psoc-edge") == ""
+    assert notes("--platform", "infineon-psoc-edge").startswith("the file came compiled")
+    assert "size" not in notes("--platform", "infineon-psoc-edge")
     assert "comes with ethos-u55-64" in notes("--platform", "himax-we2", "--npu", U55)
     assert "no memory's size was checked" in notes(
         "--platform", "Arm/vela.ini:Ethos_U55_Deep_Embedded"
