@@ -6,7 +6,15 @@ from typing import Any
 from rich.console import Console
 
 from npusim.report.cells import plain
-from npusim.report.console import shape_text, shortened, show, size_text, table
+from npusim.report.console import (
+    checks_table,
+    print_fixes,
+    shape_text,
+    shortened,
+    show,
+    size_text,
+    table,
+)
 from npusim.studies.inspection import Inspection
 
 _KINDS = {"tflite": "TFLite", "pte": "ExecuTorch", "npz": "Vela raw output", "tosa": "TOSA graph"}
@@ -15,6 +23,8 @@ _KINDS = {"tflite": "TFLite", "pte": "ExecuTorch", "npz": "Vela raw output", "to
 def print_inspection(console: Console, inspection: Inspection) -> None:
     for found in inspection.models:
         _print_model(console, found)
+    show(console, checks_table(inspection.checks))
+    print_fixes(console, inspection.checks)
 
 
 def _print_model(console: Console, found: dict[str, Any]) -> None:

@@ -29,7 +29,7 @@ class Inspection(Judged):
     models: list[dict[str, Any]]  # for each job, with the JSON's keys
     binary: bytes = field(repr=False)  # the first job's model, as it is shown
     remarks: list[str]  # on options that did less than the user may expect
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Finding]  # on what Vela is known to have got wrong, if it ran
 
     def to_json(self) -> dict[str, Any]:
         jobs = {"jobs": self.models} if len(self.models) > 1 else {}
@@ -53,7 +53,15 @@ def inspect_target(target: Target, settings: Mapping[str, Any], *, disassemble: 
         if names_platform and each.came_compiled
     ]
     models = [_model(workload, with_commands=disassemble) for workload in workloads]
-    return Inspection(models, workloads[0].binary, remarks)
+    faults = [fault for each in workloads if each.went_through_vela for fault in _faults(each)]
+    return Inspection(models, workloads[0].binary, remarks, faults)
+
+
+def _faults(workload: Workload) -> list[Finding]:
+    # The import is late, since only a model that is compiled here needs it.
+    from npusim.simulator.findings.known import compiler_faults
+
+    return compiler_faults(workload)
 
 
 def _model(workload: Workload, *, with_commands: bool) -> dict[str, Any]:

@@ -85,10 +85,11 @@ def _target(step: Kernel | Dma) -> Operand | None:
 
 
 def unwritten_outputs(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
-    """Where the source is at hand, other checks name the exact cause."""
-    if workload.went_through_vela or not workload.model.subgraphs:
+    """Look in the file as it was given. In a build made here, other checks name the exact cause."""
+    given = workload.file.model if workload.went_through_vela else workload.model
+    if not (given and given.subgraphs):
         return
-    main = workload.model.subgraphs[0]
+    main = given.subgraphs[0]
     known = {*main.inputs, *(index for operator in main.operators for index in operator.outputs)}
     for tensor in (main.tensors[index] for index in main.outputs if index not in known):
         if tensor.data is None and tensor.size_bytes and not tensor.is_variable:
