@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--corpus", type=Path, help="a folder of real models, logs and measurements")
+    parser.addoption("--mlia", help="the program of Arm's MLIA, in an environment that has Vela")
 
 
 @pytest.fixture(scope="session")
