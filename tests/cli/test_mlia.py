@@ -7,8 +7,12 @@ import subprocess
 
 import pytest
 
-import npusim
-from tests.support.builds import saved
+from npusim import Network
+from npusim.network import save_tflite
+from tests.support.scenarios import conv
+
+NETWORK = {"input": [32, 32, 32], "layers": [conv("only", 64)]}
+MACS = 32 * 32 * 64 * 3 * 3 * 32
 
 
 @pytest.fixture
@@ -43,7 +47,7 @@ def mlia(request, tmp_path):
     ],
 )
 def test_mlia_prints_the_cycles_of_the_npu_that_it_asked_for(cli, mlia, tmp_path, system, npu):
-    model = saved(tmp_path, MODEL)
+    save_tflite(Network(**NETWORK), model := tmp_path / "model.tflite")
     assert cli("fvp-launchers", tmp_path / "fvp").status == 0
     installed = mlia("backend", "install", system, "--path", "fvp", "--noninteractive")
     assert installed.returncode == 0, installed.stdout
