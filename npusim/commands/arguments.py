@@ -41,8 +41,9 @@ def checked(function: Callable[..., R]) -> Callable[..., R]:
 
 
 def _converted(name: str, value: Any, annotation: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
     try:
-        return TypeAdapter(annotation).validate_python(plain_value(value), strict=True)
+        return TypeAdapter(annotation).validate_python(value, strict=True)
     except ValidationError as error:
         advice = error.errors()[0]["msg"].removeprefix("Value error, ")
         shown = " ".join(repr(value).split())
@@ -57,7 +58,7 @@ def plain_value(value: Any) -> Any:
 
 
 def _name(value: Any, wanted: str = "a name or a path") -> str:
-    if not isinstance(value, str) or "\0" in value:
+    if not isinstance(value := plain_value(value), str) or "\0" in value:
         raise ValueError(f"give {wanted}")
     return value
 
@@ -86,7 +87,7 @@ def _sources(value: Any) -> list[Source]:
     if isinstance(first, Real | np.bool_):
         return [np.asarray(value)]
     if first is value:
-        return [_name(plain_value(value), "files, generators, arrays or bytes")]
+        return [_name(value, "files, generators, arrays or bytes")]
     return [source for each in value for source in _sources(each)]
 
 

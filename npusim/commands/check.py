@@ -1,5 +1,7 @@
 """`npusim.check`"""
 
+from pathlib import Path
+
 from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
 from npusim.config.sizes import parse_size
 from npusim.files import Outputs
@@ -17,13 +19,15 @@ def check(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    arena: int | str | None = None,
-    operators: Name | list[str] | tuple[str, ...] | set[str] | None = None,
+    arena: int | float | str | None = None,
+    operators: Path | Name | list[str] | tuple[str, ...] | set[str] | None = None,
     json: File | None = None,
 ) -> Checked:
     """Say whether a model will run on a board and, if not, what fixes it."""
-    if not isinstance(operators, str | None):
+    if not isinstance(operators, Path | str | None):
         operators = ",".join(operators)
+    if isinstance(arena, float) and arena.is_integer():
+        arena = int(arena)
     with Outputs({"--json": json}) as outputs:
         chosen = Target.of(target).on(platform, npu, memory_mode, settings)
         size = None if arena is None else parse_size(str(arena), "--arena")

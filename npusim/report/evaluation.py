@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,7 +26,7 @@ _CSV_START = "sample,output0_crc32,"
 
 def earlier_results(files: Iterable[Path | None], folder: Path | None) -> list[Path]:
     """What an earlier `eval` left at these places. Any other file there may be a sample."""
-    inside = list(folder.glob("*")) if folder else []
+    inside = list(folder.glob("*")) if folder and os.path.isdir(folder) else []  # noqa: PTH112
     results = [path for path in (*files, *inside) if path and _is_result(path)]
     if folder and folder / _TABLE in results:
         results += folder.glob("output[0-9]*.npy")

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -106,6 +107,11 @@ def test_arrays_reach_verify_and_the_expected_outputs():
         assert npusim.crosscheck("uart.log", NETWORK, **options).passed == passed
 
 
+def test_a_list_of_operators_can_be_longer_than_a_files_name():
+    operators = ["ETHOS_U", *["DEPTHWISE_CONV_2D"] * 20]
+    assert npusim.check(NETWORK, operators=operators, arena=1.5 * 1024).passed
+
+
 def test_rows_that_are_not_kept_still_reach_the_file(tmp_path):
     found = npusim.evaluate(NETWORK, "x.npy", json=tmp_path / "e.json", keep_rows=False)
     assert len(json.loads((tmp_path / "e.json").read_text())["samples"]) == len(SAMPLES)
@@ -130,6 +136,8 @@ def test_a_calibration_is_written_only_on_request(files, tmp_path):
         (lambda: npusim.check(NETWORK, platfrom="x"), "did you mean 'platform'"),
         (lambda: npusim.check(NETWORK, arena=True), "arena cannot be True"),
         (lambda: npusim.check(NETWORK, operators=[1]), "operators cannot be"),
+        (lambda: npusim.check(NETWORK, operators=Path("absent")), "No such file"),
+        (lambda: npusim.evaluate(NETWORK, "x.npy", output_dir="x" * 300), "cannot be written"),
         (lambda: npusim.inspect(NETWORK, settings=["a=1"]), "give a dictionary"),
         (lambda: npusim.verify(NETWORK, runs=-1), "runs cannot be -1"),
         (lambda: npusim.verify(NETWORK, inputs=[]), "inputs cannot be"),

@@ -1,5 +1,6 @@
 """The operators that a user's firmware registers, and whether they are all that a model needs."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -53,12 +54,12 @@ class Resolver:
     doubt: str = ""  # why the firmware may register less than this
 
 
-def read_resolver(given: str) -> Resolver:
+def read_resolver(given: str | Path) -> Resolver:
     """From a list of names, or from the file that `given` names."""
-    if len(given) < 1000 and (_FILE_NAME.fullmatch(given) or Path(given).is_file()):
+    if isinstance(given, Path) or _names_file(given):
         text = code_of(read_bytes(Path(given), _LARGEST_SOURCE_BYTES))
         if ";" in text and "(" in text:
-            return _from_source(text, given)
+            return _from_source(text, str(given))
         given = re.sub(r"#.*", "", text)
     words = (word.removeprefix("resolver.") for word in re.findall(r"[\w:.-]+", given))
     names = dict.fromkeys(_BY_SPELLING.get(_spelling(word), word) for word in words)
@@ -89,6 +90,11 @@ def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
     lines = runtime.registration(needed)
     fix = "register these in the firmware"
     return [verdict(Kind.OPERATORS, False, "; ".join(problems), fix, *lines), *others]
+
+
+def _names_file(text: str) -> bool:
+    # `Path.is_file` would raise an error for a list that is too long to be a file's name.
+    return len(text) < 1000 and bool(_FILE_NAME.fullmatch(text) or os.path.isfile(text))  # noqa: PTH113
 
 
 def _from_source(code: str, file: str) -> Resolver:
