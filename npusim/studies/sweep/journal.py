@@ -14,7 +14,7 @@ from pathlib import Path
 from npusim.disk_cache import cache_folder, cache_key
 from npusim.parallel.software import software
 from npusim.simulator.loader import Setup
-from npusim.studies.sweep.measure import Measurement
+from npusim.studies.sweep.measure import PointOutcome
 
 
 class Journal:
@@ -36,7 +36,7 @@ class Journal:
         files = [(file.name, file.source, self._digest(file.data)) for file in setup.files]
         return cache_key(self._software, ascii((scenario, files)), *platforms)
 
-    def read(self) -> Iterator[tuple[str, Measurement]]:
+    def read(self) -> Iterator[tuple[str, PointOutcome]]:
         """The records that are whole."""
         with suppress(OSError), self.path.open("rb") as file:
             for line in file:
@@ -44,9 +44,9 @@ class Journal:
                 if record and seal == _seal(record):
                     written_by, key, fields = json.loads(record)
                     if written_by == self._software:
-                        yield key, Measurement(**fields)
+                        yield key, PointOutcome(**fields)
 
-    def add(self, key: str, measurement: Measurement) -> None:
+    def add(self, key: str, measurement: PointOutcome) -> None:
         record = json.dumps([self._software, key, asdict(measurement)]).encode()
         try:
             path = self.path

@@ -16,7 +16,7 @@ from npusim.simulator.simulator import Simulator
 
 
 @dataclass(frozen=True, slots=True)
-class Measurement:
+class PointOutcome:
     """Plain values only, as it is kept in JSON. None is a figure that could not be found."""
 
     reason: str | None = None  # why the point is not feasible
@@ -44,10 +44,10 @@ class Measurement:
 
 def measurer(
     files: tuple[ModelFile, ...], built: Mapping[Build, Compiled]
-) -> Callable[[Setup], Measurement | Unfinished]:
+) -> Callable[[Setup], PointOutcome | Unfinished]:
     cache = Cache()
 
-    def measure(setup: Setup) -> Measurement | Unfinished:
+    def measure(setup: Setup) -> PointOutcome | Unfinished:
         # The last point's board holds its memories in a cycle: few objects, but many bytes.
         gc.collect(1)
         try:
@@ -56,16 +56,16 @@ def measurer(
         except Unfinished as error:
             return error
         except NpusimError as error:
-            return Measurement(str(error))
+            return PointOutcome(str(error))
 
     return measure
 
 
-def _measurement(simulator: Simulator, result: Result) -> Measurement:
+def _measurement(simulator: Simulator, result: Result) -> PointOutcome:
     platform = result.platform
     in_sram = [use for use in result.memory if platform.memories[use.memory].kind == "sram"]
     ran = result.latency_ms is not None
-    return Measurement(
+    return PointOutcome(
         reason="; ".join(dict.fromkeys(_reasons(simulator, result))) or None,
         latency_ms=result.latency_ms,
         npu=platform.npu,

@@ -8,7 +8,7 @@ from npusim.findings import Finding, Judged, Kind, verdict
 from npusim.studies.document import document_of
 from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.front import undominated
-from npusim.studies.sweep.measure import Measurement
+from npusim.studies.sweep.measure import PointOutcome
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sweep(Judged):
 
 def rank_points(
     grid: Grid,
-    measurements: Sequence[Measurement],
+    measurements: Sequence[PointOutcome],
     thresholds_ms: Sequence[float | None],
     notes: Sequence[Finding],
     *,

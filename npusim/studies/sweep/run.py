@@ -14,7 +14,7 @@ from npusim.parallel import Progress, Task, Workers
 from npusim.simulator.loader import ModelFile, Setup
 from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.journal import Journal
-from npusim.studies.sweep.measure import Measurement, measurer
+from npusim.studies.sweep.measure import PointOutcome, measurer
 from npusim.studies.sweep.plan import PointSettler
 from npusim.studies.sweep.records import Sweep, rank_points
 from npusim.studies.workers import compile_all
@@ -31,7 +31,7 @@ class _Runner:
     def __init__(self, grid: Grid, workers: Workers, journal: Journal, progress: Progress) -> None:
         self._points, self._workers, self._journal = PointSettler(grid), workers, journal
         self._size, self._progress = grid.size, progress
-        self._done: dict[int, Measurement] = {}
+        self._done: dict[int, PointOutcome] = {}
         self._unfinished: dict[int, str] = {}  # the points that could not be worked out, and why
         self._keys: dict[int, str] = {}
         self._thresholds_ms: list[float | None] = [None] * grid.size
@@ -140,7 +140,7 @@ class _Runner:
         if isinstance(error, Unfinished):
             self._unfinished |= dict.fromkeys(numbers, reason)
         else:
-            self._done |= dict.fromkeys(numbers, Measurement(reason))
+            self._done |= dict.fromkeys(numbers, PointOutcome(reason))
 
     def _incomplete(self) -> Unfinished:
         """Any such point could be the best one, so there is no front to show."""
