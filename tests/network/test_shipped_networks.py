@@ -22,7 +22,7 @@ ON_THE_HOST = {
 
 
 def built(name):
-    text = (Path(__file__).parents[3] / "scenarios" / f"{name}.toml").read_text("utf-8")
+    text = (Path(__file__).parents[2] / "scenarios" / f"{name}.toml").read_text("utf-8")
     return build(tomllib.loads(text)["jobs"][0]["network"])
 
 
