@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 CORPUS ?=
+RUNNERS ?=
 
 .PHONY: demo test lint
 
@@ -9,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/npusim run scenarios/keyword_spotting.toml
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n auto $(if $(CORPUS),--corpus=$(CORPUS))
+	$(BIN)/pytest -q -n auto $(if $(CORPUS),--corpus=$(CORPUS)) $(if $(RUNNERS),--runners=$(RUNNERS))
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check

@@ -1,4 +1,4 @@
-"""The error lines of Arm's `ethosu_log.h`."""
+"""The error lines of Arm's `ethosu_log.h`, and of TFLite Micro."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -14,3 +14,8 @@ def location_last(text: str, file: str, line: int) -> str:
 def location_first(text: str, file: str, line: int) -> str:
     """Format an error as releases after 25.02 print it."""
     return f"E: {file}:{line}: {text}\n"
+
+
+def plain_line(text: str) -> str:
+    """An error of TFLite Micro, where the application adds nothing to it."""
+    return f"{text}\r\n"

@@ -1,6 +1,8 @@
 import os
+import re
 from functools import partial
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +23,8 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--corpus", type=Path, help="a folder of real models, logs and measurements")
     parser.addoption("--mlia", help="the program of Arm's MLIA, in an environment that has Vela")
+    parser.addoption("--runners", type=Path, help="a folder of the wheels that hold Arm's runners")
+    parser.addoption("--every-model", action="store_true", help="boot the whole corpus on them")
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +33,22 @@ def corpus(request):
     if path is None:
         pytest.skip("needs --corpus")
     return path.resolve()
+
+
+@pytest.fixture(scope="session")
+def runners(request, tmp_path_factory):
+    """Arm's inference runners by name, such as `300-22.08.02-ethos-U55-Default-noTA`."""
+    wheels = request.config.getoption("--runners")
+    if wheels is None:
+        pytest.skip("needs --runners")
+    folder, found = tmp_path_factory.mktemp("runners"), {}
+    for wheel in wheels.glob("*.whl"):
+        with ZipFile(wheel) as archive:
+            for member in archive.namelist():
+                if name := re.search(r"inference_runner-sse-([^/]+)/[^/]+\.axf$", member):
+                    found[name[1]] = Path(archive.extract(member, folder))
+    assert found, f"no wheel in {wheels} holds a runner"
+    return found
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Print, Task
-from firmware_model.log import ErrorStyle
+from firmware_model.log import ErrorStyle, plain_line
+from firmware_model.runtime.model import Model
 from firmware_model.runtime.protocol import ProfilerEvent, Runtime
 from firmware_model.runtime.tensor import Slot
 from npusim.arch.spec import Generation
@@ -19,6 +20,15 @@ class InferenceJob:
     inputs: Sequence[Array] = ()
     expected: Sequence[bytes] = ()
     print_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Startup:
+    """What an application knows once it has tried to allocate the model's tensors."""
+
+    model: Model
+    arena_address: int
+    arena_used_bytes: int | None  # None if there was no room
 
 
 @dataclass(frozen=True)
@@ -40,9 +50,12 @@ class Dialect:
     allocation_failed: Callable[[InferenceJob], str]
     invoke_failed: Callable[[InferenceJob], str]
     report: Callable[[Invocation], str]
+    # This is printed before the inference starts, so it is no part of the inference's time.
+    opening: Callable[[InferenceJob, Startup], str] = lambda job, startup: ""
+    runtime_error: Callable[[str], str] = plain_line
 
     def without_report(self) -> "Dialect":
-        return replace(self, report=lambda invocation: "")
+        return replace(self, report=lambda invocation: "", opening=lambda job, startup: "")
 
 
 def run_inference(
@@ -58,7 +71,8 @@ def run_inference(
     for slot, array in zip(runtime.inputs, job.inputs, strict=False):
         slot.array[...] = array
     start = hal.cpu_cycles()
-    if failure := (yield from runtime.invoke(Hooks(dialect.error_style, monitor))):
+    hooks = Hooks(dialect.error_style, monitor, dialect.runtime_error)
+    if failure := (yield from runtime.invoke(hooks)):
         yield Print(dialect.invoke_failed(job))
         return failure
     cpu_cycles = hal.cpu_cycles() - start

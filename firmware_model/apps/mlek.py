@@ -1,10 +1,16 @@
-"""The log of the inference runner in Arm's ML embedded evaluation kit, from release 23.02."""
+"""The log of the inference runner in Arm's ML embedded evaluation kit 26.03, after its banner.
 
+It is the build that finds its model and its input in memory, as the runners of Arm's MLIA do.
+"""
+
+import base64
+import json
 from collections.abc import Iterable, Iterator
 
-from firmware_model.apps.job import Dialect, InferenceJob, Invocation
+from firmware_model.apps.job import Dialect, InferenceJob, Invocation, Startup
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.log import location_last
+from firmware_model.log import location_first
+from firmware_model.runtime.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Subgraph
 from firmware_model.runtime.tensor import Tensor
 from npusim.arch.spec import U55, U65, U85
 from npusim.arrays import Array
@@ -12,68 +18,109 @@ from npusim.arrays import Array
 _READ, _WRITE = "RD_DATA_BEAT_RECEIVED", "WR_DATA_BEAT_WRITTEN"
 _U55_U65_EVENTS = ("NPU_ACTIVE", f"AXI0_{_READ}", f"AXI0_{_WRITE}", f"AXI1_{_READ}")
 _U85_EVENTS = ("NPU_ACTIVE", f"SRAM_{_READ}", f"SRAM_{_WRITE}", f"EXT_{_READ}", f"EXT_{_WRITE}")
+_MODEL_AT, _INPUTS_AT, _OUTPUTS_AT = "0x90000000", "0x92000000", "0x93000000"
+_TYPES = {name: name for name in ("int8", "uint8", "int16", "int32")}
+_TYPES |= {"float16": "fp16", "float32": "fp32"}
 _ROW_BYTES = 16
+_LAST_LINE = "INFO - program terminating...\n"
+
+
+def _opening(job: InferenceJob, startup: Startup) -> str:
+    # The kit writes 0x before a pointer, and so does its C library.
+    arena = f"Creating allocator using tensor arena at 0x{startup.arena_address:#x}"
+    text = _info([f"Model pointer: {_MODEL_AT}", arena, "Allocating tensors"])
+    if startup.arena_used_bytes is None:
+        return text
+    text += _info(_model(startup.model.subgraphs[0], startup.arena_used_bytes))
+    if job.print_bytes and job.inputs:
+        text += _dump("input tensors populated", job.inputs)
+    return text
 
 
 def _allocation_failed(_: InferenceJob) -> str:
-    return "ERROR - tensor allocation failed!\nERROR - Failed to initialise model\n"
+    return "ERROR - tensor allocation failed!\nERROR - Failed to initialise model\n" + _LAST_LINE
 
 
 def _invoke_failed(_: InferenceJob) -> str:
-    return "ERROR - Invoke failed.\nERROR - Inference failed.\n"
+    return "ERROR - Invoke failed.\nERROR - Inference failed.\n" + _LAST_LINE
+
+
+def _runtime_error(text: str) -> str:
+    """TFLite Micro logs the end of a line by itself, so that too gets the kit's prefix."""
+    return f"TFLM - {text}\nTFLM - \r\n"
 
 
 def _report(invocation: Invocation) -> str:
-    job = invocation.job
-    text = _info(_model(invocation))
-    if job.print_bytes and job.inputs:
-        text += _dump("input tensors populated", job.inputs)
-    text += _info(["Final results:", "Total number of inferences: 1"])
+    outputs = [slot.array for slot in invocation.outputs]
+    text = _info(["Final results:", "Total number of inferences: 1"])
     if invocation.monitor:
         text += _info(_profile(invocation.monitor))
-    if job.print_bytes:
-        text += _dump("output tensors post inference", (slot.array for slot in invocation.outputs))
-    return text + _info(["Inference completed."])
+    if invocation.job.print_bytes:
+        text += _dump("output tensors post inference", outputs)
+    size_bytes = sum(array.nbytes for array in outputs)
+    copied = f"{len(outputs)} output tensor/s worth {size_bytes} bytes copied to {_OUTPUTS_AT}"
+    return text + _info([copied, "Inference completed."]) + _LAST_LINE
 
 
 def _info(lines: Iterable[str]) -> str:
     return "".join(f"INFO - {line}\n" for line in lines)
 
 
-def _model(invocation: Invocation) -> Iterator[str]:
-    yield "Model OUTPUT tensors: "
-    for slot in invocation.outputs:
-        yield from _description(slot.tensor)
-    yield f"Activation buffer (a.k.a tensor arena) size used: {invocation.arena_used_bytes}"
-    yield f"Number of operators: {len(invocation.events)}"
-    for number, event in enumerate(invocation.events):
-        yield f"\tOperator {number}: {event.operator}"
+def _model(graph: Subgraph, arena_used_bytes: int) -> Iterator[str]:
+    for role, indices in ("INPUT", graph.inputs), ("OUTPUT", graph.outputs):
+        yield f"Model {role} tensors: "
+        for index in indices:
+            yield from _description(graph.tensors[index])
+    yield f"Activation buffer (a.k.a tensor arena) size used: {arena_used_bytes}"
+    yield f"Number of operators: {len(graph.operators)}"
+    for number, operator in enumerate(graph.operators):
+        yield f"\tOperator {number}: {operator.name}"
+    if mode := _likely_memory_mode(graph):
+        yield f"NPU memory mode likely to be: {mode}"
+    size_bytes = sum(graph.tensors[index].size_bytes for index in graph.inputs)
+    populated = f"{len(graph.inputs)} input tensor/s populated with {size_bytes} bytes"
+    yield f"{populated} with data read from {_INPUTS_AT}"
 
 
 def _description(tensor: Tensor) -> Iterator[str]:
-    yield f"\ttensor type is {tensor.dtype.name.upper()}"
+    yield f"\ttensor type is {_TYPES.get(tensor.stored_as or tensor.dtype.name, 'unknown')}"
     yield f"\ttensor occupies {tensor.size_bytes} bytes with dimensions"
     for axis, length in enumerate(tensor.shape):
         yield f"\t\t{axis}: {length:3d}"
-    if quantization := tensor.quantization:
-        yield f"Quant dimension: {quantization.axis}"
-        yield from (f"Scale[{n}] = {scale:f}" for n, scale in enumerate(quantization.scales))
-        yield from (f"ZeroPoint[{n}] = {zero}" for n, zero in enumerate(quantization.zero_points))
+    scale, zero_point = 0.0, 0
+    if (quantization := tensor.quantization) and quantization.stores_zero_points:
+        scale, zero_point = quantization.scale, quantization.zero_point
+    yield f"Scale = {scale:f}"
+    yield f"ZeroPoint = {zero_point}"
+
+
+def _likely_memory_mode(graph: Subgraph) -> str | None:
+    """The kit guesses it from the first NPU operator that has a scratch tensor of any size."""
+    for inputs in (operator.inputs for operator in graph.operators if operator.name == ETHOS_U):
+        scratch, fast = (graph.tensors[inputs[each]] for each in (SCRATCH, FAST_SCRATCH))
+        if scratch.size_bytes:
+            return "Sram_Only/Shared_Sram" if scratch.shape == fast.shape else "Dedicated_Sram"
+    return None
 
 
 def _profile(monitor: PmuMonitor) -> Iterator[str]:
     active = monitor.counts["NPU_ACTIVE"]
     prefix = "ETHOSU_PMU_" if monitor.generation == U85 else ""
+    counters = [
+        ("NPU ACTIVE", active, "cycles"),
+        *((f"NPU {prefix}{event}", monitor.counts[event], "beats") for event in monitor.events[1:]),
+        ("NPU IDLE", monitor.cycles - active, "cycles"),
+        ("NPU TOTAL", monitor.cycles, "cycles"),
+    ]
     yield "Profile for Inference:"
-    yield f"NPU ACTIVE: {active} cycles"
-    for event in monitor.events[1:]:
-        yield f"NPU {prefix}{event}: {monitor.counts[event]} beats"
-    yield f"NPU IDLE: {monitor.cycles - active} cycles"
-    yield f"NPU TOTAL: {monitor.cycles} cycles"
+    yield from (f"{name}: {count} {unit}" for name, count, unit in counters)
+    samples = [{"name": name, "value": [count]} for name, count, _ in counters]
+    metrics = json.dumps([{"profiling_group": "Inference", "count": 1, "samples": samples}])
+    yield f"<metrics>{base64.b64encode(metrics.encode()).decode()}</metrics>"
 
 
 def _dump(heading: str, arrays: Iterable[Array]) -> str:
-    """Print whole tensors, as the kit does. A shorter dump would be read as a smaller tensor."""
+    """Always whole tensors: the kit has no limit, and a shorter dump reads as a smaller tensor."""
     return _info([heading]) + "".join(_rows(array.tobytes()) for array in arrays if array.size)
 
 
@@ -83,9 +130,11 @@ def _rows(data: bytes) -> str:
 
 
 MLEK = Dialect(
-    location_last,
+    location_first,
     {U55: _U55_U65_EVENTS, U65: _U55_U65_EVENTS, U85: _U85_EVENTS},
     _allocation_failed,
     _invoke_failed,
     _report,
+    _opening,
+    _runtime_error,
 )

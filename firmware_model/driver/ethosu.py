@@ -3,13 +3,13 @@
 The order and the error lines follow Arm's core driver 25.11, whose line numbers the errors carry.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Lock, Print, Routine, Task, Unlock, WaitForInterrupt, Work
-from firmware_model.log import ErrorStyle, location_last
+from firmware_model.log import ErrorStyle, location_last, plain_line
 from npusim.arch import registers as reg
 from npusim.arch.payload import CommandStream, OptimizerConfig, PayloadError, actions
 from npusim.arch.spec import GENERATIONS, U55, U65, U85, Generation
@@ -56,10 +56,11 @@ class Mismatch:
 
 
 class Hooks(NamedTuple):
-    """The application's error style and PMU monitor, which it passes with each call."""
+    """The application's error styles and PMU monitor, which it passes with each call."""
 
     error_style: ErrorStyle = location_last
     monitor: PmuMonitor | None = None
+    runtime_error: Callable[[str], str] = plain_line
 
 
 class Failure(NamedTuple):

@@ -53,7 +53,7 @@ class Runner:
 
     def invoke(self, hooks: Hooks) -> Task[Failure | None]:
         self.events, self._hooks = [], hooks
-        return run_steps(self._steps, self._hal, self.events)
+        return run_steps(self._steps, self._hal, hooks, self.events)
 
     def reset(self) -> None:
         for slot in self._state:
@@ -98,14 +98,15 @@ class Runner:
 
 
 def run_steps(
-    steps: Sequence[tuple[str, Step]], hal: Hal, events: list[ProfilerEvent]
+    steps: Sequence[tuple[str, Step]], hal: Hal, hooks: Hooks, events: list[ProfilerEvent]
 ) -> Task[Failure | None]:
     for number, (name, step) in enumerate(steps):
         start = hal.cpu_cycles()
         failure = yield from step()
         events.append(ProfilerEvent(name, hal.cpu_cycles() - start))
         if failure:
-            yield Print(f"Node {name} (number {number}) failed to invoke with status 1\r\n")
+            text = f"Node {name} (number {number}) failed to invoke with status 1"
+            yield Print(hooks.runtime_error(text))
             return failure
     return None
 

@@ -46,6 +46,6 @@ class Interpreter(Runner):
             self._callees[number] = Callee(
                 [slots[index].array for index in subgraph.inputs],
                 [slots[index].array for index in subgraph.outputs],
-                lambda: run_steps(steps, hal, []),
+                lambda: run_steps(steps, hal, self._hooks, []),
             )
         return self._callees[number]

@@ -49,6 +49,7 @@ class Board:
         self._computes = engine_for is not no_engine
         chip = Chip(chip_spec(platform, limits), prepared, engine_for)
         self.host = Host(chip, platform, limits, [Area.ARENA] * shares_arena)
+        self._arena_address = chip.spec.memories[platform.memory_of(Area.ARENA)].base_address
         self.npu = npu = chip.npus[0] if chip.npus else None
         fast_bytes = platform.fast_memory_bytes
         self._driver = (
@@ -81,19 +82,26 @@ class Board:
     def task(
         self, number: int, job: app.InferenceJob, dialect: app.Dialect
     ) -> Task[app.Invocation | Failure]:
-        arena = needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA]
         parts = self.runtime(number), self._driver, self.host
-        return app.run_inference(job, dialect, *parts, arena.used_bytes)
+        return app.run_inference(job, dialect, *parts, self._arena_bytes(number))
+
+    def opening(self, number: int, job: app.InferenceJob, dialect: app.Dialect) -> str:
+        """What the application prints before the inference, as if this were its only model."""
+        used_bytes = None if isinstance(self._runtimes[number], str) else self._arena_bytes(number)
+        startup = app.Startup(self.workloads[number].model, self._arena_address, used_bytes)
+        return on_the_wire(dialect.opening(job, startup))
 
     def run_alone(self, number: int, job: app.InferenceJob, dialect: app.Dialect) -> Outcome:
         workload, runtime = self.workloads[number], self._runtimes[number]
+        dialect = dialect if self._computes else dialect.without_report()
+        opening = self.opening(number, job, dialect)
         if isinstance(runtime, str):
-            timeline = Timeline(uart=on_the_wire(dialect.allocation_failed(job)))
+            timeline = Timeline(uart=opening + on_the_wire(dialect.allocation_failed(job)))
             return Outcome(self._inference(workload, job, None, timeline), runtime, [])
-        task = self.task(number, job, dialect if self._computes else dialect.without_report())
+        task = self.task(number, job, dialect)
         with blaming(workload.source):
             [invoked], timeline = self.host.run_timed([Thread(workload.name, 0, task)])
-        notes = list(runtime.notes)
+        timeline, notes = replace(timeline, uart=opening + timeline.uart), list(runtime.notes)
         if any(span.execution.guessed for span in timeline.npu):
             notes.append(
                 "the command stream branches on data, which a timing-only run does not have: "
@@ -103,6 +111,9 @@ class Board:
             failure = self._explained(invoked, workload)
             return Outcome(self._inference(workload, job, None, timeline), failure, notes)
         return Outcome(self._inference(workload, job, invoked, timeline), None, notes)
+
+    def _arena_bytes(self, number: int) -> int:
+        return needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA].used_bytes
 
     def _allocate(self, count: int, limits: Limits, shares_arena: bool) -> Runtime | str:
         """Start the runtime of the last of the first `count` models, or say why it has no room."""

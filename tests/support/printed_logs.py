@@ -3,8 +3,9 @@
 import numpy as np
 
 from firmware_model.apps.dialects import DIALECTS
-from firmware_model.apps.job import InferenceJob, Invocation
+from firmware_model.apps.job import InferenceJob, Invocation, Startup
 from firmware_model.driver.pmu import PmuMonitor
+from firmware_model.runtime.model import Model, Subgraph
 from firmware_model.runtime.protocol import ProfilerEvent
 from firmware_model.runtime.tensor import Slot, Tensor
 from npusim.arch.spec import GENERATIONS
@@ -37,4 +38,10 @@ def uart(text):
 
 
 def printed(log_format, outputs, **settings):
-    return uart(DIALECTS[log_format].report(inference_of(outputs, log_format, **settings)))
+    dialect, invocation = DIALECTS[log_format], inference_of(outputs, log_format, **settings)
+    inputs = [Tensor("input", array.shape, array.dtype) for array in invocation.job.inputs]
+    tensors = (*inputs, *(slot.tensor for slot in invocation.outputs))
+    indices = tuple(range(len(tensors)))
+    model = Model((Subgraph(tensors, (), indices[: len(inputs)], indices[len(inputs) :]),))
+    opening = dialect.opening(invocation.job, Startup(model, 0x31000000, ARENA_BYTES))
+    return uart(opening + dialect.report(invocation))

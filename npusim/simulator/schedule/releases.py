@@ -131,7 +131,7 @@ def _log(board: Board, number: int, scenario: Scenario, dialect: Dialect, alone:
         job = InferenceJob(alone.name, inputs, print_bytes=scenario.print_bytes)
         thread = Thread(alone.name, 0, board.task(number, job, dialect))
         _, timeline = board.host.run_timed([thread])
-        uart = timeline.uart
+        uart = board.opening(number, job, dialect) + timeline.uart
     return uart.replace("\r\n", "\n")
 
 

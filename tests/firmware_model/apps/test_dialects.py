@@ -96,7 +96,7 @@ def test_the_kit_dumps_whole_tensors_or_nothing():
     outputs = [np.zeros(17, np.int8), np.ones(1, np.int8)]
     dump = f"post inference\n\n\t{'0x00, ' * 16}\n\t0x00, \n\n\t0x01, \nINFO"
     assert dump in text("mlek", outputs, print_bytes=1)
-    assert "0x" not in text("mlek", outputs)
+    assert "\t0x" not in text("mlek", outputs)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,337 @@
+"""`firmware_model` against real firmware: Arm's inference runners, booted on the same models."""
+
+import base64
+import csv
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import npusim
+from firmware_model.runtime.model import Model
+from npusim import Simulator
+from npusim.arch.spec import NPUS
+from npusim.emulation.adapter import SETTINGS
+from tests.firmware_model.tflm.graphs import branch, counting_loop, single, tensor
+from tests.support.builds import saved
+from tests.support.scenarios import HOSTED, SMALL, write_scenario
+
+TIMEOUT_S = 300
+# The 26.03 runners for TFLite Micro, whose log `--log-format mlek` follows. That of the
+# Corstone-300 with a U55 is a debug build, and so is slow.
+NEWEST = {
+    "ethos-u55": "310-26.03.0-tflm-ethos-U55-Default-noTA",
+    "ethos-u65": "300-26.03.0-tflm-ethos-U65-Default-noTA",
+    "ethos-u85": "320-26.03.0-tflm-ethos-U85-Default-noTA",
+}
+OTHERS = (
+    "300-22.05.01-ethos-U55-Shared_Sram-TA",
+    "300-22.05.01-ethos-U55-Sram_Only-TA",
+    "300-22.05.01-ethos-U65-Dedicated_Sram-TA",
+    "310-22.05.01-ethos-U55-Shared_Sram-TA",
+    "310-22.05.01-ethos-U55-Sram_Only-TA",
+    "300-22.08.02-ethos-U55-Default-noTA",
+    "300-22.08.02-ethos-U65-Default-noTA",
+    "310-22.08.02-ethos-U55-Default-noTA",
+    "310-22.08.02-ethos-U65-Default-noTA",
+    "320-22.08.02-ethos-U85-Default-noTA",
+    "300-26.03.0-tflm-ethos-U55-Default-noTA",
+    "310-26.03.0-tflm-ethos-U65-Default-noTA",
+)
+EXECUTORCH = {
+    "ethos-u55": "300-26.03.0-executorch-ethos-U55-Default-noTA",
+    "ethos-u85": "320-26.03.0-executorch-ethos-U85-Default-noTA",
+}
+USUAL_NPUS = {"U55": "ethos-u55-128", "U65": "ethos-u65-256", "U85": "ethos-u85-256"}
+
+# All that may differ between a runner's log and ours: what to replace, with what, and why.
+MAY_DIFFER = (
+    (r"(?s)\A.*?(?=INFO - Model pointer)", "", "the banner tells of the board and of the build"),
+    (r"(?<=tensor arena at )\w+", "", "the linker chose the arena's address"),
+    (r"(NPU (?:IDLE|TOTAL)\D+)\d+", r"\1", "these count the CPU's time, which QEMU does not model"),
+)
+MAY_DIFFER_WITHOUT_AN_NPU = (
+    (r"INFO - Profile for .*\n(INFO - NPU .*: 0? \w+\r\n)+.*<metrics>.*\n", "", "there is no PMU"),
+)
+MAY_DIFFER_IN_A_FAILURE = (
+    (r"E: ethosu_\w+\.c:\d+: .*\n", "E: ", "the runner loses all but the start of a driver's line"),
+    (r"TFLM - Failed to resize .*\nTFLM - \s+", "", "its figures depend on the arena's size"),
+)
+# TFLite Micro has since given MEAN and SUM two more buffers, which npusim counts.
+MOST_BYTES_FOR_A_REDUCER = 32
+ARENA = re.compile(r"(?<=size used: )\d+")
+
+CASES = (
+    "compiled/coreplat_cnn_s_u55-32",
+    "compiled/mlek_rnnoise_u55-256",  # several inputs and outputs
+    "compiled/mlek_dnn_s_float_io_u55-256",
+    "compiled/himax_person_detect_u55-64",  # from an old Vela
+    "compiled/coreplat_cnn_s_u65-512",  # for Shared_Sram, on a runner for Dedicated_Sram
+    "compiled/arm_kws_micronet_m_u65-256",
+    "compiled/coreplat_dnn_m_u85-512",
+    "compiled/fvp_rnnoise_u85-256",
+    "source/mlperf_kws",
+    "source/mlzoo_rnnoise",
+    "source/mlzoo_dnn_s_float_io",
+    "source/tflm_keyword_scrambled",  # with state
+    "source/tflm_seanet_conv_int16",
+)
+
+
+def pytest_generate_tests(metafunc):
+    if "case" not in metafunc.fixturenames:
+        return
+    cases = [(case, None) for case in CASES]
+    if metafunc.config.getoption("--every-model"):
+        folder = metafunc.config.getoption("--corpus")
+        rows = csv.DictReader((folder / "cases.csv").read_text().splitlines())
+        cases = [
+            (row["case"], npu)
+            for row in rows
+            if row["expected_from"] != "none"
+            for npu in ([None] if row["npu"] else [None, *USUAL_NPUS.values()])
+        ]
+    metafunc.parametrize(("case", "npu"), cases)
+
+
+@dataclass
+class Bench:
+    """One model with its inputs, and the runner to boot it on."""
+
+    name: str
+    firmware: Path
+    folder: Path
+    model: Path
+    npu: str  # "none" keeps an uncompiled model on the CPU
+    inputs: list[bytes]
+
+    def simulator(self, memories=None, **settings):
+        """With the runner's memories. Its timing adapters are off, unless they are given."""
+        changes = {"log_format": "mlek", "print_bytes": 0, "platform.enforce_sizes": False}
+        for name in ("sram", "ext"):
+            for key in SETTINGS:
+                value = getattr(memories[name], key) if memories else 0
+                changes[f"platform.memories.{name}.{key}"] = value
+        mode = "Shared_Sram" if "U55" in self.name else "Dedicated_Sram"
+        return Simulator(self.model, self.platform, self.npu, mode, changes | settings)
+
+    def run(self, memories=None, **settings):
+        simulator = self.simulator(memories, **settings)
+        pairs = zip(self.inputs, simulator.inputs, strict=False)
+        arrays = [np.frombuffer(data, each.dtype).reshape(each.shape) for data, each in pairs]
+        return simulator.run(arrays or None)
+
+    def boot(self, output_bytes=1):
+        inputs = saved(self.folder, b"".join(self.inputs), "inputs.bin")
+        return npusim.boot(
+            self.firmware,
+            self.platform,
+            None if self.npu == "none" else self.npu,
+            data=[f"{self.model}@0x90000000", f"{inputs}@0x92000000"],
+            dump=f"{self.folder / 'outputs.bin'}@0x93000000,{output_bytes}",
+            timeout_s=TIMEOUT_S,
+        )
+
+    @property
+    def platform(self):
+        return f"corstone-{self.name[:3]}"
+
+
+@pytest.fixture
+def bench(runners, tmp_path):
+    """`bench(model, npu)` compiles a model if it needs that, and seeds its inputs if none is given."""
+
+    def make(model, npu, runner=None, inputs=None):
+        runner = runner or NEWEST.get(npu[:9], NEWEST["ethos-u65"])
+        if isinstance(model, dict):
+            model = write_scenario(tmp_path / "model.toml", {"network": model})
+        elif isinstance(model, Model):
+            model = saved(tmp_path, model)
+        made = Bench(runner, runners[runner], tmp_path, model, npu, inputs)
+        simulator = made.simulator()
+        if model.suffix != ".pte":
+            made.model = saved(tmp_path, simulator.workloads[0].binary, "compiled.tflite")
+        if inputs is None:
+            rng = np.random.default_rng(0)
+            arrays = (rng.integers(0, 9, t.shape).astype(t.dtype) for t in simulator.inputs)
+            made.inputs = [array.tobytes() for array in arrays]
+        return made
+
+    return make
+
+
+def lines_of(log, *allowed):
+    log = re.sub("(?<=<metrics>)[^<]+", lambda found: base64.b64decode(found[0]).decode(), log)
+    for pattern, replacement, _ in (*MAY_DIFFER, *allowed):
+        log = re.sub(pattern, replacement, log)
+    return log.split("\n")
+
+
+def counters_of(log):
+    found = re.findall(r"NPU (?:ETHOSU_PMU_)?(\w+): (\d+) (?:cycles|beats)", log)
+    names = {"ACTIVE": "NPU_ACTIVE"}
+    return {names.get(n, n): int(count) for n, count in found if n not in ("IDLE", "TOTAL")}
+
+
+def agreeing(bench, expected=None):
+    """Boot and run it, and hold the outputs and the NPU's counters against each other."""
+    sizes = [each.size_bytes for each in bench.simulator().outputs]
+    booted = bench.boot(sum(sizes))
+    assert booted.passed, booted.failure()
+    result = bench.run(booted.platform.memories if bench.name.endswith("-TA") else None)
+    assert booted.dumps == [b"".join(output.tobytes() for output in result.outputs)]
+    assert expected is None or booted.dumps == [expected]
+    counters, pmu = counters_of(booted.uart), result.npu.pmu if result.npu else {}
+    assert len(counters) >= 4
+    assert counters == {name: pmu.get(name, 0) for name in counters}
+    return booted, result
+
+
+def assert_same_log(bench, booted, result):
+    model = bench.simulator().workloads[0].model
+    reducers = sum(op.name in ("MEAN", "SUM") for g in model.subgraphs for op in g.operators)
+    [theirs], [ours] = ARENA.findall(booted.uart), ARENA.findall(result.uart)
+    assert 0 <= int(ours) - int(theirs) <= MOST_BYTES_FOR_A_REDUCER * reducers
+    allowed = MAY_DIFFER_WITHOUT_AN_NPU if bench.npu == "none" else ()
+    assert lines_of(ARENA.sub(theirs, result.uart)) == lines_of(booted.uart, *allowed)
+
+
+def assert_crosscheck_passes(cli, bench, booted):
+    log = saved(bench.folder, booted.console, "uart.log")
+    inputs = [saved(bench.folder, data, f"input{n}.bin") for n, data in enumerate(bench.inputs)]
+    options = [word for path in inputs for word in ("--input", path)]
+    finished = cli("crosscheck", bench.model, log, *options, "--json", "-")
+    assert finished.status == 0, finished.out + finished.err
+
+
+def test_every_runner_in_the_wheels_is_tested(runners):
+    assert set(runners) == {*NEWEST.values(), *OTHERS, *EXECUTORCH.values()}
+
+
+@pytest.mark.parametrize("npu", NPUS)
+def test_every_npu_gives_the_same_outputs_counters_and_log(bench, cli, npu):
+    made = bench(SMALL, npu)
+    booted, result = agreeing(made)
+    assert result.npu.active_cycles
+    assert_same_log(made, booted, result)
+    assert_crosscheck_passes(cli, made, booted)
+
+
+@pytest.mark.parametrize("runner", OTHERS)
+def test_every_other_runner_gives_the_same_outputs_and_counters(bench, cli, runner):
+    made = bench(SMALL, USUAL_NPUS[re.search(r"U\d5", runner)[0]], runner)
+    booted, result = agreeing(made)
+    is_slowed = result.npu.active_cycles > made.run().npu.active_cycles
+    assert is_slowed == runner.endswith("-TA")
+    assert_crosscheck_passes(cli, made, booted)
+
+
+@pytest.mark.parametrize(
+    ("name", "npu"), [("cnn_int8_io", "ethos-u55-128"), ("gelu_mlp_u85", "ethos-u85-256")]
+)
+def test_executorchs_runners_give_the_same_outputs_and_counters(bench, cli, corpus, name, npu):
+    folder = corpus / "executorch" / name
+    source, expected = (np.load(folder / f"{each}0.npy").tobytes() for each in ("input", "expected"))
+    made = bench(folder / "model.pte", npu, EXECUTORCH[npu[:9]], [source])
+    booted, _ = agreeing(made, expected)
+    assert_crosscheck_passes(cli, made, booted)
+
+
+def test_real_models_give_the_same_outputs_counters_and_log(bench, corpus, case, npu):
+    folder = corpus / case
+    inputs, expected = (
+        [path.read_bytes() for path in sorted(folder.glob(f"{each}*.bin"))]
+        for each in ("input", "expected")
+    )
+    compiled_for = re.search(r"u\d5-\d+$", case)
+    npu = f"ethos-{compiled_for[0]}" if compiled_for else npu or "none"
+    made = bench(folder / "model.tflite", npu, inputs=inputs)
+    assert_same_log(made, *agreeing(made, b"".join(expected)))
+
+
+def cast(source, result):
+    return single("CAST", [tensor((2, 3), source)], [tensor((2, 3), result)])
+
+
+@pytest.mark.parametrize(
+    ("model", "npu"),
+    [
+        pytest.param(HOSTED, "ethos-u55-64", id="an operator on the host"),
+        pytest.param(cast("int32", "float32"), "ethos-u55-64", id="an idle NPU"),
+        pytest.param(branch(), "none", id="a branch"),
+        pytest.param(counting_loop(), "none", id="a loop"),
+        pytest.param(
+            single("LOGICAL_NOT", [tensor((), "bool")], [tensor((), "bool")]), "none", id="a scalar"
+        ),
+        pytest.param(
+            single("DEQUANTIZE", [tensor((1234,), "uint8", 0.1, 7)], [tensor((1234,), "float32")]),
+            "none",
+            id="uint8",
+        ),
+    ],
+)
+def test_built_models_give_the_same_outputs_counters_and_log(bench, model, npu):
+    made = bench(model, npu)
+    assert_same_log(made, *agreeing(made))
+
+
+def test_print_bytes_adds_only_the_dumps(bench):
+    made = bench(SMALL, "ethos-u55-128")
+    dumps = r"INFO - (input tensors populated|output tensors post inference)[\s\da-fx,]+"
+    rest, count = re.subn(dumps, "", made.run(print_bytes=1).uart)
+    assert (rest, count) == (made.run().uart, 2)
+
+
+def assert_both_fail(cli, made, cause, **settings):
+    log = made.folder / "uart.log"
+    options = "--npu", made.npu, "--uart", log, "--timeout-s", TIMEOUT_S
+    finished = cli("boot", made.firmware, "--data", f"{made.model}@0x90000000", *options)
+    assert finished.status == 1 and cause in finished.err
+    result = made.run(**settings)
+    assert not result.passed
+    ours, theirs = result.uart, log.read_bytes().decode()
+    assert lines_of(ours, *MAY_DIFFER_IN_A_FAILURE) == lines_of(theirs, *MAY_DIFFER_IN_A_FAILURE)
+
+
+@pytest.mark.parametrize(
+    ("compiled_for", "npu"),
+    [
+        ("ethos-u55-128", "ethos-u55-64"),
+        ("ethos-u55-256", "ethos-u65-256"),
+        ("ethos-u85-2048", "ethos-u85-256"),
+    ],
+)
+def test_a_model_for_another_npu_fails(bench, cli, compiled_for, npu):
+    made = bench(bench(SMALL, compiled_for).model, npu)
+    assert_both_fail(cli, made, f"is compiled for {compiled_for}, not {npu}")
+
+
+@pytest.mark.parametrize("npu", USUAL_NPUS.values())
+def test_a_damaged_command_stream_fails(bench, cli, npu):
+    made = bench(SMALL, npu)
+    data = bytearray(made.model.read_bytes())
+    first_command = data.index(b"COP1") + 32
+    data[first_command : first_command + 4] = b"\xff\x03\0\0"
+    made.model.write_bytes(data)
+    assert_both_fail(cli, made, "0x03ff is not a command")
+
+
+def test_an_arena_that_is_too_small_fails(bench, cli):
+    large = tensor((300_000,), "float32")
+    made = bench(single("ABS", [large], [large]), "ethos-u55-128")
+    assert_both_fail(cli, made, "Failed to resize buffer", **{"platform.enforce_sizes": True})
+
+
+@pytest.mark.parametrize(
+    ("runner", "cause"),
+    [
+        (NEWEST["ethos-u55"], "schema version 0"),
+        (OTHERS[0], "schema version 0"),
+        (EXECUTORCH["ethos-u85"], "Program identifier"),
+    ],
+)
+def test_a_runner_without_a_model_fails(runners, cli, runner, cause):
+    finished = cli("boot", runners[runner], "--timeout-s", TIMEOUT_S)
+    assert finished.status == 1 and cause in finished.err
