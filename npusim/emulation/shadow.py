@@ -14,6 +14,9 @@ from npusim.emulation.qemu import Qemu
 from npusim.emulation.systems import DDR, QSPI, SECURE, System, non_secure
 from npusim.soc.bus import Bus
 
+# Without Linux's MAP_NORESERVE the whole DDR counts as used, and a later fork can be refused.
+_NO_RESERVE = 0x4000
+
 
 class Shadow:
     def __init__(self, qemu: Qemu, system: System, bus: Bus) -> None:
@@ -21,7 +24,8 @@ class Shadow:
         self._before: dict[int, Array] = {}  # by address: the bytes as they were copied in
         for window in system.windows:
             if window.memory:
-                data = np.frombuffer(mmap.mmap(-1, window.size_bytes, mmap.MAP_PRIVATE), np.uint8)
+                pages = mmap.mmap(-1, window.size_bytes, mmap.MAP_PRIVATE | _NO_RESERVE)
+                data = np.frombuffer(pages, np.uint8)
                 for base in {window.base, window.base | SECURE * (window != DDR)}:
                     bus.map_memory(base, data, window.memory, writable=window != QSPI)
 
