@@ -1,11 +1,16 @@
 """The payload of an ethos-u operator: which NPU it is for, and where its commands are."""
 
+import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+
+from npusim.arch.spec import NpuSpec, npu_with_config
 
 COP1, COP2 = b"COP1", b"COP2"
 _OPTIMIZER_CONFIG, _COMMAND_STREAM, _NOP = 1, 2, 5
+_HEAD_BYTES = 32  # in either format, the NPU is named within these
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,15 @@ def actions(payload: bytes) -> Iterator[OptimizerConfig | CommandStream]:
     except struct.error:
         # The C driver would read on past the end, and stop at the first word it does not know.
         raise PayloadError("UNSUPPORTED driver_action_command: 0", 717) from None
+
+
+def npus_named_in(memory: bytes) -> Iterator[NpuSpec]:
+    """Yield the NPU of each payload that lies anywhere in these bytes."""
+    for found in re.finditer(COP1 + b"|" + COP2, memory):
+        with suppress(PayloadError):
+            first = next(actions(memory[found.start() : found.start() + _HEAD_BYTES]), None)
+            if isinstance(first, OptimizerConfig) and (spec := npu_with_config(first.config)):
+                yield spec
 
 
 def _cop1(payload: bytes) -> Iterator[OptimizerConfig | CommandStream]:

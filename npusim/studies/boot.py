@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from npusim.arch.payload import npus_named_in
 from npusim.arch.registers import Status
 from npusim.config.base import validate
 from npusim.config.limits import Limits
@@ -139,7 +140,7 @@ def boot_image(name: str, launch: Launch) -> Booted:
         session.console,
         session.dumps,
         Timeline(npu=spans, end_ps=session.time_ps),
-        [*_checks(session), *_notes(session, launch)],
+        [*_checks(session, launch), *_notes(session, launch)],
     )
 
 
@@ -159,7 +160,7 @@ def _at_reset(platform: Platform, preset: str, changes: Table) -> Platform:
     return platform.replace(memories=memories)
 
 
-def _checks(session: Session) -> Iterator[Finding]:
+def _checks(session: Session, launch: Launch) -> Iterator[Finding]:
     ending = session.ending
     is_well = ending.cause is Cause.EOT or (ending.cause is Cause.EXIT and not ending.status)
     yield verdict(Kind.ENDED, is_well, ending.detail)
@@ -172,7 +173,17 @@ def _checks(session: Session) -> Iterator[Finding]:
         line.decode(errors="replace").strip() for line in _ERROR_LINE.findall(session.console)
     ]
     detail = f"it reports: {errors[0]:.300}" if errors else "it reports no failure"
+    # Some builds of Arm's kit lose the driver's errors, so the log may not give this cause.
+    if errors and not session.runs and not faults and (other := _other_npu(launch)):
+        detail += f"; the model is compiled for {other}, not {launch.platform.npu}"
     yield verdict(Kind.FIRMWARE, not errors, detail)
+
+
+def _other_npu(launch: Launch) -> str | None:
+    """The NPU of the compiled models that were loaded, unless one of them is for this NPU."""
+    loaded = [*(data for _, data in launch.loads), *(each.data for each in launch.image.segments)]
+    names = [spec.name for data in loaded for spec in npus_named_in(data)]
+    return names[0] if names and launch.platform.npu not in names else None
 
 
 def _described(found: NpuFault) -> str:
