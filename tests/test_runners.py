@@ -3,7 +3,8 @@
 import base64
 import csv
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -106,19 +107,23 @@ class Bench:
     model: Path
     npu: str  # "none" keeps an uncompiled model on the CPU
     inputs: list[bytes]
+    adapters: dict | None = None  # by memory, if the runner sets them
 
-    def simulator(self, memories=None, **settings):
-        """With the runner's memories. Its timing adapters are off, unless they are given."""
-        changes = {"log_format": "mlek", "print_bytes": 0, "platform.enforce_sizes": False}
-        for name in ("sram", "ext"):
-            for key in SETTINGS:
-                value = getattr(memories[name], key) if memories else 0
-                changes[f"platform.memories.{name}.{key}"] = value
+    def board(self):
+        """The settings that give `run` the runner's memories."""
         mode = "Shared_Sram" if "U55" in self.name else "Dedicated_Sram"
-        return Simulator(self.model, self.platform, self.npu, mode, changes | settings)
+        keys = {"preset": self.platform, "npu": self.npu, "memory_mode": mode}
+        for name, key in product(("sram", "ext"), SETTINGS):
+            value = getattr(self.adapters[name], key) if self.adapters else 0
+            keys[f"memories.{name}.{key}"] = value
+        return {f"platform.{key}": value for key, value in keys.items()}
 
-    def run(self, memories=None, **settings):
-        simulator = self.simulator(memories, **settings)
+    def simulator(self, **settings):
+        usual = {"log_format": "mlek", "print_bytes": 0, "platform.enforce_sizes": False}
+        return Simulator(self.model, settings=self.board() | usual | settings)
+
+    def run(self, **settings):
+        simulator = self.simulator(**settings)
         pairs = zip(self.inputs, simulator.inputs, strict=False)
         arrays = [np.frombuffer(data, each.dtype).reshape(each.shape) for data, each in pairs]
         return simulator.run(arrays or None)
@@ -141,10 +146,10 @@ class Bench:
 
 @pytest.fixture
 def bench(runners, tmp_path):
-    """`bench(model, npu)` compiles a model if it needs that, and seeds its inputs if none is given."""
+    """`bench(model, npu)` compiles a model that needs it. Inputs are seeded unless given."""
 
     def make(model, npu, runner=None, inputs=None):
-        runner = runner or NEWEST.get(npu[:9], NEWEST["ethos-u65"])
+        runner = runner or NEWEST.get(npu[:9], NEWEST["ethos-u55"])
         if isinstance(model, dict):
             model = write_scenario(tmp_path / "model.toml", {"network": model})
         elif isinstance(model, Model):
@@ -180,7 +185,9 @@ def agreeing(bench, expected=None):
     sizes = [each.size_bytes for each in bench.simulator().outputs]
     booted = bench.boot(sum(sizes))
     assert booted.passed, booted.failure()
-    result = bench.run(booted.platform.memories if bench.name.endswith("-TA") else None)
+    if bench.name.endswith("-TA"):
+        bench.adapters = booted.platform.memories
+    result = bench.run()
     assert booted.dumps == [b"".join(output.tobytes() for output in result.outputs)]
     assert expected is None or booted.dumps == [expected]
     counters, pmu = counters_of(booted.uart), result.npu.pmu if result.npu else {}
@@ -202,8 +209,11 @@ def assert_crosscheck_passes(cli, bench, booted):
     log = saved(bench.folder, booted.console, "uart.log")
     inputs = [saved(bench.folder, data, f"input{n}.bin") for n, data in enumerate(bench.inputs)]
     options = [word for path in inputs for word in ("--input", path)]
-    finished = cli("crosscheck", bench.model, log, *options, "--json", "-")
-    assert finished.status == 0, finished.out + finished.err
+    options += [f"--set={key}={value}" for key, value in bench.board().items()]
+    finished = cli("crosscheck", log, bench.model, *options, "--json", "-")
+    checks = {each["name"]: each for each in finished.json["checks"]}
+    assert [each["detail"] for each in checks.values() if not each["passed"]] == []
+    assert finished.status == 0 and {"cycles", "beats"} <= set(checks)
 
 
 def test_every_runner_in_the_wheels_is_tested(runners):
@@ -223,7 +233,7 @@ def test_every_npu_gives_the_same_outputs_counters_and_log(bench, cli, npu):
 def test_every_other_runner_gives_the_same_outputs_and_counters(bench, cli, runner):
     made = bench(SMALL, USUAL_NPUS[re.search(r"U\d5", runner)[0]], runner)
     booted, result = agreeing(made)
-    is_slowed = result.npu.active_cycles > made.run().npu.active_cycles
+    is_slowed = result.npu.active_cycles > replace(made, adapters=None).run().npu.active_cycles
     assert is_slowed == runner.endswith("-TA")
     assert_crosscheck_passes(cli, made, booted)
 
@@ -233,7 +243,9 @@ def test_every_other_runner_gives_the_same_outputs_and_counters(bench, cli, runn
 )
 def test_executorchs_runners_give_the_same_outputs_and_counters(bench, cli, corpus, name, npu):
     folder = corpus / "executorch" / name
-    source, expected = (np.load(folder / f"{each}0.npy").tobytes() for each in ("input", "expected"))
+    source, expected = (
+        np.load(folder / f"{each}0.npy").tobytes() for each in ("input", "expected")
+    )
     made = bench(folder / "model.pte", npu, EXECUTORCH[npu[:9]], [source])
     booted, _ = agreeing(made, expected)
     assert_crosscheck_passes(cli, made, booted)
@@ -321,14 +333,15 @@ def test_a_damaged_command_stream_fails(bench, cli, npu):
 def test_an_arena_that_is_too_small_fails(bench, cli):
     large = tensor((300_000,), "float32")
     made = bench(single("ABS", [large], [large]), "ethos-u55-128")
-    assert_both_fail(cli, made, "Failed to resize buffer", **{"platform.enforce_sizes": True})
+    sizes = {"platform.enforce_sizes": True, "platform.memories.sram.size_kib": 2048}
+    assert_both_fail(cli, made, "Failed to resize buffer", **sizes)
 
 
 @pytest.mark.parametrize(
     ("runner", "cause"),
     [
         (NEWEST["ethos-u55"], "schema version 0"),
-        (OTHERS[0], "schema version 0"),
+        (OTHERS[0], "Failed to initialise model"),
         (EXECUTORCH["ethos-u85"], "Program identifier"),
     ],
 )
