@@ -69,6 +69,12 @@ def test_the_kits_inputs_are_read_back():
     assert [tensor.shape for tensor in inference.outputs] == [(1, 2, 24), (1, 12)]
 
 
+def test_the_kits_names_of_types_are_read_back_as_numpys():
+    outputs = [noise(3, dtype=dtype) for dtype in (np.float32, np.float16, np.uint8, bool)]
+    (inference,) = read(printed("mlek", outputs))
+    assert [each.dtype for each in inference.model_outputs] == ["float32", "float16", "uint8", None]
+
+
 @each_format
 def test_failures_are_read_back_between_successes(log_format):
     dialect, job, good = DIALECTS[log_format], InferenceJob("kws"), printed(log_format, OUTPUTS)

@@ -115,4 +115,4 @@ def test_executorch_labels_each_value_with_its_type(array, value):
 @pytest.mark.parametrize("name", ["mlek", "executorch"])
 def test_there_is_no_pmu_report_without_an_npu(name):
     assert "BEAT" in text(name, [DIGITS])
-    assert not re.search("BEAT|NPU|pmu", text(name, [DIGITS], product=None))
+    assert not re.search(r"BEAT|\bNPU|pmu", text(name, [DIGITS], product=None))
