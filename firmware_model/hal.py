@@ -62,6 +62,8 @@ class Work:
     channels: int = 1  # the length of the output's last axis
     weight_bytes: int = 0  # the size of the constants, if the operator has MACs
     broadcasts: bool = False  # the inputs of an elementwise operator differ in shape
+    like: str = ""  # for another runtime's operator, the TFLite operator whose cost it is given
+    is_portable: bool = False  # it is plain C, even where CMSIS-NN has such a kernel
     note: str = ""  # why the operator is on the host, where that is known
 
 

@@ -1,13 +1,18 @@
 """Read the blob of an ExecuTorch Ethos-U delegate: Vela's raw output as named blocks."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import prod
 
 from firmware_model.runtime.arena import align
+from npusim.findings import Finding, Kind, unchecked, verdict
 
 _BLOCK_HEADER = struct.Struct("<16sI?11x")  # name, length, whether the data is a key
+_BLOCKS = {
+    b"vela_bin_stream", b"cmd_data", b"weight_data", b"scratch_size", b"scratch_data", b"inputs",
+    b"outputs", b"vela_end_stream",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Blob:
     scratch_bytes: int
     inputs: list[VelaIo]
     outputs: list[VelaIo]
+    findings: list[Finding]  # on what today's runtime refuses
 
 
 def read_blob(data: bytes, named_data: Callable[[bytes], bytes]) -> Blob:
@@ -48,7 +54,24 @@ def read_blob(data: bytes, named_data: Callable[[bytes], bytes]) -> Blob:
     else:
         (scratch_bytes,) = struct.unpack("<I", blocks[b"scratch_size"])
     inputs, outputs = _slots(blocks[b"inputs"]), _slots(blocks[b"outputs"])
-    return Blob(blocks[b"cmd_data"], blocks[b"weight_data"], scratch_bytes, inputs, outputs)
+    findings = list(_refusals(blocks, has_trailer=position != len(data)))
+    return Blob(
+        blocks[b"cmd_data"], blocks[b"weight_data"], scratch_bytes, inputs, outputs, findings
+    )
+
+
+def _refusals(blocks: dict[bytes, bytes], *, has_trailer: bool) -> Iterator[Finding]:
+    """These follow `vela_bin_read` in ExecuTorch's `VelaBinStream.cpp`."""
+    fix = "export it again, with the release of ExecuTorch that the firmware has"
+    if unknown := [name.decode(errors="replace") for name in blocks if name not in _BLOCKS]:
+        detail = f"ExecuTorch refuses a delegate with the unknown block {unknown[0]!r}"
+        yield verdict(Kind.PAYLOAD, False, detail, fix)
+    elif has_trailer:
+        detail = "ExecuTorch refuses a delegate that does not end with its last block"
+        yield verdict(Kind.PAYLOAD, False, detail, fix)
+    if b"scratch_data" in blocks:
+        detail = "a delegate has a scratch_data block, which needs an old runtime: before May 2025"
+        yield unchecked(Kind.PAYLOAD, detail, fix)
 
 
 def _slots(block: bytes) -> list[VelaIo]:

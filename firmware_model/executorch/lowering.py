@@ -1,172 +1,158 @@
-"""Describe an ExecuTorch program as NPU calls, the copies around them, and CPU operators."""
+"""Describe a method's instructions as operators on tensors that lie where the file plans them.
 
-import re
-import struct
+The simulated arena holds the delegates' scratch, then the planned buffers, and then any tensor
+that has no planned place. A delegate becomes copies into the scratch, an NPU call and copies out.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
-from firmware_model.executorch.blob import VelaIo, read_blob
-from firmware_model.executorch.kernels import CONVERSIONS, TRANSPOSE, QuantizeOptions
-from firmware_model.executorch.program import Call, Delegate, Method, ProgramFile
+from firmware_model.executorch.blob import Blob, VelaIo, read_blob
+from firmware_model.executorch.companions import external_data
+from firmware_model.executorch.method import (
+    JUMP,
+    MOVE,
+    TRANSPOSE,
+    Call,
+    Items,
+    Jump,
+    Method,
+    TensorValue,
+    Value,
+)
+from firmware_model.executorch.operators import kernel_for
+from firmware_model.executorch.primitives import COPY_INDEX, PRIMITIVES, VIEW
+from firmware_model.executorch.program import Instruction, Opcode, ProgramFile
+from firmware_model.executorch.state import STORE, buffers, state_findings
+from firmware_model.runtime.arena import align
 from firmware_model.runtime.graph import SCRATCH_REGION, Graph
-from firmware_model.runtime.model import Model, Operator
+from firmware_model.runtime.model import COPY, Operator
 from firmware_model.runtime.tensor import Quantization, Tensor
 from npusim.errors import BadInput, Unsupported
+from npusim.findings import Finding, Kind, note, unchecked
 
 _BACKENDS = ("EthosUBackend", "ArmBackend")  # renamed in February 2025
-_COPIES = (
-    "aten::_to_copy", "aten::alias_copy", "aten::clone", "aten::detach_copy", "aten::squeeze_copy",
-    "aten::unsqueeze_copy", "aten::view_copy", "dim_order_ops::_clone_dim_order",
-    "dim_order_ops::_to_dim_order_copy", "executorch_prim::et_view",
-)  # fmt: skip
-_TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+_CHANNELS_LAST = 0, 2, 3, 1
+_MOST_OPERANDS = 2_000_000
+# What `Method::init` allocates on a 32-bit CPU, rounded up from the sizes of its records.
+_METHOD_BYTES, _DELEGATE_BYTES, _VALUE_BYTES, _INSTRUCTION_BYTES, _POINTER_BYTES = (
+    128,
+    128,
+    16,
+    12,
+    4,
+)
+_TENSOR_BYTES, _AXIS_BYTES, _LIST_BYTES, _ITEM_BYTES = 44, 9, 24, 12
 
 
-def read_pte(data: bytes) -> tuple[Model, str | None]:
-    """Return the program's `forward` method, and the memory mode that it was compiled for."""
-    try:
-        methods = ProgramFile.read(data).methods()
-        name = "forward" if "forward" in methods else next(iter(methods))
-        calls = methods[name].calls()
-        _refuse_what_is_not_modelled(calls)
-        model = _Lowering(methods, name).lower(calls)
-    except (struct.error, ValueError, LookupError, StopIteration):
-        raise BadInput("the program is damaged or cut short; copy or export it again") from None
-    flags = " ".join(c.target.compile_flags for c in calls if isinstance(c.target, Delegate))
-    memory_mode = re.search(r"--memory-mode[= ](\w+)", flags)
-    return model, memory_mode[1] if memory_mode else None
+class Lowering:
+    def __init__(self, program: ProgramFile, name: str, tensor_file: bytes | None) -> None:
+        self._program, self._name, self._tensor_file = program, name, tensor_file
+        self._plan = program.plans[name]
+        self._graph = Graph()
+        self._values: dict[int, Value] = {}
+        self._first_values: dict[int, bytes] = {}
+        self._findings: list[Finding] = []
+        self._operands = 0
+        self.compile_flags = ""
+        self._chains = self._plan.chains()
+        self._instructions = [each for chain in self._chains for each in chain]
+        called = {
+            each.subject for each in self._instructions if each.opcode is Opcode.DELEGATE_CALL
+        }
+        self._blobs = {index: self._blob(index) for index in sorted(called)}
+        self._scratch_bytes = max((blob.scratch_bytes for blob in self._blobs.values()), default=0)
+        self._buffer_sizes = self._plan.buffer_sizes
+        self._starts = list(accumulate(map(align, (self._scratch_bytes, *self._buffer_sizes))))
+        self._end = self._starts[-1]
+        self._unplanned: dict[int, int] = {}  # the size of each, by value number
 
-
-def _refuse_what_is_not_modelled(calls: list[Call]) -> None:
-    targets = [call.target for call in calls]
-    backends = {t.backend for t in targets if isinstance(t, Delegate)} - {*_BACKENDS}
-    if backends:
-        raise Unsupported(
-            f"delegates to {_listed(backends)}, which is not modelled; export it for Ethos-U alone"
-        )
-    operators = {t for t in targets if isinstance(t, str)} - {*CONVERSIONS, *_COPIES}
-    if operators:
-        raise Unsupported(
-            f"ExecuTorch CPU operators are not modelled: {_listed(operators)}; "
-            "export the model so that they are delegated to the NPU"
-        )
-
-
-def _listed(names: set[str]) -> str:
-    return ", ".join(ascii(name[:80])[1:-1] for name in sorted(names))
-
-
-class _Lowering:
-    def __init__(self, methods: dict[str, Method], name: str) -> None:
-        self.methods = methods
-        self.name = name
-        self.method = methods[name]
-        self.graph = Graph()
-        self.numbers: dict[int, int] = {}  # a program's value -> the graph's tensor
-
-    def lower(self, calls: list[Call]) -> Model:
-        inputs = self._interface("input", self.method.inputs)
-        outputs = self._interface("output", self.method.outputs)
+    def lower(self) -> Method:
+        inputs = self._interface("input", self._plan.inputs)
+        outputs = self._interface("output", self._plan.outputs)
         if not outputs:
             raise BadInput("the model has no outputs")
-        for call in calls:
-            if isinstance(call.target, Delegate):
-                self._delegate(call.target, call.arguments)
-            elif call.target in CONVERSIONS:
-                self._quantize(call.target, call.arguments)
-            else:
-                self._copy(call.target, call.arguments[0], call.arguments[-1])
-        return Model((self.graph.finish(inputs, outputs),))
-
-    def _interface(self, role: str, values: tuple[int, ...]) -> list[int]:
-        numbers = []
-        for index, value in enumerate(values):
-            if self.method.is_tensor(value):  # other arguments were fixed at export
-                number = self._tensor(value, f"{role}{index}")
-                if quantization := self._recorded_quantization(f"{role}{index}"):
-                    tensors = self.graph.tensors
-                    tensors[number] = replace(tensors[number], quantization=quantization)
-                numbers.append(number)
-        return numbers
-
-    def _recorded_quantization(self, tensor: str) -> Quantization | None:
-        """Read the constant methods that the QuantizeInputs and QuantizeOutputs passes add."""
-        for prefix in tensor, f"{self.name}_{tensor}":
-            scale, zero = self.methods.get(f"{prefix}_scale"), self.methods.get(f"{prefix}_zp")
-            if scale and zero:
-                zero_point = int(zero.number(zero.outputs[0]))
-                return Quantization((scale.number(scale.outputs[0]),), (zero_point,))
-        return None
-
-    def _tensor(self, value: int, name: str = "") -> int:
-        if value not in self.numbers:
-            self.numbers[value] = self.graph.add(self.method.tensor(value, name or f"value{value}"))
-        return self.numbers[value]
-
-    def _quantize(self, name: str, arguments: tuple[int, ...]) -> None:
-        scale, *integers = (self.method.number(value) for value in arguments[1:5])
-        if not all(isinstance(number, int) and -(2**31) <= number < 2**31 for number in integers):
-            raise ValueError(name)
-        zero_point, lowest, highest = map(int, integers)
-        source, target = self._tensor(arguments[0]), self._tensor(arguments[-1])
-        if self.graph.tensors[source].shape != self.graph.tensors[target].shape or not scale > 0:
-            raise ValueError(name)
-        options = QuantizeOptions(scale, zero_point, lowest, highest)
-        self.graph.operators.append(Operator(name, (source,), (target,), options))
-
-    def _copy(self, name: str, source_value: int, target_value: int) -> None:
-        source, target = self._tensor(source_value), self._tensor(target_value)
-        before, after = self.graph.tensors[source], self.graph.tensors[target]
-        old, new = self.method.dim_order(source_value), self.method.dim_order(target_value)
-        if before.dtype == after.dtype and before.size_bytes == after.size_bytes:
-            if [*old, *new] == [*sorted(old), *sorted(new)]:
-                return self.graph.copy(source, target)
-            axes = tuple(old.index(axis) for axis in new if axis in old)
-            if tuple(before.shape[axis] for axis in axes) == after.shape:
-                if old == new:
-                    return self.graph.copy(source, target)
-                return self._transpose(source, target, axes)
-        raise Unsupported(
-            f"{name} from {before.dtype} {list(before.shape)} to {after.dtype} "
-            f"{list(after.shape)} is more than a copy, and is not modelled on the CPU"
+        for chain in self._chains:
+            self._lower_chain(chain)
+        for index in {*buffers(self._graph.finish(inputs, outputs)), *self._first_values}:
+            self._graph.tensors[index] = replace(self._graph.tensors[index], is_variable=True)
+        graph = self._graph.finish(inputs, outputs)
+        findings = [*self._findings, *state_findings(graph, self._first_values.keys())]
+        return Method(
+            (graph,),
+            method=self._name,
+            planned_bytes=self._buffer_sizes,
+            values=self._values,
+            first_values=self._first_values,
+            scratch_bytes=self._scratch_bytes,
+            unplanned_bytes=sum(self._unplanned.values()),
+            table_bytes=self._table_bytes(),
+            findings=tuple(dict.fromkeys(findings)),
         )
 
-    def _transpose(self, source: int, target: int, axes: tuple[int, ...]) -> None:
-        order = np.array(axes, "<i4")
-        constant = self.graph.add(Tensor("axes", order.shape, order.dtype, data=order.tobytes()))
-        self.graph.operators.append(Operator(TRANSPOSE, (source, constant), (target,)))
+    def _lower_chain(self, chain: Sequence[Instruction]) -> None:
+        operators, starts = self._graph.operators, []
+        for opcode, subject, arguments in chain:
+            starts.append(len(operators))
+            match opcode:
+                case Opcode.KERNEL_CALL:
+                    self._kernel_call(self._plan.operators[subject], arguments)
+                case Opcode.DELEGATE_CALL:
+                    self._delegate_call(self._blobs[subject], arguments)
+                case Opcode.MOVE:
+                    self._call(MOVE, (subject, *arguments))
+                case Opcode.JUMP_IF_FALSE:
+                    operators.append(Operator(JUMP, self._tensors([subject]), ()))
+                case Opcode.FREE:  # Only a tensor with no bound on its shape has memory to free.
+                    pass
+        starts.append(len(operators))
+        for start, (opcode, subject, arguments) in zip(starts, chain, strict=False):
+            if opcode is Opcode.JUMP_IF_FALSE:
+                jump = Jump(subject, starts[arguments[0]])
+                operators[start] = replace(operators[start], options=jump)
 
-    def _delegate(self, delegate: Delegate, arguments: tuple[int, ...]) -> None:
-        graph = self.graph
-        blob = read_blob(delegate.blob, self.method.program.named_data)
-        tensors = [self._tensor(value) for value in arguments]
-        slots = blob.inputs + blob.outputs
-        staged = [
-            (tensor, *self._stage(graph.tensors[tensor], slot, blob.scratch_bytes))
-            for tensor, slot in zip(tensors, slots, strict=True)
-        ]
-        inputs, outputs = staged[: len(blob.inputs)], staged[len(blob.inputs) :]
-        for tensor, in_scratch, is_permuted in inputs:
-            if is_permuted:
-                self._transpose(tensor, in_scratch, _TO_NHWC)
-            else:
-                graph.copy(tensor, in_scratch)
+    def _kernel_call(self, kernel: str, arguments: tuple[int, ...]) -> None:
+        if (name := kernel.partition(".")[0]) in PRIMITIVES:
+            return self._call(kernel, arguments, (0,) if name == COPY_INDEX else (-1,))
+        # The last argument repeats what the kernel returns.
+        known = kernel_for(kernel)
+        return self._call(kernel, arguments[:-1], known.writes if known else (-1,))
+
+    def _call(self, kernel: str, arguments: tuple[int, ...], writes: Sequence[int] = (-1,)) -> None:
+        name = kernel.partition(".")[0]
+        written = [range(len(arguments))[position] for position in writes if arguments]
+        is_in_place = name.endswith("_") and name != STORE
+        read = (each for n, each in enumerate(arguments) if is_in_place or n not in written)
+        operands = self._tensors(read), self._tensors(arguments[n] for n in written)
+        self._graph.operators.append(Operator(name, *operands, Call(kernel, arguments)))
+        if name in (VIEW, MOVE):  # Its result is another tensor's memory.
+            self._unplanned.pop(arguments[-1], None)
+
+    def _delegate_call(self, blob: Blob, arguments: tuple[int, ...]) -> None:
+        graph, count = self._graph, len(blob.inputs)
+        pairs = zip(arguments, blob.inputs + blob.outputs, strict=True)
+        staged = [(value, *self._stage(value, slot, blob.scratch_bytes)) for value, slot in pairs]
+        for value, in_scratch, transfer in staged[:count]:
+            self._call(transfer, (value, in_scratch))
         memory = [
             graph.add_constant("command stream", blob.payload),
             graph.add_constant("constants", blob.constants),
             graph.add_memory("scratch", blob.scratch_bytes, 0),
             graph.add_memory("fast scratch", 0, None),  # its size is not stored
         ]
-        graph.call_npu(memory + [entry[1] for entry in inputs], [entry[1] for entry in outputs])
-        for tensor, in_scratch, is_permuted in outputs:
-            if is_permuted:
-                self._transpose(in_scratch, tensor, _TO_NCHW)
-            else:
-                graph.copy(in_scratch, tensor)
+        tensors = self._tensors(in_scratch for _, in_scratch, _ in staged)
+        graph.call_npu([*memory, *tensors[:count]], tensors[count:])
+        for value, in_scratch, transfer in staged[count:]:
+            self._call(transfer, (in_scratch, value))
 
-    def _stage(self, tensor: Tensor, slot: VelaIo, scratch_bytes: int) -> tuple[int, bool]:
-        """Add a tensor's copy in scratch memory. Also return whether the runtime permutes it."""
+    def _stage(self, value: int, slot: VelaIo, scratch_bytes: int) -> tuple[int, str]:
+        """Add a value for a tensor's copy in the scratch. Also return the step that copies it."""
+        if not isinstance(original := self._value(value), TensorValue):
+            raise ValueError(value)
+        tensor, order = self._graph.tensors[original.number], original.dim_order
         if slot.region != SCRATCH_REGION:
             raise Unsupported(
                 f"{tensor.name} lies in region {slot.region}, but ExecuTorch copies to and from "
@@ -181,10 +167,111 @@ class _Lowering:
             )
         # While blobs had four dimensions, ExecuTorch turned NCHW into NHWC if the shapes said so.
         is_permuted = (
-            len(tensor.shape) == 4
+            order == (0, 1, 2, 3)
             and tensor.dtype == np.int8
-            and slot.shape == tuple(tensor.shape[axis] for axis in _TO_NHWC)
+            and slot.shape == tuple(tensor.shape[axis] for axis in _CHANNELS_LAST)
         )
-        shape = slot.shape if is_permuted else tensor.shape
+        shape, order = (slot.shape, _CHANNELS_LAST) if is_permuted else (tensor.shape, order)
         copy = Tensor(f"{tensor.name} in scratch", shape, tensor.dtype, arena_offset=slot.offset)
-        return self.graph.add(copy), is_permuted
+        number = len(self._plan.values) + len(self._graph.tensors)
+        self._values[number] = TensorValue(self._graph.add(copy), order)
+        return number, TRANSPOSE if is_permuted else COPY
+
+    def _blob(self, index: int) -> Blob:
+        delegate = self._program.delegate(self._plan.delegates[index])
+        if delegate.backend not in _BACKENDS:
+            name = ascii(delegate.backend[:80])[1:-1]
+            raise Unsupported(
+                f"delegates to {name}, which is not modelled; export it for Ethos-U alone"
+            )
+        self.compile_flags += f" {delegate.compile_flags}"
+        blob = read_blob(delegate.blob, self._named_data)
+        self._findings += blob.findings
+        return blob
+
+    def _named_data(self, key: bytes) -> bytes:
+        return self._program.named_data(key) or self._external(key)
+
+    def _external(self, key: bytes, size_bytes: int | None = None) -> bytes:
+        detail = "some of its tensors are in a .ptd, which Arm's example runner never opens"
+        fix = "make your firmware load it as a data map, or export with the tensors in the .pte"
+        self._findings.append(unchecked(Kind.SETTINGS, detail, fix))
+        return external_data(self._tensor_file, key, size_bytes)
+
+    def _interface(self, role: str, values: tuple[int, ...]) -> list[int]:
+        """Arguments and results that are not tensors were fixed at export, and are left out."""
+        numbers, tensors = [], self._graph.tensors
+        for index, value in enumerate(values):
+            if isinstance(found := self._value(value, f"{role}{index}"), TensorValue):
+                numbers.append(found.number)
+                if quantization := self._recorded_quantization(f"{role}{index}"):
+                    tensors[found.number] = replace(
+                        tensors[found.number], quantization=quantization
+                    )
+        return numbers
+
+    def _recorded_quantization(self, tensor: str) -> Quantization | None:
+        """Read the constant methods that the QuantizeInputs and QuantizeOutputs passes add."""
+        for prefix in f"{self._name}_{tensor}", tensor:
+            plans = [self._program.plans.get(f"{prefix}_{key}") for key in ("scale", "zp")]
+            match [plan and plan.value(plan.outputs[0]) for plan in plans]:
+                case [float(scale), int(zero_point)]:
+                    return Quantization((scale,), (zero_point,))
+        return None
+
+    def _tensors(self, values: Iterable[int]) -> tuple[int, ...]:
+        """Return the tensors among some values, and in the lists among them."""
+        found = []
+        for value in map(self._value, values):
+            items = value.values if isinstance(value, Items) else ()
+            found += [value, *(self._value(item) for item in items if item != -1)]
+        self._operands += len(found)
+        if self._operands > _MOST_OPERANDS:
+            raise BadInput(f"the program has more than {_MOST_OPERANDS:,} operands")
+        return tuple(each.number for each in found if isinstance(each, TensorValue))
+
+    def _value(self, number: int, name: str = "") -> Value:
+        if number < 0:
+            raise ValueError(number)
+        if number not in self._values:
+            self._values[number] = (
+                self._new_tensor(number, name or f"value{number}")
+                if self._plan.is_tensor(number)
+                else self._plan.value(number)
+            )
+        return self._values[number]
+
+    def _new_tensor(self, number: int, name: str) -> TensorValue:
+        tensor, order, place, data, key, is_dynamic = self._plan.tensor(number, name)
+        if key is not None:
+            data = self._external(key, tensor.size_bytes)
+        if is_dynamic and number in self._plan.inputs:
+            detail = "an input has a dynamic shape, and is run and timed at its largest"
+            self._findings.append(note(Kind.TIMING, detail))
+        if place:
+            buffer, offset = place
+            if buffer < 0 or offset + tensor.size_bytes > self._buffer_sizes[buffer]:
+                raise ValueError(name)
+            tensor = replace(tensor, arena_offset=self._starts[buffer] + offset)
+            if data is not None:
+                self._first_values[len(self._graph.tensors)] = data
+        elif data is not None:
+            tensor = replace(tensor, data=data)
+        else:
+            tensor = replace(tensor, arena_offset=self._end)
+            self._unplanned[number] = align(tensor.size_bytes)
+            self._end += self._unplanned[number]
+        return TensorValue(self._graph.add(tensor), order)
+
+    def _table_bytes(self) -> int:
+        stored = len(self._plan.values)
+        total = _METHOD_BYTES + _DELEGATE_BYTES * len(self._blobs) + _VALUE_BYTES * stored
+        total += sum(
+            _INSTRUCTION_BYTES + _POINTER_BYTES * len(i.arguments) for i in self._instructions
+        )
+        for number, value in self._values.items():
+            if isinstance(value, TensorValue) and number < stored:
+                total += _TENSOR_BYTES + _AXIS_BYTES * len(value.dim_order)
+            elif isinstance(value, Items):
+                total += _LIST_BYTES + _ITEM_BYTES * len(value.values)
+        return align(total)

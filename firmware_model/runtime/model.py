@@ -4,7 +4,7 @@ Every kind of file is read into these records. Control flow and state go by TFLi
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from firmware_model.runtime.tensor import Tensor
 
@@ -33,9 +33,20 @@ class Subgraph:
     outputs: tuple[int, ...]
 
 
+class BundledCase(NamedTuple):
+    """The bytes of each input and of each expected output, which came in the model's file."""
+
+    inputs: tuple[bytes, ...]
+    expected: tuple[bytes, ...]
+
+
 @dataclass(frozen=True)
 class Model:
     subgraphs: tuple[Subgraph, ...]  # an inference runs the first
+    # Only an ExecuTorch program has these.
+    method: str = ""
+    planned_bytes: tuple[int, ...] = ()  # the size of each planned buffer
+    bundled: BundledCase | None = None
 
     @property
     def inputs(self) -> list[Tensor]:

@@ -85,16 +85,20 @@ class Runner:
                 raise Unsupported("the model is compiled for an NPU; give its uncompiled source")
             driver, job = self._driver, _npu_job(operator, slots)
             return lambda: driver.invoke(job, self._hooks)
-        node = Node(
+        node = self._node(subgraph, operator)
+        if operator.name == COPY:
+            return self._kernel_step(node, copy_bytes(node), plain_work(node))
+        with np.errstate(all="ignore"):
+            return self._host_step(node)
+
+    def _node(self, subgraph: int, operator: Operator) -> Node:
+        slots = self._slots[subgraph]
+        return Node(
             operator,
             self._model.subgraphs[subgraph],
             tuple(slots[index].array if index >= 0 else np.empty(0) for index in operator.inputs),
             tuple(slots[index].array for index in operator.outputs),
         )
-        if operator.name == COPY:
-            return self._kernel_step(node, copy_bytes(node), plain_work(node))
-        with np.errstate(all="ignore"):
-            return self._host_step(node)
 
 
 def run_steps(

@@ -1,12 +1,12 @@
 """What the simulator knows of a runtime: how to start it, and what it asks of a build."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from firmware_model.driver.ethosu import Driver
 from firmware_model.hal import Hal
 from firmware_model.runtime.evaluator import Evaluator
-from firmware_model.runtime.model import COPY, ETHOS_U, Model
+from firmware_model.runtime.model import COPY, ETHOS_U, Model, Operator
 from firmware_model.runtime.protocol import Runtime
 from firmware_model.runtime.runner import Runner
 from npusim.findings import Finding
@@ -19,6 +19,7 @@ class ArenaUse:
     parts: Mapping[str, int]
     used_bytes: int  # what arena_used_bytes() returns
     needed_bytes: int  # the smallest arena that works, if it is aligned to 16 bytes
+    pools: Mapping[str, int] = field(default_factory=dict)  # if the runtime has separate ones
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,16 @@ class RuntimeSpec:
     # It finds the host operators that the real runtime refuses or gets wrong.
     host_findings: Callable[[Model], list[Finding]] = lambda model: []
     built_in: frozenset[str] = frozenset({COPY, ETHOS_U})  # These need no kernel of their own.
+    kernel_name: Callable[[Operator], str] = lambda operator: operator.name
     how_to_register: str = ""
     registration: Callable[[list[str]], list[str]] = list  # It gives the lines for these kernels.
+    # It gives the lines that size the firmware's memory, and is told the fast scratch's size.
+    declarations: Callable[[ArenaUse, int], list[str]] = lambda use, fast_scratch_bytes: []
 
     def kernel_names(self, model: Model) -> list[str]:
         """Return the operators whose kernels the firmware must register or link."""
-        names = {operator.name for graph in model.subgraphs for operator in graph.operators}
-        return sorted(names - self.built_in)
+        operators = (operator for graph in model.subgraphs for operator in graph.operators)
+        return sorted({self.kernel_name(op) for op in operators if op.name not in self.built_in})
 
 
 DRIVER_ALONE = RuntimeSpec(Runner)

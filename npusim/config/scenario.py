@@ -42,6 +42,10 @@ class Job(Settings):
     """The model's file, relative to the scenario."""
     network: Any = None
     """A network described as layers, in place of a model."""
+    method: str | None = None
+    """The method of an ExecuTorch program. Without one, `forward` or the only one."""
+    tensors: FileName | None = None
+    """The `.ptd` of an ExecuTorch program. Without one, the file of the same name beside it."""
     input: Names = ()
     """For each input tensor, a file or a generator such as "random:1"."""
     expected: Names = ()
@@ -87,6 +91,8 @@ class Scenario(Settings):
     """How much of each output the log holds; 0 leaves the CRC alone."""
     max_rmse: Annotated[float, Field(ge=0)] | None = None
     """The RMSE by which an output may differ from what is expected, in steps of its type."""
+    atol: Annotated[float, Field(ge=0)] | None = None
+    """The amount by which each value may differ from what is expected, in real units."""
     threshold_ms: Duration | None = None
     """The latency above which a run fails."""
     sweep: Mapping[str, Any] = Field(default_factory=dict)

@@ -138,9 +138,10 @@ def operator_cost(work: Work, cpu: str, memory_byte_cycles: float = 0) -> Cost:
     if work.kind is Routine.COPY:
         cycles = core.portable_pace * (_COPY_CALL + _COPIED_BYTE * work.size_bytes)
         return Cost(round(cycles), rough=core.measured is not _ON_APOLLO)
-    name = str(work.kind)
+    name = work.like or str(work.kind)
     # TFLite Micro has no uint8 kernels, so such a model is priced as its int8 conversion.
     in_library = name in MATRIX_OPERATORS or name in core.library.per_element
+    in_library &= not work.is_portable
     if in_library and work.dtype in ("int8", "uint8", "int16") and not work.broadcasts:
         cycles = core.library_pace * _library_cycles(name, work, core.library)
         cycles *= _INT16_SLOWDOWN if work.dtype == "int16" else 1
@@ -149,7 +150,7 @@ def operator_cost(work: Work, cpu: str, memory_byte_cycles: float = 0) -> Cost:
     cycles += core.portable_pace * _CALL + core.weight_byte * work.weight_bytes
     measured = name in core.measured and work.dtype == "int8" and not work.broadcasts
     longer_wait = max(0, memory_byte_cycles - core.weight_byte) * work.weight_bytes
-    rough = not measured or longer_wait > _NOTICEABLE_WAIT * cycles
+    rough = not measured or bool(work.like) or longer_wait > _NOTICEABLE_WAIT * cycles
     return Cost(round(cycles + longer_wait), rough)
 
 

@@ -11,7 +11,7 @@ from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.validation import check_model
 from npusim.config.limits import Limits
 from npusim.errors import blaming
-from npusim.models.containers import Container, read_container
+from npusim.models.containers import WHOLE, Container, Selection, read_container
 from npusim.models.vela import Compiled, Origins
 from npusim.models.workload import SourceLayer, Workload
 from npusim.program.operations import Kernel
@@ -20,9 +20,11 @@ from npusim.program.stream import Program, Programs, read_payload
 _BYTE = np.dtype("uint8")
 
 
-def as_given(data: bytes, source: str, lowered: Programs, limits: Limits) -> Workload:
+def as_given(
+    data: bytes, source: str, lowered: Programs, limits: Limits, selection: Selection = WHOLE
+) -> Workload:
     """Read a model file. The workload has no name yet, because several jobs can share it."""
-    file = read_container(data, source, limits)
+    file = read_container(data, source, limits, selection)
     with blaming(source):
         model, programs = _runnable(file, lowered, limits)
     return Workload("", source, file, model, file.data, programs, array=file.array)

@@ -15,6 +15,7 @@ class Need:
     needed_bytes: int  # what to set aside, which for an arena can be more than stays in use
     tensor_bytes: int  # the tensors alone
     parts: Mapping[str, int] = field(default_factory=dict)
+    pools: Mapping[str, int] = field(default_factory=dict)  # if the runtime has separate ones
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class MemoryUse:
     needed_bytes: int
     tensor_bytes: int
     parts: Mapping[str, int]
+    pools: Mapping[str, int]
 
 
 def needs_of(workload: Workload, has_helium: bool) -> Mapping[Area, Need]:
@@ -63,12 +65,13 @@ def excess_bytes(uses: Mapping[Area, MemoryUse], memory: str, platform: Platform
 def _needs(workload: Workload, helium: bool) -> dict[Area, Need]:
     model, plan = workload.model, plan_arena(workload.model)
     constants = {id(t.data): len(t.data) for g in model.subgraphs for t in g.tensors if t.data}
-    file_bytes = len(workload.binary)
+    file_bytes = len(workload.binary) + len(workload.file.selection.tensors or b"")
     fast_bytes = plan.fast_scratch_bytes if workload.uses_fast_scratch else 0
     arena = Need(plan.size_bytes, plan.size_bytes, plan.size_bytes, {"tensors": plan.size_bytes})
     if arena_use := workload.runtime.arena_use:
         use = arena_use(model, helium)
-        arena = Need(use.used_bytes, use.needed_bytes, plan.size_bytes, use.parts)
+        tensor_bytes = use.used_bytes if use.pools else plan.size_bytes
+        arena = Need(use.used_bytes, use.needed_bytes, tensor_bytes, use.parts, use.pools)
     return {
         Area.CONSTANTS: Need(file_bytes, file_bytes, sum(constants.values())),
         Area.ARENA: arena,
@@ -81,11 +84,16 @@ def _together(needs: Sequence[Need], takes_turns: bool) -> Need:
         tensor_bytes = max(need.tensor_bytes for need in needs)
         largest = max(needs, key=lambda need: need.used_bytes)
         needed_bytes = max(need.needed_bytes for need in needs)
-        return Need(largest.used_bytes, needed_bytes, tensor_bytes, largest.parts)
-    names = dict.fromkeys(name for need in needs for name in need.parts)
+        return Need(largest.used_bytes, needed_bytes, tensor_bytes, largest.parts, largest.pools)
     return Need(
         sum(need.used_bytes for need in needs),
         sum(need.needed_bytes for need in needs),
         sum(need.tensor_bytes for need in needs),
-        {name: sum(need.parts.get(name, 0) for need in needs) for name in names},
+        _summed([need.parts for need in needs]),
+        _summed([need.pools for need in needs]),
     )
+
+
+def _summed(tables: Sequence[Mapping[str, int]]) -> dict[str, int]:
+    names = dict.fromkeys(name for table in tables for name in table)
+    return {name: sum(table.get(name, 0) for table in tables) for name in names}

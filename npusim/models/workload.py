@@ -50,7 +50,7 @@ class Workload:
             case "npz":
                 return DRIVER_ALONE
             case "pte":
-                from firmware_model.executorch.executor import EXECUTORCH
+                from firmware_model.executorch.spec import EXECUTORCH
 
                 return EXECUTORCH
 

@@ -37,10 +37,26 @@ def differing(actual: Array, expected: Array) -> Array:
     return np.flatnonzero(a != b)
 
 
+class Tolerance(NamedTuple):
+    """Each limit that is given must hold. With none, the bytes must be equal."""
+
+    max_rmse: float | None = None
+    atol: float | None = None  # in real units
+    rtol: float = 0  # of the expected value, on top of `atol`
+
+
 def expected_check(
-    index: int, actual: Array, expected: Array, max_rmse: float | None, clipped: int = 0
+    index: int,
+    actual: Array,
+    expected: Array,
+    allowed: Tolerance,
+    clipped: int = 0,
+    step: float = 1,
 ) -> Finding:
-    """`clipped` expected values were moved into the range that the output can hold."""
+    """`clipped` expected values were moved into the range that the output can hold.
+
+    `step` is the real value of one step of a quantised output.
+    """
     item = f"expected output {index}"
     indices, rmse = differing(actual, expected), value_rmse(actual, expected)
     detail = f"all {actual.size:,} elements are equal"
@@ -57,10 +73,19 @@ def expected_check(
         detail = (
             f"{clipped:,} expected values lie outside the output's range; once clipped, {detail}"
         )
-    if max_rmse is None:
-        return verdict(Kind.EXPECTED, not indices.size and not clipped, detail, item=item)
-    detail += f", {_margin(rmse, max_rmse, '')}"
-    return verdict(Kind.EXPECTED, rmse <= max_rmse, detail, item=item)
+    max_rmse, atol, rtol = allowed
+    passed = allowed != Tolerance() or not (indices.size or clipped)
+    if max_rmse is not None:
+        passed = rmse <= max_rmse
+        detail += f", {_margin(rmse, max_rmse, '')}"
+    if atol is not None:
+        got, wanted = actual.ravel()[indices], expected.ravel()[indices]
+        slack = rtol * np.abs(np.where(np.isfinite(wanted), wanted, 0).astype(float))
+        beyond = np.count_nonzero(step * _gaps(got, wanted) > atol + slack)
+        passed = passed and not (beyond or clipped)
+        limit = f"{atol:g}" + f" + {rtol:g} x the expected value" * bool(rtol)
+        detail += f"; {beyond or 'none'} by more than {limit}" * bool(indices.size)
+    return verdict(Kind.EXPECTED, passed, detail, item=item)
 
 
 def not_compared(file: str) -> Finding:

@@ -11,7 +11,8 @@ from npusim.config.platform_files import resolve_platform, with_changes
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import Table
 from npusim.errors import BadInput, Unsupported, blaming
-from npusim.models.containers import Declaration
+from npusim.formats.kinds import kind_of
+from npusim.models.containers import Declaration, Selection
 from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.loading import as_compiled, as_given
 from npusim.models.vela import Compiled
@@ -27,6 +28,7 @@ class ModelFile(NamedTuple):
     data: bytes
     build: Build | None  # None if it runs as it is
     array: Declaration | None
+    selection: Selection
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def build(setup: Setup, cache: Cache, built: Mapping[Build, Compiled] = {}) -> D
     """Compile what is not `built` already, and decode it. No file of the user's is opened."""
     workloads: list[Workload] = []
     for job, file in zip(setup.scenario.jobs, setup.files, strict=True):
-        workload = _parsed(file.data, file.source, setup.scenario.limits, cache)
+        workload = _parsed(file.data, file.source, file.selection, setup.scenario.limits, cache)
         if file.build:
             with blaming(file.source):
                 compile_it = partial(_compiled, workload, file.build, built, cache)
@@ -98,17 +100,32 @@ def read_model(job: Job, target: Target, limits: Limits, cache: Cache) -> Worklo
             name, source, data = path.stem, str(path), limits.read(path)
         else:
             name, source, data = "network", target.name, _described(job, target, limits)
-        return replace(_parsed(data, source, limits, cache), name=name, source=source)
+        selection = Selection(job.method, _tensor_file(job, target, data, limits))
+        return replace(_parsed(data, source, selection, limits, cache), name=name, source=source)
 
     if not job.model and not isinstance(job.network, Mapping):  # its arrays may have changed
         return read()
-    return cache.once((job.model or repr(job.network), target.base_dir, limits), read)
+    files = job.model or repr(job.network), job.tensors, target.base_dir
+    return cache.once((*files, job.method, limits), read)
 
 
-def _parsed(data: bytes, source: str, limits: Limits, cache: Cache) -> Workload:
-    parse = partial(as_given, data, source, cache.prepared.programs, limits)
-    workload = cache.once((data, limits), parse)
-    cache.once((workload.binary, limits), lambda: replace(workload, array=None))  # of a C array
+def _tensor_file(job: Job, target: Target, model: bytes, limits: Limits) -> bytes | None:
+    """Read the `.ptd` that the job names, or else the one that lies beside its program."""
+    if job.tensors:
+        return limits.read(target.base_dir / job.tensors)
+    if job.model and kind_of(model) == "pte":
+        beside = (target.base_dir / job.model).with_suffix(".ptd")
+        return limits.read(beside) if beside.is_file() else None
+    return None
+
+
+def _parsed(
+    data: bytes, source: str, selection: Selection, limits: Limits, cache: Cache
+) -> Workload:
+    parse = partial(as_given, data, source, cache.prepared.programs, limits, selection)
+    workload = cache.once((data, selection, limits), parse)
+    # A C array comes back later as the binary that it holds.
+    cache.once((workload.binary, selection, limits), lambda: replace(workload, array=None))
     return workload
 
 
@@ -148,7 +165,7 @@ def _model_file(
     if spec and not file.programs and container.kind in ("tflite", "tosa"):
         options = vela_options(platform, spec, designed)
         build = Build(container.data, container.kind, options, limits)
-    return ModelFile(file.name, file.source, container.data, build, file.array)
+    return ModelFile(file.name, file.source, container.data, build, file.array, container.selection)
 
 
 def _check_tensor_sizes(file: Workload, limits: Limits) -> None:

@@ -10,8 +10,21 @@ from npusim.inputs.fit import real_range, usable_quantization
 from npusim.models.workload import Workload
 
 _KEEP_THEIR_MEANING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "QUANTIZE", "DEQUANTIZE", "CAST"}
-_GIVE_SCORES = {"SOFTMAX", "LOG_SOFTMAX"}
-_GIVE_NO_SCORES = {"ARG_MAX", "ARG_MIN", "L2_NORMALIZATION", "TFLite_Detection_PostProcess"}
+_GIVE_SCORES = {
+    "SOFTMAX",
+    "LOG_SOFTMAX",
+    "aten::_softmax",
+    "aten::_log_softmax",
+    "cortex_m::softmax",
+}
+_GIVE_NO_SCORES = {
+    "ARG_MAX",
+    "ARG_MIN",
+    "L2_NORMALIZATION",
+    "TFLite_Detection_PostProcess",
+    "aten::topk",
+    "aten::sort",
+}
 
 
 class Scores(IntEnum):

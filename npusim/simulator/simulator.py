@@ -17,17 +17,19 @@ from npusim.config.base import Settings
 from npusim.errors import BadInput, FailedCheck
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.inputs import Input, Source, fit_array, load_expected, load_inputs
+from npusim.inputs.fit import usable_quantization
 from npusim.models import weight_cache
 from npusim.models.needs import memory_use
 from npusim.result import checks
+from npusim.result.checks import Tolerance
 from npusim.result.confidence import confidence_in
-from npusim.result.records import Result
+from npusim.result.records import Inference, Result
 from npusim.simulator.board import Board, Outcome
 from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
 from npusim.simulator.findings.known import known_findings
 from npusim.simulator.loader import Design, build, settle
-from npusim.simulator.target import Target
+from npusim.simulator.target import Target, with_program
 from npusim.soc.prepared import EngineFor, no_engine
 
 
@@ -45,8 +47,12 @@ class Simulator:
         npu: str | None = None,
         memory_mode: str | None = None,
         settings: Mapping[str, Any] | None = None,
+        *,
+        method: str | None = None,
+        tensors: "str | PathLike[str] | None" = None,
     ) -> None:
         if not isinstance(design := target, Design):
+            settings = with_program(settings, method, tensors)
             chosen, cache = Target.of(design).on(platform, npu, memory_mode, settings), Cache()
             design = build(settle(chosen, cache), cache)
         self._setup, self._cache, self.workloads = design.setup, design.cache, design.workloads
@@ -89,15 +95,12 @@ class Simulator:
                 raise BadInput(f"{name} is empty; give one for each tensor, or leave it out")
         jobs = [self._job(n, *((inputs, expected) if n == 0 else ())) for n in self._job_numbers]
         outcomes, verdicts = [], []
-        for number, (job, notes, wanted) in enumerate(jobs):
+        for number, (job, notes, wanted, allowed) in enumerate(jobs):
             outcome = self.board.run_alone(number, job, DIALECTS[self.scenario.log_format])
             outcomes.append(
                 outcome._replace(inference=replace(outcome.inference, input_notes=notes))
             )
-            pairs = zip(outcome.inference.outputs, wanted, strict=False)
-            for index, (output, each) in enumerate(pairs):
-                compared = output, each.array, self.scenario.max_rmse, each.clipped
-                verdicts += self._of(number, [checks.expected_check(index, *compared)])
+            verdicts += self._of(number, list(_compared(outcome.inference, wanted, allowed)))
         self._weights.save()
         result = self._result(outcomes, verdicts)
         return (
@@ -155,20 +158,28 @@ class Simulator:
         number: int,
         inputs: Sequence[Source] | None = None,
         expected: Sequence[Source] | None = None,
-    ) -> tuple[InferenceJob, list[str], list[Input]]:
+    ) -> tuple[InferenceJob, list[str], list[Input], list[Tolerance]]:
         job, workload, limits = (
             self.scenario.jobs[number],
             self.workloads[number],
             self.scenario.limits,
         )
+        model = workload.model
+        allowed = [Tolerance(self.scenario.max_rmse, self.scenario.atol)] * len(model.outputs)
         sources, folder = self.target.sources(job.input, inputs)
-        loaded = load_inputs(sources, workload.model.inputs, folder, limits)
+        bundled = None if len(sources) else model.bundled
+        loaded = load_inputs(bundled.inputs if bundled else sources, model.inputs, folder, limits)
         sources, folder = self.target.sources(job.expected, expected)
-        wanted = load_expected(sources, workload.model.outputs, folder, limits)
+        if bundled and bundled.inputs:
+            loaded = [replace(each, note="the bundled test vector") for each in loaded]
+        if bundled and not len(sources):
+            sources = bundled.expected
+            allowed = list(map(_in_a_bundle, allowed, model.outputs))
+        wanted = load_expected(sources, model.outputs, folder, limits)
         arrays = [each.array for each in loaded]
         in_firmware = [each.array.tobytes() for each in wanted]
         request = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
-        return request, [each.note for each in loaded], wanted
+        return request, [each.note for each in loaded], wanted, allowed
 
     def _result(self, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
         alone, shares_arena = [each.inference for each in outcomes], self.scenario.shares_arena
@@ -200,6 +211,22 @@ class Simulator:
 
     def _of(self, number: int, findings: list[Finding]) -> list[Finding]:
         return of_workload(self.workloads[number], self._setup, findings)
+
+
+def _in_a_bundle(given: Tolerance, output: Tensor) -> Tolerance:
+    """Without a tolerance of the user's, floats get that of Arm's runner."""
+    is_default = given == Tolerance() and output.dtype.kind == "f"
+    return Tolerance(atol=0.01, rtol=0.01) if is_default else given
+
+
+def _compared(
+    inference: Inference, wanted: list[Input], allowed: list[Tolerance]
+) -> Iterator[Finding]:
+    rows = zip(inference.outputs, inference.output_tensors, wanted, allowed, strict=False)
+    for index, (output, tensor, each, tolerance) in enumerate(rows):
+        scaled = usable_quantization(tensor)
+        step = max(scaled.scales) if scaled else 1
+        yield checks.expected_check(index, output, each.array, tolerance, each.clipped, step)
 
 
 def _listed(inputs: Sequence[Any]) -> Sequence[Any]:

@@ -14,7 +14,7 @@ from npusim.errors import BadInput
 from npusim.files import protect
 
 _ARRAY_KEYS = ("weights", "bias", "constant")
-_FILES = ("model", "input", "expected")
+_FILES = ("model", "tensors", "input", "expected")
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Target:
             yield Path(preset)
         for job in scenario.jobs:
             inputs = [source for source in job.input if not _is_generator(source)]
-            names = [*filter(None, [job.model]), *inputs, *job.expected]
+            names = [*filter(None, [job.model, job.tensors]), *inputs, *job.expected]
             names += _array_files(job.network)
             yield from (self.base_dir / name for name in names)
 
@@ -117,6 +117,13 @@ def common_settings(
     return {
         key: value for key, value in (named | dict(settings or {})).items() if value is not None
     }
+
+
+def with_program(
+    settings: Mapping[str, Any] | None, method: str | None, tensors: "str | PathLike[str] | None"
+) -> dict[str, Any]:
+    """Add the options that choose within an ExecuTorch program. They go to the first job."""
+    return {"jobs.0.method": method, "jobs.0.tensors": tensors} | dict(settings or {})
 
 
 def _array_files(network: Any) -> Iterator[str]:

@@ -20,6 +20,16 @@ class Declaration(NamedTuple):
     alignment_bytes: int | None  # None if the file does not show it
 
 
+class Selection(NamedTuple):
+    """What an ExecuTorch program needs beside its own bytes."""
+
+    method: str | None = None
+    tensors: bytes | None = None  # the bytes of a .ptd
+
+
+WHOLE = Selection()
+
+
 @dataclass(frozen=True)
 class Container:
     kind: Kind
@@ -27,23 +37,28 @@ class Container:
     model: Model | None  # None for TOSA, which Vela must compile first
     memory_mode: str | None = None  # where the file records it
     array: Declaration | None = None  # if it came as a C array
+    selection: Selection = WHOLE
 
     @cached_property
     def sha256(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()
+        return hashlib.sha256(self.data + (self.selection.tensors or b"")).hexdigest()
 
 
-def read_container(data: bytes, source: str, limits: Limits) -> Container:
+def read_container(
+    data: bytes, source: str, limits: Limits, selection: Selection = WHOLE
+) -> Container:
     with blaming(source):
         if len(data) > limits.file_bytes:
             raise limits.exceeded("file_mib", "the file's size")
         if kind := kind_of(data):
-            return _lower(kind, data, limits)
+            return _lower(kind, data, limits, selection)
         (kind, binary), array = _model_in_c_source(data, limits)
-        return replace(_lower(kind, binary, limits), array=array)
+        return replace(_lower(kind, binary, limits, selection), array=array)
 
 
-def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:
+def _lower(kind: Kind, data: bytes, limits: Limits, selection: Selection) -> Container:
+    if kind != "pte" and selection != WHOLE:
+        raise BadInput("it is no ExecuTorch program, so leave --method and --tensors out")
     match kind:
         case "tflite":
             return Container(kind, data, with_io_regions(read_tflite(data)))
@@ -54,9 +69,9 @@ def _lower(kind: Kind, data: bytes, limits: Limits) -> Container:
 
             return Container(kind, data, read_raw(data, limits))
         case "pte":
-            from firmware_model.executorch.lowering import read_pte
+            from firmware_model.executorch.reader import read_pte
 
-            return Container(kind, data, *read_pte(data))
+            return Container(kind, data, *read_pte(data, *selection), selection=selection)
 
 
 def _model_in_c_source(text: bytes, limits: Limits) -> tuple[tuple[Kind, bytes], Declaration]:

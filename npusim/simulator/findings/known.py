@@ -1,6 +1,7 @@
 """All that npusim knows of a design before it runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from npusim.findings import Finding, Severity
 from npusim.models.workload import Workload
@@ -11,12 +12,16 @@ from npusim.simulator.loader import Setup
 
 
 def known_findings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
-    """What passes is left out, since only `check` lists it."""
+    """What passes is left out, since only `check` lists it. ExecuTorch's build settings stay."""
     findings = []
     for workload in workloads:
         own = [*build_findings(workload, setup), *workload.once(known_miscompiles)]
         findings += of_workload(workload, setup, own)
     findings += platform_findings(workloads, setup)
+    if any(workload.file.kind == "pte" for workload in workloads):
+        findings = [
+            replace(f, severity=Severity.NOTE) if f.passed and f.commands else f for f in findings
+        ]
     return [finding for finding in findings if finding.severity is not Severity.PASS]
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from firmware_model.runtime.model import FAST_SCRATCH
-from firmware_model.tflm.spec import TFLITE_MICRO
+from firmware_model.runtime.spec import ArenaUse
 from npusim.arch.areas import Area
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, Platform
 from npusim.findings import Finding, Kind, Severity, note, unchecked, verdict
-from npusim.models.needs import MemoryUse, excess_bytes, memory_use, needs_of
+from npusim.models.needs import MemoryUse, Need, excess_bytes, memory_use, needs_of
 from npusim.models.workload import Workload
 from npusim.simulator.findings.peak import arena_peak, fast_scratch_peak
 from npusim.simulator.findings.wording import recompile
@@ -68,7 +68,7 @@ def check_sizes(
         fix = "name the board with --platform, or set platform.memories.NAME.size_kib"
         yield unchecked(Kind.SIZES, f"no memory's size was checked, since {reason}", fix)
     if not all(workload.runtime.arena_use for workload in workloads):
-        detail = "the arena has only the tensors and the scratch, and not the runtime's own pools"
+        detail = "the arena has only the tensors and the scratch, and not a runtime's own records"
         yield unchecked(Kind.SIZES, detail)
     yield from _over_budget(workloads, platform)
 
@@ -109,10 +109,19 @@ def _check_area(
         return verdict(AREA_KINDS[area], True, detail)
     if own_bytes is not None:
         return verdict(Kind.ARENA, True, f"{detail}; the firmware's arena has {own_bytes:,}")
-    if len(setup.files) > 1 or largest.runtime is not TFLITE_MICRO:
+    if len(setup.files) > 1 or not largest.runtime.arena_use:
         return verdict(Kind.ARENA, True, detail)
-    declaration = f"alignas(16) uint8_t tensor_arena[{use.needed_bytes}];"
-    return verdict(Kind.ARENA, True, detail, "give the firmware at least this arena", declaration)
+    fast_bytes = uses[Area.FAST_SCRATCH].needed_bytes if Area.FAST_SCRATCH in uses else 0
+    lines = largest.runtime.declarations(
+        ArenaUse(use.parts, use.used_bytes, use.needed_bytes, use.pools), fast_bytes
+    )
+    fix = f"give the firmware at least {'these pools' if use.pools else 'this arena'}"
+    return verdict(Kind.ARENA, True, detail + _pools(use), fix, *lines)
+
+
+def _pools(use: Need | MemoryUse) -> str:
+    listed = " and ".join(f"{size:,} {name}" for name, size in use.pools.items())
+    return f"; its pools hold {listed}, or {sum(use.pools.values()):,} in all" * bool(listed)
 
 
 def _fast_memory_refusal(workloads: Sequence[Workload], setup: Setup) -> Finding | None:
@@ -142,7 +151,8 @@ def _overflow(area: Area, detail: str, excess: int, workload: Workload, setup: S
     if area is Area.FAST_SCRATCH:
         return recompile(kind, f"{detail}. {fast_scratch_peak(workload)}", workload, setup.board)
     if area is Area.ARENA:
-        detail = f"{detail}. {arena_peak(workload)}"
+        pools = _pools(needs_of(workload, platform.has_helium)[area])
+        detail = f"{detail}{pools}. {arena_peak(workload)}"
         is_smallest = workload.is_compiled_here and platform.optimise == "Size"
         memory = platform.memory_of(area)
         size_bytes = 1024 * platform.memories[memory].size_kib

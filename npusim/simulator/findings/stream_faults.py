@@ -87,7 +87,7 @@ def _target(step: Kernel | Dma) -> Operand | None:
 def unwritten_outputs(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
     """Look in the file as it was given. In a build made here, other checks name the exact cause."""
     given = workload.file.model if workload.went_through_vela else workload.model
-    if not (given and given.subgraphs):
+    if not given or workload.file.kind != "tflite":
         return
     main = given.subgraphs[0]
     known = {*main.inputs, *(index for operator in main.operators for index in operator.outputs)}

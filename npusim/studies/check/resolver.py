@@ -72,7 +72,7 @@ def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
     """In place of `check_operators`. An operator that TFLite Micro lacks may be the user's own."""
     runtime = workload.runtime
     needed, has = runtime.kernel_names(workload.model), resolver.operators
-    own = {name for name in has if name not in RESOLVER_METHODS}
+    own = {name for name in has if name not in RESOLVER_METHODS and runtime is TFLITE_MICRO}
     if resolver.is_typed_list and runtime is TFLITE_MICRO:
         _refuse_slips(own - set(needed), set(needed) - set(has))
     general, *others = check_operators(replace(workload, model=_without(workload.model, own)))
@@ -155,7 +155,9 @@ def _refuse_slips(unknown: set[str], missing: set[str]) -> None:
 
 
 def _problems(model: Model, needed: list[str], resolver: Resolver) -> Iterator[str]:
-    if missing := [name for name in needed if name not in resolver.operators]:
+    # An ExecuTorch operator that is named without its overload stands for all of them.
+    has = resolver.operators
+    if missing := [name for name in needed if not {name, name.partition(".")[0]} & has.keys()]:
         full = f", as its resolver has room for only {resolver.capacity}"
         yield f"the firmware does not register {', '.join(missing)}" + full * bool(
             resolver.capacity

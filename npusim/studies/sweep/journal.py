@@ -33,7 +33,10 @@ class Journal:
         # A described network is covered by the model that was built from it.
         scenario = setup.scenario.model_dump(exclude={"jobs": {"__all__": {"network"}}})
         platforms = (p.model_dump_json() for p in (setup.platform, setup.designed, setup.board))
-        files = [(file.name, file.source, self._digest(file.data)) for file in setup.files]
+        files = [
+            (file.name, file.source, self._digest(file.data, file.selection.tensors or b""))
+            for file in setup.files
+        ]
         return cache_key(self._software, ascii((scenario, files)), *platforms)
 
     def read(self) -> Iterator[tuple[str, PointOutcome]]:

@@ -1,0 +1,51 @@
+"""Choose a method of a `.pte` or `.bpte`, and read it."""
+
+import re
+import struct
+from dataclasses import replace
+
+from firmware_model.executorch.companions import bundled_in, program_in
+from firmware_model.executorch.lowering import Lowering
+from firmware_model.executorch.method import Method
+from firmware_model.executorch.program import ProgramFile
+from firmware_model.runtime.table import Table
+from npusim.errors import BadInput
+from npusim.findings import Kind, note
+
+_DAMAGE = struct.error, ValueError, LookupError, TypeError, OverflowError
+_MOST_LISTED = 12
+
+
+def read_pte(data: bytes, name: str | None, tensors: bytes | None) -> tuple[Method, str | None]:
+    """Return a method, and the memory mode that it was compiled for. `tensors` is a `.ptd`."""
+    try:
+        program = ProgramFile(Table.root(program_in(data)))
+        name = _chosen(program, name)
+        lowering = Lowering(program, name, tensors)
+        method = replace(lowering.lower(), bundled=bundled_in(data, name))
+        _check_bundled(method)
+    except _DAMAGE:
+        raise BadInput("the program is damaged or cut short; copy or export it again") from None
+    if name != (first := next(iter(program.plans))):
+        detail = f"Arm's example runner executes a program's first method, {first[:60]!r}"
+        finding = note(Kind.SETTINGS, detail, f"make your firmware load {name[:60]!r}")
+        method = replace(method, findings=(*method.findings, finding))
+    memory_mode = re.search(r"--memory-mode[= ](\w+)", lowering.compile_flags)
+    return method, memory_mode[1] if memory_mode else None
+
+
+def _chosen(program: ProgramFile, name: str | None) -> str:
+    if (wanted := name or "forward") in program.plans:
+        return wanted
+    names = [each for each, plan in program.plans.items() if not plan.is_constant]
+    if not name and len(names) <= 1:
+        return names[0]
+    listed = ", ".join(repr(each[:60]) for each in names[:_MOST_LISTED])
+    raise BadInput(f"it has no method {wanted[:60]!r}; choose one of {listed} with --method")
+
+
+def _check_bundled(method: Method) -> None:
+    if vector := method.bundled:
+        for given, tensors in (vector.inputs, method.inputs), (vector.expected, method.outputs):
+            if given and [*map(len, given)] != [tensor.size_bytes for tensor in tensors]:
+                raise BadInput("its test vectors do not fit its tensors; bundle it again")
