@@ -85,7 +85,7 @@ class Executor(Runner):
         return None
 
     def reset(self) -> None:
-        for index, slot in self._slots[0].items():
+        for slot in self._slots[0].values():
             if slot.tensor.is_variable:
                 slot.array[...] = 0
         for index, data in self._method.first_values.items():
@@ -144,7 +144,9 @@ class Executor(Runner):
             return plain
         arguments = self._arguments(node.operator.options)
         effort = kernel.effort(*arguments) if kernel.effort else Effort(plain.elements)
-        amounts = {key: max(0, int(value)) for key, value in effort._asdict().items()}
+        amounts: dict[str, Any] = {
+            key: max(0, int(value)) for key, value in effort._asdict().items()
+        }
         is_portable = not name.startswith("cortex_m::")
         return replace(plain, like=kernel.like, is_portable=is_portable, **amounts)
 

@@ -214,9 +214,9 @@ class Lowering:
         """Read the constant methods that the QuantizeInputs and QuantizeOutputs passes add."""
         for prefix in f"{self._name}_{tensor}", tensor:
             plans = [self._program.plans.get(f"{prefix}_{key}") for key in ("scale", "zp")]
-            match [plan and plan.value(plan.outputs[0]) for plan in plans]:
-                case [float(scale), int(zero_point)]:
-                    return Quantization((scale,), (zero_point,))
+            scale, zero_point = (plan.value(plan.outputs[0]) if plan else None for plan in plans)
+            if isinstance(scale, float) and isinstance(zero_point, int):
+                return Quantization((scale,), (zero_point,))
         return None
 
     def _tensors(self, values: Iterable[int]) -> tuple[int, ...]:

@@ -23,6 +23,10 @@ def command(
     max_rmse: Annotated[
         float | None, Option(metavar="X", help="The RMSE that --expected allows, in steps.")
     ] = None,
+    atol: Annotated[
+        float | None,
+        Option(metavar="X", help="The difference that --expected allows in each real value."),
+    ] = None,
     threshold_ms: Annotated[float | None, Option(metavar="X", help="Fail if slower.")] = None,
     baseline: Annotated[
         Path | None,
@@ -69,6 +73,7 @@ def command(
         inputs=inputs,
         expected=expected,
         max_rmse=max_rmse,
+        atol=atol,
         threshold_ms=threshold_ms,
         baseline=baseline,
         latency_tolerance=latency_tolerance,

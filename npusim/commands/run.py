@@ -24,6 +24,7 @@ def run(
     inputs: list[str] | None,
     expected: list[str] | None,
     max_rmse: float | None,
+    atol: float | None,
     threshold_ms: float | None,
     baseline: Path | None,
     latency_tolerance: float | None,
@@ -44,14 +45,15 @@ def run(
         "jobs.0.input": inputs,
         "jobs.0.expected": expected,
         "max_rmse": max_rmse,
+        "atol": atol,
     }
     own |= {"threshold_ms": threshold_ms, "log_format": log_format, "print_bytes": print_bytes}
     with Outputs({"--json": json, "--uart": uart, "--trace": trace, "--html": html}) as outputs:
         chosen = Target.of(target).on(platform, npu, memory_mode, settings).with_settings(own)
-        if max_rmse is not None and not any(job.expected for job in chosen.scenario().jobs):
-            raise BadInput("--max-rmse needs --expected")
         earlier = open_baseline(chosen, baseline, latency_tolerance, memory_tolerance)
         simulator = Simulator(chosen)
+        if (max_rmse, atol) != (None, None) and not simulator.has_expected:
+            raise BadInput(f"{'--atol' if max_rmse is None else '--max-rmse'} needs --expected")
         if output_dir:
             for index in range(sum(len(each.model.outputs) for each in simulator.workloads)):
                 for suffix in ("bin", "npy"):

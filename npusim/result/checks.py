@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
+from npusim.config.scenario import Scenario
 from npusim.findings import Finding, Kind, unchecked, verdict
+from npusim.inputs.fit import usable_quantization
 from npusim.result.records import JobResult
 
 
@@ -43,20 +46,25 @@ class Tolerance(NamedTuple):
     max_rmse: float | None = None
     atol: float | None = None  # in real units
     rtol: float = 0  # of the expected value, on top of `atol`
+    step: float = 1  # the real value of one step of the output
+
+    @property
+    def is_exact(self) -> bool:
+        return self.max_rmse is None and self.atol is None
+
+
+def tolerance_of(scenario: Scenario, output: Tensor, *, is_bundled: bool = False) -> Tolerance:
+    """If the user gives none, a bundle's floats get the tolerance of Arm's runner."""
+    scaled = usable_quantization(output)
+    given = Tolerance(scenario.max_rmse, scenario.atol, step=max(scaled.scales) if scaled else 1)
+    is_runners = is_bundled and given.is_exact and output.dtype.kind == "f"
+    return Tolerance(atol=0.01, rtol=0.01) if is_runners else given
 
 
 def expected_check(
-    index: int,
-    actual: Array,
-    expected: Array,
-    allowed: Tolerance,
-    clipped: int = 0,
-    step: float = 1,
+    index: int, actual: Array, expected: Array, allowed: Tolerance, clipped: int = 0
 ) -> Finding:
-    """`clipped` expected values were moved into the range that the output can hold.
-
-    `step` is the real value of one step of a quantised output.
-    """
+    """`clipped` expected values were moved into the range that the output can hold."""
     item = f"expected output {index}"
     indices, rmse = differing(actual, expected), value_rmse(actual, expected)
     detail = f"all {actual.size:,} elements are equal"
@@ -73,8 +81,8 @@ def expected_check(
         detail = (
             f"{clipped:,} expected values lie outside the output's range; once clipped, {detail}"
         )
-    max_rmse, atol, rtol = allowed
-    passed = allowed != Tolerance() or not (indices.size or clipped)
+    max_rmse, atol, rtol, step = allowed
+    passed = not allowed.is_exact or not (indices.size or clipped)
     if max_rmse is not None:
         passed = rmse <= max_rmse
         detail += f", {_margin(rmse, max_rmse, '')}"

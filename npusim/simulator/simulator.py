@@ -17,13 +17,12 @@ from npusim.config.base import Settings
 from npusim.errors import BadInput, FailedCheck
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.inputs import Input, Source, fit_array, load_expected, load_inputs
-from npusim.inputs.fit import usable_quantization
 from npusim.models import weight_cache
 from npusim.models.needs import memory_use
 from npusim.result import checks
-from npusim.result.checks import Tolerance
+from npusim.result.checks import Tolerance, tolerance_of
 from npusim.result.confidence import confidence_in
-from npusim.result.records import Inference, Result
+from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
 from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
@@ -100,7 +99,10 @@ class Simulator:
             outcomes.append(
                 outcome._replace(inference=replace(outcome.inference, input_notes=notes))
             )
-            verdicts += self._of(number, list(_compared(outcome.inference, wanted, allowed)))
+            rows = zip(outcome.inference.outputs, wanted, allowed, strict=False)
+            for index, (output, each, tolerance) in enumerate(rows):
+                compared = output, each.array, tolerance, each.clipped
+                verdicts += self._of(number, [checks.expected_check(index, *compared)])
         self._weights.save()
         result = self._result(outcomes, verdicts)
         return (
@@ -131,6 +133,12 @@ class Simulator:
     def findings(self) -> list[Finding]:
         """What is wrong or doubtful about this design, as far as is known before it runs."""
         return known_findings(self.workloads, self._setup)
+
+    @property
+    def has_expected(self) -> bool:
+        """Whether `run` compares any output, with a file or with a bundle's test vector."""
+        pairs = zip(self.scenario.jobs, self.workloads, strict=True)
+        return any(job.expected or (each.model.bundled and not job.input) for job, each in pairs)
 
     @cached_property
     def _unsaid_failures(self) -> list[Finding]:
@@ -165,17 +173,15 @@ class Simulator:
             self.scenario.limits,
         )
         model = workload.model
-        allowed = [Tolerance(self.scenario.max_rmse, self.scenario.atol)] * len(model.outputs)
         sources, folder = self.target.sources(job.input, inputs)
         bundled = None if len(sources) else model.bundled
         loaded = load_inputs(bundled.inputs if bundled else sources, model.inputs, folder, limits)
         sources, folder = self.target.sources(job.expected, expected)
         if bundled and bundled.inputs:
             loaded = [replace(each, note="the bundled test vector") for each in loaded]
-        if bundled and not len(sources):
-            sources = bundled.expected
-            allowed = list(map(_in_a_bundle, allowed, model.outputs))
-        wanted = load_expected(sources, model.outputs, folder, limits)
+        own = bundled.expected if bundled and not len(sources) else ()
+        wanted = load_expected(own or sources, model.outputs, folder, limits)
+        allowed = [tolerance_of(self.scenario, t, is_bundled=bool(own)) for t in model.outputs]
         arrays = [each.array for each in loaded]
         in_firmware = [each.array.tobytes() for each in wanted]
         request = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
@@ -211,22 +217,6 @@ class Simulator:
 
     def _of(self, number: int, findings: list[Finding]) -> list[Finding]:
         return of_workload(self.workloads[number], self._setup, findings)
-
-
-def _in_a_bundle(given: Tolerance, output: Tensor) -> Tolerance:
-    """Without a tolerance of the user's, floats get that of Arm's runner."""
-    is_default = given == Tolerance() and output.dtype.kind == "f"
-    return Tolerance(atol=0.01, rtol=0.01) if is_default else given
-
-
-def _compared(
-    inference: Inference, wanted: list[Input], allowed: list[Tolerance]
-) -> Iterator[Finding]:
-    rows = zip(inference.outputs, inference.output_tensors, wanted, allowed, strict=False)
-    for index, (output, tensor, each, tolerance) in enumerate(rows):
-        scaled = usable_quantization(tensor)
-        step = max(scaled.scales) if scaled else 1
-        yield checks.expected_check(index, output, each.array, tolerance, each.clipped, step)
 
 
 def _listed(inputs: Sequence[Any]) -> Sequence[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from npusim.findings import Finding, Kind, verdict
 from npusim.inputs import Input
 from npusim.logs import LoggedInference, LoggedTensor, VerdictKind
-from npusim.result.checks import expected_check
+from npusim.result.checks import Tolerance, expected_check
 from npusim.studies.crosscheck import litert, scores, tensors
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.twin import Turn, Twin, Values
@@ -29,7 +29,10 @@ class BadByte(NamedTuple):
 
 
 def board_checks(
-    logged: LoggedInference, simulated: Values, wanted: Sequence[Input], max_rmse: float | None
+    logged: LoggedInference,
+    simulated: Values,
+    wanted: Sequence[Input],
+    allowed: Sequence[Tolerance],
 ) -> Iterator[Finding]:
     """The simulation stands in for what is not printed only if it agrees with what is."""
     expected = Values([each.array for each in wanted])
@@ -44,19 +47,19 @@ def board_checks(
             yield verdict(Kind.EXPECTED, False, detail, scores.NAME_CLASSES, item=item)
         elif seen.is_whole:
             board = np.frombuffer(seen.data, ours.dtype).reshape(ours.shape)
-            yield expected_check(index, board, each.array, max_rmse, each.clipped)
+            yield expected_check(index, board, each.array, allowed[index], each.clipped)
         elif tensors.agrees(seen, simulated, index):
-            check = expected_check(index, ours, each.array, max_rmse, each.clipped)
+            check = expected_check(index, ours, each.array, allowed[index], each.clipped)
             if seen.crc32 is None and len(seen.values) < ours.size:
                 partly = "the part that the board printed is the simulation's, of which "
                 check = replace(check, detail=partly + check.detail)
             yield check
         elif not tensors.agrees(seen, expected, index):
             detail = tensors.difference(seen, expected, index, "expected")
-            detail += "; too little is printed for an RMSE" * (max_rmse is not None)
+            detail += "; too little is printed to allow a tolerance" * (not allowed[index].is_exact)
             yield verdict(Kind.EXPECTED, False, detail, item=item)
         elif each.clipped:
-            yield expected_check(index, each.array, each.array, max_rmse, each.clipped)
+            yield expected_check(index, each.array, each.array, allowed[index], each.clipped)
         else:
             yield verdict(Kind.EXPECTED, True, "what the board printed is equal", item=item)
 

@@ -10,6 +10,7 @@ from npusim.arch.spec import U85
 from npusim.errors import FirmwareFailure
 from npusim.findings import Finding, Kind, note, of_job, unchecked
 from npusim.logs import LoggedInference, LoggedTensor
+from npusim.result.checks import tolerance_of
 from npusim.studies.crosscheck import expected, scores, tensors
 from npusim.studies.crosscheck.blind_spots import blind_spots
 from npusim.studies.crosscheck.counters import Tolerance, has_counts, judge_counts, shown_figures
@@ -206,8 +207,8 @@ class Crosscheck:
                 found.remark(Kind.OUTPUTS, "one byte is too little to replay faults by: print more")
         if twin.expected:
             given = twin.expected[(twin.turns - 1) % len(twin.expected)]
-            max_rmse = twin.simulator.scenario.max_rmse
-            checks = list(expected.board_checks(found.logged, turn.outputs, given, max_rmse))
+            allowed = [tolerance_of(twin.simulator.scenario, t) for t in twin.simulator.outputs]
+            checks = list(expected.board_checks(found.logged, turn.outputs, given, allowed))
             found.findings += checks
             values = Values([each.array for each in given])
             if not all(check.passed for check in checks) and values.data != turn.outputs.data:
