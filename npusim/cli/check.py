@@ -13,6 +13,8 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    method: options.MethodOption = None,
+    tensors: options.TensorsOption = None,
     arena: Annotated[
         str | None,
         typer.Option(metavar="SIZE", help="The firmware's arena: bytes, or as in 1100KiB."),
@@ -30,6 +32,6 @@ def command(
     from npusim.commands.check import check
     from npusim.report.check import print_checked
 
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
     found = check(target, *common, arena=arena, operators=operators, json=json_path)
     options.finish(found, print_checked, json_path)

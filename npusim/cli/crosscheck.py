@@ -26,6 +26,8 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    method: options.MethodOption = None,
+    tensors: options.TensorsOption = None,
     inputs: Annotated[
         list[str] | None,
         Option(
@@ -71,7 +73,7 @@ def command(
         ending = f"Ctrl-C, or {idle_seconds:g} s of silence"
         print(f"Listening at {baud} baud until {ending}.", file=sys.stderr, flush=True)
 
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
     found = crosscheck(
         log,
         target,

@@ -17,6 +17,8 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    method: options.MethodOption = None,
+    tensors: options.TensorsOption = None,
     labels: Annotated[
         Path | None, Option(metavar="FILE", help="Rows of NAME,LABEL, or a label for each sample.")
     ] = None,
@@ -36,7 +38,7 @@ def command(
     from npusim.report.evaluation import print_evaluation
     from npusim.report.progress import progress_bar
 
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
     files = {"labels": labels, "classes": classes, "json": json_path, "csv": csv_path}
     with progress_bar() as progress:
         running = {"jobs": jobs, "scheduler": scheduler, "progress": progress, "keep_rows": False}

@@ -17,6 +17,8 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    method: options.MethodOption = None,
+    tensors: options.TensorsOption = None,
     save: Annotated[
         Path | None, Option(metavar="FILE", help="Write the model that is shown, as a binary.")
     ] = None,
@@ -26,7 +28,7 @@ def command(
     from npusim.commands.inspect import inspect
     from npusim.report.inspection import print_inspection
 
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
     found = inspect(target, *common, disassemble=disassemble, save=save, json=json_path)
     for text in found.remarks:
         remark(text)

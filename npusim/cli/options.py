@@ -35,6 +35,16 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key: platform.npu_mhz=400."),
 ]
+MethodOption = Annotated[
+    str | None,
+    typer.Option("--method", metavar="NAME", help="The method of a .pte; forward by default."),
+]
+TensorsOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--tensors", metavar="FILE", help="The .ptd of a .pte, if not beside it.", readable=False
+    ),
+]
 InputOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -65,8 +75,11 @@ SchedulerOption = Annotated[
 ]
 
 
-def overrides(assignments: Sequence[str] | None) -> dict[str, Any]:
-    """Parse the values of `--set`."""
+def overrides(
+    assignments: Sequence[str] | None, method: str | None = None, tensors: Path | None = None
+) -> dict[str, Any]:
+    """Parse the values of `--set`, and add the options that are short for a key."""
+    from npusim.config.scenario import with_program
     from npusim.config.tables import parse_value
 
     settings = {}
@@ -75,7 +88,7 @@ def overrides(assignments: Sequence[str] | None) -> dict[str, Any]:
         if not equals:
             raise BadInput(f"--set {assignment}: write KEY=VALUE, as in platform.npu_mhz=400")
         settings[key.strip()] = parse_value(value)
-    return settings
+    return with_program(settings, method, tensors)
 
 
 def finish(record: J, show: "Callable[[Console, J], None]", *written: Path | None) -> NoReturn:

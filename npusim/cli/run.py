@@ -16,6 +16,8 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    method: options.MethodOption = None,
+    tensors: options.TensorsOption = None,
     inputs: options.InputOption = None,
     expected: Annotated[
         list[str] | None, Option(metavar="FILE", help="For each output: a file to compare it with.")
@@ -66,7 +68,7 @@ def command(
     """Simulate: outputs, CRCs, time per layer, memory and the UART log."""
     from npusim.commands.run import run
 
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
     found = run(
         target,
         *common,

@@ -18,6 +18,8 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    method: options.MethodOption = None,
+    tensors: options.TensorsOption = None,
     threshold_ms: Annotated[
         float | None, Option(metavar="X", help="Name the smallest designs this fast; fail if none.")
     ] = None,
@@ -35,7 +37,7 @@ def command(
     from npusim.report.progress import progress_bar
     from npusim.report.sweep import print_sweep
 
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
     files = {"json": json_path, "csv": csv_path, "plot": plot, "html": html}
     with progress_bar() as progress:
         running = {"jobs": jobs, "scheduler": scheduler, "progress": progress}

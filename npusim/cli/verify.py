@@ -22,6 +22,8 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    method: options.MethodOption = None,
+    tensors: options.TensorsOption = None,
     inputs: options.InputOption = None,
     runs: Annotated[
         int, Option(metavar="N", min=0, max=1000, help="Runs on seeded inputs, besides --input.")
@@ -32,6 +34,6 @@ def command(
     from npusim.commands.verify import verify
     from npusim.report.verify import print_verified
 
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
     found = verify(source, compiled, *common, inputs=inputs, runs=runs, json=json_path)
     options.finish(found, print_verified, json_path)

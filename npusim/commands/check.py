@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
+from npusim.config.scenario import with_program
 from npusim.config.sizes import parse_size
 from npusim.files import Outputs
 from npusim.simulator.target import Target
@@ -19,11 +20,14 @@ def check(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    method: str | None = None,
+    tensors: File | None = None,
     arena: int | float | str | None = None,
     operators: Path | Name | list[str] | tuple[str, ...] | set[str] | None = None,
     json: File | None = None,
 ) -> Checked:
     """Say whether a model will run on a board and, if not, what fixes it."""
+    settings = with_program(settings, method, tensors)
     if not isinstance(operators, Path | str | None):
         operators = ",".join(operators)
     if isinstance(arena, float) and arena.is_integer():

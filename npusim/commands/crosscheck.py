@@ -16,6 +16,7 @@ from npusim.commands.arguments import (
     checked,
     names_or_values,
 )
+from npusim.config.scenario import with_program
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.simulator.simulator import Simulator
@@ -38,6 +39,8 @@ def crosscheck(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    method: str | None = None,
+    tensors: File | None = None,
     inputs: Sources | None = None,
     expected: Sources | None = None,
     classes: File | None = None,
@@ -53,6 +56,7 @@ def crosscheck(
     keep_rows: bool = True,
 ) -> Summary:
     """Hold a board's log against the simulation, and say why they differ."""
+    settings = with_program(settings, method, tensors)
     tolerance = Tolerance(tolerance_percent, tolerance_cycles, beat_tolerance_percent)
     if not all(
         0 <= (each or 0) <= _MOST_PERCENT for each in (tolerance.percent, tolerance.beat_percent)

@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from npusim.commands.arguments import Count, File, Name, Overrides, PathOrNetwork, checked
+from npusim.config.scenario import with_program
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.parallel import Progress, no_progress, open_workers
@@ -23,6 +24,8 @@ def evaluate(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    method: str | None = None,
+    tensors: File | None = None,
     labels: File | None = None,
     classes: File | None = None,
     json: File | None = None,
@@ -34,6 +37,7 @@ def evaluate(
     keep_rows: bool = True,
 ) -> Evaluated:
     """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
+    settings = with_program(settings, method, tensors)
     if is_same(output_dir, dataset):
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
     with (

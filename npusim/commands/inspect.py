@@ -1,6 +1,7 @@
 """`npusim.inspect`"""
 
 from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
+from npusim.config.scenario import with_program
 from npusim.files import Outputs
 from npusim.simulator.target import Target, common_settings
 from npusim.studies.document import write_json
@@ -15,11 +16,14 @@ def inspect(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    method: str | None = None,
+    tensors: File | None = None,
     disassemble: bool = False,
     save: File | None = None,
     json: File | None = None,
 ) -> Inspection:
     """Show what a model holds and needs. With an NPU or platform, as compiled for it."""
+    settings = with_program(settings, method, tensors)
     settings = common_settings(platform, npu, memory_mode, settings)
     with Outputs({"--json": json, "--save": save}) as outputs:
         found = inspect_target(Target.of(target), settings, disassemble=disassemble)

@@ -17,6 +17,7 @@ from npusim.commands.arguments import (
     checked,
     plain_value,
 )
+from npusim.config.scenario import with_program
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.parallel import Progress, no_progress, open_workers
@@ -66,6 +67,8 @@ def sweep(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    method: str | None = None,
+    tensors: File | None = None,
     vary: Annotated[Mapping[str, Iterable[Any]], PlainValidator(_varied)] | None = None,
     threshold_ms: float | None = None,
     json: File | None = None,
@@ -77,6 +80,7 @@ def sweep(
     progress: Progress = no_progress,
 ) -> Sweep:
     """Explore designs: time every combination of settings, and find the Pareto front."""
+    settings = with_program(settings, method, tensors)
     if plot:
         check_can_plot(plot)
     settings = common_settings(platform, npu, memory_mode, settings)

@@ -13,6 +13,7 @@ from npusim.commands.arguments import (
     checked,
     names_or_values,
 )
+from npusim.config.scenario import with_program
 from npusim.errors import BadInput, KernelFailed
 from npusim.files import Outputs
 from npusim.simulator.target import Target
@@ -29,11 +30,14 @@ def verify(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    method: str | None = None,
+    tensors: File | None = None,
     inputs: Sources | None = None,
     runs: Annotated[int, Field(ge=0, le=1000)] = 8,
     json: File | None = None,
 ) -> Verified:
     """Find the first layer where the NPU leaves the reference."""
+    settings = with_program(settings, method, tensors)
     names, values = names_or_values(inputs)
     with Outputs({"--json": json}) as outputs:
         target = Target.of(source).on(platform, npu, memory_mode, settings)

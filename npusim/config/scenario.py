@@ -119,3 +119,11 @@ class Scenario(Settings):
         first = self.jobs[0]
         timed = first.period_ms or first.deadline_ms or first.preprocess_ms or first.postprocess_ms
         return len(self.jobs) > 1 or bool(timed)
+
+
+def with_program(
+    settings: Mapping[str, Any] | None, method: str | None, tensors: "str | os.PathLike[str] | None"
+) -> dict[str, Any]:
+    """Add the options that choose within an ExecuTorch program. They go to the first job."""
+    named = {"jobs.0.method": method, "jobs.0.tensors": tensors and os.fspath(tensors)}
+    return {key: value for key, value in named.items() if value} | dict(settings or {})

@@ -14,6 +14,7 @@ from firmware_model.apps.job import InferenceJob
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.config.base import Settings
+from npusim.config.scenario import with_program
 from npusim.errors import BadInput, FailedCheck
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.inputs import Input, Source, fit_array, load_expected, load_inputs
@@ -28,7 +29,7 @@ from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
 from npusim.simulator.findings.known import known_findings
 from npusim.simulator.loader import Design, build, settle
-from npusim.simulator.target import Target, with_program
+from npusim.simulator.target import Target
 from npusim.soc.prepared import EngineFor, no_engine
 
 

@@ -119,13 +119,6 @@ def common_settings(
     }
 
 
-def with_program(
-    settings: Mapping[str, Any] | None, method: str | None, tensors: "str | PathLike[str] | None"
-) -> dict[str, Any]:
-    """Add the options that choose within an ExecuTorch program. They go to the first job."""
-    return {"jobs.0.method": method, "jobs.0.tensors": tensors} | dict(settings or {})
-
-
 def _array_files(network: Any) -> Iterator[str]:
     """The files that a described network names. It may not have been validated yet."""
     pending = [network]

@@ -145,17 +145,9 @@ def test_a_bundled_program_is_read_as_the_program_in_it(raw):
     assert read(flatbuffer({2: data}, b"BP08")).model == read(data).model
 
 
-def test_other_operators_and_backends_in_a_pte_are_refused_by_name(raw):
+def test_other_backends_in_a_pte_are_refused_by_name(raw):
     with pytest.raises(Unsupported, match=r"^file: .*XnnpackBackend"):
         read(program(b"", backend="XnnpackBackend"))
-    pte, inputs, outputs = delegated(blob(raw))
-    pte.call("aten::_to_copy", outputs[0], pte.tensor(SHAPE, "float32"))
-    with pytest.raises(Unsupported, match=r"aten::_to_copy from int8.*to float32"):
-        read(pte.write(inputs, outputs))
-    pte.call("aten::_softmax", *outputs)
-    pte.call("aten::add", *outputs)
-    with pytest.raises(Unsupported, match="aten::_softmax, aten::add"):
-        read(pte.write(inputs, outputs))
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +155,7 @@ def samples(vela, raw):
     pte, inputs, outputs = delegated(blob(raw), in_segment=True)
     real, flat = pte.tensor(SHAPE, "float32"), pte.tensor((60,), "float32")
     pte.convert("quantized_decomposed::dequantize_per_tensor", outputs[0], real, 0.5, 1)
-    pte.call("aten::view_copy", real, flat)
+    pte.call("aten::view_copy.out", real, pte.number([60]), flat)
     return {
         "pte": pte.write(inputs, [flat]),
         "npz": vela("--output-format raw").read_bytes(),

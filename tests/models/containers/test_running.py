@@ -84,11 +84,12 @@ def test_a_pte_with_two_delegates_a_constant_and_cpu_operators(vela, raw, plain,
     b = pte.tensor(SHAPE, "int8", data=B.tobytes())
     middle, last = ([pte.tensor(SHAPE, "int8") for _ in range(2)] for _ in range(2))
     flat, real = pte.tensor((60,), "int8"), pte.tensor((60,), "float32")
-    pte.call("dim_order_ops::_to_dim_order_copy", planar, interleaved)
+    options = pte.number(False), pte.number([0, 2, 3, 1])
+    pte.call("dim_order_ops::_to_dim_order_copy.out", planar, *options, interleaved)
     pte.convert("cortex_m::quantize_per_tensor", interleaved, a, 0.5, 0)
     pte.delegate(blob(raw), [a, b, *middle])
     pte.delegate(blob(raw), [*middle, *last])
-    pte.call("aten::view_copy", last[0], flat)
+    pte.call("aten::view_copy.out", last[0], pte.number([60]), flat)
     pte.convert(DEQUANTIZE, flat, real, 0.25, 3)
     (output,) = run(pte.write([planar], [real]), [A.transpose(0, 3, 1, 2) * np.float32(0.5)])
     assert output.tolist() == ((infer(vela(), plain)[0].ravel() - 3.0) * 0.25).tolist()
@@ -124,3 +125,34 @@ def test_real_models_give_their_expected_bytes(corpus, vela, case, options):
     inputs = [np.fromfile(path, np.int8) for path in sorted(folder.glob("input*.bin"))]
     expected = [path.read_bytes() for path in sorted(folder.glob("expected*.bin"))]
     assert as_bytes(infer(vela(options, folder / "model.tflite"), inputs)) == expected
+
+
+def test_a_pte_needs_its_planned_buffers_and_its_scratch_as_two_pools(raw, cli, tmp_path):
+    pte = Pte()
+    given, cloned, *others = (pte.plan(SHAPE, "int8") for _ in range(5))
+    pte.call("aten::clone.out", given, pte.number(None), cloned)
+    pte.delegate(blob(raw), [cloned, *others])
+    (tmp_path / "model.pte").write_bytes(pte.write([given, others[0]], others[1:]))
+    scratch_bytes = int(raw["scratch_shape"][0])
+    for command in "run", "check":
+        result = cli(command, tmp_path / "model.pte", "--json", "-").json
+        [arena] = (use for use in result["memory"] if use["area"] == "arena")
+        assert arena["pools"] == {"planned": 5 * 64, "scratch": scratch_bytes}
+        assert arena["needed_bytes"] > arena["used_bytes"] == 5 * 64 + scratch_bytes
+        method_bytes = arena["needed_bytes"] - scratch_bytes
+        lines = {line for finding in result["findings"] for line in finding["commands"]}
+        assert lines == {
+            "-DEXECUTORCH_SELECT_OPS_LIST=aten::clone.out",
+            f"-DET_ARM_BAREMETAL_METHOD_ALLOCATOR_POOL_SIZE={method_bytes}",
+            f"-DET_ARM_BAREMETAL_SCRATCH_TEMP_ALLOCATOR_POOL_SIZE={scratch_bytes}",
+        }
+
+
+def test_a_delegate_that_executorch_refuses_fails(raw, failures, tmp_path):
+    unknown = b"extra".ljust(32, b"\0")
+    for data in blob(raw)[:32] + unknown + blob(raw)[32:], blob(raw) + bytes(16):
+        pte = Pte()
+        values = [pte.tensor(SHAPE, "int8") for _ in range(4)]
+        pte.delegate(data, values)
+        (tmp_path / "model.pte").write_bytes(pte.write(values[:2], values[2:]))
+        assert list(failures(tmp_path / "model.pte")) == ["payload"]
