@@ -5,14 +5,14 @@ from math import sqrt
 
 import numpy as np
 
-from firmware_model.runtime.node import Kernel, Node, require
-from firmware_model.tflm.kernels.arithmetic import (
+from firmware_model.runtime.arithmetic import (
     Multiplier,
     doubling_high_mul,
     round_half_away,
     saturate,
     wrap_int32,
 )
+from firmware_model.runtime.node import Kernel, Node, require
 from npusim.arrays import Array
 
 _SUM_FRACTION_BITS = 20

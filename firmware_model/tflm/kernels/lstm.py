@@ -9,8 +9,8 @@ from math import log2
 
 import numpy as np
 
+from firmware_model.runtime.arithmetic import Multiplier, saturate
 from firmware_model.runtime.node import Kernel, Node, require
-from firmware_model.tflm.kernels.arithmetic import Multiplier, saturate
 from firmware_model.tflm.kernels.dense import projection
 from npusim.arrays import Array
 

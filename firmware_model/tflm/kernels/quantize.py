@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from firmware_model.runtime.arithmetic import Multiplier, round_half_away, saturate
 from firmware_model.runtime.node import Kernel, Node, require
-from firmware_model.tflm.kernels.arithmetic import Multiplier, round_half_away, saturate
 
 
 def quantize(node: Node) -> Kernel:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from firmware_model.runtime.arithmetic import Multiplier, round_half_away, saturate
 from firmware_model.runtime.node import Kernel, Node
-from firmware_model.tflm.kernels.arithmetic import Multiplier, round_half_away, saturate
 from npusim.arrays import Array
 
 _STEPS = np.float32(65535)

@@ -1,4 +1,4 @@
-"""The rounding rules of TFLite Micro's integer kernels, on int64 arrays."""
+"""The rounding rules of TFLite Micro's and CMSIS-NN's integer kernels, on int64 arrays."""
 
 from dataclasses import dataclass
 from typing import Any
