@@ -35,11 +35,6 @@ def _subtract(a: Operand, b: Operand, alpha: Scalar) -> Any:
     return a - np.asarray(alpha).astype(a.dtype) * b
 
 
-def _floats(a: Operand, b: Operand) -> list[Tensor]:
-    """Convert the operands to floats, without first squeezing a number into an integer type."""
-    return promoted(a, b, 1.0)[:2]
-
-
 def _dividing(a: Tensor, b: Operand) -> list[Tensor]:
     a, b = promoted(a, b)
     require(is_float(b.dtype) or b.all(), "it divides an integer by zero")
@@ -48,7 +43,8 @@ def _dividing(a: Tensor, b: Operand) -> list[Tensor]:
 
 def _divide(a: Tensor, b: Operand, rounding: str | None = None) -> Any:
     if rounding is None:
-        return np.divide(*_floats(a, b))
+        a, b, _ = promoted(a, b, 1.0)
+        return a / b
     require(rounding in ("floor", "trunc"), f"it has no rounding mode {rounding!r}")
     a, b = _dividing(a, b)
     if not is_float(a.dtype):
@@ -68,14 +64,12 @@ def _remainder(a: Tensor, b: Operand) -> Any:
 
 
 def _fmod(a: Tensor, b: Operand) -> Any:
-    _dividing(a, b)
-    return np.fmod(*_floats(a, b))
+    return np.fmod(*_dividing(a, b))
 
 
 def _power(a: Operand, b: Operand) -> Any:
     """ExecuTorch raises integers as floats too."""
-    a, b = _floats(a, b)
-    return np.power(double(a), double(b)).astype(a.dtype)
+    return np.power(*map(double, promoted(a, b)))
 
 
 def clamp(x: Tensor, low: Operand | None, high: Operand | None) -> Any:

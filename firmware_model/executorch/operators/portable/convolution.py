@@ -11,12 +11,25 @@ from firmware_model.executorch.operators.portable.tensors import (
     Tensor,
     expect,
     kernel,
-    overlap,
     per_axis,
     require,
     store,
     wide,
 )
+
+
+def _overlap(count: int, size: int, stride: int, offset: int) -> tuple[slice, slice]:
+    """Find each i below `count` for which j = i * stride + offset lies in `range(size)`.
+
+    Return the slice of those i, and the slice of their j.
+    """
+    first = max(0, -(offset // stride))
+    stop = min(count, (size - 1 - offset) // stride + 1)
+    if stop <= first:
+        return slice(0), slice(0)
+    return slice(first, stop), slice(
+        first * stride + offset, (stop - 1) * stride + offset + 1, stride
+    )
 
 
 def _convolution(
@@ -32,7 +45,8 @@ def _convolution(
     out: Tensor,
 ) -> None:
     """Add one matrix product for each tap of the kernel, so that no padding is ever stored."""
-    require(x.ndim == weight.ndim > 2 and weight.size, "its weights do not fit its input")
+    require(x.ndim in (3, 4), "it convolves over one or two axes only")
+    require(x.ndim == weight.ndim and weight.size, "its weights do not fit its input")
     require(groups > 0 and len(weight) % groups == 0, f"it cannot have {groups} groups")
     batch, channels, *sizes = x.shape
     rank, window = len(sizes), weight.shape[2:]
@@ -58,7 +72,7 @@ def _convolution(
     coarse, fine = (sizes, extent) if transposed else (extent, sizes)
     for tap in np.ndindex(window):
         spans = [
-            overlap(coarse[i], fine[i], stride[i], tap[i] * dilation[i] - padding[i])
+            _overlap(coarse[i], fine[i], stride[i], tap[i] * dilation[i] - padding[i])
             for i in range(rank)
         ]
         on_coarse, on_fine = zip(*spans, strict=True)

@@ -137,6 +137,13 @@ def _index_put(x: Tensor, indices: Indices, values: Tensor, accumulate: bool) ->
     return _put(x, subscript, values, accumulate)
 
 
+def _index_put_in_place(x: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
+    """ExecuTorch has this form only to update a cache."""
+    ranks = [index.ndim for index in indices if index is not None]
+    require(ranks == [1] and not accumulate, "it can only replace along one list of indices")
+    store(x, _index_put(x, indices, values, accumulate))
+
+
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor, out: Tensor) -> None:
     expect(out, np.broadcast_shapes(x.shape, mask.shape))
     x, mask = np.broadcast_arrays(x, mask != 0)
@@ -167,7 +174,7 @@ KERNELS = {
     "index.Tensor_out": kernel(_index, "STRIDED_SLICE", plain=(0,)),
     "index_put.out": kernel(returning(_index_put), "STRIDED_SLICE", plain=(0,)),
     "index_put_": kernel(
-        lambda x, *rest: store(x, _index_put(x, *rest)),
+        _index_put_in_place,
         "GATHER",
         lambda _x, _indices, values, _accumulate: Effort(values.size),
         writes=(0,),

@@ -18,7 +18,6 @@ from firmware_model.executorch.operators.portable.tensors import (
     axis_of,
     expect,
     kernel,
-    overlap,
     require,
     returning,
     store,
@@ -126,13 +125,8 @@ def _margins(x: Tensor, padding: Ints, out: Tensor) -> list[tuple[int, int]]:
 
 
 def _constant_pad(x: Tensor, padding: Ints, value: Scalar, out: Tensor) -> None:
-    spans = [
-        overlap(x.shape[axis], out.shape[axis], 1, before)
-        for axis, (before, _) in enumerate(_margins(x, padding, out))
-    ]
-    padded = np.full(out.shape, out.dtype.type(value))
-    padded[tuple(target for _, target in spans)] = x[tuple(source for source, _ in spans)]
-    store(out, padded)
+    require(min(padding, default=0) >= 0, "its padding is negative")
+    store(out, np.pad(x, _margins(x, padding, out), constant_values=out.dtype.type(value)))
 
 
 def _edge_pad(reflect: bool, x: Tensor, padding: Ints, out: Tensor) -> None:

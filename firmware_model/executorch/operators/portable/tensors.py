@@ -147,19 +147,5 @@ def per_axis(values: Ints, count: int, least: int, name: str) -> list[int]:
     return list(values) * (count // len(values))
 
 
-def overlap(count: int, size: int, stride: int, offset: int) -> tuple[slice, slice]:
-    """Find each i below `count` for which j = i * stride + offset lies in `range(size)`.
-
-    Return the slice of those i, and the slice of their j.
-    """
-    first = max(0, -(offset // stride))
-    stop = min(count, (size - 1 - offset) // stride + 1)
-    if stop <= first:
-        return slice(0), slice(0)
-    return slice(first, stop), slice(
-        first * stride + offset, (stop - 1) * stride + offset + 1, stride
-    )
-
-
 def reads_input(x: Tensor, *_: Any) -> Effort:
     return Effort(x.size)
