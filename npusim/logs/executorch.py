@@ -76,15 +76,26 @@ class _Values:
             draft.outputs.append(printed.tensor(ended) if printed else LoggedTensor())
 
 
+def _measured(log: Log, _: Match) -> None:
+    """The runner has gone on from its measurements, of which builds and scripts drop any part."""
+    marks = log.draft.marks
+    marks.add("measured_end")
+    # Only the report by name has a last line, and it must have that if it has any count.
+    if "by_number" in marks or not ("cycle_counter" in marks or log.draft.pmu_counters):
+        marks.add("pmu_end")
+
+
 def _first_value(log: Log, match: Match) -> None:
     if isinstance(log.section, _Values):  # the indices start again, so a loop has come round
         log.draft.marks.add("program_end")
         log.next_inference()
+    _measured(log, match)
     log.open(values := _Values())
     values.read(match[0])
 
 
-def _end(log: Log, _: Match) -> None:
+def _end(log: Log, match: Match) -> None:
+    _measured(log, match)
     if isinstance(log.section, _Values):
         log.close_section(ended=True)
     log.draft.marks.add("program_end")
@@ -183,7 +194,7 @@ RULES = (
         "NPU Inferences : ",
         marks="measured",
         after="measured values",
-        awaits="pmu_end",
+        awaits="measured_end",
     ),
     rule("executorch", "NPU ", rf"NPU delegations: {COUNT}{MEAN}", _delegations),
     rule("zephyr", "Ethos-U", "Ethos-U PMU report:", marks="pmu", after="pmu", awaits="pmu_end"),
@@ -202,7 +213,7 @@ RULES = (
         "Ethos-U",
         r"Ethos-U PMU Events:\[([\w, ]{1,600}+)\]",
         _events,
-        marks="pmu_end",
+        marks="pmu_end measured_end",
     ),
     # Numbers may then be split as well, with nothing to show it.
     rule(
@@ -210,10 +221,10 @@ RULES = (
         "Ethos-U",
         r"Ethos-U PMU Events:\[[\w, ]{0,600}+$",
         _flaw("the PMU report's lines are wrapped or clipped, as by a narrow terminal"),
-        marks="pmu_end",
+        marks="pmu_end measured_end",
     ),
-    rule("executorch", "Model ", "Model executed successfully", is_result=True),
-    rule("executorch", "nference", r" inferences finished", is_result=True),
+    rule("executorch", "Model ", "Model executed successfully", _measured, is_result=True),
+    rule("executorch", "nference", " inferences finished", _measured, is_result=True),
     rule("executorch", "Test_result", "Test_result: (?P<status>PASS|FAIL)", _test_result),
     rule(None, "Model ", "Model run: ", _end),
     rule(None, "Program complete", "Program complete, exiting", _end),

@@ -1,4 +1,4 @@
-"""The errors of the core driver, the interpreters and the applications."""
+"""The errors of the core driver, TFLite Micro and the applications that use it."""
 
 from npusim.logs import npu
 from npusim.logs.records import Fault, FaultKind
@@ -7,18 +7,18 @@ from npusim.logs.state import END, NAME, NUMBER, RESULTS, Log, Match, Rule, rule
 _VERSION = r"\d{1,3}\.\d{1,3}\.\d{1,3}+"
 _JOB = rf"(?:: job=(?P<job>{NAME})(?: \(\w{{1,60}}\.cpp:|\s{{0,200}}+$))?"
 _OPERATOR = r"(?P<operator>[\w.:-]{1,80}+)"
-_TEXT_FIELDS = ("field", "operator", "stage", "job")
+_TEXT_FIELDS = ("field", "operator", "stage", "job", "backend")
 
 
-def _decimal(name: str) -> str:
+def decimal(name: str) -> str:
     return rf"(?P<{name}>{NUMBER})"
 
 
-def _hex(name: str) -> str:
+def hexadecimal(name: str) -> str:
     return rf"(?:0x){{0,2}}+(?P<hex_{name}>[0-9a-fA-F]{{1,16}}+)"
 
 
-def _fields(match: Match) -> dict[str, int | str]:
+def fields_of(match: Match) -> dict[str, int | str]:
     fields: dict[str, int | str] = {}
     for name, text in match.groupdict().items():
         if text is None:
@@ -30,42 +30,51 @@ def _fields(match: Match) -> dict[str, int | str]:
     return fields
 
 
+def add_fault(
+    log: Log,
+    kind: FaultKind,
+    match: Match,
+    fields: dict[str, int | str],
+    *,
+    follows_results: bool = False,
+) -> None:
+    draft, text = log.draft, match[0].strip()
+    has_run = not draft.faults and not draft.marks.isdisjoint(RESULTS.split())
+    # A line that comes a second time is from the next attempt.
+    if (has_run and not follows_results) or text in (f.text for f in draft.faults[-16:]):
+        log.next_inference()
+    if "job" in fields:
+        log.draft.facts["job"] = fields.pop("job")
+    log.draft.faults.append(Fault(kind, log.line, text, fields))
+
+
 def _fault(
     kind: FaultKind, key: str, pattern: str, dialect: str = "driver", *, is_last: bool = False
 ) -> Rule:
     """`is_last` is for the line with which an application gives the inference up."""
 
     def handler(log: Log, match: Match) -> None:
-        draft = log.draft
-        has_run = not draft.faults and not draft.marks.isdisjoint(RESULTS.split())
-        # A line that comes a second time is from the next attempt.
-        if (has_run and not follows_results) or match[0] in (f.text for f in draft.faults[-16:]):
-            log.next_inference()
-        fields = _fields(match)
-        if "job" in fields:
-            log.draft.facts["job"] = fields.pop("job")
-        log.draft.faults.append(Fault(kind, log.line, match[0].strip(), fields))
+        fields = fields_of(match)
+        add_fault(log, kind, match, fields)
         if kind in (FaultKind.CONFIG_MISMATCH, FaultKind.ARCH_MISMATCH):
             npu.note_mismatch(log, fields)
         npu.note_device_file(log, match.string)
 
-    # ExecuTorch prints its measurements before it looks at the status.
-    follows_results = is_last and dialect == "executorch" and kind is FaultKind.INVOKE_FAILED
     is_partial = kind in (FaultKind.CONFIG_MISMATCH, FaultKind.NPU_ERROR)
     marks = "fault failed" if is_last else "fault"
     return rule(dialect, key, pattern, handler, marks=marks, after="", is_result=not is_partial)
 
 
-_ALIGNED = rf" ?not aligned to {_decimal('alignment_bytes')} bytes"
-_AVAILABLE, _REQUESTED = _decimal("available_bytes"), _decimal("requested_bytes")
-_GIVEN, _NETWORK = _decimal("given"), _decimal("network")
+_ALIGNED = rf" ?not aligned to {decimal('alignment_bytes')} bytes"
+_AVAILABLE, _REQUESTED = decimal("available_bytes"), decimal("requested_bytes")
+_GIVEN, _NETWORK = decimal("given"), decimal("network")
 
 _DRIVER = (
     _fault(
         FaultKind.CONFIG_MISMATCH,
         "NPU ",
-        rf"NPU config mismatch[.:] npu\.(?P<field>\w{{1,32}}+)={_decimal('npu')},? "
-        rf"optimizer\.\w{{1,32}}+={_decimal('optimizer')}(?:{END}|(?<!=1)\0)",
+        rf"NPU config mismatch[.:] npu\.(?P<field>\w{{1,32}}+)={decimal('npu')},? "
+        rf"optimizer\.\w{{1,32}}+={decimal('optimizer')}(?:{END}|(?<!=1)\0)",
     ),
     _fault(
         FaultKind.ARCH_MISMATCH,
@@ -77,30 +86,34 @@ _DRIVER = (
     _fault(
         FaultKind.NPU_STATUS,
         "NPU ",
-        rf"NPU status={_hex('status')}, qread={_decimal('qread')}{END}"
+        rf"NPU status={hexadecimal('status')}, qread={decimal('qread')}{END}"
         r"(?:, cmd_end_reached=(?P<cmd_end_reached>\d))?",
     ),
     _fault(FaultKind.TIMEOUT, "NPU ", "NPU inference timed out"),
     _fault(
         FaultKind.BAD_PAYLOAD,
         "Payload",
-        f"Custom Operator Payload: {_decimal('found')} is not correct",
+        f"Custom Operator Payload: {decimal('found')} is not correct",
     ),
     _fault(
         FaultKind.BAD_PAYLOAD,
         "custom_d",
-        f"custom_data_size={_hex('size_bytes')} not a multiple of 4",
+        f"custom_data_size={hexadecimal('size_bytes')} not a multiple of 4",
     ),
     _fault(
         FaultKind.BAD_PAYLOAD,
         "UNSUPPORTED",
-        f"UNSUPPORTED driver_action_command:? {_decimal('action')}{END}",
+        f"UNSUPPORTED driver_action_command:? {decimal('action')}{END}",
     ),
-    _fault(FaultKind.MISALIGNED, "not aligned", f"Command stream addr {_hex('address')}{_ALIGNED}"),
     _fault(
         FaultKind.MISALIGNED,
         "not aligned",
-        f"Base addr {_decimal('region')}: {_hex('address')}{_ALIGNED}",
+        f"Command stream addr {hexadecimal('address')}{_ALIGNED}",
+    ),
+    _fault(
+        FaultKind.MISALIGNED,
+        "not aligned",
+        f"Base addr {decimal('region')}: {hexadecimal('address')}{_ALIGNED}",
     ),
     _fault(
         FaultKind.FAST_MEMORY,
@@ -120,8 +133,8 @@ _INTERPRETERS = (
     _fault(
         FaultKind.OPERATOR_FAILED,
         "ailed",
-        rf"Node {_OPERATOR} \(number {_decimal('number')}f?\) failed to "
-        f"(?P<stage>prepare|invoke) with status {_decimal('status')}{END}",
+        rf"Node {_OPERATOR} \(number {decimal('number')}f?\) failed to "
+        f"(?P<stage>prepare|invoke) with status {decimal('status')}{END}",
     ),
     _fault(
         FaultKind.ALLOCATION,
@@ -149,37 +162,20 @@ _INTERPRETERS = (
         f"Failed to get registration from op code {_OPERATOR}{END}",
         "tflm",
     ),
-    _fault(
-        FaultKind.MISSING_OPERATOR,
-        "Missing op",
-        rf"Missing operator: \[{NUMBER}\] {_OPERATOR}{END}",
-        "executorch",
-    ),
-    _fault(
-        FaultKind.ALLOCATION,
-        "ailed",
-        rf"Memory allocation failed: {_REQUESTED}B requested[^,]{{0,40}}+, {_AVAILABLE}B available",
-        "executorch",
-    ),
-    _fault(FaultKind.INVOKE_FAILED, "ailed", "Ethos-U invocation failed", "executorch"),
 )
-_METHOD = r"of method \w{1,80}+ failed with status"
 _GIVING_UP = (
     (FaultKind.ALLOCATION, "ailed", f"Failed to allocate tensors for inference{_JOB}", "core"),
     (FaultKind.ALLOCATION, "ailed", "tensor allocation failed!", "mlek"),
-    (FaultKind.ALLOCATION, "ailed", f"Loading {_METHOD} 0x21{END}", "executorch"),
-    (FaultKind.INVALID_MODEL, "ailed", f"Loading {_METHOD} {_hex('status')}{END}", "executorch"),
     (FaultKind.INVALID_MODEL, "Invalid model", r"Invalid model(?= \(|\s{0,200}+$)", "core"),
     (FaultKind.INVOKE_FAILED, "ailed", f"Invoke failed for inference{_JOB}", "core"),
     (FaultKind.INVOKE_FAILED, "ailed", r"ERROR(?: -|\]) Invoke failed\.", "mlek"),
     (FaultKind.INVOKE_FAILED, "ailed", r"Invoke(?:\(\))? failed(?! ?\0| f)", "driver"),
-    (FaultKind.INVOKE_FAILED, "ailed", f"Execution {_METHOD}", "executorch"),
     *(
         (FaultKind.BUFFER_MISMATCH, "match", f"{pattern}{END}", "core")
         for pattern in (
             f"Number of input buffers does not match {NAME}input={_GIVEN}, network={_NETWORK}",
             f"Job input size does not match network input size[:.] job=(?P<job>{NAME}), "
-            f"index={_decimal('index')}, input={_GIVEN}, network={_NETWORK}",
+            f"index={decimal('index')}, input={_GIVEN}, network={_NETWORK}",
             f"Output size mismatch[:.] job={_GIVEN}, network={_NETWORK}",
             f"Tensor size mismatch[:.] tensor={_NETWORK}, expected={_GIVEN}",
         )

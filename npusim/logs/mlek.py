@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from npusim.logs.records import LoggedTensor
+from npusim.logs.records import LoggedTensor, Runtime
 from npusim.logs.rows import Margin, Rows
 from npusim.logs.state import (
     ANYTHING,
@@ -19,6 +19,7 @@ from npusim.logs.state import (
     Match,
     Model,
     count,
+    integers,
     judges_status,
     names_job,
     rule,
@@ -35,7 +36,15 @@ _UNIT = "(?:cycles|beats)"
 _TYPE = re.compile(rf"tensor type is (\w{{1,16}}+){END}", re.ASCII)
 _SIZE = re.compile(rf"tensor occupies ({NUMBER}) bytes", re.ASCII)
 _AXIS = re.compile(r"(?<![\w:.])(\d\d?): {1,3}(\d{1,10}+)\s*+$", re.ASCII)
+# The kit describes a tensor of ExecuTorch's in three other lines.
+_TENSOR = re.compile(rf"Tensor: ({NUMBER}) bytes; {NUMBER} elements", re.ASCII)
+_SHAPE = re.compile(r"Shape:\s{1,8}\[((?:\d{1,10}+(?:, )?){0,16}+)\]", re.ASCII)
+_LATE_TYPE = re.compile(rf"Type:\s{{1,8}}(\w{{1,16}}+){END}", re.ASCII)
 _CYCLES = {"ACTIVE": "npu_active_cycles", "IDLE": "npu_idle_cycles", "TOTAL": "npu_total_cycles"}
+
+
+def _dtype(name: str) -> str | None:
+    return None if name == "unknown" else name.lower().replace("fp", "float")
 
 
 class _Descriptions:
@@ -51,6 +60,12 @@ class _Descriptions:
             self._dtype = None if match[1] == "unknown" else match[1].lower().replace("fp", "float")
         elif (match := _SIZE.search(line)) and len(tensors) < _MOST_TENSORS:
             tensors.append(LoggedTensor((), self._dtype, size_bytes=int(match[1])))
+        elif (match := _TENSOR.search(line)) and len(tensors) < _MOST_TENSORS:
+            tensors.append(LoggedTensor(size_bytes=int(match[1])))
+        elif tensors and (match := _SHAPE.search(line)):
+            tensors[-1] = replace(tensors[-1], shape=integers(match[1].replace(",", "").split()))
+        elif tensors and (match := _LATE_TYPE.search(line)):
+            tensors[-1] = replace(tensors[-1], dtype=_dtype(match[1]))
         elif tensors and (match := _AXIS.search(line)):
             shape = tensors[-1].shape or ()
             if int(match[1]) == len(shape) < _MOST_AXES:
@@ -126,11 +141,16 @@ def _describe(log: Log, match: Match) -> None:
     log.close_section(ended=False)
     if "model" not in log.draft.marks:
         log.models.clear()
-    if not log.models or log.models[-1].outputs or match[1] == "INPUT":
+    is_input = match[1].lower() == "input"
+    if not log.models or log.models[-1].outputs or is_input:
         log.models[_MOST_MODELS:] = []
         log.models.append(Model())
     model = log.models[-1]
-    log.open(_Descriptions(model.inputs if match[1] == "INPUT" else model.outputs))
+    log.open(_Descriptions(model.inputs if is_input else model.outputs))
+
+
+def _executorch(log: Log, _: Match) -> None:
+    log.runtime = Runtime.KIT_EXECUTORCH
 
 
 def _arena(log: Log, match: Match) -> None:
@@ -200,11 +220,13 @@ RULES = (
     rule(
         "mlek",
         "tensor",
-        "Model (INPUT|OUTPUT) tensors:",
+        "(?:Model|Number of) (INPUT|OUTPUT|input|output) tensors:",
         _describe,
         marks="model",
         after=f"final {ANYTHING}",
     ),
+    rule(None, "ExecuTorch", "Initialising ExecuTorch runtime", _executorch),
+    rule(None, "allocator pool", "Setting up method allocator pool", _executorch),
     rule("mlek", "tensor", rf"tensor arena\) size used: {COUNT}{END}", _arena, marks="model"),
     rule(
         "mlek",

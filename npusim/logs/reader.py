@@ -2,12 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 
-from npusim.logs import block, core, executorch, faults, mlek, npu, scores, tflm, vendors
+from npusim.logs import (
+    block,
+    core,
+    executorch,
+    executorch_counters,
+    executorch_faults,
+    faults,
+    mlek,
+    npu,
+    scores,
+    tflm,
+    vendors,
+)
 from npusim.logs.records import LoggedInference
 from npusim.logs.state import Log, Rule
 from npusim.logs.text import CUT, Passage, Passages
 
 _CUT_LINE_CHARACTERS = 1000
+_DIALECTS = (block, core, mlek, executorch, executorch_counters, vendors, tflm, scores)
+_RULES = (
+    *(rule for module in (*_DIALECTS, faults, executorch_faults, npu) for rule in module.RULES),
+    *executorch_faults.FALLBACKS,
+)
 
 
 def read_log(chunks: Iterable[bytes]) -> Iterator[LoggedInference]:
@@ -26,9 +43,8 @@ class Reader:
         self._passages = Passages()
         self._log = Log()
         self._rules: dict[str, list[Rule]] = {}
-        for module in (block, core, mlek, executorch, vendors, tflm, scores, faults, npu):
-            for rule in module.RULES:
-                self._rules.setdefault(rule.key, []).append(rule)
+        for rule in _RULES:
+            self._rules.setdefault(rule.key, []).append(rule)
         self.lines_understood = 0
 
     def feed(self, chunk: bytes) -> Iterator[LoggedInference]:
@@ -80,8 +96,7 @@ class Reader:
         self._log.line = last.first_line
         self._log.ends_mid_line = last.text.endswith(CUT)
         line = last.text[-_CUT_LINE_CHARACTERS:].replace(CUT, " cycles")
-        rules = (rule for rules in self._rules.values() for rule in rules)
-        if rule := next((rule for rule in rules if rule.pattern.search(line)), None):
+        if rule := next((rule for rule in _RULES if rule.pattern.search(line)), None):
             rule.apply_cut(self._log)
 
     def _finished(self) -> list[LoggedInference]:

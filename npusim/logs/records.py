@@ -105,6 +105,35 @@ class LoggedOperator:
     cpu_cycles: int
 
 
+class Runtime(StrEnum):
+    """TFLite Micro's logs do not name their runtime, so it has no entry."""
+
+    EXECUTORCH = "executorch"
+    KIT_EXECUTORCH = "kit-executorch"  # inside the evaluation kit, which has its own pools
+
+
+class Pool(StrEnum):
+    """The memories from which ExecuTorch allocates."""
+
+    METHOD = "method"
+    TEMP = "temp"
+    PLANNED = "planned"  # a buffer that the firmware gave the method
+    PLANNED_FAST = "planned-fast"
+    FILES = "files"
+
+
+class Stage(StrEnum):
+    """What ExecuTorch was loading, setting up or running when it returned a status."""
+
+    PROGRAM = "program"
+    METHOD = "method"
+    BACKEND = "backend"
+    INPUTS = "inputs"
+    KERNEL = "kernel"
+    DELEGATE = "delegate"
+    EXECUTION = "execution"
+
+
 class FaultKind(StrEnum):
     """Each comment names the keys of `Fault.fields`. A key in brackets can be absent."""
 
@@ -116,15 +145,21 @@ class FaultKind(StrEnum):
     NPU_STATUS = "npu-status"  # status (the register), qread (bytes), [cmd_end_reached]
     TIMEOUT = "timeout"
     BAD_PAYLOAD = "bad-payload"  # one of found (the first word), size_bytes, action
-    MISALIGNED = "misaligned"  # address, alignment_bytes, [region]; no region means the stream
+    MISALIGNED = "misaligned"  # alignment_bytes, [address], [region]; none means the model
     FAST_MEMORY = "fast-memory"  # available_bytes, requested_bytes
     DRIVER_INIT = "driver-init"  # the NPU could not be set up, reset or powered
-    ALLOCATION = "allocation"  # [requested_bytes, available_bytes]
+    ALLOCATION = "allocation"  # [requested_bytes], [available_bytes], [pool]
     MISSING_OPERATOR = "missing-operator"  # operator
-    INVALID_MODEL = "invalid-model"  # [status]
-    BUFFER_MISMATCH = "buffer-mismatch"  # the job's buffers do not fit: given, network, [index]
+    INVALID_MODEL = "invalid-model"
+    BUFFER_MISMATCH = "buffer-mismatch"  # the job's buffers do not fit: [given, network, index]
     OPERATOR_FAILED = "operator-failed"  # operator, number, stage ("prepare" or "invoke"), status
     INVOKE_FAILED = "invoke-failed"  # a consequence: the cause, if printed, is an earlier fault
+    # The rest are ExecuTorch's alone.
+    STATUS = "status"  # stage, [status], [reason] (the error before it), [operator], [backend]
+    MISSING_BACKEND = "missing-backend"  # backend
+    EXTERNAL_DATA = "external-data"  # the program needs a .ptd
+    NO_SUCH_NPU = "no-such-npu"  # no driver could be reserved
+    ABORT = "abort"  # an assertion failed
 
 
 @dataclass(frozen=True)
@@ -172,6 +207,7 @@ class LoggedInference:
     complete: bool  # every report that began also ended, if only in an error
     # It stops after a whole line of outputs that have no end mark, so the model must tell.
     ends_in_outputs: bool = False
+    runtime: Runtime | None = None
     job: str | None = None
     inferences: int = 1  # how many the counts are the mean of
 
@@ -186,6 +222,7 @@ class LoggedInference:
     pmu: Mapping[str, int] = field(default_factory=dict)  # by Arm's name, without ETHOSU_PMU_
     pmu_events_assumed: bool = False  # the names are the runner's defaults; the log gives none
     pmu_counters: Mapping[int, int] = field(default_factory=dict)  # by number, if so printed
+    overflowed: tuple[str, ...] = ()  # counters that wrapped round, and so are left out
 
     cpu_cycles: int | None = None
     operators: tuple[LoggedOperator, ...] = ()

@@ -16,6 +16,7 @@ from npusim.logs.records import (
     LoggedOperator,
     LoggedScore,
     LoggedTensor,
+    Runtime,
     Verdict,
     VerdictKind,
 )
@@ -104,6 +105,8 @@ class Log:
         self.section: Section | None = None
         self.finished: list[LoggedInference] = []
         self.npu = LoggedNpu()
+        self.runtime: Runtime | None = None
+        self.complaint = ""  # an error of ExecuTorch's that no status has followed yet
         self.models: list[Model] = []
         self.job_names: dict[str, str] = {}  # Zephyr's, by the job's address
         self._has_records = False
@@ -138,18 +141,20 @@ class Log:
             record, windows = self._record(), filter(None, self.draft.windows.values())
             self.finished += [_with_scores(record, scores) for scores in windows] or [record]
             self._has_records = True
-        self.draft = Draft()
+        self.draft, self.complaint = Draft(), ""
 
     def _record(self) -> LoggedInference:
         draft, model, npu = self.draft, self.model, self.npu
         if not npu.product and any(event.startswith(("SRAM", "EXT")) for event in draft.pmu):
             npu = replace(npu, product="ethos-u85")
         pending = draft.awaited - draft.marks
+        runtime = self.runtime or (Runtime.EXECUTORCH if draft.dialect == "executorch" else None)
         record = LoggedInference(
-            draft.dialect,
+            "mlek" if runtime is Runtime.KIT_EXECUTORCH else draft.dialect,
             draft.line,
             self.is_complete,
             ends_in_outputs=bool(pending) and pending <= _OUTPUT_ENDS and not self.ends_mid_line,
+            runtime=runtime,
             outputs=tuple(draft.outputs),
             inputs=tuple(draft.inputs),
             model_outputs=tuple(model.outputs),

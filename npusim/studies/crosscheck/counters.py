@@ -6,7 +6,7 @@ Beats depend on the command stream alone, and cycles also on the memories' speed
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from npusim.findings import Kind, verdict
+from npusim.findings import Kind, unchecked, verdict
 from npusim.logs import LoggedInference
 from npusim.result.records import Result
 from npusim.studies.crosscheck.records import Cause, Diagnosis, Figure, JudgedInference
@@ -115,6 +115,10 @@ def judge_counts(found: JudgedInference, twin: Twin, result: Result, tolerance: 
     elif not cycles:
         why = "has only ticks of an unknown clock" if _TICKS in figures else "has no cycle count"
         found.leave_unchecked(Kind.CYCLES, f"the time was not compared, as the log {why}")
+    if logged.overflowed:
+        detail = f"counts that overflowed were not compared: {', '.join(logged.overflowed)}"
+        fix = "run fewer inferences for each report"
+        found.findings.append(unchecked(Kind.CYCLES, detail, fix, item="overflowed counts"))
     if found.failure(Kind.CYCLES):
         for caveat in result.confidence.caveats:
             found.remark(Kind.TIMING, caveat)

@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from npusim.arch.registers import config_field
 from npusim.arch.spec import NPUS, NpuSpec
-from npusim.logs import Fault, FaultKind, LoggedInference, LoggedNpu
+from npusim.logs import Fault, FaultKind, LoggedInference, LoggedNpu, Runtime
+from npusim.studies.crosscheck import executorch
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.status import decode_status
 from npusim.studies.crosscheck.twin import Twin
@@ -65,7 +67,16 @@ _ADVICE = {
 }
 
 
-def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosis]:
+def decode_errors(logged: LoggedInference, twin: Twin | None) -> list[Diagnosis]:
+    if twin and twin.workload.file.kind == "pte" and not logged.runtime:
+        logged = replace(logged, runtime=Runtime.EXECUTORCH)
+    found = list(_named_causes(logged, twin))
+    if logged.runtime and not found:
+        found += executorch.last_words(logged.faults, logged.runtime)
+    return found
+
+
+def _named_causes(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosis]:
     faults = logged.faults[:_MOST_FAULTS]
     spec = twin.simulator.platform.spec if twin else None
     if mismatches := [fault for fault in faults if fault.kind in _MISMATCHES]:
@@ -78,7 +89,13 @@ def decode_errors(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagno
             yield from decode_status(status, qread, logged, twin, product)
         elif fault.kind is FaultKind.BAD_PAYLOAD and fault.fields.get("found") == _COP2:
             yield Diagnosis(Cause.BAD_PAYLOAD, f'"{fault.text}". {_COP2_ADVICE}')
-        elif fault.kind in _ADVICE and not _is_consequence(fault, told):
+        elif _is_consequence(fault, told):
+            pass
+        elif logged.runtime and (
+            own := executorch.own_advice(fault, logged.faults, logged.runtime)
+        ):
+            yield own
+        elif fault.kind in _ADVICE:
             cause, advice = _ADVICE[fault.kind]
             yield Diagnosis(cause, f'"{fault.text.rstrip(".,")}". {advice}')
         told.add(fault.kind)
@@ -116,10 +133,10 @@ def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | No
     pairs = [pair for pair in pairs if pair[1].name == target] or pairs
     boards = list(dict.fromkeys(board for board, _ in pairs))
     if boards and fields.keys() & {"product", "macs_per_cc"}:
-        fix = _recompile(boards, twin, logged.dialect)
+        fix = _recompile(boards, twin, logged.runtime)
     elif len(boards) == 1:
         fix = (
-            f"Use a Vela release that suits the driver. {_recompile(boards, twin, logged.dialect)}"
+            f"Use a Vela release that suits the driver. {_recompile(boards, twin, logged.runtime)}"
         )
     else:
         fix = "Compile it for the board's NPU, with a Vela release that suits that and the driver."
@@ -128,12 +145,12 @@ def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | No
     )
 
 
-def _recompile(boards: Sequence[NpuSpec], twin: Twin | None, dialect: str) -> str:
+def _recompile(boards: Sequence[NpuSpec], twin: Twin | None, runtime: Runtime | None) -> str:
     source = twin.workload.source if twin and twin.workload.is_compiled_here else ""
     if not source.lower().endswith((".tflite", ".tosa")):
         source = "model.tflite"
     advice = "Export it again with this NPU as the target or, for a .tflite, compile"
-    advice = advice if dialect == "executorch" else "Compile"
+    advice = advice if runtime else "Compile"
     doubt = "  # if that is the board's" * (len(boards) > 1)
     commands = "".join(
         f"\nvela {shlex.quote(source)} --accelerator-config {board.name}{doubt}" for board in boards

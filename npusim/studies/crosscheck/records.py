@@ -45,6 +45,11 @@ class Cause(StrEnum):
     INVALID_MODEL = "invalid-model"
     BUFFER_MISMATCH = "buffer-mismatch"
     OPERATOR_FAILED = "operator-failed"
+    MISSING_BACKEND = "missing-backend"
+    BACKEND_INIT = "backend-init"
+    NOT_SUPPORTED = "not-supported"
+    EXTERNAL_DATA = "external-data"
+    RUNTIME_ERROR = "runtime-error"
     DAMAGED_CAPTURE = "damaged-capture"
     # The counters say so.
     DIFFERENT_BINARY = "different-binary"

@@ -50,6 +50,7 @@ def decode_status(
         number = status >> reg.STATUS_PORT_SHIFT & 1
         channel = status >> reg.STATUS_CHANNEL_SHIFT & 0xF
         action, data = _CHANNELS.get(channel, ("in an access", "the model and the arena"))
+        data = data.replace("arena", _scratch_name(logged))
         misplaced = _out_of_reach(logged, twin.simulator.platform) if twin else ""
         advice = misplaced or (
             f"Put {data} in memory that this port can reach, and check the driver's region "
@@ -75,6 +76,10 @@ def decode_status(
         yield Diagnosis(Cause.NPU_STOPPED, f"{said} no fault is flagged; the NPU {state}. {where}")
 
 
+def _scratch_name(logged: LoggedInference) -> str:
+    return "temp allocator's pool" if logged.runtime else "arena"
+
+
 def _out_of_reach(logged: LoggedInference, platform: Platform) -> str:
     """What the driver's debug lines show to be in a memory that the NPU is not wired to."""
     places = [(_MODEL, "QBASE", logged.stream_address)]
@@ -88,7 +93,8 @@ def _out_of_reach(logged: LoggedInference, platform: Platform) -> str:
         # Vela's unused regions repeat an address of the arena.
         is_told = what not in (_MODEL, _ARENA) and _ARENA in found
         if name and not platform.memories[name].reachable and not is_told:
-            found.setdefault(what, f"{what} is in the {name.upper()} ({register}=0x{address:08x})")
+            said = what.replace("arena", _scratch_name(logged))
+            found.setdefault(what, f"{said} is in the {name.upper()} ({register}=0x{address:08x})")
     if not found:
         return ""
     reach = f", which the NPU of {platform.name} cannot reach. "

@@ -292,7 +292,10 @@ def _judge_npu(found: JudgedInference, twin: Twin) -> bool:
     """Whether the simulation is of the board's NPU, as far as the log says."""
     logged, platform = found.logged, twin.simulator.platform
     npu = logged.npu
-    if any(name.startswith("AXI") for name in logged.pmu) and not logged.pmu_events_assumed:
+    if (
+        any(name.startswith(("AXI0", "AXI1")) for name in logged.pmu)
+        and not logged.pmu_events_assumed
+    ):
         npu = replace(npu, ruled_out=(U85.name,))
     boards = fitting(npu)
     if platform.spec in boards or (platform.spec is None and not has_counts(logged)):
