@@ -57,7 +57,7 @@ class _Descriptions:
     def read(self, line: str) -> bool:
         tensors = self._tensors
         if match := _TYPE.search(line):
-            self._dtype = None if match[1] == "unknown" else match[1].lower().replace("fp", "float")
+            self._dtype = _dtype(match[1])
         elif (match := _SIZE.search(line)) and len(tensors) < _MOST_TENSORS:
             tensors.append(LoggedTensor((), self._dtype, size_bytes=int(match[1])))
         elif (match := _TENSOR.search(line)) and len(tensors) < _MOST_TENSORS:

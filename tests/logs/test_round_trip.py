@@ -81,12 +81,11 @@ def test_failures_are_read_back_between_successes(log_format):
     log = good + uart(dialect.invoke_failed(job) + dialect.allocation_failed(job)) + good
     inferences = read(log)
     assert all(inference.complete for inference in inferences)
-    assert [{fault.kind for fault in inference.faults} for inference in inferences] == [
-        set(),
-        {FaultKind.INVOKE_FAILED},
-        {FaultKind.ALLOCATION},
-        set(),
-    ]
+    kinds = [{FaultKind.INVOKE_FAILED}, {FaultKind.ALLOCATION}]
+    if log_format == "executorch":  # Its runner gives up with a status.
+        kinds = [{FaultKind.INVOKE_FAILED, FaultKind.STATUS}, {FaultKind.STATUS}]
+    found = [{fault.kind for fault in inference.faults} for inference in inferences]
+    assert found == [set(), *kinds, set()]
 
 
 @pytest.mark.parametrize(

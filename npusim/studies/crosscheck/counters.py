@@ -6,6 +6,7 @@ Beats depend on the command stream alone, and cycles also on the memories' speed
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from npusim.arch.spec import GENERATIONS
 from npusim.findings import Kind, unchecked, verdict
 from npusim.logs import LoggedInference
 from npusim.result.records import Result
@@ -57,6 +58,10 @@ class Tolerance:
 def has_counts(logged: LoggedInference) -> bool:
     cycles = logged.npu_active_cycles, logged.npu_total_cycles
     return cycles != (None, None) or any(name.endswith((_READS, _WRITES)) for name in logged.pmu)
+
+
+def reads_second_port(logged: LoggedInference) -> bool:
+    return any(logged.pmu.get(each.port_names[1] + _READS) for each in GENERATIONS)
 
 
 def shown_figures(logged: LoggedInference, result: Result | None) -> list[Figure]:

@@ -13,7 +13,13 @@ from npusim.logs import LoggedInference, LoggedTensor
 from npusim.result.checks import tolerance_of
 from npusim.studies.crosscheck import expected, scores, tensors
 from npusim.studies.crosscheck.blind_spots import blind_spots
-from npusim.studies.crosscheck.counters import Tolerance, has_counts, judge_counts, shown_figures
+from npusim.studies.crosscheck.counters import (
+    Tolerance,
+    has_counts,
+    judge_counts,
+    reads_second_port,
+    shown_figures,
+)
 from npusim.studies.crosscheck.errors import decode_errors, fitting
 from npusim.studies.crosscheck.records import Cause, Diagnosis, Figure, JudgedInference, crc_text
 from npusim.studies.crosscheck.replays import explain
@@ -134,7 +140,7 @@ class Crosscheck:
         return next(agreeing, choices[0])
 
     def _compare(self, found: JudgedInference, twin: Twin, turn: Turn, misfit: str | None) -> None:
-        logged, result = found.logged, twin.timing(turn.inputs)
+        logged = found.logged
         if misfit:
             found.judge(Kind.OUTPUTS, misfit, "")
             advice = "Give the model that was flashed as the target."
@@ -148,7 +154,7 @@ class Crosscheck:
         _judge_inputs(found, turn)
         self._judge_expected(found, twin, turn, is_right)
         if _judge_npu(found, twin):
-            judge_counts(found, twin, result, self._tolerance)
+            judge_counts(found, twin, _timed(found, twin).timing(turn.inputs), self._tolerance)
         else:
             found.figures += shown_figures(logged, None)
 
@@ -252,6 +258,17 @@ def _judge_log(
             found.remark(
                 Kind.FIRMWARE, "the log names no cause; npusim check looks for the usual ones"
             )
+
+
+def _timed(found: JudgedInference, twin: Twin) -> Twin:
+    if reads_second_port(found.logged) and twin.on_second_port:
+        detail = (
+            "the board reads through the NPU's second port, so the model in SRAM was simulated "
+            "there too; set platform.sram_only_port to judge the port"
+        )
+        found.remark(Kind.BEATS, detail)
+        return twin.on_second_port
+    return twin
 
 
 def _pass_outputs(found: JudgedInference, turn: Turn, size_bytes: int) -> None:

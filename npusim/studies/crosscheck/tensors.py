@@ -39,13 +39,15 @@ def misfit(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
         if len(listed) > len(tensors) or (listed and is_all and len(listed) < len(tensors)):
             return f"the log has {counted(len(listed), 'output')}, and the model {len(tensors)}"
         for index, (seen, tensor) in enumerate(zip(listed, tensors, strict=False)):
-            if problem := _misfit(seen, tensor):
+            if problem := _misfit(seen, tensor, any_order=bool(logged.runtime)):
                 return f"output {index} {problem}"
     return None
 
 
-def _misfit(seen: LoggedTensor, tensor: Tensor) -> str | None:
-    if seen.shape is not None and seen.shape != tensor.shape:
+def _misfit(seen: LoggedTensor, tensor: Tensor, *, any_order: bool) -> str | None:
+    """ExecuTorch gives a shape in PyTorch's order, and a tensor has it in that of its memory."""
+    order = sorted if any_order else list
+    if seen.shape is not None and order(seen.shape) != order(tensor.shape):
         return f"has shape {list(seen.shape)} in the log, and {list(tensor.shape)} in the model"
     places = (place for score in seen.scores for place in (score.rank, score.index))
     if (last := max(filter(None, places), default=0)) >= prod(tensor.shape) and seen.scores:

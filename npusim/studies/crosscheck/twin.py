@@ -12,6 +12,7 @@ import numpy as np
 
 from npusim.arrays import Array
 from npusim.config.limits import Limits
+from npusim.config.platform import SRAM_ONLY
 from npusim.errors import FailedCheck
 from npusim.findings import Finding, Kind, unchecked
 from npusim.inputs import Source, load_expected, load_inputs, sets_of
@@ -176,6 +177,18 @@ class Twin:
             self._spare.reset()
             self._timed = inputs, self._spare.run(list(inputs.arrays) or None)
         return self._timed[1]
+
+    @cached_property
+    def on_second_port(self) -> "Twin | None":
+        """The twin that reads a model in SRAM through port 1, if the user has left the port open.
+
+        The driver's build chooses the port, and a model's file does not say which it is.
+        """
+        platform, stated = self.simulator.platform, self.simulator.scenario.platform
+        if platform.memory_mode != SRAM_ONLY or {"preset", "sram_only_port"} & stated.keys():
+            return None
+        other = self.simulator.with_settings({"platform.sram_only_port": 1})
+        return Twin(other, (), (), (), (), keep_state=False)
 
     @cached_property
     def _estimate(self) -> Result:
