@@ -16,16 +16,16 @@ class Table:
 
     def scalar(self, field: int, code: str) -> Any:
         """Read a field of the `struct` type `code`. A field that is left out reads as 0."""
-        position = self._field(field)
+        position = self.position_of(field)
         return self._read(code, position) if position else 0
 
     def table(self, field: int) -> "Table":
         if not self.has(field):
             raise ValueError(field)
-        return Table(self.data, self._follow(self._field(field)))
+        return Table(self.data, self._follow(self.position_of(field)))
 
     def has(self, field: int) -> bool:
-        return bool(self._field(field))
+        return bool(self.position_of(field))
 
     def tables(self, field: int) -> list["Table"]:
         return [Table(self.data, self._follow(position)) for position in self._vector(field, 4)]
@@ -46,7 +46,7 @@ class Table:
         texts = (self.data[start : start + self._read("I", start - 4)] for start in starts)
         return [text.decode(errors="replace") for text in texts]
 
-    def _field(self, field: int) -> int:
+    def position_of(self, field: int) -> int:
         vtable = self.position - self._read("i", self.position)
         slot = 4 + 2 * field
         offset = self._read("H", vtable + slot) if slot < self._read("H", vtable) else 0
@@ -55,7 +55,7 @@ class Table:
     def _vector(self, field: int, item_bytes: int) -> range:
         if not self.has(field):
             return range(0)
-        start = self._follow(self._field(field)) + 4
+        start = self._follow(self.position_of(field)) + 4
         end = start + self._read("I", start - 4) * item_bytes
         if end > len(self.data):
             raise ValueError(field)

@@ -10,12 +10,14 @@ from npusim.cli import options
 
 def command(
     source: Annotated[
-        Path, Argument(metavar="SOURCE", help="The uncompiled model.", readable=False)
+        Path, Argument(metavar="SOURCE", help="The uncompiled .tflite or .tosa.", readable=False)
     ],
     compiled: Annotated[
         Path | None,
         Argument(
-            metavar="[COMPILED]", help="Vela's output; by default it is built here.", readable=False
+            metavar="[COMPILED]",
+            help="Vela's output or a .pte; by default it is built here.",
+            readable=False,
         ),
     ] = None,
     platform: options.PlatformOption = None,

@@ -33,7 +33,7 @@ class Limits(Settings):
     samples: PositiveInt = 1_000_000
     """The samples of one data set."""
     compile_seconds: PositiveInt = 900
-    """The time that Vela may take over one model."""
+    """The time that Vela, or the TOSA reference model, may take over one model."""
 
     @property
     def file_bytes(self) -> int:

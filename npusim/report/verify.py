@@ -41,7 +41,10 @@ def _verdict(verified: Verified) -> str:
     first = verified.first_difference
     if first and first.kind is Verdict.MISCOMPILE:
         name = shortened(first.layer, 44)
-        return f"Miscompile: the first wrong layer is {first.index}, {first.operator} '{name}'"
+        later = f", or a later one up to {max(first.candidates)}" * (len(first.candidates) > 1)
+        return (
+            f"Miscompile: the first wrong layer is {first.index}, {first.operator} '{name}'{later}"
+        )
     if not verified.passed:
         return "The compiled model is faulty"
     return "No miscompile; some layers round differently" if first else "No difference"

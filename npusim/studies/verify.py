@@ -5,13 +5,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from firmware_model.runtime.model import Model
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.scenario import Scenario
-from npusim.errors import BadInput, Unsupported
+from npusim.errors import BadInput
 from npusim.findings import Finding, Judged, Kind, note, unchecked, verdict
 from npusim.inputs import Source, load_inputs, sets_of
 from npusim.inputs.fit import long_axes, parameters, usable_quantization
@@ -28,7 +27,14 @@ from npusim.simulator.verification.bench import Bench
 from npusim.simulator.verification.comparison import compare
 from npusim.simulator.verification.differences import Comparison, Difference
 from npusim.simulator.verification.inputs import seeded_inputs
-from npusim.simulator.verification.trial import trial
+from npusim.simulator.verification.tosa import (
+    as_source,
+    compare_with_tosa,
+    delegates,
+    seeded_tosa_inputs,
+)
+from npusim.simulator.verification.tosa_reference import require_reference
+from npusim.simulator.verification.trial import source_of, trial
 from npusim.studies.document import document_of
 
 _MOST_NUMBERS = 12
@@ -83,19 +89,21 @@ def verify_target(
     platform, [compiled] = design.setup.platform, design.workloads
     if platform.spec is None:
         raise BadInput("there is nothing to verify without an NPU; choose one with --npu")
-    _check_ends(source, compiled)
-    notes, runs = _runs(target, scenario, source.model.inputs, seeded_runs, inputs)
-    comparison = compare(
-        source, compiled, runs, Bench(platform.npu, cache.prepared.programs, limits)
-    )
+    builds = _fitting(source, compiled)
+    notes, runs = _runs(target, scenario, source, seeded_runs, inputs)
+    bench = Bench(platform.npu, cache.prepared.programs, limits)
+    if source.file.kind == "tosa":
+        compiled, comparison = compare_with_tosa(source, builds, runs, bench)
+    else:
+        comparison = compare(source, compiled, runs, bench)
     faults = [
         each for each in (check_regions(compiled), check_weights(compiled)) if not each.passed
     ]
     if comparison.failure:
         findings = [verdict(Kind.FIRMWARE, False, comparison.failure)]
     else:
-        findings = [_layers_check(comparison, source.model, compiled), _outputs_check(comparison)]
-    if all(finding.passed for finding in findings):
+        findings = [_layers_check(comparison, source, compiled), _outputs_check(comparison)]
+    if source.file.kind == "tosa" or all(finding.passed for finding in findings):
         faults += compiler_faults(compiled)
     return Verified(
         source.name, platform.npu, notes, comparison, [*findings, *faults, *_not_seen(comparison)]
@@ -112,10 +120,10 @@ def hold_against_source(
     if not workload.went_through_vela:
         return []
     comparison = trial(workload, Bench(platform.npu, programs, limits))
-    if comparison.obstacle or workload.file.model is None:
+    if comparison.obstacle:
         detail = f"the stream was not held against the source: {comparison.obstacle}"
         return [unchecked(Kind.LAYERS, detail)]
-    return [_layers_check(comparison, workload.file.model, workload)]
+    return [_layers_check(comparison, source_of(workload), workload)]
 
 
 def _source(target: Target, scenario: Scenario, cache: Cache) -> Workload:
@@ -123,17 +131,34 @@ def _source(target: Target, scenario: Scenario, cache: Cache) -> Workload:
         raise BadInput(f"{target.name}: it has several jobs; verify one model at a time")
     source = read_model(scenario.jobs[0], target, scenario.limits, cache)
     if source.file.kind == "tosa":
-        raise Unsupported(f"{source.source}: there is no reference for TOSA; give a .tflite")
+        require_reference()
+        return as_source(source)
     if source.programs or source.file.kind != "tflite":
-        raise BadInput(f"{source.source}: it is compiled; give the uncompiled .tflite first")
+        raise BadInput(
+            f"{source.source}: it is compiled; give the uncompiled .tflite or .tosa first"
+        )
     return source
 
 
-def _check_ends(source: Workload, compiled: Workload) -> None:
+def _fitting(source: Workload, compiled: Workload) -> list[Workload]:
+    """What may have been compiled from the source: the whole model, or some of its delegates."""
+    is_delegate = source.file.kind == "tosa" and compiled.file.kind == "pte"
+    builds = list(delegates(compiled)) if is_delegate else [compiled]
+    misfits = [_misfit(source, each) for each in builds]
+    if all(misfits):
+        which = f"none of its {len(builds)} delegates fits; of the first, " * (len(builds) > 1)
+        raise BadInput(
+            f"{compiled.source}: {which}{misfits[0]}; give the model that it was compiled from"
+        )
+    return [each for each, misfit in zip(builds, misfits, strict=True) if not misfit]
+
+
+def _misfit(source: Workload, compiled: Workload) -> str:
     def are_alike(one: Tensor, other: Tensor) -> bool:
         if (one.size_bytes, one.dtype.itemsize) != (other.size_bytes, other.dtype.itemsize):
             return False
-        if compiled.file.kind != "tflite":  # Vela's raw output keeps no more than that
+        # Vela's raw output keeps no more than that, and TOSA has neither scales nor uint8.
+        if compiled.file.kind != "tflite" or source.file.kind != "tflite":
             return True
         scaled = [parameters(each) for each in map(usable_quantization, (one, other)) if each]
         forms = {(tensor.dtype, *long_axes(tensor.shape)) for tensor in (one, other)}
@@ -143,10 +168,8 @@ def _check_ends(source: Workload, compiled: Workload) -> None:
         ours, its = getattr(source.model, role), getattr(compiled.model, role)
         if len(ours) != len(its) or not all(map(are_alike, ours, its)):
             has, needs = (", ".join(map(_form, each)) for each in (its, ours))
-            raise BadInput(
-                f"{compiled.source}: its {role} are {has}, and the source's are {needs}; "
-                "give the model that it was compiled from"
-            )
+            return f"its {role} are {has}, and the source's are {needs}"
+    return ""
 
 
 def _form(tensor: Tensor) -> str:
@@ -157,12 +180,12 @@ def _form(tensor: Tensor) -> str:
 def _runs(
     target: Target,
     scenario: Scenario,
-    tensors: Sequence[Tensor],
+    source: Workload,
     seeded: int,
     own: Sequence[Source],
 ) -> tuple[list[str], list[list[Array]]]:
     """The seeded runs, and then the user's: one for each set of inputs."""
-    loading = target.base_dir, scenario.limits
+    tensors, loading = source.model.inputs, (target.base_dir, scenario.limits)
     given = sets_of(own or scenario.jobs[0].input, tensors, "input", *loading)
     loaded = [load_inputs(sources, tensors, *loading) for sources in given]
     if not seeded and not loaded:
@@ -171,13 +194,16 @@ def _runs(
         raise scenario.limits.exceeded("memory_mib", "the inputs of all the runs")
     notes = [f"seeded {seed}" for seed in range(seeded)]
     notes += ["; ".join(each.note for each in inputs) for inputs in loaded]
-    runs = [seeded_inputs(tensors, seed) for seed in range(seeded)]
+    draw = seeded_tosa_inputs if source.file.kind == "tosa" else seeded_inputs
+    runs = [draw(tensors, seed) for seed in range(seeded)]
     return notes, runs + [[each.array for each in inputs] for inputs in loaded]
 
 
-def _layers_check(comparison: Comparison, source: Model, compiled: Workload) -> Finding:
+def _layers_check(comparison: Comparison, given: Workload, compiled: Workload) -> Finding:
+    source, is_tosa = given.model, given.file.kind == "tosa"
     if comparison.miscompiles:
-        first, suspected = comparison.miscompiles[0], suspects(source, compiled)
+        # The patterns of the known faults are those of TFLite's operators.
+        first, suspected = comparison.miscompiles[0], {} if is_tosa else suspects(source, compiled)
         detail = f"{layer_place(source.subgraphs[0], first.index)}: {first.detail}"
         number = next((n for n in first.candidates if n in suspected), None)
         if number is None:

@@ -22,28 +22,38 @@ _QUICK_BYTES = 8 * MIB  # of all the layers' results, in all the runs
 
 def trial(workload: Workload, bench: Bench) -> Comparison:
     """Whatever prevents the comparison is given as its `obstacle`."""
-    if workload.file.model is None:
-        return Comparison(obstacle="there is no reference for a TOSA graph")
-    source, stored = replace(workload, model=workload.file.model), TypeAdapter(Comparison)
+    stored = TypeAdapter(Comparison)
     key = cache_key("trial", workload.file.data, workload.binary, repr(bench.limits))
     if entry := read_entry(key):
         return stored.validate_json(entry[0])
     try:
-        comparison = _on_seeded_inputs(source, workload, bench)
+        comparison = _on_seeded_inputs(source_of(workload), workload, bench)
     except NpusimError as error:
         return Comparison(obstacle=str(error).removeprefix(f"{workload.source}: "))
     write_entry(key, [stored.dump_json(comparison)])
     return comparison
 
 
+def source_of(workload: Workload) -> Workload:
+    """The workload as it was before Vela."""
+    if workload.file.model:
+        return replace(workload, model=workload.file.model)
+    from npusim.simulator.verification.tosa import as_source
+
+    return as_source(workload)
+
+
 def _on_seeded_inputs(source: Workload, compiled: Workload, bench: Bench) -> Comparison:
     from npusim.simulator.verification.comparison import compare
     from npusim.simulator.verification.inputs import positive, seeded_inputs
 
-    tensors = source.model.inputs
-    runs = [
-        seeded_inputs(tensors, seed) for seed in _SEEDS[: _run_count(source.model, bench.limits)]
-    ]
+    tensors, seeds = source.model.inputs, _SEEDS[: _run_count(source.model, bench.limits)]
+    if source.file.kind == "tosa":
+        from npusim.simulator.verification.tosa import compare_with_tosa, seeded_tosa_inputs
+
+        runs = [seeded_tosa_inputs(tensors, seed) for seed in seeds]
+        return compare_with_tosa(source, [compiled], runs, bench)[1]
+    runs = [seeded_inputs(tensors, seed) for seed in seeds]
     try:
         return compare(source, compiled, runs, bench)
     except KernelFailed:

@@ -120,8 +120,7 @@ def test_a_model_that_is_too_large_is_unchecked(tmp_path):
     assert "limits.memory_mib" in finding.detail
 
 
-def test_a_tosa_graph_is_unchecked(tmp_path):
+def test_a_tosa_graph_is_held_against_the_tosa_reference_model(tmp_path):
     graph = Graph()
     finding = held(graph.write(tosa_graphs.reverses(graph), tmp_path), U85)
-    assert finding.severity is Severity.UNCHECKED
-    assert "TOSA" in finding.detail
+    assert finding.severity is Severity.PASS
