@@ -92,7 +92,7 @@ def layers_table(
     rows = [
         [
             layer.name,
-            shortened(layer.operator, 17),
+            _operator_text(layer.operator),
             layer.unit,
             f"{'~' * layer.rough}{layer.cycles:,}",
             f"{100 * layer.time_ms / total_ms:.1f}%",
@@ -229,6 +229,14 @@ def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[st
         typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
         yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
     yield from (("note", note) for note in (*confidence.caveats, *result.notes))
+
+
+def _operator_text(operator: str) -> str:
+    """ExecuTorch's names differ after their library, and at the start of what is left."""
+    _, _, name = operator.partition("::")
+    return name.removesuffix("_per_tensor").removeprefix("quantized_")[:17] or shortened(
+        operator, 17
+    )
 
 
 def _arena(use: MemoryUse) -> str:

@@ -10,6 +10,11 @@ from npusim.inputs.fit import real_range, usable_quantization
 from npusim.models.workload import Workload
 
 _KEEP_THEIR_MEANING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "QUANTIZE", "DEQUANTIZE", "CAST"}
+_KEEP_THEIR_MEANING |= {
+    f"{library}::{name}_per_tensor"
+    for library in ("quantized_decomposed", "cortex_m")
+    for name in ("quantize", "dequantize")
+}
 _GIVE_SCORES = {
     "SOFTMAX",
     "LOG_SOFTMAX",

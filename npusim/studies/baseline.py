@@ -73,6 +73,7 @@ class _MemoryUse(BaseModel):
     memory: str
     used_bytes: Amount
     tensor_bytes: Amount | None = None
+    pools: dict[str, Amount] = {}
 
 
 class _Check(BaseModel):
@@ -271,7 +272,9 @@ def _memory_checks(
     if any(use.tensor_bytes is None for use in before):
         # npusim 0.1.0 counted only the tensors, so only they can be held against its figures.
         unit = "bytes of tensors"
-        after = [use.model_copy(update={"used_bytes": use.tensor_bytes}) for use in after]
+        # Of an ExecuTorch program's pools, it counted only the scratch in full.
+        sizes = [use.pools.get("scratch", use.tensor_bytes) for use in after]
+        after = [u.model_copy(update={"used_bytes": n}) for u, n in zip(after, sizes, strict=True)]
     earlier = {use.area: use for use in before}
     for use in after:
         before_bytes = earlier[use.area].used_bytes if use.area in earlier else 0

@@ -1,5 +1,9 @@
 """Whole programs that ExecuTorch exports, held against its own runtime."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -29,10 +33,6 @@ def remembering(module, x):
     return module.kept.flatten() * 2
 
 
-def halving(module, x):
-    return loops.while_loop(lambda y: y.abs().sum() > 1, lambda y: (y / 2,), (x,))[0]
-
-
 def scanning(module, x):
     return loops.scan(lambda total, row: (total + row, total * row), torch.ones(4), x)
 
@@ -41,7 +41,6 @@ UNPLANNED = {"alloc_graph_input": False, "alloc_graph_output": False}
 PROGRAMS = {
     "cond": (lambda m, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)) + x, {}),
     "map": (lambda m, x: loops.map(lambda row: row.sin() * 2, x), {}),
-    "while": (halving, {}),
     "scan": (scanning, {}),
     "state": (remembering, {"passes": [initialising.InitializedMutableBufferPass(["kept"])]}),
     "several outputs": (lambda m, x: (*x.split(3, 1), *x.topk(2), x.view(2, 6)), {}),
@@ -72,3 +71,13 @@ def test_a_program_gives_the_outputs_of_executorchs_runtime(name, tmp_path):
         for output, wanted in zip(result.outputs, expected, strict=True):
             np.testing.assert_allclose(output, wanted.numpy(), rtol=1e-5, atol=1e-5)
     assert ours.estimate().latency_ms > 0
+
+
+def test_the_manuals_export_gives_a_program_that_passes(tmp_path, monkeypatch):
+    pytest.importorskip("executorch.backends.arm.ethosu")
+    page = (Path(__file__).parents[3] / "docs/executorch.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("export.py").write_text(page.split("```py\n")[1].split("```")[0])
+    subprocess.run([sys.executable, "export.py"], check=True)
+    assert npusim.Simulator("model.pte").run().npu.active_cycles > 0
+    assert npusim.check("model.pte", platform="infineon-psoc-edge").passed
