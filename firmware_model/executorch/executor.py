@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,16 @@ BUILT_IN = frozenset({COPY, ETHOS_U, JUMP, TRANSPOSE, *PRIMITIVES})
 _GUESS = "each condition was taken to hold the first time, and not after that"
 
 
+def _copier(source: Array, target: Array) -> Callable[[], None]:
+    return partial(np.copyto, target.ravel("K").view(np.uint8), source.ravel("K").view(np.uint8))
+
+
 def _copy_memory(source: Array, target: Array) -> None:
-    np.copyto(target.ravel("K").view(np.uint8), source.ravel("K").view(np.uint8))
+    _copier(source, target)()
 
 
 _TRANSFERS = {
-    COPY: Kernel(_copy_memory, COPY),
+    COPY: Kernel(_copy_memory, COPY, repeater=_copier),
     TRANSPOSE: Kernel(lambda source, target: np.copyto(target, source), TRANSPOSE),
 }
 
@@ -62,7 +67,8 @@ class Executor(Runner):
 
     def invoke(self, hooks: Hooks) -> Task[Failure | None]:
         self.events, self._hooks, self.notes = [], hooks, []
-        self._values.update(self._loaded)
+        for key in self._changing:
+            self._values[key] = self._loaded[key]
         decided: set[int] = set()
         position = loops = 0
         while position < len(self._steps):
@@ -81,12 +87,13 @@ class Executor(Runner):
                         "raise limits.loop_iterations"
                     )
             position = following
-        self._gather_outputs()
+        if self._changing_outputs:
+            self._gather_outputs()
         return None
 
     def reset(self) -> None:
         for slot in self._slots[0].values():
-            if slot.tensor.is_variable:
+            if slot.tensor.data is None:
                 slot.array[...] = 0
         for index, data in self._method.first_values.items():
             _copy_memory(np.frombuffer(data, np.uint8), self._slots[0][index].array)
@@ -101,10 +108,15 @@ class Executor(Runner):
             if not isinstance(value, TensorValue) or value.number in slots
         }
         self._values = self._loaded | {-1: None}
-        self._results = [
+        primitives = (each for each in self._graph.operators if each.name in PRIMITIVES)
+        self._changing = {
+            each.options.arguments[-1] for each in primitives if each.options.arguments
+        }
+        self._changing_outputs = [
             key
-            for key, value in self._method.values.items()
-            if isinstance(value, TensorValue) and value.number in self._graph.outputs
+            for key in self._changing
+            if isinstance(value := self._method.values[key], TensorValue)
+            and value.number in self._graph.outputs
         ]
         return super()._prepare_subgraph(number)
 
@@ -117,8 +129,18 @@ class Executor(Runner):
         call: Call = operator.options
         kernel = _TRANSFERS.get(operator.name) or kernel_for(call.kernel)
         assert kernel
-        work = self._work(node, kernel)
-        return self._kernel_step(node, lambda: kernel.compute(*self._arguments(call)), work)
+        repeater = None if self._changing.intersection(call.arguments) else kernel.repeater
+        repeat: Callable[[], None] | None = None
+
+        def compute() -> None:
+            nonlocal repeat
+            if repeat:
+                return repeat()
+            kernel.compute(*(arguments := self._arguments(call)))
+            repeat = repeater(*arguments) if repeater else None
+            return None
+
+        return self._kernel_step(node, compute, self._work(node, kernel))
 
     def _primitive_step(self, node: Node, primitive: Callable[..., Any] | None) -> Step:
         """A primitive runs even if no tensor is computed, because it counts the loops."""
@@ -171,8 +193,7 @@ class Executor(Runner):
 
     def _gather_outputs(self) -> None:
         """A move or a view may have made an output another name for some other memory."""
-        moved = [key for key in self._results if self._values[key] is not self._loaded[key]]
-        for key, result in [(key, np.array(self._values[key])) for key in moved]:
+        for key, result in [(key, np.array(self._values[key])) for key in self._changing_outputs]:
             if (result.shape, result.dtype) != (self._loaded[key].shape, self._loaded[key].dtype):
                 raise BadInput("an output changes its shape or type; export it with fixed shapes")
             self._loaded[key][...] = result

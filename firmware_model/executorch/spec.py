@@ -49,6 +49,23 @@ def _host_findings(model: Model) -> list[Finding]:
     return [*findings, unchecked(Kind.SIZES, detail, fix)]
 
 
+def _core_findings(model: Model, has_helium: bool) -> list[Finding]:
+    """Helium's fully connected kernel needs `kernel_sum`, and the others need the bias."""
+    assert isinstance(model, Method)
+    for operator in model.subgraphs[0].operators:
+        if operator.name == "cortex_m::quantized_linear" and len(operator.options.arguments) > 3:
+            bias, kernel_sum = (model.values[n] for n in operator.options.arguments[2:4])
+            if has_helium and kernel_sum is None:
+                detail = "was exported for a core without Helium, so CMSIS-NN refuses it here"
+            elif not has_helium and kernel_sum is not None and bias is None:
+                detail = "was exported for Helium, so it loses its bias on this core"
+            else:
+                continue
+            fix = "export it again for this CPU"
+            return [verdict(Kind.CMSIS_NN, False, f"{operator.name} {detail}", fix)]
+    return []
+
+
 def _refused_orders(method: Method) -> Iterator[Finding]:
     graph = method.subgraphs[0]
     for operator in (each for each in graph.operators if each.name not in BUILT_IN):
@@ -90,6 +107,7 @@ EXECUTORCH = RuntimeSpec(
     Executor,
     _arena_use,
     host_findings=_host_findings,
+    core_findings=_core_findings,
     built_in=BUILT_IN,
     kernel_name=lambda operator: ascii(operator.options.kernel)[1:-1],
     how_to_register="link these kernels into the ExecuTorch runtime",

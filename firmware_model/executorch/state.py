@@ -9,18 +9,18 @@ STORE = "aten::copy_"  # Export ends a method with one for each buffer that it c
 
 
 def buffers(graph: Subgraph) -> set[int]:
-    """Return the tensors that are read before they are written, and so last between inferences.
+    """Return the tensors that are read first and then changed in place, and so hold state.
 
     A view is another tensor at the same offset, so tensors are told apart by their memory.
     """
-    written = {_memory(graph, index) for index in graph.inputs}
-    starts = {start for start, _ in written}
-    early = set()
+    written = {graph.tensors[index].arena_offset for index in graph.inputs}
+    early: set[int] = set()
     for operator in graph.operators:
-        early |= {index for index in operator.inputs if _memory(graph, index)[0] not in starts}
-        written |= (outputs := {_memory(graph, index) for index in operator.outputs})
-        starts |= {start for start, _ in outputs}
-    return {index for index in early if _memory(graph, index) in written}
+        early |= {i for i in operator.inputs if graph.tensors[i].arena_offset not in written}
+        written |= {graph.tensors[index].arena_offset for index in operator.outputs}
+    in_place = (each for each in graph.operators if each.name.endswith("_"))
+    changed = {_memory(graph, index) for each in in_place for index in each.outputs}
+    return {index for index in early if _memory(graph, index) in changed}
 
 
 def state_findings(graph: Subgraph, initialised: Set[int]) -> Iterator[Finding]:

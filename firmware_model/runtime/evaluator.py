@@ -15,10 +15,10 @@ class Evaluator:
 
     loop_limit: int  # the most iterations that all loops may make in one inference
 
+    @np.errstate(all="ignore")  # The C kernels overflow silently too.
     def run(self, node: Node, kernel: Kernel) -> None:
         try:
-            with np.errstate(all="ignore"):  # The C kernels overflow silently too.
-                kernel()
+            kernel()
         except FAULTS as fault:
             raise failed(node.operator, node.subgraph, fault) from None
 

@@ -1,16 +1,14 @@
 """What an application and a board need of a runtime, such as TFLite Micro or ExecuTorch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from firmware_model.driver.ethosu import Failure, Hooks
 from firmware_model.hal import Task
 from firmware_model.runtime.tensor import Slot
 
 
-@dataclass(frozen=True)
-class ProfilerEvent:
+class ProfilerEvent(NamedTuple):
     operator: str
     cpu_cycles: int
 

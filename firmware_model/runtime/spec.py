@@ -30,6 +30,8 @@ class RuntimeSpec:
     reads_file_in_place: bool = False  # If so, an offset in the file becomes an address.
     # It finds the host operators that the real runtime refuses or gets wrong.
     host_findings: Callable[[Model], list[Finding]] = lambda model: []
+    # It is told whether the core has Helium, and finds what was exported for another kind.
+    core_findings: Callable[[Model, bool], list[Finding]] = lambda model, has_helium: []
     built_in: frozenset[str] = frozenset({COPY, ETHOS_U})  # These need no kernel of their own.
     kernel_name: Callable[[Operator], str] = lambda operator: operator.name
     how_to_register: str = ""

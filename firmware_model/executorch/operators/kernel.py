@@ -31,3 +31,5 @@ class Kernel:
     writes: tuple[int, ...] = (-1,)
     same_order: tuple[int, ...] = ()  # ExecuTorch refuses these unless their dim orders agree
     plain_order: tuple[int, ...] = ()  # ExecuTorch refuses these if they are channels-last
+    # Given arguments that `compute` has accepted, it returns a quicker way to compute them again.
+    repeater: Callable[..., Callable[[], None]] | None = None

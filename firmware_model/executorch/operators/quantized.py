@@ -47,6 +47,39 @@ def dequantize_per_tensor(
     _dequantize(read(steps, target.shape), scale, zero_point, target)
 
 
+def quantizer(
+    real: Array, scale: float, zero_point: int, low: int, high: int, *rest: Any
+) -> Callable[[], None]:
+    """Nearly every program converts its inputs and outputs, so this skips the checks."""
+    target = in_memory(rest[-1])
+    source, steps = read(real, target.shape), np.empty(target.shape, np.float32)
+    inverse = 1 / np.float32(scale)
+    offset, least, most = (np.float32(each) for each in (zero_point, low, high))
+    if target.itemsize > 2 or not target.size:
+        return lambda: quantize_per_tensor(real, scale, zero_point, low, high, 0, rest[-1])
+
+    def run() -> None:
+        np.rint(np.multiply(source, inverse, steps), steps)
+        np.putmask(steps, np.isnan(steps), 0)
+        np.minimum(np.maximum(np.add(steps, offset, steps), least, out=steps), most, out=steps)
+        target[...] = steps
+
+    return run
+
+
+def dequantizer(steps: Array, scale: float, zero_point: int, *rest: Any) -> Callable[[], None]:
+    target = in_memory(rest[-1])
+    source, offset, factor = read(steps, target.shape), np.float32(zero_point), np.float32(scale)
+    if steps.itemsize > 2 or target.dtype != np.float32:
+        return lambda: _dequantize(source, scale, zero_point, target)
+
+    def run() -> None:
+        target[...] = source
+        np.multiply(np.subtract(target, offset, target), factor, target)
+
+    return run
+
+
 def _quantize_by_tensors(
     real: Array, scale: Array, zero_point: Array, low: int, high: int, dtype: int, out: Array
 ) -> None:
@@ -348,11 +381,13 @@ def _mixed_effort(real: Array, weights: Array, scales: Array, *rest: Any) -> Eff
 
 _OUT_DTYPE = [{"_out_dtype": None}]
 _KERNELS = {
-    "quantize_per_tensor.out": checked(quantize_per_tensor, "QUANTIZE"),
+    "quantize_per_tensor.out": checked(quantize_per_tensor, "QUANTIZE", repeater=quantizer),
     "quantize_per_tensor.Tensor_out": checked(_quantize_by_tensors, "QUANTIZE"),
     "quantize_per_channel.out": checked(_quantize_per_channel, "QUANTIZE"),
     "quantize_per_token.out": checked(_quantize_per_token, "QUANTIZE"),
-    "dequantize_per_tensor.out": checked(dequantize_per_tensor, "DEQUANTIZE", added=_OUT_DTYPE),
+    "dequantize_per_tensor.out": checked(
+        dequantize_per_tensor, "DEQUANTIZE", added=_OUT_DTYPE, repeater=dequantizer
+    ),
     "dequantize_per_tensor.Tensor_out": checked(
         _dequantize_by_tensors, "DEQUANTIZE", added=[{"out_dtype": None}]
     ),

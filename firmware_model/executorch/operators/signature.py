@@ -33,6 +33,7 @@ def checked(
     effort: Callable[..., Effort] | None = None,
     added: Sequence[Mapping[str, object]] = (),
     writes: tuple[int, ...] = (-1,),
+    repeater: Callable[..., Callable[[], None]] | None = None,
 ) -> Kernel:
     """Make a kernel that also takes the shorter argument lists of earlier releases.
 
@@ -63,4 +64,6 @@ def checked(
 
         return call
 
-    return Kernel(guard(compute), like, guard(effort) if effort else None, writes)
+    return Kernel(
+        guard(compute), like, guard(effort) if effort else None, writes, repeater=repeater
+    )

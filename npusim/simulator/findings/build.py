@@ -33,6 +33,7 @@ def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) 
             *note_payload(workload),
             check_memory_mode(workload, setup.platform, setup.board),
             *workload.once(check_operators),
+            *workload.runtime.core_findings(workload.model, setup.platform.has_helium),
             *workload.once(_check_streams),
             *workload.once(check_plan),
             *(doubts if flashing else map(as_note, doubts)),

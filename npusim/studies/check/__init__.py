@@ -69,6 +69,7 @@ def _check_model(
     if resolver:
         others = [each for each in findings if each.kind not in (Kind.OPERATORS, Kind.CMSIS_NN)]
         findings = [*others, *check_registered(workload, resolver)]
+        findings += workload.runtime.core_findings(workload.model, setup.platform.has_helium)
     if workload.has_streams:
         with blaming(workload.source):
             findings.append(check_weights(workload))

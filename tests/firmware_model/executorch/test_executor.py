@@ -209,6 +209,35 @@ def test_mixed_dim_orders_fail_as_they_do_in_executorch(saved):
     assert "dim orders" in Simulator(saved(pte.write([x], [y]))).run().failure().detail
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_conversion_gives_the_same_values_when_it_is_repeated(saved, dtype):
+    pte = Pte()
+    x, steps, y = (pte.plan((7,), each) for each in ("float32", dtype, "float32"))
+    pte.convert("quantized_decomposed::quantize_per_tensor", x, steps, 0.5, 1, -127, 100)
+    pte.convert("quantized_decomposed::dequantize_per_tensor", steps, y, 0.5, 1, -127, 100)
+    simulator = Simulator(saved(pte.write([x], [y])))
+    for _ in range(2):
+        [output] = simulator.infer([np.float32([0.25, 0.75, 1.25, -0.25, 1e30, -np.inf, np.nan])])
+        assert output.tolist() == [0, 1, 1, 0, 49.5, -64, 0]
+
+
+@pytest.mark.parametrize("for_helium", [True, False])
+@pytest.mark.parametrize("cpu", ["cortex-m55", "cortex-m33"])
+def test_a_linear_layer_must_be_exported_for_the_kind_of_core(saved, cpu, for_helium):
+    pte = Pte()
+    x, y = pte.plan((1, 2), "int8"), pte.plan((1, 1), "int8")
+    weights, sums = (
+        pte.tensor((1, 2), "int8", data=b"\1\1"),
+        pte.tensor((1,), "int32", data=bytes(4)),
+    )
+    bias_and_sum = (pte.number(None), sums)[:: 1 if for_helium else -1]
+    numbers = map(pte.number, (0, 0, 0, [1 << 30], [1], 127, -128))
+    pte.call("cortex_m::quantized_linear.out", x, weights, *bias_and_sum, *numbers, y)
+    result = Simulator(saved(pte.write([x], [y])), settings={"platform.cpu": cpu}).run([[3, 4]])
+    assert result.outputs[0].item() == 7
+    assert result.passed == (for_helium == (cpu == "cortex-m55"))
+
+
 SAMPLES = {
     "branches": branches(),
     "loop": mapped(),

@@ -7,14 +7,15 @@ import numpy as np
 
 from firmware_model.executorch.operators.cortex_m import elementwise, matrix, movement, pooling
 from firmware_model.executorch.operators.cortex_m.softmax import softmax
+from firmware_model.executorch.operators.quantized import dequantizer, quantizer
 from firmware_model.executorch.operators.signature import checked
 
 _UNUSED = np.empty(0, np.uint8)
 _SCRATCH = [{"_scratch": _UNUSED}]
 
 _KERNELS = {
-    "quantize_per_tensor": checked(elementwise.quantize, "QUANTIZE"),
-    "dequantize_per_tensor": checked(elementwise.dequantize, "DEQUANTIZE"),
+    "quantize_per_tensor": checked(elementwise.quantize, "QUANTIZE", repeater=quantizer),
+    "dequantize_per_tensor": checked(elementwise.dequantize, "DEQUANTIZE", repeater=dequantizer),
     "quantized_add": checked(elementwise.add, "ADD", added=[{"low": -128, "high": 127}]),
     "quantized_mul": checked(elementwise.mul, "MUL"),
     "quantized_div": checked(elementwise.div, "DIV"),
