@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -53,24 +54,25 @@ def command(
         is_log_only = False
     if gdb:
         remark(f"waiting for gdb: target remote 127.0.0.1:{gdb}")
-    booted = boot(
-        firmware,
-        platform,
-        npu,
-        options.overrides(assignments),
-        data=data,
-        dump=dump,
-        timeout_s=timeout_s,
-        semihosting_dir=semihosting_dir,
-        command_line=command_line,
-        gdb=gdb,
-        uart=uart,
-        json=json_path,
-        trace=trace,
-        html=html,
-        show=None if is_quiet else to_terminal,
-        keyboard=keyboard(),
-    )
+    with live(typed := keyboard()):
+        booted = boot(
+            firmware,
+            platform,
+            npu,
+            options.overrides(assignments),
+            data=data,
+            dump=dump,
+            timeout_s=timeout_s,
+            semihosting_dir=semihosting_dir,
+            command_line=command_line,
+            gdb=gdb,
+            uart=uart,
+            json=json_path,
+            trace=trace,
+            html=html,
+            show=None if is_quiet else to_terminal,
+            keyboard=typed,
+        )
     if failed := booted.failure():
         remark(f"{firmware}: {failed.detail}")
     options.finish(booted, print_booted, STANDARD_STREAM if is_log_only or is_quiet else None)
@@ -79,6 +81,24 @@ def command(
 def to_terminal(text: bytes) -> None:
     sys.stdout.buffer.write(text)
     sys.stdout.buffer.flush()
+
+
+@contextmanager
+def live(descriptor: int | None) -> Iterator[None]:
+    """Make a terminal pass each key on at once and leave the echo to the firmware."""
+    if descriptor is None or not os.isatty(descriptor):
+        yield
+        return
+    import termios
+    import tty
+
+    before = termios.tcgetattr(descriptor)
+    try:
+        tty.setcbreak(descriptor, termios.TCSANOW)
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal may have gone
+            termios.tcsetattr(descriptor, termios.TCSANOW, before)
 
 
 def keyboard() -> int | None:

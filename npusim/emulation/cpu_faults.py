@@ -1,19 +1,23 @@
-"""Tell from the CPU's own registers why it faulted, and whether it can ever be interrupted."""
+"""Tell from the CPU's own registers why it faulted, and where."""
+
+import struct
 
 from npusim.emulation.image import Image
-from npusim.emulation.qemu import LR, SP, XPSR, Qemu
+from npusim.emulation.interrupts import exception_number
+from npusim.emulation.qemu import LR, Qemu
+from npusim.emulation.systems import System
 
 EXCEPTIONS = {3: "HardFault", 4: "MemManage", 5: "BusFault", 6: "UsageFault", 7: "SecureFault"}
-_SYSTICK, _ENABLED_INTERRUPTS, _CFSR = 0xE000_E010, 0xE000_E100, 0xE000_ED28
+_CFSR = 0xE000_ED28
 # The bits of CFSR.
 _CAUSES = {
     0: "a fetch that the MPU forbids",
     1: "an access that the MPU forbids",
-    4: "the MPU forbids the stack's memory",
+    4: "the stack has overflowed into memory that the MPU forbids",
     8: "a fetch from no memory",
     9: "a bus error",
     10: "a bus error of an earlier store",
-    12: "the stack is in no memory",
+    12: "the stack has overflowed its memory",
     16: "an undefined instruction",
     17: "a jump to an address that is not Thumb code",
     18: "an invalid return from an exception",
@@ -22,33 +26,52 @@ _CAUSES = {
     24: "an unaligned access",
     25: "a division by zero",
 }
-_MMFAR_IS_VALID, _BFAR_IS_VALID, _STACK_OVERFLOW = 1 << 7, 1 << 15, 1 << 20
-_ON_PROCESS_STACK = 4  # in the value of LR in a handler
+_ADDRESS_IS_VALID = {1: 1 << 7, 9: 1 << 15}  # by cause
+_STACKING_FAILED, _PAST_STACK_LIMIT = 1 << 4 | 1 << 12, 1 << 20
+_ON_PROCESS_STACK, _ON_SECURE_STACK = 1 << 2, 1 << 6  # in the value of LR in a handler
+_MSP, _MSPLIM, _NON_SECURE = 0x08, 0x0A, 0x80  # as MRS numbers them; PSP's are one more
+_BKPT, _SEARCHED_BYTES = 0xBE, 1 << 16
 
 
-def exception_number(qemu: Qemu) -> int:
-    return qemu.get(XPSR) & 0x1FF
-
-
-def described_fault(qemu: Qemu, image: Image) -> tuple[str, int | None]:
+def described_fault(qemu: Qemu, system: System, image: Image) -> tuple[str, int | None]:
     """At the first instruction of a fault's handler: what happened, and at which instruction."""
-    status, _, _, mmfar, bfar = qemu.words(_CFSR, 5)
-    causes = [text for bit, text in _CAUSES.items() if status >> bit & 1] or ["no cause is flagged"]
-    if status & (_MMFAR_IS_VALID | _BFAR_IS_VALID):
-        causes[-1] += f" at 0x{bfar if status & _BFAR_IS_VALID else mmfar:08x}"
-    stack = qemu.process_stack() if qemu.get(LR) & _ON_PROCESS_STACK else qemu.get(SP)
+    name, cause = EXCEPTIONS[exception_number(qemu)], flagged_causes(qemu)
+    [status], returns = qemu.words(_CFSR, 1), qemu.get(LR)
+    which = bool(returns & _ON_PROCESS_STACK) | _NON_SECURE * (not returns & _ON_SECURE_STACK)
+    stack, limit = (qemu.special(each | which, qemu.entry) for each in (_MSP, _MSPLIM))
+    if status & _STACKING_FAILED or (status & _PAST_STACK_LIMIT and stack <= limit):
+        # The CPU had no room to save where it was.
+        call = _latest_call(qemu, system, image, stack)
+        where = f"; the latest call on the stack is in {image.place(call)}" if call else ""
+        return f"{name}: {cause}{where}", call
     caller, address = qemu.words(stack + 20, 2)
-    name, cause = EXCEPTIONS[exception_number(qemu)], ", and ".join(causes)
-    if not address and status & _STACK_OVERFLOW:  # there was no room to save where it happened
-        return f"{name}: {cause}", None
-    called = f", called from {image.place(caller & ~1)}" * (not image.function(address))
+    if not status and system.window(address, 2) and qemu.read(address + 1, 1)[0] == _BKPT:
+        cause = "a breakpoint instruction"
+    is_astray = not image.function(address) and image.function(caller & ~1)
+    called = f", called from {image.place(caller & ~1)}" if is_astray else ""
     return f"{name} in {image.place(address)}{called}: {cause}", address
 
 
-def can_be_interrupted(qemu: Qemu, silent_irq: int | None) -> bool:
-    """Whether an interrupt is enabled, apart from one that is known not to come."""
-    if exception_number(qemu) in (2, 3):  # nothing pre-empts an NMI or a HardFault
-        return False
-    enabled = sum(word << 32 * n for n, word in enumerate(qemu.words(_ENABLED_INTERRUPTS, 5)))
-    enabled &= ~(0 if silent_irq is None else 1 << silent_irq)
-    return bool(enabled) or qemu.words(_SYSTICK, 1)[0] & 0b11 == 0b11
+def flagged_causes(qemu: Qemu) -> str:
+    status, _, _, mmfar, bfar = qemu.words(_CFSR, 5)
+    causes = (
+        text
+        + f" at 0x{mmfar if bit < 8 else bfar:08x}" * bool(status & _ADDRESS_IS_VALID.get(bit, 0))
+        for bit, text in _CAUSES.items()
+        if status >> bit & 1
+    )
+    return ", and ".join(causes) or "no cause is flagged"
+
+
+def _latest_call(qemu: Qemu, system: System, image: Image, stack: int) -> int | None:
+    """The BL or BLX to which the lowest return address on the stack belongs."""
+    pieces = range(stack & ~0xFF, stack + _SEARCHED_BYTES, 0x100)
+    for piece in (each for each in pieces if system.window(each, 0x100)):
+        for n, (word,) in enumerate(struct.iter_unpack("<I", qemu.read(piece, 0x100))):
+            code = image.read(word - 5, 4) if word & 1 and piece + 4 * n >= stack else None
+            first, second = struct.unpack("<HH", code or bytes(4))
+            if first & 0xF800 == 0xF000 and second & 0xD000 == 0xD000:
+                return int(word - 5)
+            if second & 0xFF87 == 0x4780:
+                return int(word - 3)
+    return None

@@ -9,13 +9,15 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
-from npusim.emulation.machine import Ended, Machine
+from npusim.emulation.machine import Cause, Ended, Ending, Machine
 from npusim.emulation.remote import INTERRUPT, Remote
 from npusim.errors import BadInput
 
 LOOPBACK = "127.0.0.1"
 # These would change how packets or resumes work, or reach QEMU's monitor and the host's files.
 _NOT_OFFERED = (b"vCont", b"QStartNoAckMode", b"qRcmd", b"vFile", b"vAttach", b"!", b"b")
+# gdb is shown these endings as SIGSEGV, SIGABRT or SIGALRM first, so that its user can look around.
+_SIGNALS = {Cause.CPU_FAULT: 11, Cause.HANG: 6, Cause.RESET: 6, Cause.TIMEOUT: 14}
 
 
 def listening(port: int) -> socket.socket:
@@ -25,24 +27,32 @@ def listening(port: int) -> socket.socket:
         raise BadInput(f"--gdb {port}: {error.strerror}; choose another port") from None
 
 
-def serve(server: socket.socket, machine: Machine, on_attach: Callable[[], None]) -> bool:
-    """Wait for gdb and obey it. Returns whether the firmware should go on once gdb has left."""
+def serve(server: socket.socket, machine: Machine, on_attach: Callable[[], None]) -> Ending | None:
+    """Wait for gdb and obey it. Returns None if it has left the firmware to go on."""
     connection, _ = server.accept()
     server.close()
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     on_attach()
     with connection:
-        gdb, points = Remote(connection, acknowledges=True), list[bytes]()
-        try:
-            while (packet := _next(gdb)) and not packet.startswith((b"D", b"k", b"vKill")):
+        gdb, points, ending = Remote(connection, acknowledges=True), list[bytes](), None
+        while (packet := _next(gdb)) and not packet.startswith((b"D", b"k", b"vKill")):
+            try:
+                if ending and packet[:1] in b"cCsS":
+                    raise Ended(ending)
                 _reply(gdb, _answer(packet, gdb, machine, points))
-        except Ended as ended:
-            _reply(gdb, b"W%02x" % ((ended.ending.status or 0) & 0xFF))
-            raise
+            except Ended as ended:
+                if ending or ended.ending.cause not in _SIGNALS:
+                    status = ended.ending.status or 0
+                    _reply(gdb, b"W%02x" % (1 if ending else status & 0xFF))
+                    return ended.ending
+                ending = ended.ending
+                _reply(gdb, b"O" + f"npusim: {ending.detail}\n".encode().hex().encode())
+                _reply(gdb, b"T%02x" % _SIGNALS[ending.cause])
         for point in points:
             machine.qemu.stub.ask(b"z" + point)
         _reply(gdb, b"OK")
-    return packet is None or packet.startswith(b"D")
+    is_killed = packet is not None and not packet.startswith(b"D")
+    return ending or (machine.ended_by_user() if is_killed else None)
 
 
 def _next(gdb: Remote) -> bytes | None:

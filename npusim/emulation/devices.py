@@ -1,7 +1,7 @@
 """The NPU and its timing adapters, as devices of the emulated machine.
 
 QEMU owns the time, and one of its ticks stands for one cycle of the NPU. The chip's clock follows:
-it is brought up to QEMU's whenever the firmware touches a device, or what the NPU is writing.
+it is brought up to QEMU's at every stop, as when firmware touches a device.
 """
 
 from dataclasses import replace
@@ -22,7 +22,8 @@ from npusim.soc.npu import NpuRun
 from npusim.soc.prepared import Prepared
 from npusim.soc.spec import chip_spec
 
-_POLLS_BEFORE_SKIPPING = 8
+# Firmware that reads one of these so often, with no longer gap, is only waiting for the NPU.
+_POLLED, _POLLS, _POLL_GAP_TICKS = (reg.STATUS, reg.QREAD), 16, 4096
 
 
 class NpuFault(NamedTuple):
@@ -52,7 +53,8 @@ class Devices:
         self.unfinished: list[tuple[int, int]] = []  # the bytes that the running stream changes
         self.is_running = False
         self._npu.on_end = self.runs.append
-        self._skipped_ticks = self._polls = 0
+        self._now_ticks = self._polled_at = self._polls = 0
+        self._is_skipping = False
 
     @property
     def now_ps(self) -> int:
@@ -62,43 +64,39 @@ class Devices:
     def will_interrupt(self) -> bool:
         return self.is_running or self._irq.is_raised
 
+    def close(self) -> None:
+        self._shadow.close()
+
     def owns(self, address: int) -> bool:
         return any(0 <= non_secure(address) - base < size for base, size in self.ranges)
 
-    def read(self, address: int) -> int:
-        address, status = non_secure(address), self._npu.unit.base_address + reg.STATUS
-        self._polls += self.is_running and address == status
-        if self.is_running and self._polls > _POLLS_BEFORE_SKIPPING:
-            # Each read stops QEMU, so firmware that only polls is taken straight to the end.
-            self._skipped_ticks += self._ticks(self._npu.ends_at_ps - self.now_ps)
-            self._qemu.interrupt_at(0)
-            self.catch_up()
-        return self.chip.bus.read32(address)
+    def load(self, address: int, size_bytes: int) -> bytes:
+        offset = non_secure(address & ~3) - self._npu.unit.base_address
+        if self.is_running and offset in _POLLED:
+            self._count_poll()
+        return bytes(map(self.peek, range(address, address + size_bytes)))
+
+    def store(self, address: int, data: bytes) -> None:
+        """Part of a register leaves the rest as it is."""
+        start, unit = non_secure(address & ~3), self._npu.unit
+        offset = start - unit.base_address - unit.spec.generation.pmu_base
+        old = 0 if offset in (reg.PMCNTENCLR, reg.PMOVSCLR) else self.chip.bus.read32(start)
+        word = bytearray(old.to_bytes(4, "little"))
+        word[address & 3 : (address & 3) + len(data)] = data
+        self._write(start, int.from_bytes(word, "little"))
 
     def peek(self, address: int) -> int:
-        """One byte, for a debugger. It changes nothing."""
+        """One byte. Reading it changes nothing."""
         word = self.chip.bus.read32(non_secure(address) & ~3) if self.owns(address) else 0
         return word >> 8 * (address & 3) & 0xFF
-
-    def write(self, address: int, value: int) -> None:
-        offset = non_secure(address) - self._npu.unit.base_address
-        starts = offset == reg.CMD and bool(value & reg.CMD_RUN) and not self.is_running
-        if starts:
-            self._prepare_start()
-        would_interrupt, self._polls = self.will_interrupt, 0
-        self.chip.bus.write32(non_secure(address), value)
-        self.is_running = bool(self._npu.read(reg.STATUS) & reg.Status.RUNNING)
-        if starts:
-            self._after_start()
-        elif would_interrupt and not self.will_interrupt:  # it was cleared, or a reset came
-            self._qemu.interrupt_at(None)
-            self._shadow.forget()
-            self.unfinished = []
 
     def catch_up(self) -> None:
         env = self.chip.clock.env
         assert env
-        now_ps = ceil((self._qemu.ticks() + self._skipped_ticks) * 1e6 / self._mhz)
+        if self._is_skipping:
+            self._qemu.hold_metronome()
+        self._now_ticks, self._is_skipping = self._qemu.ticks(), False
+        now_ps = ceil(self._now_ticks * 1e6 / self._mhz)
         while env.peek() <= now_ps:
             env.step()
         if now_ps > env.now:
@@ -106,6 +104,29 @@ class Devices:
         if self.is_running and not self._npu.read(reg.STATUS) & reg.Status.RUNNING:
             self._shadow.copy_out()
             self.is_running, self.unfinished = False, []
+
+    def _count_poll(self) -> None:
+        """Each read stops QEMU, so time jumps to the NPU's end or the firmware's next timer."""
+        is_soon = self._now_ticks - self._polled_at < _POLL_GAP_TICKS
+        self._polls, self._polled_at = self._polls * is_soon + 1, self._now_ticks
+        if self._polls >= _POLLS:
+            self._qemu.hold_metronome(self._ticks(self._npu.ends_at_ps))
+            self._is_skipping = True
+
+    def _write(self, address: int, value: int) -> None:
+        offset = address - self._npu.unit.base_address
+        starts = offset == reg.CMD and bool(value & reg.CMD_RUN) and not self.is_running
+        if starts:
+            self._prepare_start()
+        would_interrupt, self._polls = self.will_interrupt, 0
+        self.chip.bus.write32(address, value)
+        self.is_running = bool(self._npu.read(reg.STATUS) & reg.Status.RUNNING)
+        if starts:
+            self._after_start()
+        elif would_interrupt and not self.will_interrupt:  # it was cleared, or a reset came
+            self._qemu.interrupt_at(None)
+            self._shadow.forget()
+            self.unfinished = []
 
     def _prepare_start(self) -> None:
         npu, unit = self._npu, self._npu.unit
@@ -136,7 +157,7 @@ class Devices:
         changed = [(non_secure(address), size) for address, size in self._shadow.changed()]
         aliases = [(address | SECURE, size) for address, size in changed]
         self.unfinished = sorted({*changed, *(each for each in aliases if each[0] < DDR.base)})
-        self._qemu.interrupt_at(self._ticks(npu.ends_at_ps) - self._skipped_ticks)
+        self._qemu.interrupt_at(self._ticks(npu.ends_at_ps))
 
     def _address(self, low: int) -> int:
         return self._npu.read(low) | self._npu.read(low + 4) << 32

@@ -3,7 +3,9 @@
 import io
 import re
 import struct
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,8 +15,18 @@ from elftools.elf.elffile import ELFFile
 from npusim.emulation.systems import System, non_secure
 from npusim.errors import BadInput
 
-_DAMAGE = (ELFError, struct.error, ValueError, OverflowError, AssertionError, LookupError)
+_DAMAGE = (
+    ELFError,
+    struct.error,
+    zlib.error,
+    MemoryError,
+    ValueError,
+    OverflowError,
+    AssertionError,
+    LookupError,
+)
 _EXECUTABLE, _FUNCTION = 1, 2  # a segment's flag, and a symbol's type
+_OTHER_PROFILE = re.compile(rb"\x06.\x07([AR])", re.DOTALL)  # Tag_CPU_arch, and then its profile
 _SYMBOL = struct.Struct("<IIIBxH")
 
 
@@ -31,8 +43,8 @@ class Image:
             raise BadInput("not an ELF file; give the .elf or .axf that the linker wrote")
         try:
             self._elf = elf = ELFFile(io.BytesIO(data))
-            if elf["e_machine"] != "EM_ARM" or not elf.little_endian:
-                raise BadInput(f"built for {elf.get_machine_arch()}, and not for a Cortex-M")
+            if other := _other_cpu(elf):
+                raise BadInput(f"built for {other}, and not for a Cortex-M")
             self.segments = list(self._segments())
         except _DAMAGE:
             raise BadInput("the ELF file is damaged or cut short; copy or link it again") from None
@@ -49,9 +61,18 @@ class Image:
             return (
                 f"it has no vector table at 0x{system.boot_address:08x}, where {system.name} boots"
             )
-        if not vectors[4] & 1:
+        stack, entry = struct.unpack("<II", vectors)
+        if not entry & 1:
             return "its reset vector is no Thumb address, so it is not for a Cortex-M"
+        if not system.window(entry):
+            return f"{system.name} has no memory for its reset handler at 0x{entry - 1:08x}"
+        if stack and not system.window(stack - 4):
+            return f"{system.name} has no memory for its stack below 0x{stack:08x}"
         return None
+
+    def starts_on(self, system: System) -> bool:
+        """Whether the system's reset vector is the ELF file's entry point."""
+        return self.read(system.boot_address + 4, 4) == struct.pack("<I", self._elf["e_entry"] | 1)
 
     def read(self, address: int, size_bytes: int) -> bytes | None:
         for segment in self.segments:
@@ -99,6 +120,18 @@ class Image:
             if data:
                 is_code = bool(each["p_flags"] & _EXECUTABLE)
                 yield Segment(each["p_paddr"], each["p_vaddr"], data, is_code)
+
+
+def _other_cpu(elf: ELFFile) -> str | None:
+    if elf["e_machine"] != "EM_ARM" or elf.elfclass != 32:
+        return str(elf.get_machine_arch())
+    if not elf.little_endian:
+        return "a big-endian CPU"
+    with suppress(*_DAMAGE):  # the sections are not needed to run it
+        attributes = elf.get_section_by_name(".ARM.attributes")
+        if attributes and (found := _OTHER_PROFILE.search(attributes.data())):
+            return f"a Cortex-{found[1].decode()}"
+    return None
 
 
 def _name(names: bytes, offset: int) -> str:

@@ -1,6 +1,7 @@
 """Start QEMU, stopped at reset, with no port and no named file. It ends when npusim does."""
 
 import ctypes
+import mmap
 import os
 import shutil
 import signal
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -17,14 +18,15 @@ from npusim.disk_cache import cache_key, read_entry, write_entry
 from npusim.emulation.systems import DDR, System
 from npusim.errors import Unsupported
 
-_CHANNELS = "gdb", "qtest", "qmp", "uart"
+_CHANNELS = "gdb", "qtest", "qmp"
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
 class Started(NamedTuple):
     process: "subprocess.Popen[bytes]"
     channels: dict[str, socket.socket]
-    ddr: IO[bytes]  # shared with QEMU
+    uart: tuple[int, int]  # the pipes for what it sends and for what it receives
+    ddr: mmap.mmap  # shared with QEMU
     errors: IO[bytes]  # its standard error
 
 
@@ -32,6 +34,8 @@ class Started(NamedTuple):
 def started(system: System) -> Iterator[Started]:
     if sys.platform != "linux":
         raise Unsupported("booting firmware needs Linux; on Windows, use WSL")
+    import fcntl
+
     if not (program := shutil.which("qemu-system-arm")):
         raise Unsupported("booting firmware needs QEMU: sudo apt install qemu-system-arm")
     with ExitStack() as stack:
@@ -46,19 +50,26 @@ def started(system: System) -> Iterator[Started]:
         prctl = ctypes.CDLL(None).prctl
         process = subprocess.Popen(
             [program, *_options(system, ddr, theirs)],
-            stdin=subprocess.DEVNULL,
-            stdout=errors,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             stderr=errors,
             env=environment,
             pass_fds=[ddr.fileno(), library.fileno(), *(each.fileno() for each in theirs.values())],
             start_new_session=True,  # Ctrl-C is for npusim, which then says where the firmware was
             preexec_fn=lambda: prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
         )
-        stack.callback(process.wait)
+        stack.enter_context(process)
         stack.callback(process.kill)
         for each in theirs.values():
             each.close()
-        yield Started(process, {name: pair[0] for name, pair in pairs.items()}, ddr, errors)
+        assert process.stdout and process.stdin
+        uart = process.stdout.fileno(), process.stdin.fileno()
+        # The UART is busy while its pipe is full, which would make a run depend on this computer.
+        # A socket is no use here, since a few hundred single bytes fill one.
+        with suppress(OSError):
+            fcntl.fcntl(uart[0], fcntl.F_SETPIPE_SZ, 1 << 20)
+        ours = {name: pair[0] for name, pair in pairs.items()}
+        yield Started(process, ours, uart, stack.enter_context(mmap.mmap(ddr.fileno(), 0)), errors)
 
 
 def _options(system: System, ddr: IO[bytes], channels: dict[str, socket.socket]) -> list[str]:
@@ -68,7 +79,7 @@ def _options(system: System, ddr: IO[bytes], channels: dict[str, socket.socket])
         -display none -nic none -action reboot=shutdown,shutdown=pause
         -object memory-backend-file,id=ddr,size={DDR.size_bytes},share=on,mem-path={_path(ddr)}
         -gdb chardev:gdb -object qtest,id=tester,chardev=qtest,log=none
-        -mon qmp,mode=control -serial chardev:uart
+        -mon qmp,mode=control -chardev stdio,id=uart,signal=off -serial chardev:uart
     """.split()
     for name, channel in channels.items():
         options += ["-chardev", f"socket,id={name},fd={channel.fileno()}"]

@@ -5,15 +5,16 @@ Three channels lead to it. gdb's has the CPU, qtest has the bus, and QMP has the
 
 import base64
 import json
-import mmap
 import socket
 import struct
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
 from npusim.emulation.process import Started
-from npusim.emulation.remote import Remote
+from npusim.emulation.remote import INTERRUPT, Remote
 from npusim.emulation.systems import DDR, QSPI, System, non_secure
+from npusim.emulation.thumb import THUMB_STATE, after_it
 from npusim.errors import Unsupported
 
 SP, LR, PC, XPSR = 13, 14, 15, 25  # gdb's numbers for them
@@ -24,19 +25,22 @@ _COMPARE, _CONTROL, _RELOAD, _REPEAT = 0x20, 0x2C, 0x48, 0x4C  # a timer's regis
 _BEAT_TICKS = 128
 _WHOLE_NS_TICKS = 4  # QEMU hangs on a deadline that is no whole number of nanoseconds
 _PIECE_BYTES, _GDB_PIECE_BYTES = 1 << 15, 1 << 10
-_VTOR, _SCRATCH = 0xE000_ED08, 0x1007_FFF0  # the second is the end of the ITCM
-_STORE_R1_AT_R0, _READ_PSP_INTO_R0 = b"\x01\x60", b"\xef\xf3\x09\x80"
+_VTOR, _STORE_R1_AT_R0, _MRS_INTO_R0 = 0xE000_ED08, b"\x01\x60", b"\xef\xf3%c\x80"
 
 
 class Qemu:
     def __init__(self, started: Started, system: System) -> None:
         self._system, channels = system, started.channels
-        self.stub, self.uart = Remote(channels["gdb"], acknowledges=False), channels["uart"]
+        self.stub = Remote(channels["gdb"], acknowledges=False)
         self._qtest, self._qmp = (_Lines(channels[name]) for name in ("qtest", "qmp"))
-        self._ddr = mmap.mmap(started.ddr.fileno(), DDR.size_bytes)
+        self._ddr = started.ddr
         self._command("qmp_capabilities")
         self.stub.ask(b"qXfer:features:read:target.xml:0,400")  # or it refuses single registers
-        self._point_at_vectors()
+        self._points: set[bytes] = set()
+        self._uncounted = 0  # the instructions that npusim did for QEMU, less those that it added
+        self.entry = 0  # the reset handler
+        # Only the CPU itself can write the secure VTOR.
+        self._execute(_STORE_R1_AT_R0, system.boot_address, _VTOR, system.boot_address)
         self._wire_timers()
 
     def registers(self) -> list[int]:
@@ -48,24 +52,37 @@ class Qemu:
     def set(self, register: int, value: int) -> None:
         self.stub.ask(b"P%x=%s" % (register, _word(value).hex().encode()))
 
-    def process_stack(self) -> int:
-        """PSP, which older releases show to no debugger. The CPU is made to read it instead."""
-        kept = {register: self.get(register) for register in (0, PC)}
-        before = self.read(_SCRATCH, len(_READ_PSP_INTO_R0))
-        self.write(_SCRATCH, _READ_PSP_INTO_R0)
-        self.set(PC, _SCRATCH)
-        self.stub.ask(b"s")
-        stack = self.get(0)
-        self.write(_SCRATCH, before)
-        for each in kept.items():
-            self.set(*each)
-        return stack
+    def special(self, number: int, code_address: int) -> int:
+        """A register such as PSP, which older releases show to no debugger. The CPU reads it."""
+        return self._execute(_MRS_INTO_R0 % number, code_address)
+
+    def skip(self, address: int, length: int) -> None:
+        """Move past an instruction that npusim has done."""
+        if (xpsr := self.get(XPSR)) != (after := after_it(xpsr)):
+            self.set(XPSR, after)
+        self.set(PC, address + length)
+        self._uncounted += 1
+
+    def stop_at(self, code: Collection[int], data: Collection[tuple[int, int]]) -> None:
+        """Have just these breakpoints and watchpoints, apart from a debugger's."""
+        points = {b"0,%x,2" % each for each in code} | {b"4,%x,%x" % each for each in data}
+        for point in sorted(points ^ self._points):
+            self.stub.ask((b"Z" if point in points else b"z") + point)
+        self._points = points
+
+    def halt(self) -> None:
+        """Stop the CPU if it runs, and drop any reply that Ctrl-C has left unread."""
+        self.stub.connection.sendall(INTERRUPT)
+        self.stub.send(b"qC")
+        while not self.stub.receive().startswith(b"QC"):
+            pass
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
         """As the CPU sees them, which includes its own system registers. A gap reads as zeros."""
         reply = self.stub.ask(b"m%x,%x" % (address, 4 * count)).decode()
-        data = bytes.fromhex(reply) if len(reply) == 8 * count else bytes(4 * count)
-        return struct.unpack(f"<{count}I", data)
+        if len(reply) == 8 * count:
+            return struct.unpack(f"<{count}I", bytes.fromhex(reply))
+        return (*self.words(address, count - 1), 0) if count > 1 else (0,)
 
     def read(self, address: int, size_bytes: int) -> bytes:
         if address >= DDR.base:
@@ -77,10 +94,9 @@ class Qemu:
     def write(self, address: int, data: bytes) -> None:
         if address >= DDR.base:
             self._ddr[address - DDR.base : address - DDR.base + len(data)] = data
-        elif QSPI.holds(non_secure(address), len(data)):  # only a debugger can write to it
+        elif QSPI.holds(non_secure(address), len(data)):
             for at in range(0, len(data), _GDB_PIECE_BYTES):
-                piece = data[at : at + _GDB_PIECE_BYTES]
-                self.stub.ask(b"M%x,%x:%s" % (address + at, len(piece), piece.hex().encode()))
+                self._write_as_debugger(address + at, data[at : at + _GDB_PIECE_BYTES])
         else:
             for at in range(0, len(data), _PIECE_BYTES):
                 piece = data[at : at + _PIECE_BYTES]
@@ -90,14 +106,15 @@ class Qemu:
 
     def come_out_of_reset(self) -> None:
         stack, entry = struct.unpack("<II", self.read(self._system.boot_address, 8))
-        for register, value in (0, 0), (1, 0), (SP, stack), (PC, entry & ~1):
+        self.entry = entry & ~1
+        for register, value in (SP, stack & ~3), (PC, self.entry), (XPSR, THUMB_STATE):
             self.set(register, value)
 
     def ticks(self) -> int:
         return int.from_bytes(self.read(_COUNTER + 8, 8), "little")
 
     def instructions(self) -> int:
-        return int(self._command("query-replay")["icount"])
+        return int(self._command("query-replay")["icount"]) + self._uncounted
 
     def interrupt_at(self, ticks: int | None) -> None:
         """Raise the NPU's interrupt from then on, or lower it."""
@@ -107,13 +124,32 @@ class Qemu:
             self._poke(_ALARM + _COMPARE + 4, ticks >> 32)
         self._poke(_ALARM + _CONTROL, ticks is not None)
 
-    def _point_at_vectors(self) -> None:
-        """Only the CPU itself can write the secure VTOR, so it is given one store to step over."""
-        self.write(_SCRATCH, _STORE_R1_AT_R0)
-        for each in (0, _VTOR), (1, self._system.boot_address), (PC, _SCRATCH), (XPSR, 1 << 24):
+    def hold_metronome(self, until_ticks: int = 0) -> None:
+        """Put the next beat off, so that a stop moves time on to then or to an earlier timer."""
+        now = self.ticks()
+        until_ticks = min(max(until_ticks, now + _BEAT_TICKS), now + (1 << 31))
+        self._poke(_METRONOME + _REPEAT, 0)
+        self._poke(_METRONOME + _RELOAD, until_ticks + -until_ticks % _WHOLE_NS_TICKS - now)
+        self._poke(_METRONOME + _REPEAT, 1)
+        self._poke(_METRONOME + _RELOAD, _BEAT_TICKS)
+
+    def _execute(self, code: bytes, address: int, r0: int = 0, r1: int = 0) -> int:
+        """Step over one instruction, put for the moment where code may run. Returns its r0."""
+        kept = {register: self.get(register) for register in (0, 1, PC, XPSR)}
+        before = self.read(address, len(code))
+        self._write_as_debugger(address, code)
+        for each in (0, r0), (1, r1), (PC, address), (XPSR, kept[XPSR] & 0x1FF | THUMB_STATE):
             self.set(*each)
         self.stub.ask(b"s")
-        self.write(_SCRATCH, bytes(len(_STORE_R1_AT_R0)))
+        result, self._uncounted = self.get(0), self._uncounted - 1
+        self._write_as_debugger(address, before)
+        for each in kept.items():
+            self.set(*each)
+        return result
+
+    def _write_as_debugger(self, address: int, data: bytes) -> None:
+        """This reaches read-only memory too, and makes QEMU translate the code there again."""
+        self.stub.ask(b"M%x,%x:%s" % (address, len(data), data.hex().encode()))
 
     def _wire_timers(self) -> None:
         line = f"{_SUBSYSTEM}/cluster0/armv7m0/nvic/unnamed-gpio-in[{self._system.npu_irq}]"
@@ -121,9 +157,8 @@ class Qemu:
         for port in (2, 5):  # qtest is a non-secure master, which these two timers would ignore
             self._test(f"set_irq_in {_SUBSYSTEM}/apb-ppc0 cfg_nonsec {port} 1")
         self._poke(_COUNTER, 1)
-        self._poke(_METRONOME + _RELOAD, _BEAT_TICKS)
         self._poke(_METRONOME + _CONTROL, 0b11)  # on, with its interrupt masked
-        self._poke(_METRONOME + _REPEAT, 1)
+        self.hold_metronome()
 
     def _poke(self, address: int, value: int) -> None:
         self._test(f"writel {address} {value & 0xFFFF_FFFF}")

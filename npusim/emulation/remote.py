@@ -1,6 +1,7 @@
 """gdb's remote protocol, which npusim speaks to QEMU and a user's gdb speaks to npusim."""
 
 import re
+import select
 import socket
 
 INTERRUPT = b"\x03"
@@ -34,6 +35,15 @@ class Remote:
         if self._acknowledges and found[0] != INTERRUPT:
             self.connection.sendall(b"+")
         return found[0] if found[1] is None else found[1]
+
+    def has_interrupted(self) -> bool:
+        """Whether the other end has asked for a stop, or gone. It does not wait."""
+        try:
+            if select.select([self], [], [], 0)[0]:
+                self.fill()
+            return self.take() is not None
+        except ConnectionError:
+            return True
 
     def receive(self) -> bytes:
         while (packet := self.take()) is None:

@@ -7,7 +7,7 @@ import errno
 import os
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO
@@ -42,16 +42,20 @@ class Semihosting:
         self._folder, self._kept = folder and folder.resolve(), kept
         self._command_line = os.fsencode(command_line) + b"\0"
         self._files: dict[int, IO[bytes]] = {}
-        self._tidy, self._errno = ExitStack(), 0
+        self._errno = 0
         self.exit_status: int | None = None
         self.refused: list[str] = []  # the names of the files that were out of bounds
 
     def close(self) -> None:
-        self._tidy.close()
+        for file in self._files.values():
+            with suppress(OSError):  # the firmware was told when its write failed
+                file.close()
 
     def answer(self, call: int, block: int, time_ps: int) -> int:
         try:
             return self._answer(call, block, time_ps)
+        except BrokenPipeError:  # nobody reads the console any more
+            raise
         except (OSError, KeyError, ValueError) as error:
             self._errno = getattr(error, "errno", None) or errno.EBADF
             return -1
@@ -95,10 +99,8 @@ class Semihosting:
             file: IO[bytes] = BytesIO(_FEATURES)
         else:
             path = self._path(name, writes=mode != "rb")
-            if path.exists() and not path.is_file():  # a pipe could keep us waiting
-                raise OSError(errno.EISDIR, "")
-            file = self._tidy.enter_context(path.open(mode))
             protect(path)
+            file = path.open(mode)
         handle = max(self._files, default=_CONSOLE) + 1
         self._files[handle] = file
         return handle
@@ -135,6 +137,8 @@ class Semihosting:
         if not is_inside or (writes and any(is_same(path, each) for each in self._kept)):
             self.refused.append(text)
             raise OSError(errno.EACCES, "")
+        if path.exists() and not path.is_file():  # a pipe could keep us waiting
+            raise OSError(errno.EISDIR, "")
         return path
 
     def _text(self, address: int) -> bytes:

@@ -4,7 +4,7 @@ import re
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -19,6 +19,7 @@ from npusim.emulation.process import Started, started
 from npusim.emulation.qemu import Qemu
 from npusim.emulation.semihosting import Semihosting
 from npusim.emulation.systems import System
+from npusim.emulation.uart import Uart
 from npusim.errors import Unsupported
 from npusim.soc.npu import NpuRun
 
@@ -45,7 +46,7 @@ class Session:
     ending: Ending
     console: bytes  # from the UART and from semihosting
     time_ps: int
-    instructions: int | None  # None if QEMU gave up first
+    instructions: int | None  # None if the moment of the end is not known; the time is then too low
     runs: Sequence[NpuRun]
     npu_faults: Sequence[NpuFault]
     npu_was_running: bool  # at the end
@@ -53,7 +54,7 @@ class Session:
     refused_files: Sequence[str]
     adapters: Mapping[str, Memory]  # as the firmware left them
     set_adapters: bool
-    dumps: Sequence[bytes]  # empty if QEMU gave up first
+    dumps: Sequence[bytes]  # empty if QEMU could not be asked any more
 
 
 def run(launch: Launch) -> Session:
@@ -84,24 +85,33 @@ def _run(launch: Launch, process: Started) -> Session:
     qemu.come_out_of_reset()
     devices = Devices(qemu, system, launch.platform, launch.limits)
     semihosting = Semihosting(qemu, system, show, launch.folder, launch.command_line, launch.kept)
-    machine = Machine(qemu, system, image, devices, semihosting, show, launch.keyboard)
-    with devices.chip.clock.running(), closing(semihosting):
+    uart = Uart(process, show, launch.keyboard)
+    machine = Machine(qemu, system, image, devices, semihosting, uart)
+    with devices.chip.clock.running(), closing(devices), closing(semihosting):
+        instructions, dumps, time_ps = None, [], 0
         try:
             ending = _until_ended(machine, launch)
+            time_ps = devices.now_ps
             devices.catch_up()
-            instructions = qemu.instructions() + machine.emulated
+            if not machine.overran:
+                instructions, time_ps = qemu.instructions(), devices.now_ps
             dumps = [qemu.read(*each) for each in launch.dumps]
+        except KeyboardInterrupt:  # a reply may be half read, so QEMU is asked only where it was
+            ending, time_ps = machine.ended_by_user(), devices.now_ps
         except ConnectionError:
             # QEMU aborts when the CPU locks up, and prints its registers.
             if not (found := re.search(r"Lockup.*R15=(\w+)", _complaint(process), re.DOTALL)):
                 raise
-            address, instructions, dumps = int(found[1], 16), None, []
-            detail = f"the CPU locked up in {image.place(address)}: its fault handler cannot run"
-            ending = machine.fault or Ending(Cause.CPU_FAULT, detail, address)
+            uart.listen()
+            address, time_ps = int(found[1], 16), devices.now_ps
+            first = machine.fault or Ending(Cause.CPU_FAULT, "a fault", address)
+            ending = replace(
+                first, detail=f"{first.detail}; then the CPU locked up in {image.place(address)}"
+            )
         return Session(
             ending,
             bytes(console),
-            devices.now_ps,
+            max([time_ps, *(run.end_ps for run in devices.runs[-1:])]),
             instructions,
             devices.runs,
             devices.faults,
@@ -119,14 +129,14 @@ def _until_ended(machine: Machine, launch: Launch) -> Ending:
     try:
         if launch.gdb is None:
             start_timing()
-        elif not serve(launch.gdb, machine, start_timing):
-            return machine.ended_by_user()
+        elif ending := serve(launch.gdb, machine, start_timing):
+            return ending
         while True:
             machine.resume()
     except Ended as ended:
         return ended.ending
     except KeyboardInterrupt:
-        if not machine.is_running:  # a reply is half read, so QEMU can tell us nothing more
+        if not machine.is_running:
             raise
         return machine.ended_by_user()
 

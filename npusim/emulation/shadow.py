@@ -22,9 +22,11 @@ class Shadow:
     def __init__(self, qemu: Qemu, system: System, bus: Bus) -> None:
         self._qemu, self._system, self._bus = qemu, system, bus
         self._before: dict[int, Array] = {}  # by address: the bytes as they were copied in
+        self._pages: list[mmap.mmap] = []
         for window in system.windows:
             if window.memory:
                 pages = mmap.mmap(-1, window.size_bytes, mmap.MAP_PRIVATE | _NO_RESERVE)
+                self._pages.append(pages)
                 data = np.frombuffer(pages, np.uint8)
                 for base in {window.base, window.base | SECURE * (window != DDR)}:
                     bus.map_memory(base, data, window.memory, writable=window != QSPI)
@@ -57,6 +59,11 @@ class Shadow:
 
     def forget(self) -> None:
         self._before.clear()
+
+    def close(self) -> None:
+        """Give the memory back now, since results may hold on to its addresses for long."""
+        for pages in self._pages:
+            pages.madvise(mmap.MADV_DONTNEED)
 
     def _at(self, address: int, size_bytes: int) -> Array:
         mapped = self._bus.find(address)

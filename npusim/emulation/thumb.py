@@ -6,6 +6,8 @@ QEMU stops the CPU before it touches one of our devices, and npusim then does th
 from collections.abc import Sequence
 from typing import NamedTuple
 
+THUMB_STATE = 1 << 24  # in xPSR
+
 
 class Access(NamedTuple):
     length: int  # of the instruction, in bytes
@@ -15,6 +17,11 @@ class Access(NamedTuple):
     size_bytes: int = 4
     is_signed: bool = False
     writeback: tuple[int, int] | None = None  # the base register, and its new value
+
+    @property
+    def transfers(self) -> list[tuple[int, int]]:
+        """Each register, with its address."""
+        return [(r, self.address + 4 * n & 0xFFFF_FFFF) for n, r in enumerate(self.registers)]
 
 
 # By bits 9 to 11 of a 16-bit access at a register's offset: loads, size and sign.
@@ -63,6 +70,8 @@ def _wide(first: int, second: int, r: Sequence[int]) -> Access | None:
         moved = r[n] + (second & 0xFF) * (4 if first & 0x80 else -4)
         pair, writeback = (target, second >> 8 & 15), (n, moved) if first & 0x20 else None
         access = Access(4, loads, moved if first & 0x100 else r[n], pair, writeback=writeback)
+    elif first & 0xFFE0 == 0xE8C0 and second & 0xFCF == 0xF8F:  # LDA and STL
+        access = Access(4, loads, r[n], (target,), 1 << (second >> 4 & 3))
     elif first & 0xFE00 == 0xF800 and first >> 5 & 3 < 3:
         address, writeback = r[n] + (r[second & 15] << (second >> 4 & 3)), None
         if first & 0x80:

@@ -94,11 +94,11 @@ def board_for(image: Image, changes: Table) -> tuple[System, Platform]:
     npu = str(changes.get("npu", "")).lower()
     if "preset" not in changes:
         fitting = [name for name, system in SYSTEMS.items() if not image.misfit(system)]
+        fitting = [name for name in fitting if image.starts_on(SYSTEMS[name])] or fitting
         with_npu = (name for name in fitting if npu in resolve_platform({"preset": name}).npus)
-        newest_alike = [
-            name for name in fitting if SYSTEMS[name].is_mps4 == SYSTEMS[fitting[0]].is_mps4
-        ]
-        changes = {"preset": next(with_npu, (newest_alike or [usual_preset(npu)])[-1]), **changes}
+        # Nothing in an image tells a Corstone-315 from the -320, which is the more common.
+        usual = [name for name in fitting if name != "corstone-315"] or [usual_preset(npu)]
+        changes = {"preset": next(with_npu, usual[0]), **changes}
     preset = base_preset(str(changes["preset"]))
     if preset not in SYSTEMS:
         raise BadInput(
@@ -207,6 +207,11 @@ def _notes(session: Session, launch: Launch) -> Iterator[Finding]:
         yield note(
             Kind.NPU, "the NPU was still running at the end, so its results are not in memory"
         )
+    if session.instructions is None:
+        detail = "the moment of the end is not known, so the time is too low and there is no count"
+        yield note(Kind.ENDED, f"{detail} of instructions")
+    if launch.dumps and not session.dumps:
+        yield note(Kind.ENDED, "memory could not be read after this end, so --dump wrote nothing")
     if refused := session.refused_files:
         why = "outside that folder, or an input" if launch.folder else "no folder was named"
         detail = f"the firmware was refused the file {refused[0]!r:.200} ({why})"
