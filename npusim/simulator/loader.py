@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from npusim.config.limits import Limits
-from npusim.config.platform import SRAM_ONLY, Platform
+from npusim.config.platform import NO_NPU, SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform, with_changes
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import Table
@@ -69,7 +69,10 @@ def settle(target: Target, cache: Cache) -> Setup:
         platform = _platform({**mode, **scenario.platform}, source, cache, *model)
         board = _platform({**scenario.platform, "npu": platform.npu}, source, cache)
     else:
-        platform = board = _platform(scenario.platform, source, cache)
+        # A program with no delegate was exported for the CPU, and Vela cannot change that.
+        is_for_cpu = all(file.file.kind == "pte" for file in files)
+        npu = {"npu": NO_NPU} if is_for_cpu and "preset" not in scenario.platform else {}
+        platform = board = _platform({**npu, **scenario.platform}, source, cache)
     designed, _ = _preset({**scenario.platform, "npu": platform.npu}, source, cache)
     models = tuple(_model_file(file, platform, designed, scenario.limits) for file in files)
     return Setup(target, scenario, platform, designed, board, models)

@@ -27,7 +27,7 @@ from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
 from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
-from npusim.simulator.findings.known import known_findings
+from npusim.simulator.findings.known import build_settings, known_findings
 from npusim.simulator.loader import Design, build, settle
 from npusim.simulator.target import Target
 from npusim.soc.prepared import EngineFor, no_engine
@@ -134,6 +134,10 @@ class Simulator:
     def findings(self) -> list[Finding]:
         """What is wrong or doubtful about this design, as far as is known before it runs."""
         return known_findings(self.workloads, self._setup)
+
+    @property
+    def build_settings(self) -> list[Finding]:
+        return build_settings(self.workloads, self._setup)
 
     @property
     def has_expected(self) -> bool:

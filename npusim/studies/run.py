@@ -55,6 +55,7 @@ def simulate(
     simulator: Simulator, baseline: Baseline | None, *, timing_only: bool, thorough: bool
 ) -> Simulated:
     result, changes = simulator.estimate() if timing_only else simulator.run(), None
+    result = replace(result, findings=[*result.findings, *simulator.build_settings])
     if baseline:
         from npusim.studies.baseline import compare
 

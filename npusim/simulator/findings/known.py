@@ -12,17 +12,24 @@ from npusim.simulator.loader import Setup
 
 
 def known_findings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
-    """What passes is left out, since only `check` lists it. ExecuTorch's build settings stay."""
+    """What passes is left out, since only `check` lists it."""
+    return [each for each in _all(workloads, setup) if each.severity is not Severity.PASS]
+
+
+def build_settings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
+    """The kernels to link and the pools' sizes, which even a run of ExecuTorch's shows."""
+    if not any(workload.file.kind == "pte" for workload in workloads):
+        return []
+    passed = (each for each in _all(workloads, setup) if each.severity is Severity.PASS)
+    return [replace(each, severity=Severity.NOTE) for each in passed if each.commands]
+
+
+def _all(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
     findings = []
     for workload in workloads:
         own = [*build_findings(workload, setup), *workload.once(known_miscompiles)]
         findings += of_workload(workload, setup, own)
-    findings += platform_findings(workloads, setup)
-    if any(workload.file.kind == "pte" for workload in workloads):
-        findings = [
-            replace(f, severity=Severity.NOTE) if f.passed and f.commands else f for f in findings
-        ]
-    return [finding for finding in findings if finding.severity is not Severity.PASS]
+    return findings + platform_findings(workloads, setup)
 
 
 def compiler_faults(workload: Workload) -> list[Finding]:

@@ -25,7 +25,7 @@ from npusim.studies.crosscheck.scores import with_meaning
 _RUNNERS_GENERATORS = {"mlek": "mlek", "tflm": "tflm-benchmark"}
 _HISTORY_INFERENCES, _HISTORY_BYTES = 256, 32 << 20  # that a replay of state may run again
 _LARGEST_BUDGET_KIB = 1 << 22
-_JOB_KEYS = ("name", "model", "network", "input", "expected")
+_JOB_KEYS = ("name", "model", "network", "method", "tensors", "input", "expected")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,8 @@ class Twin:
         self.findings, self.classes = findings, classes
         self.has_state = self.workload.model.has_state
         self.keeps_state = keep_state and self.has_state
+        if not len(inputs) and (bundled := self.workload.model.bundled):
+            inputs = bundled.inputs
         given = sets_of(inputs, simulator.inputs, "input", *self._loading)
         self.given = list(map(self.load, given))
         self.expected = [

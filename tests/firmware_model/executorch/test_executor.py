@@ -238,6 +238,18 @@ def test_a_linear_layer_must_be_exported_for_the_kind_of_core(saved, cpu, for_he
     assert result.passed == (for_helium == (cpu == "cortex-m55"))
 
 
+def test_the_other_commands_take_a_program(saved, tmp_path):
+    path = saved(bundle(program(), [X], [-X]), "model.bpte")
+    assert npusim.check(path).passed
+    assert npusim.sweep(path, vary={"platform.cpu_mhz": [100, 200]}, jobs=1).passed
+    log = Simulator(path, settings={"log_format": "executorch"}).run().uart
+    assert npusim.crosscheck(saved(log.encode(), "board.log"), path).passed
+    np.save(tmp_path / "samples.npy", -np.eye(4, dtype="f4"))
+    labels = saved(b"0 1 2 3", "labels.txt")
+    scored = npusim.evaluate(path, tmp_path / "samples.npy", labels=labels, jobs=1)
+    assert scored.to_json()["top1"] == 1
+
+
 SAMPLES = {
     "branches": branches(),
     "loop": mapped(),
