@@ -40,7 +40,7 @@ class _Terminal:
         self.say(f"ERROR - npusim: {problem}")
 
 
-def _stand_in() -> int:
+def stand_in() -> int:
     terminal = _Terminal()
     try:
         return _run(terminal, sys.argv[1], sys.argv[2:])
@@ -88,4 +88,4 @@ def _run(terminal: _Terminal, name: str, arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(_stand_in))
+    sys.exit(main(stand_in))
