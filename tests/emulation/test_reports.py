@@ -56,7 +56,8 @@ def test_a_page_of_thousands_of_streams_stays_small_and_the_log_stays_text(boot,
         timeline=replace(booted.timeline, npu=spans, end_ps=count * period_ps),
         console=ODD_TEXT.encode() + b"line\r\n" * 40_000 + b"\x1b[2J\xff last",
     )
-    assert len(page := boot_page(many)) < 3e6
+    page = boot_page(many)
+    assert len(page) < 3e6
     seen = opened(tmp_path, page)
     tables = [title for title in seen["titles"] if title.startswith("Layers")]
     assert tables == [f"Layers of stream {n}" for n in range(count - 20, count)]

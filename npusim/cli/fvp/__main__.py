@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from npusim import __version__
 from npusim.cli import main
-from npusim.cli.boot import to_terminal
+from npusim.cli.boot import live, to_terminal
 from npusim.cli.fvp.executables import EXECUTABLES
 from npusim.errors import NpusimError
 from npusim.findings import Kind
@@ -71,7 +71,8 @@ def _run(terminal: _Terminal, name: str, arguments: Sequence[str]) -> int:
     from npusim.emulation.machine import Cause
     from npusim.report.boot import summary
 
-    booted = boot(**keywords, show=terminal.show)
+    with live(keywords["keyboard"]):
+        booted = boot(**keywords, show=terminal.show)
     if booted.ending.cause is Cause.TIMEOUT:
         terminal.say(_TIME_LIMIT)
     if booted.passed:
