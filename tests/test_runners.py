@@ -13,13 +13,16 @@ import pytest
 import npusim
 from firmware_model.runtime.model import Model
 from npusim import Simulator
+from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS
 from npusim.emulation.adapter import SETTINGS
+from npusim.models.needs import needs_of
 from tests.firmware_model.tflm.graphs import branch, counting_loop, single, tensor
 from tests.support.builds import saved
 from tests.support.scenarios import HOSTED, SMALL, write_scenario
 
 TIMEOUT_S = 300
+ARENA_KIB = 2048  # of every runner
 # The 26.03 runners for TFLite Micro, whose log `--log-format mlek` follows. That of the
 # Corstone-300 with a U55 is a debug build, and so is slow.
 NEWEST = {
@@ -128,7 +131,8 @@ class Bench:
         arrays = [np.frombuffer(data, each.dtype).reshape(each.shape) for data, each in pairs]
         return simulator.run(arrays or None)
 
-    def boot(self, output_bytes=1):
+    def boot(self):
+        output_bytes = sum(each.size_bytes for each in self.simulator().outputs)
         inputs = saved(self.folder, b"".join(self.inputs), "inputs.bin")
         return npusim.boot(
             self.firmware,
@@ -180,10 +184,9 @@ def counters_of(log):
     return {names.get(n, n): int(count) for n, count in found if n not in ("IDLE", "TOTAL")}
 
 
-def agreeing(bench, expected=None):
+def agreeing(bench, expected=None, booted=None):
     """Boot and run it, and hold the outputs and the NPU's counters against each other."""
-    sizes = [each.size_bytes for each in bench.simulator().outputs]
-    booted = bench.boot(sum(sizes))
+    booted = booted or bench.boot()
     assert booted.passed, booted.failure()
     if bench.name.endswith("-TA"):
         bench.adapters = booted.platform.memories
@@ -260,7 +263,22 @@ def test_real_models_give_the_same_outputs_counters_and_log(bench, corpus, case,
     compiled_for = re.search(r"u\d5-\d+$", case)
     npu = f"ethos-{compiled_for[0]}" if compiled_for else npu or "none"
     made = bench(folder / "model.tflite", npu, inputs=inputs)
-    assert_same_log(made, *agreeing(made, b"".join(expected)))
+    booted = made.boot()
+    if booted.passed or case in CASES:
+        assert_same_log(made, *agreeing(made, b"".join(expected), booted))
+    else:
+        assert_npusim_foresees(made.simulator(), booted.failure().detail)
+
+
+def assert_npusim_foresees(simulator, failure):
+    if "VAR_HANDLE" in failure:
+        pytest.skip("the runner gives TFLite Micro no table of resource variables")
+    if "Failed to resize buffer" in failure:
+        arena = needs_of(simulator.workloads[0], True)[Area.ARENA]
+        assert arena.needed_bytes > 1024 * ARENA_KIB
+    else:
+        operator = re.search(r"Node (\w+)", failure)[1]
+        assert any(operator in each.detail for each in simulator.findings if not each.passed)
 
 
 def cast(source, result):
@@ -333,7 +351,7 @@ def test_a_damaged_command_stream_fails(bench, cli, npu):
 def test_an_arena_that_is_too_small_fails(bench, cli):
     large = tensor((300_000,), "float32")
     made = bench(single("ABS", [large], [large]), "ethos-u55-128")
-    sizes = {"platform.enforce_sizes": True, "platform.memories.sram.size_kib": 2048}
+    sizes = {"platform.enforce_sizes": True, "platform.memories.sram.size_kib": ARENA_KIB}
     assert_both_fail(cli, made, "Failed to resize buffer", **sizes)
 
 
