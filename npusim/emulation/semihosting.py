@@ -54,8 +54,6 @@ class Semihosting:
     def answer(self, call: int, block: int, time_ps: int) -> int:
         try:
             return self._answer(call, block, time_ps)
-        except BrokenPipeError:  # nobody reads the console any more
-            raise
         except (OSError, KeyError, ValueError) as error:
             self._errno = getattr(error, "errno", None) or errno.EBADF
             return -1

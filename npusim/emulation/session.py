@@ -57,10 +57,19 @@ class Session:
     dumps: Sequence[bytes]  # empty if QEMU could not be asked any more
 
 
+class _NotShown(Exception):
+    """Carries the caller's own OSError past the code that handles QEMU's and the firmware's."""
+
+    def __init__(self, error: OSError) -> None:
+        self.error = error
+
+
 def run(launch: Launch) -> Session:
     with started(launch.system) as process:
         try:
             return _run(launch, process)
+        except _NotShown as failure:
+            raise failure.error from None
         except ConnectionError:
             lines = _complaint(process).splitlines() or ["it gave no reason"]
             hint = (
@@ -76,8 +85,11 @@ def _run(launch: Launch, process: Started) -> Session:
         if len(console) > launch.limits.file_bytes:
             raise launch.limits.exceeded("file_mib", "what the firmware printed")
         console.extend(text)
-        if launch.show:
-            launch.show(text)
+        try:
+            if launch.show:
+                launch.show(text)
+        except OSError as error:
+            raise _NotShown(error) from None
 
     qemu = Qemu(process, system)
     for address, data in (*((each.address, each.data) for each in image.segments), *launch.loads):

@@ -65,6 +65,13 @@ def test_a_slow_reader_loses_nothing_that_the_uart_sends(boot):
     )
 
 
+def test_a_reader_that_leaves_ends_the_boot_as_a_broken_pipe(boot):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb", buffering=0) as pipe, pytest.raises(BrokenPipeError):
+        boot("busy", options={"show": pipe.write})
+
+
 def test_standard_input_is_typed_to_the_uart(arguments, spawn):
     out, _ = spawn(*arguments("echoes"), "--uart=-").communicate(b"some text " * 60 + b".")
     assert out == b"ready\n" + b"SOME TEXT " * 60 + b"."
