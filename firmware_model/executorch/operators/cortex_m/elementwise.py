@@ -1,5 +1,7 @@
 """The `cortex_m` operators that work on one element at a time."""
 
+from itertools import permutations
+
 import numpy as np
 
 from firmware_model.executorch.operators.cortex_m.integers import (
@@ -115,6 +117,9 @@ def _choose(choice: np.ufunc, a: Array, b: Array, out: Array) -> None:
     require_int8(a, b, out)
     require(all(size == 1 for size in out.shape[:-4]), "CMSIS-NN takes at most four axes")
     require_shape(out, np.broadcast_shapes(a.shape, b.shape))
+    for one, other in permutations((1, 1, 1, *operand.shape)[-3:] for operand in (a, b)):
+        skips = one[0] > 1 and one[1:] == (1, 1) and other[1] > 1
+        require(not skips, "CMSIS-NN misreads an operand that is broadcast over the last two axes")
     write(out, choice(read(a), read(b)))
 
 

@@ -21,6 +21,8 @@ from firmware_model.runtime.node import require
 from npusim.arrays import Array
 
 _MISFIT = "its weights do not fit its input"
+# With more input channels, CMSIS-NN runs a transposed convolution of a small stride as a plain one.
+_ROW_BY_ROW_CHANNELS = 16
 
 
 def linear(
@@ -65,10 +67,8 @@ def batch_matmul(
     out: Array,
 ) -> None:
     require_int8(left, right_transposed, out)
-    fits = (
-        left.ndim == right_transposed.ndim == 3 and left.shape[::2] == right_transposed.shape[::2]
-    )
-    require(fits, "its operands' shapes differ")
+    require(left.ndim == right_transposed.ndim == 3, "its operands must have three axes")
+    require(left.shape[::2] == right_transposed.shape[::2], "its operands' shapes differ")
     require_shape(out, (*left.shape[:2], right_transposed.shape[1]))
     right = with_offset(read(right_transposed), right_offset, np.float64).swapaxes(1, 2)
     total = with_offset(read(left), left_offset, np.float64) @ right
@@ -93,6 +93,8 @@ def conv(
 ) -> None:
     """The weights are OHWI, and have fewer input channels than the image if there are groups."""
     _require_convolution(image, weights, stride, padding, dilation, out)
+    grouped = weights.shape[3] != image.shape[1]
+    require(bias is not None or not grouped, "CMSIS-NN needs a bias where there are groups")
     channels, height, width, depth = weights.shape
     groups = image.shape[1] // depth
     require(groups * depth == image.shape[1] and channels % groups == 0, _MISFIT)
@@ -131,6 +133,7 @@ def depthwise_conv(
     require(len(image) == 1, "it takes a batch of one")
     require(weights.shape[::3] == (1, image.shape[1] * depth_multiplier), _MISFIT)
     filters = np.ascontiguousarray(read(weights).swapaxes(0, 3))
+    bias = _per_channel(bias, len(filters))
     scaling = input_offset, zero_point, multipliers, shifts, low, high
     conv(image, filters, bias, stride, padding, dilation, *scaling, _scratch, out)
 
@@ -159,6 +162,11 @@ def transpose_conv(
     require(plain, "CMSIS-NN has no output padding or dilation for it")
     require(weights.shape[3] == image.shape[1], _MISFIT)
     axes = list(zip(image.shape[2:], weights.shape[1:3], stride, padding, strict=True))
+    if max(stride) <= 2 and image.shape[1] > _ROW_BY_ROW_CHANNELS:
+        fits = all(pad < taps for _, taps, _, pad in axes)
+    else:
+        fits = padding[0] <= min(weights.shape[1] - stride[0], image.shape[2] * stride[0])
+    require(fits, "CMSIS-NN gets it wrong, as its padding or stride is too large for its sizes")
     sizes = [(n - 1) * step + taps - 2 * pad for n, taps, step, pad in axes]
     require_shape(out, (len(image), len(weights), *sizes))
 

@@ -11,6 +11,8 @@ from npusim.arrays import Array
 def transpose(source: Array, axes: list[int], out: Array) -> None:
     _require_movable(source, out)
     require(sorted(axes) == list(range(source.ndim)), "its axes are not a permutation")
+    swaps = source.ndim in (2, 4) and list(axes) == sorted(axes) and min(source.shape[-2:]) > 1
+    require(not swaps, "CMSIS-NN swaps the last two axes even though their order is to stay")
     permuted = read(source).transpose(axes)
     require_shape(out, permuted.shape)
     write(out, permuted)

@@ -42,6 +42,7 @@ def softmax(
     total = rounding_shift(powers, _SUM_INTEGER_BITS).sum(axis=-1, keepdims=True) % 2**32
     headroom = 32 - np.frexp(total)[1].astype(np.int64)
     shares = times(_reciprocal((total << headroom) - _ONE), powers)
+    # A sum of 512 or more needs a shift of over 31 bits. Helium gives 0, and plain C is undefined.
     steps = rounding_shift(shares, _SUM_INTEGER_BITS - headroom + 31 - 8)
     write(out, saturate(steps + zero_point, np.int8))
 
