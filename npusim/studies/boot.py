@@ -169,10 +169,12 @@ def _checks(session: Session, launch: Launch) -> Iterator[Finding]:
         yield verdict(Kind.NPU, False, _described(faults[0]) + more)
     logged = (each for each in read_log([session.console]) if each.failed)
     errors = [(each.faults[0].text if each.faults else "an inference failed") for each in logged]
-    errors += [
-        line.decode(errors="replace").strip() for line in _ERROR_LINE.findall(session.console)
-    ]
-    detail = f"it reports: {errors[0]:.300}" if errors else "it reports no failure"
+    # The first error line is often the cause, and the later ones are what came of it.
+    if found := _ERROR_LINE.search(session.console):
+        first = found[0].decode(errors="replace").strip()
+        errors = [first, *(each for each in errors if each not in first)]
+    reported = "; then: ".join(f"{each:.300}" for each in errors[:2])
+    detail = f"it reports: {reported}" if errors else "it reports no failure"
     # Some builds of Arm's kit lose the driver's errors, so the log may not give this cause.
     if errors and not session.runs and not faults and (other := _other_npu(launch)):
         detail += f"; the model is compiled for {other}, not {launch.platform.npu}"
