@@ -80,6 +80,15 @@ SATURATING_CAST = VelaFault(
     "the stream saturates a cast to a narrower type, where TOSA wraps",
     "bring the values into the narrower type's range before the cast, or use a U85",
 )
+MISLAID_ROWS = VelaFault(
+    "Vela lays a linear layer's input rows out in another shape than its output's, "
+    "and reads padding in place of most of them",
+    "export or compile it with Vela 5.2 or later",
+)
+POOLED_PADDING = VelaFault(
+    "Vela gives a pooling more outputs than its input has, and fills the rest from padding",
+    MISLAID_ROWS.way_round,
+)
 COARSE_RSQRT = VelaFault(
     "Vela interpolates int16 RSQRT in a table that is too coarse for small inputs",
     "leave the RSQRT in float32 for the host, or quantise it to int8",

@@ -12,8 +12,10 @@ from npusim.models.containers.tosa import narrowing_casts
 from npusim.models.vela_faults import (
     CLAMPED_UINT8,
     LATE_START,
+    MISLAID_ROWS,
     NARROW_BIAS,
     NARROW_MASK,
+    POOLED_PADDING,
     UNSCALED_DIV,
     UNWRITTEN_OUTPUT,
     VelaFault,
@@ -21,7 +23,7 @@ from npusim.models.vela_faults import (
 )
 from npusim.models.workload import Workload
 from npusim.program.operands import ChainBuffer, FeatureMap, Operand, Scalar
-from npusim.program.operations import Dma, Kernel
+from npusim.program.operations import Accumulators, Axis, Convolution, Dma, Kernel, Pooling, Upscale
 from npusim.program.stream import Program
 from npusim.simulator.findings.wording import layer_place, place, quoted
 
@@ -52,6 +54,8 @@ def stream_faults(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
                 yield UNSCALED_DIV, place(workload, program, kernel)
             elif kernel.name == "AND_NOT" and _holds_ones(kernel.ifm2, steps[:number], constants):
                 yield NARROW_MASK, place(workload, program, kernel)
+            elif fault := _padding_fault(kernel):
+                yield fault, place(workload, program, kernel)
 
 
 def saturating_casts(workload: Workload) -> Iterator[tuple[Program, Kernel, range]]:
@@ -130,6 +134,36 @@ def _has_cut_multiplier(kernel: Kernel, constants: bytes) -> bool:
         return False
     cut = (scale.multiplier & _SHORT_MULTIPLIER).to_bytes(2, "little")
     return cut + bytes([scale.shift, 0]) in constants
+
+
+def _padding_fault(kernel: Kernel) -> VelaFault | None:
+    """Where an input is smaller than its output needs, Vela makes up the rest with padding.
+
+    Padding as large as the kernel is not wrong in itself. A convolution may ask for it, a
+    transposed one is made of such, and so are the pieces of a large window, which share
+    their accumulators.
+    """
+    compute, ifm = kernel.compute, kernel.ifm
+    is_whole = kernel.accumulators is Accumulators.ZERO and kernel.ofm is not None
+    if not (is_whole and isinstance(compute, Convolution | Pooling)):
+        return None
+    y, x = compute.window.y, compute.window.x
+    if compute.window.upscale is not Upscale.NONE or (
+        y.pad_after < y.span and x.pad_after < x.span
+    ):
+        return None
+    if isinstance(compute, Pooling):  # Neither TOSA nor TFLite lets a window hold only padding.
+        return POOLED_PADDING
+    is_pointwise = all(_is_pointwise(axis) for axis in (y, x)) and not x.pad_after
+    if not (is_pointwise and isinstance(ifm, FeatureMap) and ifm.stride_x and kernel.shape[1] == 1):
+        return None
+    # The columns that the kernel skips hold just as many values as it takes from the padding.
+    stored_width = (ifm.stride_brick or ifm.stride_y) // ifm.stride_x
+    return MISLAID_ROWS if ifm.shape[0] * stored_width == kernel.shape[0] else None
+
+
+def _is_pointwise(axis: Axis) -> bool:
+    return (axis.taps, axis.stride, axis.pad_before) == (1, 1, 0)
 
 
 def _is_clamped_below_zero(kernel: Kernel) -> bool:
