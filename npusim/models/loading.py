@@ -12,7 +12,8 @@ from firmware_model.runtime.validation import check_model
 from npusim.config.limits import Limits
 from npusim.errors import blaming
 from npusim.models.containers import WHOLE, Container, Selection, read_container
-from npusim.models.vela import Compiled, Origins
+from npusim.models.module_names import modules_of
+from npusim.models.vela import Compiled, Origins, kernel_origins
 from npusim.models.workload import SourceLayer, Workload
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program, Programs, read_payload
@@ -33,7 +34,7 @@ def as_given(
 def as_compiled(given: Workload, compiled: Compiled, lowered: Programs, limits: Limits) -> Workload:
     output = read_container(compiled.tflite, "Vela's output", limits)
     model, programs = _runnable(output, lowered, limits)
-    layers = dict(_source_layers(programs, compiled.origins, given.file.model))
+    layers = dict(_source_layers(programs, compiled.origins, given.file))
     return Workload(
         "", given.source, given.file, model, output.data, programs, layers, compiled.note
     )
@@ -77,18 +78,18 @@ def _with_scratch_sizes(model: Model, programs: list[Program | None]) -> Model:
 
 
 def _source_layers(
-    programs: tuple[Program | None, ...], origins: Origins, source: Model | None
+    programs: tuple[Program | None, ...], origins: Origins, file: Container
 ) -> Iterator[tuple[tuple[bytes, int], SourceLayer]]:
-    unclaimed = list(origins)
+    unclaimed, source = list(origins), file.model
+    modules = modules_of(file.data) if file.kind == "tosa" else {}
     for program in filter(None, programs):
-        offsets = {each.offset for each in program.operations() if isinstance(each, Kernel)}
-        own = next((each for each in unclaimed if each.keys() == offsets), None)
+        offsets = [each.offset for each in program.operations() if isinstance(each, Kernel)]
+        own = max((e for e in unclaimed if kernel_origins(e, offsets)), key=len, default=None)
         if own is None:
             continue
         unclaimed.remove(own)
-        for offset, (number, vela_name) in own.items():
-            name = f"{vela_name.lower()} {number}" if number >= 0 else "added by Vela"
-            layer = SourceLayer(number, name, vela_name)
+        for offset, (number, vela_name) in kernel_origins(own, offsets).items():
+            layer = SourceLayer.of(number, vela_name, modules.get(number, ""))
             # The database does not say which subgraph a number counts in.
             graphs = (
                 [g for g in source.subgraphs if 0 <= number < len(g.operators)] if source else []

@@ -6,7 +6,10 @@ Vela runs in a process of its own, because it can crash on a damaged model.
 import json
 import signal
 import sys
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -105,7 +108,9 @@ def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) 
             output = folder / "model_vela.tflite"
             if vela.returncode or not output.exists():
                 raise BadInput(_complaint(vela.returncode, vela.stdout + vela.stderr))
-            return Compiled(output.read_bytes(), _read_origins(folder / "model_debug.xml"))
+            database = folder / "model_debug.xml"
+            text = database.read_text("utf-8", "replace") if database.exists() else ""
+            return Compiled(output.read_bytes(), read_origins(text))
     except subprocess.TimeoutExpired:
         raise limits.exceeded("compile_seconds", "the seconds that Vela took") from None
     except OSError as error:
@@ -135,17 +140,30 @@ def _complaint(status: int, output: str) -> str:
     return f"Vela could not compile it: {(errors or lines or ['it gave no reason'])[-1]:.300}"
 
 
-def _read_origins(path: Path) -> Origins:
-    """Read Vela's debug database. It holds CSV tables in XML, with names that are not escaped."""
+def kernel_origins(
+    listed: Mapping[int, tuple[int, str]], offsets: Sequence[int]
+) -> dict[int, tuple[int, str]]:
+    """Give each kernel of a stream its origin, or return nothing if `listed` is another stream's.
+
+    Where one step takes several kernels, as a transpose does on a U55, Vela lists only the last.
+    """
+    ends = sorted(listed)
+    if not ends or not listed.keys() <= set(offsets) or ends[-1] != max(offsets):
+        return {}
+    return {offset: listed[ends[bisect_left(ends, offset)]] for offset in offsets}
+
+
+def debug_table(database: str, name: str) -> list[dict[str, str]]:
+    """Vela's debug database holds CSV tables in XML, with names that are not escaped."""
     import csv
     import re
 
-    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+    found = re.search(rf'<table name="{name}">\s*<!\[CDATA\[\s*(.*?)\]\]>', database, re.DOTALL)
+    return list(csv.DictReader(found[1].splitlines(), restval="")) if found else []
 
-    def table(name: str) -> list[dict[str, str]]:
-        found = re.search(rf'<table name="{name}">\s*<!\[CDATA\[\s*(.*?)\]\]>', text, re.DOTALL)
-        return list(csv.DictReader(found[1].splitlines())) if found else []
 
+def read_origins(database: str) -> Origins:
+    table = partial(debug_table, database)
     sources = {row["id"]: (int(row["ext_key"]), row["operator"]) for row in table("source")}
     optimised = {
         row["id"]: sources.get(row["source_id"], (-int(row["id"]), row["operator"]))

@@ -19,6 +19,12 @@ class SourceLayer(NamedTuple):
     name: str
     operator: str
 
+    @classmethod
+    def of(cls, number: int, vela_name: str, module: str = "") -> "SourceLayer":
+        """A layer as Vela's database gives it, with its `nn.Module`'s path if that is known."""
+        name = f"{vela_name.lower()} {number}" if number >= 0 else "added by Vela"
+        return cls(number, module or name, vela_name)
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -28,7 +34,7 @@ class Workload:
     model: Model  # as the firmware runs it
     binary: bytes  # the file that holds `model`
     programs: tuple[Program | None, ...]  # for each NPU operator; None if its NPU is unknown
-    # If npusim compiled the model, this gives each kernel's layer by its stream and offset.
+    # Each kernel's layer, by its stream and offset, if Vela's debug database is at hand.
     layers: Mapping[tuple[bytes, int], SourceLayer] = field(default_factory=dict)
     note: str = ""  # what the user should know about how it was compiled
     array: Declaration | None = None  # if the user gave a C array

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from npusim.config.limits import Limits
@@ -15,9 +16,10 @@ from npusim.formats.kinds import kind_of
 from npusim.models.containers import Declaration, Selection
 from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.loading import as_compiled, as_given
+from npusim.models.module_names import layers_beside
 from npusim.models.vela import Compiled
 from npusim.models.vela_config import vela_options
-from npusim.models.workload import Workload
+from npusim.models.workload import SourceLayer, Workload
 from npusim.simulator.cache import Cache
 from npusim.simulator.target import Target
 
@@ -29,6 +31,7 @@ class ModelFile(NamedTuple):
     build: Build | None  # None if it runs as it is
     array: Declaration | None
     selection: Selection
+    layers: Mapping[tuple[bytes, int], SourceLayer]  # from debug files beside a compiled model
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,8 @@ def build(setup: Setup, cache: Cache, built: Mapping[Build, Compiled] = {}) -> D
             with blaming(file.source):
                 compile_it = partial(_compiled, workload, file.build, built, cache)
                 workload = cache.once(file.build, compile_it)
+        else:
+            workload = replace(workload, layers=file.layers)
         name = job.name or file.name
         if any(name == other.name for other in workloads):
             name = f"{name} {len(workloads)}"
@@ -104,7 +109,10 @@ def read_model(job: Job, target: Target, limits: Limits, cache: Cache) -> Worklo
         else:
             name, source, data = "network", target.name, _described(job, target, limits)
         selection = Selection(job.method, _tensor_file(job, target, data, limits))
-        return replace(_parsed(data, source, selection, limits, cache), name=name, source=source)
+        workload = _parsed(data, source, selection, limits, cache)
+        is_program = job.model and workload.file.kind == "pte"
+        layers = layers_beside(Path(source), workload, limits) if is_program else {}
+        return replace(workload, name=name, source=source, layers=layers)
 
     if not job.model and not isinstance(job.network, Mapping):  # its arrays may have changed
         return read()
@@ -168,7 +176,9 @@ def _model_file(
     if spec and not file.programs and container.kind in ("tflite", "tosa"):
         options = vela_options(platform, spec, designed)
         build = Build(container.data, container.kind, options, limits)
-    return ModelFile(file.name, file.source, container.data, build, file.array, container.selection)
+    return ModelFile(
+        file.name, file.source, container.data, build, file.array, container.selection, file.layers
+    )
 
 
 def _check_tensor_sizes(file: Workload, limits: Limits) -> None:

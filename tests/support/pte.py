@@ -12,6 +12,7 @@ SCALAR_TYPES = {"uint8": 0, "int8": 1, "int16": 2, "int32": 3, "int64": 4, "floa
 def flatbuffer(root, identifier):
     """A table is a dict of field numbers; scalars and their vectors are NumPy values."""
     builder = flatbuffers.Builder()
+    builder.ForceDefaults(identifier == b"TOSA")  # its version has defaults other than 0
 
     def write(value):
         if isinstance(value, str):
