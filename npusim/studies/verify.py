@@ -38,6 +38,7 @@ from npusim.simulator.verification.trial import source_of, trial
 from npusim.studies.document import document_of
 
 _MOST_NUMBERS = 12
+_OF_A_PROGRAM = {"method", "tensors"}  # these keys of the job are meant for the compiled file
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def verify_target(
     source, limits = _source(target, scenario, cache), scenario.limits
     if compiled_path:
         job = {"model": str(compiled_path.absolute() if target.base_dir.parts else compiled_path)}
+        job |= scenario.jobs[0].model_dump(include=_OF_A_PROGRAM, exclude_none=True)
         built = Target({**target.table, "jobs": [job]}, target.name, target.base_dir)
         file = read_model(built.scenario().jobs[0], built, limits, cache)
         if not file.programs:
@@ -129,7 +131,8 @@ def hold_against_source(
 def _source(target: Target, scenario: Scenario, cache: Cache) -> Workload:
     if len(scenario.jobs) > 1:
         raise BadInput(f"{target.name}: it has several jobs; verify one model at a time")
-    source = read_model(scenario.jobs[0], target, scenario.limits, cache)
+    job = scenario.jobs[0].model_copy(update=dict.fromkeys(_OF_A_PROGRAM))
+    source = read_model(job, target, scenario.limits, cache)
     if source.file.kind == "tosa":
         require_reference()
         return as_source(source)
