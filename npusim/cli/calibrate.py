@@ -23,6 +23,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -42,6 +43,7 @@ def command(
         output = measurements.parent / f"{measurements.stem}-platform.toml"
         if os.path.lexists(output):
             raise BadInput(f"{output} is there already; to replace it, name it with --output")
-    common = platform, npu, memory_mode, options.overrides(assignments)
+    settings = options.overrides(assignments, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     found = calibrate(measurements, *common, output=output, json=json_path)
     options.finish(found, print_calibration, json_path, output)

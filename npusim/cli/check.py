@@ -13,6 +13,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     arena: Annotated[
@@ -32,6 +33,7 @@ def command(
     from npusim.commands.check import check
     from npusim.report.check import print_checked
 
-    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
+    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     found = check(target, *common, arena=arena, operators=operators, json=json_path)
     options.finish(found, print_checked, json_path)

@@ -26,6 +26,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     inputs: Annotated[
@@ -73,7 +74,8 @@ def command(
         ending = f"Ctrl-C, or {idle_seconds:g} s of silence"
         print(f"Listening at {baud} baud until {ending}.", file=sys.stderr, flush=True)
 
-    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
+    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     found = crosscheck(
         log,
         target,

@@ -17,6 +17,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     labels: Annotated[
@@ -38,7 +39,8 @@ def command(
     from npusim.report.evaluation import print_evaluation
     from npusim.report.progress import progress_bar
 
-    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
+    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     files = {"labels": labels, "classes": classes, "json": json_path, "csv": csv_path}
     with progress_bar() as progress:
         running = {"jobs": jobs, "scheduler": scheduler, "progress": progress, "keep_rows": False}

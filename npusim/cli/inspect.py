@@ -17,6 +17,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     save: Annotated[
@@ -28,7 +29,8 @@ def command(
     from npusim.commands.inspect import inspect
     from npusim.report.inspection import print_inspection
 
-    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
+    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     found = inspect(target, *common, disassemble=disassemble, save=save, json=json_path)
     for text in found.remarks:
         remark(text)

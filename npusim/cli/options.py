@@ -35,6 +35,10 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key: platform.npu_mhz=400."),
 ]
+VelaOption = Annotated[
+    list[str] | None,
+    typer.Option("--vela-option", metavar="WORD", help="Add a word to Vela's command line."),
+]
 MethodOption = Annotated[
     str | None,
     typer.Option("--method", metavar="NAME", help="The method of a .pte; forward by default."),
@@ -76,11 +80,15 @@ SchedulerOption = Annotated[
 
 
 def overrides(
-    assignments: Sequence[str] | None, method: str | None = None, tensors: Path | None = None
+    assignments: Sequence[str] | None,
+    method: str | None = None,
+    tensors: Path | None = None,
+    vela_options: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Parse the values of `--set`, and add the options that are short for a key."""
     from npusim.config.scenario import with_program
     from npusim.config.tables import parse_value
+    from npusim.config.vela_words import with_vela_options
 
     settings = {}
     for assignment in assignments or ():
@@ -88,7 +96,7 @@ def overrides(
         if not equals:
             raise BadInput(f"--set {assignment}: write KEY=VALUE, as in platform.npu_mhz=400")
         settings[key.strip()] = parse_value(value)
-    return with_program(settings, method, tensors)
+    return with_program(with_vela_options(settings, vela_options), method, tensors)
 
 
 def finish(record: J, show: "Callable[[Console, J], None]", *written: Path | None) -> NoReturn:

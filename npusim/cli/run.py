@@ -16,6 +16,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     inputs: options.InputOption = None,
@@ -68,7 +69,8 @@ def command(
     """Simulate: outputs, CRCs, time per layer, memory and the UART log."""
     from npusim.commands.run import run
 
-    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
+    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     found = run(
         target,
         *common,

@@ -18,6 +18,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     threshold_ms: Annotated[
@@ -37,7 +38,8 @@ def command(
     from npusim.report.progress import progress_bar
     from npusim.report.sweep import print_sweep
 
-    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
+    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     files = {"json": json_path, "csv": csv_path, "plot": plot, "html": html}
     with progress_bar() as progress:
         running = {"jobs": jobs, "scheduler": scheduler, "progress": progress}

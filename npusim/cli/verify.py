@@ -24,6 +24,7 @@ def command(
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
     assignments: options.SetOption = None,
+    vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     inputs: options.InputOption = None,
@@ -36,6 +37,7 @@ def command(
     from npusim.commands.verify import verify
     from npusim.report.verify import print_verified
 
-    common = platform, npu, memory_mode, options.overrides(assignments, method, tensors)
+    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    common = platform, npu, memory_mode, settings
     found = verify(source, compiled, *common, inputs=inputs, runs=runs, json=json_path)
     options.finish(found, print_verified, json_path)

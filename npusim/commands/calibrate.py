@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from npusim.commands.arguments import File, Name, Overrides, checked
+from npusim.config.vela_words import with_vela_options
 from npusim.files import Outputs
 from npusim.simulator.target import common_settings
 from npusim.studies.calibrate import fit_platform
@@ -19,12 +20,16 @@ def calibrate(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    vela_options: list[str] | tuple[str, ...] | None = None,
     output: File | None = None,
     json: File | None = None,
 ) -> Calibration:
     """Fit a platform file to measurements of your own board."""
     with Outputs({"--output": output, "--json": json}) as outputs:
-        found = fit_platform(measurements, common_settings(platform, npu, memory_mode, settings))
+        found = fit_platform(
+            measurements,
+            common_settings(platform, npu, memory_mode, with_vela_options(settings, vela_options)),
+        )
         if found.passed:
             text = platform_text(found, output.parent if output else None)
             found = replace(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from npusim.commands.arguments import Count, File, Name, Overrides, PathOrNetwork, checked
 from npusim.config.scenario import with_program
+from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.parallel import Progress, no_progress, open_workers
@@ -24,6 +25,7 @@ def evaluate(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    vela_options: list[str] | tuple[str, ...] | None = None,
     method: str | None = None,
     tensors: File | None = None,
     labels: File | None = None,
@@ -37,7 +39,7 @@ def evaluate(
     keep_rows: bool = True,
 ) -> Evaluated:
     """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
-    settings = with_program(settings, method, tensors)
+    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
     if is_same(output_dir, dataset):
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
     with (

@@ -18,6 +18,7 @@ from npusim.commands.arguments import (
     plain_value,
 )
 from npusim.config.scenario import with_program
+from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.parallel import Progress, no_progress, open_workers
@@ -67,6 +68,7 @@ def sweep(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
+    vela_options: list[str] | tuple[str, ...] | None = None,
     method: str | None = None,
     tensors: File | None = None,
     vary: Annotated[Mapping[str, Iterable[Any]], PlainValidator(_varied)] | None = None,
@@ -80,7 +82,7 @@ def sweep(
     progress: Progress = no_progress,
 ) -> Sweep:
     """Explore designs: time every combination of settings, and find the Pareto front."""
-    settings = with_program(settings, method, tensors)
+    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
     if plot:
         check_can_plot(plot)
     settings = common_settings(platform, npu, memory_mode, settings)

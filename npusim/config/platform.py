@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
@@ -15,6 +16,7 @@ from pydantic import (
 from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.base import Settings, WrongKey, suggest
+from npusim.config.vela_words import allowed
 
 NO_NPU = "none"
 SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM = MEMORY_MODES = "Shared_Sram", "Sram_Only", "Dedicated_Sram"
@@ -181,6 +183,8 @@ class Platform(Settings):
     """The SRAM that Vela should plan for. In Dedicated_Sram it is the firmware's fast memory."""
     optimise: Annotated[str, one_of("Performance", "Size")] = "Performance"
     """Vela's strategy."""
+    vela_options: tuple[Annotated[str, AfterValidator(allowed)], ...] = ()
+    """More words for Vela's command line, such as `["--tensor-allocator", "Greedy"]`."""
     reference_system: bool = False
     """Whether it is one of Arm's models, which the timing is held against, and not a board."""
     enforce_sizes: bool = True

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from npusim.arch.areas import Area
 from npusim.arch.spec import U55, U85, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
+from npusim.config.vela_words import spells
 
 _MANY = 64  # transfers in flight, where a memory sets no limit
 _AREAS = {  # of constants, arena and cache
@@ -66,16 +67,20 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
     arguments = (
         *("--accelerator-config", spec.name, "--optimise", platform.optimise),
         *("--system-config", system, "--memory-mode", mode),
+        *platform.vela_options,
     )
-    return VelaOptions(arguments, "\n".join(lines) + "\n", room_of(platform))
+    has_budget = any(spells(word, "--arena-cache-size") for word in platform.vela_options)
+    room = None if has_budget else room_of(platform)
+    return VelaOptions(arguments, "\n".join(lines) + "\n", room)
 
 
 def unused_compiler_keys(keys: Container[str], platform: Platform | None = None) -> list[str]:
     """Return a note for each of `keys` that has no effect, because nothing is compiled."""
     sizes_fast_memory = platform and platform.memory_mode == DEDICATED_SRAM
+    budget = ["platform.sram_budget_kib"] * (not sizes_fast_memory)
     return [
         f"{key} steers Vela, and nothing is compiled here; give the source model"
-        for key in (*["platform.sram_budget_kib"] * (not sizes_fast_memory), "platform.optimise")
+        for key in (*budget, "platform.optimise", "platform.vela_options")
         if key in keys
     ]
 

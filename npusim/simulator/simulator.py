@@ -15,6 +15,7 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.config.base import Settings
 from npusim.config.scenario import with_program
+from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput, FailedCheck
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.inputs import Input, Source, fit_array, load_expected, load_inputs
@@ -50,9 +51,10 @@ class Simulator:
         *,
         method: str | None = None,
         tensors: "str | PathLike[str] | None" = None,
+        vela_options: Sequence[str] | None = None,
     ) -> None:
         if not isinstance(design := target, Design):
-            settings = with_program(settings, method, tensors)
+            settings = with_program(with_vela_options(settings, vela_options), method, tensors)
             chosen, cache = Target.of(design).on(platform, npu, memory_mode, settings), Cache()
             design = build(settle(chosen, cache), cache)
         self._setup, self._cache, self.workloads = design.setup, design.cache, design.workloads

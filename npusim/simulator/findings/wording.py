@@ -24,7 +24,7 @@ def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *ext
     if board.spec is None:
         return verdict(name, False, detail, "flash the uncompiled model")
     options = ["--system-config", _system_config(board.spec.generation, board.memory_mode)]
-    options += ["--memory-mode", board.memory_mode]
+    options += ["--memory-mode", board.memory_mode, *board.vela_options]
     # The smallest plan needs no budget, unless that is the size of the fast memory.
     if budget_bytes := board.fast_memory_bytes if extra else _budget_bytes(workload, board):
         options += ["--arena-cache-size", str(budget_bytes)]

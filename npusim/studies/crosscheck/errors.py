@@ -152,8 +152,10 @@ def _recompile(boards: Sequence[NpuSpec], twin: Twin | None, runtime: Runtime | 
     advice = "Export it again with this NPU as the target or, for a .tflite, compile"
     advice = advice if runtime else "Compile"
     doubt = "  # if that is the board's" * (len(boards) > 1)
+    words = twin.simulator.platform.vela_options if twin else ()
     commands = "".join(
-        f"\nvela {shlex.quote(source)} --accelerator-config {board.name}{doubt}" for board in boards
+        f"\n{shlex.join(['vela', source, '--accelerator-config', board.name, *words])}{doubt}"
+        for board in boards
     )
     options = "--config, --system-config and --memory-mode"
     return f"{advice} the source model again, adding your board's {options}:{commands}"
