@@ -87,7 +87,7 @@ MISLAID_ROWS = VelaFault(
 )
 POOLED_PADDING = VelaFault(
     "Vela gives a pooling more outputs than its input has, and fills the rest from padding",
-    MISLAID_ROWS.way_round,
+    "export or compile it with Vela 5.2 or later; if you did, replace that layer",
 )
 COARSE_RSQRT = VelaFault(
     "Vela interpolates int16 RSQRT in a table that is too coarse for small inputs",

@@ -31,7 +31,7 @@ class ModelFile(NamedTuple):
     build: Build | None  # None if it runs as it is
     array: Declaration | None
     selection: Selection
-    layers: Mapping[tuple[bytes, int], SourceLayer]  # from debug files beside a compiled model
+    layers: tuple[tuple[tuple[bytes, int], SourceLayer], ...]  # from debug files beside it
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def build(setup: Setup, cache: Cache, built: Mapping[Build, Compiled] = {}) -> D
                 compile_it = partial(_compiled, workload, file.build, built, cache)
                 workload = cache.once(file.build, compile_it)
         else:
-            workload = replace(workload, layers=file.layers)
+            workload = replace(workload, layers=dict(file.layers))
         name = job.name or file.name
         if any(name == other.name for other in workloads):
             name = f"{name} {len(workloads)}"
@@ -177,7 +177,13 @@ def _model_file(
         options = vela_options(platform, spec, designed)
         build = Build(container.data, container.kind, options, limits)
     return ModelFile(
-        file.name, file.source, container.data, build, file.array, container.selection, file.layers
+        file.name,
+        file.source,
+        container.data,
+        build,
+        file.array,
+        container.selection,
+        tuple(file.layers.items()),
     )
 
 

@@ -8,6 +8,7 @@ from npusim.simulator.findings.miscompiles import known_miscompiles
 from tests.support.builds import saved
 from tests.support.streams import Stream
 from tests.support.tosa import Graph, typed
+from tests.support.vela_faults import reducing
 
 
 def miscompiles(path):
@@ -34,6 +35,12 @@ def pointwise(operation, stored, rows, padding):
 def test_a_stream_gives_itself_away(operation, stored, padding, fault, tmp_path):
     details = miscompiles(saved(tmp_path, pointwise(operation, stored, 16, padding)))
     assert [fault.cause in detail for detail in details] == [True] * bool(fault)
+
+
+def test_a_reduction_that_pools_padding_is_found_without_its_source(tmp_path):
+    source = saved(tmp_path, reducing("REDUCE_MAX", (30, 8), [1], keeps=False))
+    build = saved(tmp_path, npusim.Simulator(source).workloads[0].binary, "build.tflite")
+    assert [known.DROPPED_AXIS.cause in detail for detail in miscompiles(build)] == [True]
 
 
 def test_large_padding_that_the_graph_asks_for_is_no_fault(tmp_path):

@@ -11,6 +11,7 @@ from firmware_model.runtime.validation import callees
 from npusim.models.containers.tosa import narrowing_casts
 from npusim.models.vela_faults import (
     CLAMPED_UINT8,
+    DROPPED_AXIS,
     LATE_START,
     MISLAID_ROWS,
     NARROW_BIAS,
@@ -23,7 +24,16 @@ from npusim.models.vela_faults import (
 )
 from npusim.models.workload import Workload
 from npusim.program.operands import ChainBuffer, FeatureMap, Operand, Scalar
-from npusim.program.operations import Accumulators, Axis, Convolution, Dma, Kernel, Pooling, Upscale
+from npusim.program.operations import (
+    Accumulators,
+    Axis,
+    Convolution,
+    Dma,
+    Kernel,
+    Pooling,
+    PoolingMode,
+    Upscale,
+)
 from npusim.program.stream import Program
 from npusim.simulator.findings.wording import layer_place, place, quoted
 
@@ -153,7 +163,8 @@ def _padding_fault(kernel: Kernel) -> VelaFault | None:
     ):
         return None
     if isinstance(compute, Pooling):  # Neither TOSA nor TFLite lets a window hold only padding.
-        return POOLED_PADDING
+        is_reduction = compute.mode in (PoolingMode.MAX, PoolingMode.MIN) and y.taps * x.taps > 1
+        return DROPPED_AXIS if is_reduction else POOLED_PADDING
     is_pointwise = all(_is_pointwise(axis) for axis in (y, x)) and not x.pad_after
     if not (is_pointwise and isinstance(ifm, FeatureMap) and ifm.stride_x and kernel.shape[1] == 1):
         return None
