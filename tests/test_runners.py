@@ -360,7 +360,7 @@ def test_an_arena_that_is_too_small_fails(bench, cli):
     [
         (NEWEST["ethos-u55"], "schema version 0"),
         (OTHERS[0], "Failed to initialise model"),
-        (EXECUTORCH["ethos-u85"], "Program identifier"),
+        (EXECUTORCH["ethos-u85"], "Program loading failed"),
     ],
 )
 def test_a_runner_without_a_model_fails(runners, cli, runner, cause):
