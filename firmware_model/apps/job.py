@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from firmware_model.apps.program import Program
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Print, Task
@@ -20,6 +21,7 @@ class InferenceJob:
     inputs: Sequence[Array] = ()
     expected: Sequence[bytes] = ()
     print_bytes: int = 0
+    program: Program | None = None  # if the model is ExecuTorch's
 
 
 @dataclass(frozen=True)

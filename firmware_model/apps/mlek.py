@@ -7,6 +7,7 @@ import base64
 import json
 from collections.abc import Iterable, Iterator
 
+from firmware_model.apps import mlek_executorch
 from firmware_model.apps.job import Dialect, InferenceJob, Invocation, Startup
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.log import location_first
@@ -26,22 +27,36 @@ _LAST_LINE = "INFO - program terminating...\n"
 
 
 def _opening(job: InferenceJob, startup: Startup) -> str:
-    # The kit writes 0x before a pointer, and so does its C library.
-    arena = f"Creating allocator using tensor arena at 0x{startup.arena_address:#x}"
-    text = _info([f"Model pointer: {_MODEL_AT}", arena, "Allocating tensors"])
+    if job.program:
+        text = mlek_executorch.setting_up(job.program, startup.arena_address)
+    else:
+        # The kit writes 0x before a pointer, and so does its C library.
+        arena = f"Creating allocator using tensor arena at 0x{startup.arena_address:#x}"
+        text = _info([f"Model pointer: {_MODEL_AT}", arena, "Allocating tensors"])
     if startup.arena_used_bytes is None:
         return text
-    text += _info(_model(startup.model.subgraphs[0], startup.arena_used_bytes))
+    graph = startup.model.subgraphs[0]
+    if job.program:
+        text += mlek_executorch.loaded(job.program)
+    else:
+        text += _info(_model(graph, startup.arena_used_bytes))
+    size_bytes = sum(graph.tensors[index].size_bytes for index in graph.inputs)
+    populated = f"{len(graph.inputs)} input tensor/s populated with {size_bytes} bytes"
+    text += _info([f"{populated} with data read from {_INPUTS_AT}"])
     if job.print_bytes and job.inputs:
         text += _dump("input tensors populated", job.inputs)
     return text
 
 
-def _allocation_failed(_: InferenceJob) -> str:
+def _allocation_failed(job: InferenceJob) -> str:
+    if job.program:
+        return mlek_executorch.allocation_failed(job.program) + _LAST_LINE
     return "ERROR - tensor allocation failed!\nERROR - Failed to initialise model\n" + _LAST_LINE
 
 
-def _invoke_failed(_: InferenceJob) -> str:
+def _invoke_failed(job: InferenceJob) -> str:
+    if job.program:
+        return mlek_executorch.invoke_failed(job.program) + _LAST_LINE
     return "ERROR - Invoke failed.\nERROR - Inference failed.\n" + _LAST_LINE
 
 
@@ -59,7 +74,10 @@ def _report(invocation: Invocation) -> str:
         text += _dump("output tensors post inference", outputs)
     size_bytes = sum(array.nbytes for array in outputs)
     copied = f"{len(outputs)} output tensor/s worth {size_bytes} bytes copied to {_OUTPUTS_AT}"
-    return text + _info([copied, "Inference completed."]) + _LAST_LINE
+    text += _info([copied, "Inference completed."])
+    if program := invocation.job.program:
+        text += mlek_executorch.memory_after_running(program)
+    return text + _LAST_LINE
 
 
 def _info(lines: Iterable[str]) -> str:
@@ -77,9 +95,6 @@ def _model(graph: Subgraph, arena_used_bytes: int) -> Iterator[str]:
         yield f"\tOperator {number}: {operator.name}"
     if mode := _likely_memory_mode(graph):
         yield f"NPU memory mode likely to be: {mode}"
-    size_bytes = sum(graph.tensors[index].size_bytes for index in graph.inputs)
-    populated = f"{len(graph.inputs)} input tensor/s populated with {size_bytes} bytes"
-    yield f"{populated} with data read from {_INPUTS_AT}"
 
 
 def _description(tensor: Tensor) -> Iterator[str]:

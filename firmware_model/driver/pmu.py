@@ -20,6 +20,7 @@ class PmuMonitor:
         self.counts: Counter[str] = Counter()
         self.cycles = 0
         self.invocations = 0
+        self.cpu_cycles = self._cpu_start = 0  # between the hooks
 
     def inference_begin(self) -> None:
         numbers = event_numbers(self.generation)
@@ -27,6 +28,7 @@ class PmuMonitor:
             self._write(reg.PMEVTYPER + 4 * counter, numbers[event])
         self._write(reg.PMCNTENSET, reg.PMCNTEN_CYCLES | (1 << len(self.events)) - 1)
         self._write(reg.PMCR, reg.PMCR_ENABLE | reg.PMCR_RESET_EVENTS | reg.PMCR_RESET_CYCLES)
+        self._cpu_start = self._hal.cpu_cycles()
 
     def inference_end(self) -> None:
         self._write(reg.PMCR, 0)
@@ -34,6 +36,7 @@ class PmuMonitor:
             self.counts[event] += self._read(reg.PMEVCNTR + 4 * counter)
         self.cycles += self._read(reg.PMCCNTR) | self._read(reg.PMCCNTR + 4) << 32
         self.invocations += 1
+        self.cpu_cycles += self._hal.cpu_cycles() - self._cpu_start
 
     def _read(self, offset: int) -> int:
         return self._hal.read32(self._base + offset)

@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from firmware_model.apps import job as app
+from firmware_model.apps.program import Program
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
+from firmware_model.executorch.method import Method
 from firmware_model.hal import Task
 from firmware_model.runtime.evaluator import Evaluator, TimingOnly
 from firmware_model.runtime.protocol import Runtime
@@ -31,6 +33,11 @@ class Outcome(NamedTuple):
     inference: Inference
     failure: str | None  # why the firmware failed
     notes: list[str]  # about the paths that were timed
+
+
+def _program(workload: Workload) -> Program | None:
+    model = workload.model
+    return Program(workload.binary, model) if isinstance(model, Method) else None
 
 
 class Board:
@@ -83,20 +90,23 @@ class Board:
         self, number: int, job: app.InferenceJob, dialect: app.Dialect
     ) -> Task[app.Invocation | Failure]:
         parts = self.runtime(number), self._driver, self.host
-        return app.run_inference(job, dialect, *parts, self._arena_bytes(number))
+        return app.run_inference(
+            self._with_program(number, job), dialect, *parts, self._arena_bytes(number)
+        )
 
     def opening(self, number: int, job: app.InferenceJob, dialect: app.Dialect) -> str:
         """What the application prints before the inference, as if this were its only model."""
         used_bytes = None if isinstance(self._runtimes[number], str) else self._arena_bytes(number)
         startup = app.Startup(self.workloads[number].model, self._arena_address, used_bytes)
-        return on_the_wire(dialect.opening(job, startup))
+        return on_the_wire(dialect.opening(self._with_program(number, job), startup))
 
     def run_alone(self, number: int, job: app.InferenceJob, dialect: app.Dialect) -> Outcome:
         workload, runtime = self.workloads[number], self._runtimes[number]
         dialect = dialect if self._computes else dialect.without_report()
         opening = self.opening(number, job, dialect)
         if isinstance(runtime, str):
-            timeline = Timeline(uart=opening + on_the_wire(dialect.allocation_failed(job)))
+            refusal = dialect.allocation_failed(self._with_program(number, job))
+            timeline = Timeline(uart=opening + on_the_wire(refusal))
             return Outcome(self._inference(workload, job, None, timeline), runtime, [])
         task = self.task(number, job, dialect)
         with blaming(workload.source):
@@ -111,6 +121,9 @@ class Board:
             failure = self._explained(invoked, workload)
             return Outcome(self._inference(workload, job, None, timeline), failure, notes)
         return Outcome(self._inference(workload, job, invoked, timeline), None, notes)
+
+    def _with_program(self, number: int, job: app.InferenceJob) -> app.InferenceJob:
+        return replace(job, program=self.workloads[number].once(_program))
 
     def _arena_bytes(self, number: int) -> int:
         return needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA].used_bytes
