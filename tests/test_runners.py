@@ -52,7 +52,11 @@ USUAL_NPUS = {"U55": "ethos-u55-128", "U65": "ethos-u65-256", "U85": "ethos-u85-
 
 # All that may differ between a runner's log and ours: what to replace, with what, and why.
 MAY_DIFFER = (
-    (r"(?s)\A.*?(?=INFO - Model pointer)", "", "the banner tells of the board and of the build"),
+    (
+        r"(?s)\A.*?(INFO - (?:Initialising ExecuTorch|Model pointer))",
+        r"\1",
+        "the banner tells of the board and of the build",
+    ),
     (r"(?<=tensor arena at )\w+", "", "the linker chose the arena's address"),
     (r"(NPU (?:IDLE|TOTAL)\D+)\d+", r"\1", "these count the CPU's time, which QEMU does not model"),
 )
@@ -62,6 +66,12 @@ MAY_DIFFER_WITHOUT_AN_NPU = (
 MAY_DIFFER_IN_A_FAILURE = (
     (r"E: ethosu_\w+\.c:\d+: .*\n", "E: ", "the runner loses all but the start of a driver's line"),
     (r"TFLM - Failed to resize .*\nTFLM - \s+", "", "its figures depend on the arena's size"),
+)
+METHOD_TABLES = re.compile(r"(?<=Method memory allocated: )\d+")
+MAY_DIFFER_IN_EXECUTORCH = (
+    (r"(?<=method allocator pool\.).*|Available: \d+", "", "the build places and sizes the pools"),
+    (METHOD_TABLES, "", "npusim gives an upper bound"),
+    (r"Method memory: Used: \d+; Peak: \d+", "", "these include that bound"),
 )
 # TFLite Micro has since given MEAN and SUM two more buffers, which npusim counts.
 MOST_BYTES_FOR_A_REDUCER = 32
@@ -242,16 +252,35 @@ def test_every_other_runner_gives_the_same_outputs_and_counters(bench, cli, runn
 
 
 @pytest.mark.parametrize(
-    ("name", "npu"), [("cnn_int8_io", "ethos-u55-128"), ("gelu_mlp_u85", "ethos-u85-256")]
+    ("name", "npu"),
+    [
+        ("cnn_int8_io", "ethos-u55-128"),
+        ("three_delegates", "ethos-u55-128"),
+        ("fusion_3_in_3_out", "ethos-u55-128"),
+        ("gru_state", "ethos-u55-128"),
+        ("portable_cnn", "ethos-u55-128"),
+        ("gelu_mlp_u85", "ethos-u85-256"),
+        ("denoiser_nhwc_float", "ethos-u85-256"),
+    ],
 )
-def test_executorchs_runners_give_the_same_outputs_and_counters(bench, cli, corpus, name, npu):
+def test_executorchs_runners_give_the_same_outputs_counters_and_log(bench, cli, corpus, name, npu):
     folder = corpus / "executorch" / name
-    source, expected = (
-        np.load(folder / f"{each}0.npy").tobytes() for each in ("input", "expected")
-    )
-    made = bench(folder / "model.pte", npu, EXECUTORCH[npu[:9]], [source])
-    booted, _ = agreeing(made, expected)
+    inputs = [np.load(path).tobytes() for path in sorted(folder.glob("input*.npy"))]
+    made = bench(folder / "model.pte", npu, EXECUTORCH[npu[:9]], inputs)
+    # The host's floats may differ from the runner's in their last bits.
+    booted, result = (made.boot(), made.run()) if name == "portable_cnn" else agreeing(made)
+    [theirs], [ours] = METHOD_TABLES.findall(booted.uart), METHOD_TABLES.findall(result.uart)
+    assert int(theirs) <= int(ours) <= 2 * int(theirs)
+    allowed = MAY_DIFFER_IN_EXECUTORCH
+    assert lines_of(result.uart, *allowed) == lines_of(booted.uart, *allowed)
     assert_crosscheck_passes(cli, made, booted)
+
+
+def test_executorchs_runner_refuses_another_npu_in_the_same_words(bench, corpus):
+    model = corpus / "executorch/cnn_int8_io/model.pte"
+    made = bench(model, "ethos-u55-64", EXECUTORCH["ethos-u55"])
+    allowed = (*MAY_DIFFER_IN_EXECUTORCH, *MAY_DIFFER_IN_A_FAILURE)
+    assert lines_of(made.run().uart, *allowed) == lines_of(made.boot().uart, *allowed)
 
 
 def test_real_models_give_the_same_outputs_counters_and_log(bench, corpus, case, npu):

@@ -10,7 +10,7 @@ _MODEL_AT, _MODEL_BYTES = 0x9000_0000, 32 << 20
 _METHOD_POOL_BYTES = 2 << 20
 _TEMP_POOL_AT, _TEMP_POOL_BYTES = 0x9400_0000, 32 << 20
 _POINTER_BYTES = 4
-# The kit has no name for int8, which it would have to map from ExecuTorch's Char.
+# The runner calls int8, int64 and bool "unknown". Other types are assumed to fare alike.
 _TYPES = {"int32": "int32", "float32": "fp32"}
 
 
@@ -89,7 +89,9 @@ def _tensors(program: Program) -> Iterator[str]:
 
 def _instructions(program: Program) -> Iterator[str]:
     yield f"Number of operators: {len(program.kernels)}"
-    yield from (f"\tOperator {number}: {name}" for number, name in enumerate(program.kernels))
+    for number, kernel in enumerate(program.kernels):
+        name, _, overload = kernel.partition(".")
+        yield f"\tOperator {number}: {name}.{overload}"
     yield "Delegate calls:"
     calls = [f"\tInst {number}: {each.backend}" for number, each in program.delegates.items()]
     yield from calls or ["\t(none)"]

@@ -126,7 +126,7 @@ class Crosscheck:
                 if others and can_compare and logged.outputs:
                     inputs = self._likeliest([inputs, *others], twin, logged)
                 found.input_note = inputs.note if logged.outputs or logged.failed else None
-                return twin.take_turn(inputs)
+                return twin.take_turn(inputs, twin.runs_in(logged))
         except FirmwareFailure as error:
             failure = str(error)
         found.judge(Kind.SIMULATION, f"the simulated firmware fails: {failure}", "")
@@ -136,7 +136,12 @@ class Crosscheck:
         before = self._before.get(twin)
         if before and before.turn.inputs in choices:
             return before.turn.inputs
-        agreeing = (c for c in choices if tensors.all_agree(logged.outputs, twin.first_outputs(c)))
+        runs = twin.runs_in(logged)
+        agreeing = (
+            each
+            for each in choices
+            if tensors.all_agree(logged.outputs, twin.outputs_after(each, runs))
+        )
         return next(agreeing, choices[0])
 
     def _compare(self, found: JudgedInference, twin: Twin, turn: Turn, misfit: str | None) -> None:

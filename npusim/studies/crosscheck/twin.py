@@ -128,8 +128,7 @@ class Twin:
         if self._dumped is None or self._dumped.data != data:
             if self._dumped:
                 self._outputs.pop(self._dumped, None)
-            pairs = zip(data, tensors, strict=True)
-            arrays = [np.frombuffer(raw, each.dtype).reshape(each.shape) for raw, each in pairs]
+            arrays = self._arrays(data)
             remark = "" if any(array.any() for array in arrays) else ", which is all zeros"
             self._dumped = Values(arrays, f"the log's own dump{remark}")
         return self._dumped
@@ -140,8 +139,20 @@ class Twin:
             self._outputs[inputs] = self.replay([inputs])
         return self._outputs[inputs]
 
-    def take_turn(self, inputs: Values) -> Turn:
-        outputs = _infer(self.simulator, inputs) if self.keeps_state else self.first_outputs(inputs)
+    def runs_in(self, logged: LoggedInference) -> int:
+        """How many inferences shape the outputs. ExecuTorch's runner prints those of its last."""
+        repeats = self.has_state and logged.dialect == "executorch"
+        return min(max(logged.inferences, 1), _HISTORY_INFERENCES) if repeats else 1
+
+    def outputs_after(self, inputs: Values, runs: int) -> Values:
+        return self.first_outputs(inputs) if runs == 1 else self.replay([inputs] * runs)
+
+    def take_turn(self, inputs: Values, runs: int) -> Turn:
+        if self.keeps_state:
+            for _ in range(runs):
+                outputs = _infer(self.simulator, inputs)
+        else:
+            outputs = self.outputs_after(inputs, runs)
         turn = Turn(inputs, outputs, self._earlier)
         self.turns += 1
         if self.has_state and self._earlier is not None:
@@ -216,11 +227,18 @@ class Twin:
         notes = dict.fromkeys(each.note for each in loaded)
         return Values([each.array for each in loaded], "; ".join(notes))
 
+    def _arrays(self, data: Sequence[bytes]) -> list[Array]:
+        pairs = zip(data, self.simulator.inputs, strict=True)
+        return [np.frombuffer(raw, each.dtype).reshape(each.shape) for raw, each in pairs]
+
     def _runners_own(self, dialect: str) -> list[Values]:
         why = "which this runner uses, as no input was given"
         if dialect == "executorch":
             ones = [np.ones(tensor.shape, tensor.dtype) for tensor in self.simulator.inputs]
-            return [Values(ones, f"all ones, {why}")]
+            own = [Values(ones, f"all ones, {why}")]
+            if (case := self.workload.model.bundled) and case.inputs:
+                own.insert(0, Values(self._arrays(case.inputs), f"the bundle's own, {why}"))
+            return own
         if (word := _RUNNERS_GENERATORS.get(dialect)) and self.simulator.inputs:
             return [replace(self.load([word]), note=f"{word}, {why}")]
         return []
