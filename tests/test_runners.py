@@ -258,7 +258,6 @@ def test_every_other_runner_gives_the_same_outputs_and_counters(bench, cli, runn
         ("three_delegates", "ethos-u55-128"),
         ("fusion_3_in_3_out", "ethos-u55-128"),
         ("gru_state", "ethos-u55-128"),
-        ("portable_cnn", "ethos-u55-128"),
         ("gelu_mlp_u85", "ethos-u85-256"),
         ("denoiser_nhwc_float", "ethos-u85-256"),
     ],
@@ -267,8 +266,7 @@ def test_executorchs_runners_give_the_same_outputs_counters_and_log(bench, cli, 
     folder = corpus / "executorch" / name
     inputs = [np.load(path).tobytes() for path in sorted(folder.glob("input*.npy"))]
     made = bench(folder / "model.pte", npu, EXECUTORCH[npu[:9]], inputs)
-    # The host's floats may differ from the runner's in their last bits.
-    booted, result = (made.boot(), made.run()) if name == "portable_cnn" else agreeing(made)
+    booted, result = agreeing(made)
     [theirs], [ours] = METHOD_TABLES.findall(booted.uart), METHOD_TABLES.findall(result.uart)
     assert int(theirs) <= int(ours) <= 2 * int(theirs)
     allowed = MAY_DIFFER_IN_EXECUTORCH

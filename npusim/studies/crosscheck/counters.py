@@ -136,7 +136,9 @@ def judge_counts(found: JudgedInference, twin: Twin, result: Result, tolerance: 
             found.remark(Kind.BEATS, assumed)
     judged = {figure.name: figure for figure in (cycles, whole, *beats) if figure}
     found.figures += (figures | judged).values()
-    found.has_evidence |= bool(cycles or beats or (whole and tolerance.is_for_time))
+    # An NPU that has nothing to do counts zeros on any board, whatever the CPU computes.
+    is_busy = any(figure.simulated for figure in (cycles, *beats) if figure)
+    found.has_evidence |= is_busy or bool(whole and tolerance.is_for_time)
     found.diagnoses += _diagnose(logged, twin, cycles, beats, tolerance)
 
 

@@ -46,7 +46,10 @@ _LINK = (
 )
 _SAME_RELEASE = "Export the program and build the runtime from the same release of ExecuTorch."
 _PTD = "Give load_method the .ptd that was exported with it, or export with no external constants."
-_DRIVER = "Build the driver with its logging on, as the backend gives this status for any failure."
+_DRIVER = (
+    "The backend gives this status for any failure. Check that the program was exported for the "
+    "board's NPU, and build the driver with its logging on."
+)
 _ADVICE = {
     FaultKind.FAST_MEMORY: (
         Cause.FAST_MEMORY,

@@ -91,3 +91,13 @@ def test_the_kit_gives_a_shape_in_pytorchs_order(run):
     lines, status = run(pte.write([x], [y]), log_format="mlek")
     assert lines.count("INFO - \tShape:\t[1, 3, 2, 4]") == 2 and status == 0
     assert "INFO - \tOperator 0: aten::neg.out" in lines and "arena" not in str(lines)
+
+
+def test_the_zeros_of_an_idle_npu_are_no_ground_for_a_pass(tmp_path, cli):
+    model, log = tmp_path / "model.pte", tmp_path / "board.log"
+    model.write_bytes(negation())
+    settings = {"log_format": "mlek", "print_bytes": 0}
+    log.write_text(uart := Simulator(model, npu="ethos-u55-128", settings=settings).run().uart)
+    finished = cli("crosscheck", log, model, "--npu", "ethos-u55-128", "--json", "-")
+    assert "NPU ACTIVE: 0 cycles" in uart
+    assert finished.status == 1 and "nothing to compare" in finished.out
