@@ -155,7 +155,8 @@ add(
 add("copy.out copy_", (X, Y), (X, ROW), (I32, I32 + 1), (ONE, floats()))
 add("fill.Scalar_out", (X, -np.inf), (I8, -3), (B, True))
 add("fill.Tensor_out", (X, ONE), (I32, ints()))
-add("empty.out dim_order_ops::_empty_dim_order.out", ([2, 0],))
+add("empty.out", ([2, 0],))
+add("dim_order_ops::_empty_dim_order.out", ([2, 0], [0, 1]))
 add("arange.out", (5,), (4.5,))
 add("arange.start_out", (2, 11, 3), (5, -5, -2), (0.5, 2, 0.1), (3, 3))
 

@@ -11,7 +11,7 @@ from tests.support.portable_cases import CASES
 torch = pytest.importorskip("torch")
 
 NUMBERS = [pytest.param(n, id=f"{case.name}-{n}") for n, case in enumerate(CASES)]
-CHANNELS_LAST = (0, 2, 3, 1)
+CHANNELS_LAST = [0, 2, 3, 1]
 
 
 def each_tensor(change, value):
@@ -100,7 +100,7 @@ def test_an_output_of_another_shape_is_refused(number):
     name = CASES[number].name
     arguments = each_tensor(np.copy, in_torch(number)[0])
     position = KERNELS[name].writes[0]
-    if position:
+    if position and any(x.size for x in written(name, arguments)):
         arguments[position] = each_tensor(lambda x: np.stack([x, x]), arguments[position])
         with pytest.raises(ValueError):
             KERNELS[name].compute(*arguments)
@@ -150,12 +150,9 @@ def in_executorch(name, arguments, channels_last=()):
         nonlocal planned_bytes
         match value:
             case np.ndarray():
-                tensor, order = torch.from_numpy(value.copy()), list(range(value.ndim))
-                if last and value.ndim == 4:
-                    tensor = torch.empty_like(tensor, memory_format=torch.channels_last).copy_(
-                        tensor
-                    )
-                    order = list(CHANNELS_LAST)
+                order = CHANNELS_LAST if last and value.ndim == 4 else [*range(value.ndim)]
+                source = torch.from_numpy(value)
+                tensor = torch.empty_permuted(value.shape, order, dtype=source.dtype).copy_(source)
                 item = schema.Tensor(
                     scalar_type=scalar_type_enum(tensor.dtype),
                     storage_offset=0,
