@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from firmware_model.executorch.executor import BUILT_IN, Executor, unmodelled
 from firmware_model.executorch.method import Call, Items, Method, TensorValue
 from firmware_model.executorch.operators import kernel_for
+from firmware_model.executorch.operators.kernel import Kernel
 from firmware_model.runtime.arena import align
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
@@ -74,20 +75,40 @@ def _refused_orders(method: Method) -> Iterator[Finding]:
         alike = _orders(method, operator.options, kernel.same_order)
         plain = _orders(method, operator.options, kernel.plain_order)
         is_mixed = len(set(map(_is_plain, alike))) > 1
-        if is_mixed or not all(map(_is_plain, plain)):
+        is_refused = is_mixed or not all(map(_is_plain, plain))
+        if is_refused or _is_misread(method, operator.options, kernel):
+            fault = "refuses" if is_refused else "gives wrong values for"
             cause = "tensors of mixed dim orders" if is_mixed else "a channels-last tensor"
-            detail = f"ExecuTorch's kernel refuses {cause} in {describe(operator, graph)}"
+            detail = f"ExecuTorch's kernel {fault} {cause} in {describe(operator, graph)}"
             fix = "export the model with contiguous tensors there, or delegate that operator"
             yield verdict(Kind.OPERATORS, False, detail, fix)
             return
 
 
+def _is_misread(method: Method, call: Call, kernel: Kernel) -> bool:
+    """Axes of size 1 make no difference to where an element lies."""
+    tensors = _tensors(method, call, kernel.misread_order)
+    if kernel.axis is not None and len({tensor.dim_order for tensor in tensors}) == 1:
+        dims = [method.values[number] for number in call.arguments[kernel.axis :][:1]]
+        if dims in ([0], [-len(tensors[0].dim_order)]):
+            return False
+    for number, order in tensors:
+        sizes = method.subgraphs[0].tensors[number].shape
+        if not _is_plain(tuple(axis for axis, size in zip(order, sizes, strict=True) if size > 1)):
+            return True
+    return False
+
+
 def _orders(method: Method, call: Call, positions: tuple[int, ...]) -> list[tuple[int, ...]]:
+    return [tensor.dim_order for tensor in _tensors(method, call, positions)]
+
+
+def _tensors(method: Method, call: Call, positions: tuple[int, ...]) -> list[TensorValue]:
     count = len(call.arguments)
     values = [method.values[call.arguments[n]] for n in positions if -count <= n < count]
     lists = [each.values for each in values if isinstance(each, Items)]
     values += [method.values.get(item) for items in lists for item in items]
-    return [each.dim_order for each in values if isinstance(each, TensorValue)]
+    return [each for each in values if isinstance(each, TensorValue)]
 
 
 def _is_plain(order: tuple[int, ...]) -> bool:

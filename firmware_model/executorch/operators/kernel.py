@@ -31,5 +31,8 @@ class Kernel:
     writes: tuple[int, ...] = (-1,)
     same_order: tuple[int, ...] = ()  # ExecuTorch refuses these unless their dim orders agree
     plain_order: tuple[int, ...] = ()  # ExecuTorch refuses these if they are channels-last
+    # ExecuTorch accepts these as channels-last, but walks through them as if they were not.
+    misread_order: tuple[int, ...] = ()
+    axis: int | None = None  # the argument `dim`, since work along the batch escapes that fault
     # Given arguments that `compute` has accepted, it returns a quicker way to compute them again.
     repeater: Callable[..., Callable[[], None]] | None = None

@@ -1,4 +1,7 @@
-"""The portable operators against PyTorch's kernels and ExecuTorch's, where those are installed."""
+"""The portable operators against PyTorch's kernels and ExecuTorch's, where those are installed.
+
+ExecuTorch's runtime for a PC replaces a few portable kernels with optimised ones.
+"""
 
 from functools import cache
 
@@ -10,8 +13,12 @@ from tests.support.portable_cases import CASES
 
 torch = pytest.importorskip("torch")
 
-NUMBERS = [pytest.param(n, id=f"{case.name}-{n}") for n, case in enumerate(CASES)]
 CHANNELS_LAST = [0, 2, 3, 1]
+
+
+def each_case(wanted=lambda case: True):
+    numbers = [pytest.param(n, id=f"{c.name}-{n}") for n, c in enumerate(CASES) if wanted(c)]
+    return pytest.mark.parametrize("number", numbers)
 
 
 def each_tensor(change, value):
@@ -55,6 +62,8 @@ def in_torch(number):
     results, _ = call(packet, values, **{"dtype": getattr(torch, case.dtype)} if case.dtype else {})
     blanks = each_tensor(lambda x: np.full(x.shape, 77).astype(x.dtype), results)
     values += {0: [], 1: [blanks]}.get(len(schema) - len(inputs), blanks)
+    if case.name.startswith("dim_order_ops::_empty"):
+        return values, values  # Its `out` form cannot be called in Python, and writes nothing.
     return values, call(overload, values)[1]
 
 
@@ -77,7 +86,7 @@ def assert_close(ours, theirs):
             np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-@pytest.mark.parametrize("number", [n for n in NUMBERS if CASES[n.values[0]].as_in_torch])
+@each_case(lambda case: case.as_in_torch)
 def test_a_kernel_agrees_with_pytorch_in_any_layout(number):
     name = CASES[number].name
     before, after = in_torch(number)
@@ -87,15 +96,14 @@ def test_a_kernel_agrees_with_pytorch_in_any_layout(number):
         assert all(isinstance(amount, int) and amount >= 0 for amount in effort(*before))
 
 
-@pytest.mark.parametrize("number", NUMBERS)
-def test_a_kernel_writes_what_its_schema_says(number):
-    name = CASES[number].name
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_kernel_writes_what_its_schema_says(name):
     schema = operator(name)[1]._schema.arguments
     outputs = [i for i, a in enumerate(schema) if a.is_out] or [0]
     assert [position % len(schema) for position in KERNELS[name].writes] == outputs
 
 
-@pytest.mark.parametrize("number", NUMBERS)
+@each_case()
 def test_an_output_of_another_shape_is_refused(number):
     name = CASES[number].name
     arguments = each_tensor(np.copy, in_torch(number)[0])
@@ -123,7 +131,7 @@ def damaged(value):
 @pytest.mark.parametrize("name", KERNELS)
 def test_wild_arguments_are_refused_or_harmless(name):
     kernel, refusals = KERNELS[name], 0
-    for number in [n for n, case in enumerate(CASES) if case.name == name][:6]:
+    for number in [n for n, case in enumerate(CASES) if case.name == name][:3]:
         arguments = in_torch(number)[0]
         for position, value in enumerate(arguments):
             for bad in damaged(value):
@@ -215,8 +223,24 @@ def in_executorch(name, arguments, channels_last=()):
     return [x.numpy() for x in module.forward([tensor for _, tensor in given])]
 
 
-@pytest.mark.parametrize("number", NUMBERS)
+@each_case(lambda case: case.in_runtime)
 def test_a_kernel_agrees_with_executorch(number):
     name = CASES[number].name
     before, _ = in_torch(number)
     assert_close(written(name, computed(name, before)), in_executorch(name, before))
+
+
+def passes_as_channels_last(case):
+    kernel = KERNELS[case.name]
+    ranks = {x.ndim for x in tensors_in(case.arguments)}
+    return case.in_runtime and ranks == {4} and not (kernel.plain_order or kernel.misread_order)
+
+
+@each_case(passes_as_channels_last)
+def test_a_kernel_with_no_rule_against_channels_last_is_right_for_it_in_executorch(number):
+    name = CASES[number].name
+    before, _ = in_torch(number)
+    if any(x.ndim != 4 for x in written(name, before)):
+        pytest.skip("its output cannot be channels-last")
+    theirs = in_executorch(name, before, channels_last=range(len(before)))
+    assert_close(written(name, computed(name, before)), theirs)

@@ -71,9 +71,11 @@ KERNELS = {
     "leaky_relu.out": kernel(returning(_leaky_relu), "LEAKY_RELU"),
     "elu.out": kernel(returning(_elu), "LOGISTIC"),
     "gelu.out": kernel(returning(_gelu), "TANH"),
-    "glu.out": kernel(returning(_glu), "LOGISTIC"),
+    "glu.out": kernel(returning(_glu), "LOGISTIC", misread=(0, -1), axis=1),
     "sigmoid.out": kernel(returning(_sigmoid), "LOGISTIC"),
     "logit.out": kernel(returning(_logit), "LOGISTIC"),
-    "_log_softmax.out": kernel(returning(_log_softmax), "LOG_SOFTMAX"),
-    "_softmax.out": kernel(returning(lambda *inputs: np.exp(_log_softmax(*inputs))), "SOFTMAX"),
+    "_log_softmax.out": kernel(returning(_log_softmax), "LOG_SOFTMAX", misread=(0, -1), axis=1),
+    "_softmax.out": kernel(
+        returning(lambda *inputs: np.exp(_log_softmax(*inputs))), "SOFTMAX", misread=(0, -1), axis=1
+    ),
 }

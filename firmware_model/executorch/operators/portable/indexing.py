@@ -31,20 +31,18 @@ def _inside(index: Tensor, size: int, lowest: int = 0) -> Tensor:
     return index
 
 
-def _select(x: Tensor, dim: int, index: int) -> Tensor:
+def _select(x: Tensor, dim: int, index: int) -> Any:
     _inside(np.asarray(index), x.shape[dim], -x.shape[dim])
     return x[along(axis_of(dim, x.ndim), index)]
 
 
-def _slice(x: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Tensor:
+def _slice(x: Tensor, dim: int, start: int | None, end: int | None, step: int) -> Any:
     require(step > 0, f"its step cannot be {step}")
     return x[along(axis_of(dim, x.ndim), slice(start, end, step))]
 
 
-def _narrow(x: Tensor, dim: int, start: int, length: int) -> Tensor:
-    size = x.shape[dim]
-    start += size if start < 0 else 0
-    require(0 <= start <= start + length <= size, "it reads outside its input")
+def _narrow(x: Tensor, dim: int, start: int, length: int) -> Any:
+    require(0 <= start <= start + length <= x.shape[dim], "it reads outside its input")
     return _slice(x, dim, start, start + length, 1)
 
 
@@ -159,15 +157,19 @@ def _repeat_interleave(repeats: Tensor, _output_size: int | None, out: Tensor) -
 
 KERNELS = {
     "select_copy.int_out": kernel(returning(_select), "GATHER"),
-    "slice_copy.Tensor_out": kernel(returning(_slice), "GATHER"),
-    "narrow_copy.out": kernel(returning(_narrow), "GATHER", same=()),
+    "slice_copy.Tensor_out": kernel(returning(_slice), "GATHER", misread=(0, -1), axis=1),
+    "narrow_copy.out": kernel(returning(_narrow), "GATHER", same=(), misread=(0, -1), axis=1),
     "select_scatter.out": kernel(returning(_select_scatter), "GATHER", same=(0, 1, -1)),
-    "slice_scatter.out": kernel(returning(_slice_scatter), "GATHER"),
+    "slice_scatter.out": kernel(returning(_slice_scatter), "GATHER", misread=(0, 1, -1), axis=2),
     "index_select.out": kernel(_index_select, "GATHER", plain=(0,)),
     "embedding.out": kernel(_embedding, "EMBEDDING_LOOKUP", same=(0, 1, -1), plain=(0,)),
-    "gather.out": kernel(returning(_gather), "STRIDED_SLICE", same=()),
-    "scatter.src_out": kernel(returning(partial(_scatter, False)), "STRIDED_SLICE", same=()),
-    "scatter.value_out": kernel(returning(partial(_scatter, False)), "STRIDED_SLICE", same=()),
+    "gather.out": kernel(returning(_gather), "STRIDED_SLICE", same=(), misread=(0, 2, -1)),
+    "scatter.src_out": kernel(
+        returning(partial(_scatter, False)), "STRIDED_SLICE", same=(), misread=(0, 2, 3, -1)
+    ),
+    "scatter.value_out": kernel(
+        returning(partial(_scatter, False)), "STRIDED_SLICE", same=(), misread=(0, 2, -1)
+    ),
     "scatter_add.out": kernel(
         returning(partial(_scatter, True)), "STRIDED_SLICE", same=(0, 3, -1), plain=(2,)
     ),
@@ -181,6 +183,8 @@ KERNELS = {
         same=(0, 2),
         plain=(0,),
     ),
-    "masked_scatter.out": kernel(_masked_scatter, "STRIDED_SLICE", same=(0, 1, -1)),
+    "masked_scatter.out": kernel(
+        _masked_scatter, "STRIDED_SLICE", same=(0, 1, -1), misread=(0, 1, 2, -1)
+    ),
     "repeat_interleave.Tensor_out": kernel(_repeat_interleave, "GATHER", plain=(0,)),
 }

@@ -90,7 +90,8 @@ def _extreme(value: Callable[..., Any], find: Callable[..., Any]) -> Kernel:
 
 
 def _reduction(function: Callable[..., Any], like: str, plain: Positions = ()) -> Kernel:
-    return kernel(returning(function), like, reads_input, plain=plain)
+    """ExecuTorch follows the input's strides, but writes the results one after the other."""
+    return kernel(returning(function), like, reads_input, plain=plain, misread=(-1,))
 
 
 KERNELS = {
@@ -98,12 +99,12 @@ KERNELS = {
     "mean.out": kernel(_accumulating(_average), "MEAN", reads_input, plain=(0,)),
     "mean.dtype_out": kernel(_accumulating(_average), "MEAN", reads_input, plain=(0,)),
     "prod.out": kernel(_accumulating(np.prod), "SUM", reads_input, same=()),
-    "prod.int_out": kernel(_accumulating(np.prod), "SUM", reads_input, same=()),
-    "cumsum.out": kernel(_cumsum, "ADD"),
+    "prod.int_out": kernel(_accumulating(np.prod), "SUM", reads_input, same=(), misread=(-1,)),
+    "cumsum.out": kernel(_cumsum, "ADD", misread=(0, -1), axis=1),
     "var.out": _reduction(_variance, "MEAN", plain=(0,)),  # `unbiased` is a correction of 1 or 0.
-    "var.correction_out": kernel(returning(_variance), "MEAN", reads_input, same=()),
+    "var.correction_out": kernel(returning(_variance), "MEAN", reads_input, same=(), misread=(-1,)),
     "var_mean.correction_out": kernel(
-        _variance_and_mean, "MEAN", reads_input, writes=(-2, -1), same=()
+        _variance_and_mean, "MEAN", reads_input, writes=(-2, -1), same=(), misread=(-2, -1)
     ),
     "amax.out": _reduction(partial(_reduce, np.max), "REDUCE_MAX", plain=(0,)),
     "amin.out": _reduction(partial(_reduce, np.min), "REDUCE_MIN", plain=(0,)),

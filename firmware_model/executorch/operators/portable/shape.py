@@ -11,7 +11,6 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from firmware_model.executorch.operators.kernel import Kernel
 from firmware_model.executorch.operators.portable.tensors import (
     Ints,
-    Positions,
     Scalar,
     Tensor,
     along,
@@ -56,7 +55,7 @@ def _as_strided(x: Tensor, size: Ints, strides: Ints, offset: int | None) -> Ten
     return as_strided(x.ravel()[offset:], size, [stride * x.itemsize for stride in strides])
 
 
-def _unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
+def _unfold(x: Tensor, dim: int, size: int, step: int) -> Any:
     require(step > 0, f"its step cannot be {step}")
     axis = axis_of(dim, x.ndim)
     return sliding_window_view(x, size, axis)[along(axis, slice(None, None, step))]
@@ -141,8 +140,8 @@ def _edge_pad(reflect: bool, x: Tensor, padding: Ints, out: Tensor) -> None:
     store(out, x[np.ix_(*sources)])
 
 
-def _moving(function: Callable[..., Any], like: str, plain: Positions = (0,)) -> Kernel:
-    return kernel(returning(function), like, plain=plain)
+def _moving(function: Callable[..., Any], like: str) -> Kernel:
+    return kernel(returning(function), like, plain=(0,))
 
 
 KERNELS = {
@@ -150,27 +149,31 @@ KERNELS = {
     "squeeze_copy.dim_out": _moving(_squeeze, "RESHAPE"),
     "squeeze_copy.dims_out": _moving(_squeeze, "RESHAPE"),
     "unsqueeze_copy.out": kernel(returning(np.expand_dims), "RESHAPE", same=()),
-    "view_as_real_copy.out": _moving(lambda x: np.stack([x.real, x.imag], -1), "RESHAPE", ()),
-    "permute_copy.out": _moving(np.transpose, "TRANSPOSE", ()),
-    "transpose_copy.int_out": _moving(_transpose, "TRANSPOSE", ()),
+    "view_as_real_copy.out": kernel(returning(lambda x: np.stack([x.real, x.imag], -1)), "RESHAPE"),
+    "permute_copy.out": kernel(returning(np.transpose), "TRANSPOSE", misread=(0, -1)),
+    "transpose_copy.int_out": kernel(returning(_transpose), "TRANSPOSE", misread=(0, -1)),
     "t_copy.out": _moving(lambda x: _transpose(x, 0, -1), "TRANSPOSE"),
-    "flip.out": _moving(np.flip, "TRANSPOSE", ()),
-    "roll.out": _moving(_roll, "TRANSPOSE", ()),
+    "flip.out": kernel(returning(np.flip), "TRANSPOSE", misread=(0, -1)),
+    "roll.out": kernel(returning(_roll), "TRANSPOSE", misread=(0, -1)),
     "expand_copy.out": _moving(_expand, "GATHER"),
     "repeat.out": kernel(_repeat, "GATHER", plain=(0,)),
     "as_strided_copy.out": _moving(_as_strided, "STRIDED_SLICE"),
     "diagonal_copy.out": _moving(np.diagonal, "STRIDED_SLICE"),
-    "unfold_copy.out": kernel(returning(_unfold), "STRIDED_SLICE", same=()),
+    "unfold_copy.out": kernel(returning(_unfold), "STRIDED_SLICE", same=(), misread=(0, -1)),
     "tril.out": _moving(_tril, "STRIDED_SLICE"),
     "pixel_shuffle.out": _moving(_pixel_shuffle, "DEPTH_TO_SPACE"),
-    "pixel_unshuffle.out": kernel(returning(_pixel_unshuffle), "SPACE_TO_DEPTH", same=()),
-    "cat.out": kernel(partial(_join, np.concatenate), "CONCATENATION"),
+    "pixel_unshuffle.out": kernel(
+        returning(_pixel_unshuffle), "SPACE_TO_DEPTH", same=(), misread=(0, -1)
+    ),
+    "cat.out": kernel(partial(_join, np.concatenate), "CONCATENATION", misread=(0, -1), axis=1),
     "stack.out": kernel(partial(_join, np.stack), "PACK", plain=(-1,)),
-    "split_copy.Tensor_out": kernel(_split, "UNPACK"),
-    "split_with_sizes_copy.out": kernel(_split_with_sizes, "UNPACK"),
+    "split_copy.Tensor_out": kernel(_split, "UNPACK", misread=(0, -1), axis=2),
+    "split_with_sizes_copy.out": kernel(_split_with_sizes, "UNPACK", misread=(0, -1), axis=2),
     "unbind_copy.int_out": kernel(_unbind, "UNPACK", plain=(0,)),
-    "constant_pad_nd.out": kernel(_constant_pad, "PAD"),
+    "constant_pad_nd.out": kernel(_constant_pad, "PAD", misread=(0, -1)),
 }
 for _rank in (1, 2, 3):
     KERNELS[f"reflection_pad{_rank}d.out"] = kernel(partial(_edge_pad, True), "PAD", plain=(0,))
-    KERNELS[f"replication_pad{_rank}d.out"] = kernel(partial(_edge_pad, False), "PAD", same=())
+    KERNELS[f"replication_pad{_rank}d.out"] = kernel(
+        partial(_edge_pad, False), "PAD", same=(), misread=(0, -1)
+    )

@@ -124,4 +124,8 @@ def _topk(x: Tensor, k: int, dim: int, largest: bool, ordered: bool, *outs: Tens
     store_all(outs, results if x.ndim else [x, 0])
 
 
-KERNELS = {"topk.values": kernel(_topk, "REDUCE_MAX", reads_input, writes=(-2, -1), same=())}
+KERNELS = {
+    "topk.values": kernel(
+        _topk, "REDUCE_MAX", reads_input, writes=(-2, -1), same=(), misread=(0, -2, -1)
+    )
+}

@@ -26,11 +26,12 @@ def kernel(
     writes: Positions = (-1,),
     same: Positions = (0, -1),
     plain: Positions = (),
+    misread: Positions = (),
+    axis: int | None = None,
 ) -> Kernel:
     """Most kernels want their first input and their output in the same dim order."""
-    return Kernel(
-        _guarded(compute), like, _guarded(effort) if effort else None, writes, same, plain
-    )
+    effort = _guarded(effort) if effort else None
+    return Kernel(_guarded(compute), like, effort, writes, same, plain, misread, axis)
 
 
 def _guarded(function: Callable[..., _Result]) -> Callable[..., _Result]:
