@@ -1,4 +1,4 @@
-"""Watch what reaches the narrowing casts of a TOSA graph, for which there is no reference."""
+"""Watch what reaches the narrowing casts of a TOSA graph, which needs no reference model."""
 
 import json
 from collections.abc import Mapping
