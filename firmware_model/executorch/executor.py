@@ -1,6 +1,6 @@
 """ExecuTorch's executor, which runs a method's instructions on its table of values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -52,6 +52,18 @@ def unmodelled(model: Model) -> list[str]:
     operators = (each for each in model.subgraphs[0].operators if each.name not in BUILT_IN)
     names = {each.options.kernel for each in operators}
     return sorted(ascii(name[:80])[1:-1] for name in names if kernel_for(name) is None)
+
+
+def kernels_of(method: Method) -> Iterator[tuple[Operator, Kernel]]:
+    for operator in method.subgraphs[0].operators:
+        if operator.name not in BUILT_IN and (kernel := kernel_for(operator.options.kernel)):
+            yield operator, kernel
+
+
+def changing_values(method: Method) -> set[int]:
+    """Return the values that a primitive replaces while the method runs."""
+    calls = (each.options for each in method.subgraphs[0].operators if each.name in PRIMITIVES)
+    return {call.arguments[-1] for call in calls if call.arguments}
 
 
 class Executor(Runner):
@@ -108,10 +120,7 @@ class Executor(Runner):
             if not isinstance(value, TensorValue) or value.number in slots
         }
         self._values = self._loaded | {-1: None}
-        primitives = (each for each in self._graph.operators if each.name in PRIMITIVES)
-        self._changing = {
-            each.options.arguments[-1] for each in primitives if each.options.arguments
-        }
+        self._changing = changing_values(self._method)
         self._changing_outputs = [
             key
             for key in self._changing

@@ -32,6 +32,8 @@ class RuntimeSpec:
     host_findings: Callable[[Model], list[Finding]] = lambda model: []
     # It is told whether the core has Helium, and finds what was exported for another kind.
     core_findings: Callable[[Model, bool], list[Finding]] = lambda model, has_helium: []
+    # It tries the host's kernels, for `check`, which otherwise runs none of them.
+    trial_findings: Callable[[Model], list[Finding]] = lambda model: []
     built_in: frozenset[str] = frozenset({COPY, ETHOS_U})  # These need no kernel of their own.
     kernel_name: Callable[[Operator], str] = lambda operator: operator.name
     how_to_register: str = ""

@@ -33,15 +33,15 @@ def describe(operator: Operator, subgraph: Subgraph) -> str:
 
 
 def inconsistent(operator: Operator, subgraph: Subgraph, fault: Exception) -> BadInput:
-    return BadInput(f"{_cannot_run(operator, subgraph, fault)}; {_ADVICE}")
+    return BadInput(f"{cannot_run(operator, subgraph, fault)}; {_ADVICE}")
 
 
 def failed(operator: Operator, subgraph: Subgraph, fault: Exception) -> KernelFailed:
     advice = f"give inputs that it accepts, or {_ADVICE}"
-    return KernelFailed(f"{_cannot_run(operator, subgraph, fault)}; {advice}")
+    return KernelFailed(f"{cannot_run(operator, subgraph, fault)}; {advice}")
 
 
-def _cannot_run(operator: Operator, subgraph: Subgraph, fault: Exception) -> str:
+def cannot_run(operator: Operator, subgraph: Subgraph, fault: Exception) -> str:
     cause = "its operands or options are missing or do not fit together"
     if isinstance(fault, ValueError):
         cause = str(fault).partition("\n")[0][:200]

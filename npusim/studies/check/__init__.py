@@ -73,6 +73,7 @@ def _check_model(
     if workload.has_streams:
         with blaming(workload.source):
             findings.append(check_weights(workload))
+    findings += workload.runtime.trial_findings(workload.model)
     findings += known_miscompiles(workload)
     findings += hold_against_source(
         workload, setup.platform, cache.prepared.programs, setup.scenario.limits

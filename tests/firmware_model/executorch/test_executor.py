@@ -238,6 +238,28 @@ def test_a_linear_layer_must_be_exported_for_the_kind_of_core(saved, cpu, for_he
     assert result.passed == (for_helium == (cpu == "cortex-m55"))
 
 
+@pytest.mark.parametrize(("columns", "passes"), [(8, True), (10, False)])
+def test_helium_refuses_a_row_that_the_kernels_steps_do_not_fill(saved, columns, passes):
+    pte = Pte()
+    x, y = (pte.tensor((1, 4, 1, n), "int8", (0, 2, 3, 1)) for n in (columns, 2))
+    weights = pte.tensor((4, 1, 4, 4), "int8", data=bytes(64))
+    geometry = map(pte.number, (None, [1, 4], [0, 0], [1, 1], 0, 0))
+    scaling = (pte.tensor((4,), "int32", data=bytes(16)) for _ in range(2))
+    rest = pte.number(-128), pte.number(127), pte.tensor((256,), "uint8"), y
+    pte.call("cortex_m::quantized_conv2d.out", x, weights, *geometry, *scaling, *rest)
+    path = saved(pte.write([x], [y]))
+    assert npusim.check(path).passed == passes
+    assert npusim.check(path, settings={"platform.cpu": "cortex-m33"}).passed
+
+
+@pytest.mark.parametrize(("divisors", "passes"), [(4, True), (3, False)])
+def test_check_finds_arguments_that_a_kernel_refuses_whatever_the_values(saved, divisors, passes):
+    pte = Pte()
+    a, b, y = (pte.plan((n,), "int32") for n in (4, divisors, 4))
+    pte.call("aten::remainder.Tensor_out", a, b, y)
+    assert npusim.check(saved(pte.write([a, b], [y]))).passed == passes
+
+
 def test_the_other_commands_take_a_program(saved, tmp_path):
     path = saved(bundle(program(), [X], [-X]), "model.bpte")
     assert npusim.check(path).passed
