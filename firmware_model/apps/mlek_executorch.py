@@ -56,11 +56,15 @@ def loaded(program: Program) -> str:
         *_tensors(program),
         *_instructions(program),
     )
-    return text + _memory(program, program.lookup_bytes) + _info("Model initialisation complete")
+    return (
+        text
+        + _memory(program, program.method.lookup_bytes)
+        + _info("Model initialisation complete")
+    )
 
 
 def memory_after_running(program: Program) -> str:
-    return _memory(program, max(program.lookup_bytes, program.method.scratch_bytes))
+    return _memory(program, max(program.method.lookup_bytes, program.method.scratch_bytes))
 
 
 def allocation_failed(program: Program) -> str:

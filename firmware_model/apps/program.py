@@ -10,8 +10,6 @@ from firmware_model.executorch.program import Delegate, Instruction, Opcode, Pla
 from firmware_model.runtime.arena import align
 from firmware_model.runtime.table import Table
 
-_TENSOR_META_BYTES = 12
-
 
 @dataclass(frozen=True)
 class Program:
@@ -49,22 +47,12 @@ class Program:
         flags = " ".join(delegate.compile_flags for delegate in self.delegates.values())
         return found[1] if (found := re.search(r"--memory-mode[= ](\w+)", flags)) else None
 
-    @property
-    def lookup_bytes(self) -> int:
-        """Loading describes each kernel's arguments in the temp pool, to look the kernel up."""
-        return max(map(self._lookup_bytes, self._calls(Opcode.KERNEL_CALL).values()), default=0)
-
     def sizes(self, tensor_number: int) -> list[int]:
         """A tensor's shape in PyTorch's order."""
         shape = self.method.subgraphs[0].tensors[tensor_number].shape
         tensors = (each for each in self.method.values.values() if isinstance(each, TensorValue))
         order = next(each.dim_order for each in tensors if each.number == tensor_number)
         return [shape[order.index(axis)] for axis in range(len(shape))]
-
-    def _lookup_bytes(self, call: Instruction) -> int:
-        values = map(self.method.values.get, call.arguments)
-        axes = sum(len(value.dim_order) for value in values if isinstance(value, TensorValue))
-        return _TENSOR_META_BYTES * len(call.arguments) + axes
 
     def _calls(self, opcode: Opcode) -> dict[int, Instruction]:
         return {n: each for n, each in enumerate(self._instructions) if each.opcode is opcode}

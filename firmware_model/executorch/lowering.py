@@ -37,6 +37,7 @@ from npusim.findings import Finding, Kind, note, unchecked
 _BACKENDS = ("EthosUBackend", "ArmBackend")  # renamed in February 2025
 _CHANNELS_LAST = 0, 2, 3, 1
 _MOST_OPERANDS = 2_000_000
+_TENSOR_META_BYTES = 12  # It describes one argument of a kernel.
 # What `Method::init` allocates on a 32-bit CPU, rounded up from the sizes of its records.
 _METHOD_BYTES, _DELEGATE_BYTES, _VALUE_BYTES, _INSTRUCTION_BYTES, _POINTER_BYTES = (
     128,
@@ -88,6 +89,7 @@ class Lowering:
             values=self._values,
             first_values=self._first_values,
             scratch_bytes=self._scratch_bytes,
+            lookup_bytes=max(map(self._lookup_bytes, self._instructions), default=0),
             unplanned_bytes=sum(self._unplanned.values()),
             table_bytes=self._table_bytes(),
             findings=tuple(dict.fromkeys(findings)),
@@ -262,6 +264,12 @@ class Lowering:
             self._unplanned[number] = align(tensor.size_bytes)
             self._end += self._unplanned[number]
         return TensorValue(self._graph.add(tensor), order)
+
+    def _lookup_bytes(self, instruction: Instruction) -> int:
+        arguments = instruction.arguments if instruction.opcode is Opcode.KERNEL_CALL else ()
+        values = map(self._values.get, arguments)
+        axes = sum(len(value.dim_order) for value in values if isinstance(value, TensorValue))
+        return _TENSOR_META_BYTES * len(arguments) + axes
 
     def _table_bytes(self) -> int:
         stored = len(self._plan.values)

@@ -45,6 +45,7 @@ class Method(Model):
     values: Mapping[int, Value] = field(default_factory=dict)  # those that are used, by number
     first_values: Mapping[int, bytes] = field(default_factory=dict)  # of buffers, by tensor number
     scratch_bytes: int = 0  # of the delegate that needs most
+    lookup_bytes: int = 0  # what loading takes from the temp pool, to look a kernel up
     unplanned_bytes: int = 0  # of tensors for which the program sets no memory aside
     table_bytes: int = 0  # an estimate of what loading the method allocates
     findings: tuple[Finding, ...] = ()  # what reading the file has shown

@@ -11,6 +11,7 @@ from firmware_model.runtime.model import Model
 from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
 from npusim.findings import Finding, Kind, unchecked
 
+_RANKED_BYTES = 16  # `topk` pairs each value along its axis with a 64-bit index.
 _LIBRARIES = {"quantized_decomposed": "quantized_ops_lib", "cortex_m": "cortex_m_ops_lib"}
 
 
@@ -19,15 +20,25 @@ def _arena_use(model: Model, has_helium: bool) -> ArenaUse:
     pools = {"planned": sum(model.planned_bytes), "scratch": model.scratch_bytes}
     parts = pools | {"unplanned": model.unplanned_bytes}
     in_method_pool = sum(map(align, model.planned_bytes)) + model.unplanned_bytes
-    needed_bytes = in_method_pool + model.table_bytes + align(model.scratch_bytes)
+    needed_bytes = in_method_pool + model.table_bytes + _temp_pool_bytes(model)
     return ArenaUse(parts, sum(parts.values()), needed_bytes, pools)
 
 
-def _declarations(use: ArenaUse, fast_scratch_bytes: int) -> list[str]:
+def _temp_pool_bytes(method: Method) -> int:
+    """The pool is emptied after each use. Of the kernels, only `topk` takes from it."""
+    graph, uses = method.subgraphs[0], [method.scratch_bytes, method.lookup_bytes]
+    for operator in graph.operators:
+        if operator.name == "aten::topk" and operator.inputs:
+            uses.append(_RANKED_BYTES * max(graph.tensors[operator.inputs[0]].shape, default=1))
+    return align(max(uses))
+
+
+def _declarations(model: Model, needed_bytes: int, fast_scratch_bytes: int) -> list[str]:
     """These are the settings of Arm's example runner."""
-    scratch_bytes = align(use.parts["scratch"])
+    assert isinstance(model, Method)
+    scratch_bytes = _temp_pool_bytes(model)
     sizes = {
-        "METHOD_ALLOCATOR": use.needed_bytes - scratch_bytes,
+        "METHOD_ALLOCATOR": needed_bytes - scratch_bytes,
         "SCRATCH_TEMP_ALLOCATOR": scratch_bytes,
         "FAST_SCRATCH_TEMP_ALLOCATOR": fast_scratch_bytes,
     }
@@ -42,7 +53,7 @@ def _host_findings(model: Model) -> list[Finding]:
         findings.append(unchecked(Kind.OPERATORS, detail))
     detail = (
         f"the method's pool allows {model.table_bytes:,} bytes for ExecuTorch's own tables, "
-        "which is an estimate, and the scratch pool allows nothing for a kernel's temporaries"
+        "which is an estimate. Arm's evaluation kit also takes room there for a copy of each input"
     )
     fix = "leave some room, or read method_allocator_used in the runner's log"
     return [*findings, unchecked(Kind.SIZES, detail, fix)]

@@ -38,8 +38,8 @@ class RuntimeSpec:
     kernel_name: Callable[[Operator], str] = lambda operator: operator.name
     how_to_register: str = ""
     registration: Callable[[list[str]], list[str]] = list  # It gives the lines for these kernels.
-    # It gives the lines that size the firmware's memory, and is told the fast scratch's size.
-    declarations: Callable[[ArenaUse, int], list[str]] = lambda use, fast_scratch_bytes: []
+    # It gives the lines that size the firmware's memory, from the arena's and fast scratch's bytes.
+    declarations: Callable[[Model, int, int], list[str]] = lambda model, arena, fast_scratch: []
 
     def kernel_names(self, model: Model) -> list[str]:
         """Return the operators whose kernels the firmware must register or link."""

@@ -39,5 +39,5 @@ TFLITE_MICRO = RuntimeSpec(
     built_in=frozenset({COPY}),
     how_to_register="register these in the firmware",
     registration=_resolver_lines,
-    declarations=lambda use, _: [f"alignas(16) uint8_t tensor_arena[{use.needed_bytes}];"],
+    declarations=lambda model, arena, _: [f"alignas(16) uint8_t tensor_arena[{arena}];"],
 )

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from firmware_model.runtime.model import FAST_SCRATCH
-from firmware_model.runtime.spec import ArenaUse
 from npusim.arch.areas import Area
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, Platform
 from npusim.findings import Finding, Kind, Severity, note, unchecked, verdict
@@ -112,9 +111,7 @@ def _check_area(
     if len(setup.files) > 1 or not largest.runtime.arena_use:
         return verdict(Kind.ARENA, True, detail)
     fast_bytes = uses[Area.FAST_SCRATCH].needed_bytes if Area.FAST_SCRATCH in uses else 0
-    lines = largest.runtime.declarations(
-        ArenaUse(use.parts, use.used_bytes, use.needed_bytes, use.pools), fast_bytes
-    )
+    lines = largest.runtime.declarations(largest.model, use.needed_bytes, fast_bytes)
     fix = f"give the firmware at least {'these pools' if use.pools else 'this arena'}"
     return verdict(Kind.ARENA, True, detail + _pools(use), fix, *lines)
 

@@ -260,6 +260,12 @@ def test_check_finds_arguments_that_a_kernel_refuses_whatever_the_values(saved, 
     assert npusim.check(saved(pte.write([a, b], [y]))).passed == passes
 
 
+def test_a_program_with_no_delegate_still_needs_a_temp_pool(saved):
+    """Loading describes three tensors of one axis in 39 bytes."""
+    lines = [line for each in npusim.check(saved(program())).findings for line in each.commands]
+    assert "-DET_ARM_BAREMETAL_SCRATCH_TEMP_ALLOCATOR_POOL_SIZE=48" in lines
+
+
 def test_the_other_commands_take_a_program(saved, tmp_path):
     path = saved(bundle(program(), [X], [-X]), "model.bpte")
     assert npusim.check(path).passed
