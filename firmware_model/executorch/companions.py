@@ -18,15 +18,21 @@ def program_in(data: bytes) -> bytes:
 
 def bundled_in(data: bytes, method: str) -> BundledCase | None:
     """Return the method's first case, which is the one that Arm's runner tries."""
+    inputs, expected = (tuple(t.blob(2) for t in _tensors(data, method, role)) for role in (0, 1))
+    return BundledCase(inputs, expected) if inputs or expected else None
+
+
+def bundled_shapes(data: bytes, method: str) -> list[tuple[int, ...]]:
+    """Return the shapes of that case's inputs, with their axes in memory order."""
+    stored = ((each.scalars(1, "I"), each.scalars(3, "B")) for each in _tensors(data, method, 0))
+    return [tuple(sizes[axis] for axis in order) if order else sizes for sizes, order in stored]
+
+
+def _tensors(data: bytes, method: str, field: int) -> list[Table]:
     suites = Table.root(data).tables(1) if data[4:8] == _BUNDLE else []
     cases = next((suite.tables(1) for suite in suites if suite.text(0) == method), [])
-    if not cases:
-        return None
-    inputs, expected = (
-        tuple(each.table(1).blob(2) for each in values if each.scalar(0, "B") == _BUNDLED_TENSOR)
-        for values in (cases[0].tables(0), cases[0].tables(1))
-    )
-    return BundledCase(inputs, expected)
+    values = cases[0].tables(field) if cases else []
+    return [each.table(1) for each in values if each.scalar(0, "B") == _BUNDLED_TENSOR]
 
 
 def external_data(file: bytes | None, key: bytes, size_bytes: int | None = None) -> bytes:

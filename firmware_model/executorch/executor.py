@@ -48,16 +48,26 @@ _TRANSFERS = {
 }
 
 
-def unmodelled(model: Model) -> list[str]:
-    operators = (each for each in model.subgraphs[0].operators if each.name not in BUILT_IN)
-    names = {each.options.kernel for each in operators}
-    return sorted(ascii(name[:80])[1:-1] for name in names if kernel_for(name) is None)
+def unmodelled(method: Method) -> list[str]:
+    names = set()
+    for operator in (each for each in method.subgraphs[0].operators if each.name not in BUILT_IN):
+        name, opaque = operator.options.kernel, _opaque_type(method, operator)
+        if opaque or kernel_for(name) is None:
+            names.add(ascii(name[:80])[1:-1] + f" in {opaque}" * bool(opaque))
+    return sorted(names)
 
 
 def kernels_of(method: Method) -> Iterator[tuple[Operator, Kernel]]:
+    """Yield each CPU operator that is modelled, with its kernel."""
     for operator in method.subgraphs[0].operators:
-        if operator.name not in BUILT_IN and (kernel := kernel_for(operator.options.kernel)):
+        is_skipped = operator.name in BUILT_IN or _opaque_type(method, operator)
+        if not is_skipped and (kernel := kernel_for(operator.options.kernel)):
             yield operator, kernel
+
+
+def _opaque_type(method: Method, operator: Operator) -> str:
+    tensors = (method.subgraphs[0].tensors[n] for n in operator.inputs + operator.outputs)
+    return next((tensor.stored_as for tensor in tensors if tensor.stored_as), "")
 
 
 def changing_values(method: Method) -> set[int]:

@@ -4,7 +4,7 @@ The simulated arena holds the delegates' scratch, then the planned buffers, and 
 that has no planned place. A delegate becomes copies into the scratch, an NPU call and copies out.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -24,12 +24,12 @@ from firmware_model.executorch.method import (
     Value,
 )
 from firmware_model.executorch.operators import kernel_for
-from firmware_model.executorch.primitives import COPY_INDEX, PRIMITIVES, VIEW
+from firmware_model.executorch.primitives import COPY_INDEX, PRIMITIVES, READ_SCALAR, VIEW
 from firmware_model.executorch.program import Instruction, Opcode, ProgramFile
 from firmware_model.executorch.state import STORE, buffers, state_findings
 from firmware_model.runtime.arena import align
 from firmware_model.runtime.graph import SCRATCH_REGION, Graph
-from firmware_model.runtime.model import COPY, Operator
+from firmware_model.runtime.model import COPY, Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
 from npusim.errors import BadInput, Unsupported
 from npusim.findings import Finding, Kind, note, unchecked
@@ -57,6 +57,7 @@ class Lowering:
         self._values: dict[int, Value] = {}
         self._first_values: dict[int, bytes] = {}
         self._findings: list[Finding] = []
+        self._dynamic: set[int] = set()
         self._operands = 0
         self.compile_flags = ""
         self._chains = self._plan.chains()
@@ -81,7 +82,11 @@ class Lowering:
         for index in {*buffers(self._graph.finish(inputs, outputs)), *self._first_values}:
             self._graph.tensors[index] = replace(self._graph.tensors[index], is_variable=True)
         graph = self._graph.finish(inputs, outputs)
-        findings = [*self._findings, *state_findings(graph, self._first_values.keys())]
+        findings = [
+            *self._findings,
+            *self._left_out(graph),
+            *state_findings(graph, self._first_values.keys()),
+        ]
         return Method(
             (graph,),
             method=self._name,
@@ -94,6 +99,18 @@ class Lowering:
             table_bytes=self._table_bytes(),
             findings=tuple(dict.fromkeys(findings)),
         )
+
+    def _left_out(self, graph: Subgraph) -> Iterator[Finding]:
+        if self._dynamic.intersection(self._plan.inputs):
+            yield note(Kind.TIMING, "an input has a dynamic shape, and is run at its largest")
+        if any(operator.name == READ_SCALAR for operator in graph.operators):
+            if self._dynamic:
+                detail = "a shape may depend on the data, and npusim runs each only at its largest"
+                yield unchecked(Kind.OPERATORS, detail)
+            if not all(map(self._plan.is_tensor, self._plan.outputs)):
+                yield unchecked(
+                    Kind.OUTPUTS, "an output that is a number and no tensor is left out"
+                )
 
     def _lower_chain(self, chain: Sequence[Instruction]) -> None:
         operators, starts = self._graph.operators, []
@@ -201,7 +218,7 @@ class Lowering:
         return external_data(self._tensor_file, key, size_bytes)
 
     def _interface(self, role: str, values: tuple[int, ...]) -> list[int]:
-        """Arguments and results that are not tensors were fixed at export, and are left out."""
+        """Arguments and results that are not tensors are left out. Export fixes most of them."""
         numbers, tensors = [], self._graph.tensors
         for index, value in enumerate(values):
             if isinstance(found := self._value(value, f"{role}{index}"), TensorValue):
@@ -247,9 +264,8 @@ class Lowering:
         tensor, order, place, data, key, is_dynamic = self._plan.tensor(number, name)
         if key is not None:
             data = self._external(key, tensor.size_bytes)
-        if is_dynamic and number in self._plan.inputs:
-            detail = "an input has a dynamic shape, and is run and timed at its largest"
-            self._findings.append(note(Kind.TIMING, detail))
+        if is_dynamic:
+            self._dynamic.add(number)
         if place:
             buffer, offset = place
             if buffer < 0 or offset + tensor.size_bytes > self._buffer_sizes[buffer]:

@@ -19,6 +19,11 @@ _DTYPES = {
     0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32",
     7: "float64", 11: "bool", 27: "uint16", 28: "uint32", 29: "uint64",
 }  # fmt: skip
+# A tensor of these types is only given room, as integers of its size.
+_OPAQUE = {
+    8: ("complex32", "uint32"), 9: ("complex64", "uint64"), 10: ("complex128", "complex128"),
+    15: ("bfloat16", "uint16"),
+}  # fmt: skip
 # The KernelTypes union, with the `struct` type of a number or of a list's items.
 _NULL, _TENSOR, _STRING = 1, 5, 6
 _NUMBERS = {2: "q", 3: "?", 4: "d"}
@@ -176,11 +181,14 @@ class Plan:
         order = table.scalars(3, "B") or tuple(range(len(sizes)))
         if len(sizes) > MAX_RANK or sorted(order) != [*range(len(sizes))]:
             raise ValueError(number)
-        if (scalar_type := table.scalar(0, "b")) not in _DTYPES:
+        scalar_type = table.scalar(0, "b")
+        stored_as, dtype = _OPAQUE.get(scalar_type, ("", _DTYPES.get(scalar_type)))
+        if dtype is None:
             raise Unsupported(f"{name} has ExecuTorch's ScalarType {scalar_type}: not modelled")
         if (dynamism := table.scalar(8, "b")) == _UNBOUNDED:
             raise Unsupported(f"{name} has a shape with no bound; export it with fixed shapes")
-        tensor = Tensor(name, tuple(sizes[axis] for axis in order), np.dtype(_DTYPES[scalar_type]))
+        shape = tuple(sizes[axis] for axis in order)
+        tensor = Tensor(name, shape, np.dtype(dtype), stored_as=stored_as)
         place = data = key = None
         if table.has(6):
             buffer, low, high = (table.table(6).scalar(field, "I") for field in range(3))

@@ -4,13 +4,13 @@ import re
 import struct
 from dataclasses import replace
 
-from firmware_model.executorch.companions import bundled_in, program_in
+from firmware_model.executorch.companions import bundled_in, bundled_shapes, program_in
 from firmware_model.executorch.lowering import Lowering
 from firmware_model.executorch.method import Method
 from firmware_model.executorch.program import ProgramFile
 from firmware_model.runtime.table import Table
 from npusim.errors import BadInput
-from npusim.findings import Kind, note
+from npusim.findings import Kind, note, verdict
 
 _DAMAGE = struct.error, ValueError, LookupError, TypeError, OverflowError
 _MOST_LISTED = 12
@@ -24,11 +24,17 @@ def read_pte(data: bytes, name: str | None, tensors: bytes | None) -> tuple[Meth
         lowering = Lowering(program, name, tensors)
         method = replace(lowering.lower(), bundled=bundled_in(data, name))
         _check_bundled(method)
+        shapes = bundled_shapes(data, name)
     except _DAMAGE:
         raise BadInput("the program is damaged or cut short; copy or export it again") from None
     if name != (first := next(iter(program.plans))):
         detail = f"Arm's example runner executes a program's first method, {first[:60]!r}"
         finding = note(Kind.SETTINGS, detail, f"make your firmware load {name[:60]!r}")
+        method = replace(method, findings=(*method.findings, finding))
+    if shapes and shapes != [tensor.shape for tensor in method.inputs]:
+        detail = "a bundled input has another shape or dim order than the method's, which "
+        detail += "stops ExecuTorch's runner"
+        finding = verdict(Kind.INPUTS, False, detail, "bundle a program with contiguous inputs")
         method = replace(method, findings=(*method.findings, finding))
     memory_mode = re.search(r"--memory-mode[= ](\w+)", lowering.compile_flags)
     return method, memory_mode[1] if memory_mode else None

@@ -4,14 +4,23 @@ import shlex
 
 from firmware_model.executorch.executor import BUILT_IN, Executor, unmodelled
 from firmware_model.executorch.method import Method
+from firmware_model.executorch.operators import kernel_for
 from firmware_model.executorch.orders import refused_orders
 from firmware_model.executorch.support import core_findings, refused_arguments
 from firmware_model.runtime.arena import align
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
-from npusim.findings import Finding, Kind, unchecked
+from npusim.findings import Finding, Kind, unchecked, verdict
 
 _RANKED_BYTES = 16  # `topk` pairs each value along its axis with a 64-bit index.
+# These are the kernels of ExecuTorch's portable library that npusim leaves out.
+_LEFT_OUT = {
+    f"aten::{name}"
+    for name in (
+        "convolution_backward", "masked_select", "max_pool2d_with_indices_backward",
+        "native_dropout", "nonzero", "rand", "randn",
+    )
+}  # fmt: skip
 _LIBRARIES = {"quantized_decomposed": "quantized_ops_lib", "cortex_m": "cortex_m_ops_lib"}
 
 
@@ -48,6 +57,11 @@ def _declarations(model: Model, needed_bytes: int, fast_scratch_bytes: int) -> l
 def _host_findings(model: Model) -> list[Finding]:
     assert isinstance(model, Method)
     findings = [*model.findings, *refused_orders(model)]
+    needed = EXECUTORCH.kernel_names(model)
+    if absent := [name for name in needed if name.startswith("aten::") and _lacks(name)]:
+        detail = f"ExecuTorch 1.4 has no portable kernel for {', '.join(absent[:20])}"
+        fix = "replace that operator, or write its kernel and name it with --operators"
+        findings.append(verdict(Kind.OPERATORS, False, detail, fix))
     if names := unmodelled(model):
         detail = f"npusim does not model {', '.join(names[:20])}, so it cannot run this program"
         findings.append(unchecked(Kind.OPERATORS, detail))
@@ -57,6 +71,10 @@ def _host_findings(model: Model) -> list[Finding]:
     )
     fix = "leave some room, or read method_allocator_used in the runner's log"
     return [*findings, unchecked(Kind.SIZES, detail, fix)]
+
+
+def _lacks(kernel: str) -> bool:
+    return kernel_for(kernel) is None and kernel.partition(".")[0] not in _LEFT_OUT
 
 
 def _registration(kernels: list[str]) -> list[str]:
@@ -75,6 +93,7 @@ EXECUTORCH = RuntimeSpec(
     core_findings=core_findings,
     trial_findings=refused_arguments,
     built_in=BUILT_IN,
+    lacks=_lacks,
     kernel_name=lambda operator: ascii(operator.options.kernel)[1:-1],
     how_to_register="link these kernels into the ExecuTorch runtime",
     registration=_registration,

@@ -35,6 +35,7 @@ class RuntimeSpec:
     # It tries the host's kernels, for `check`, which otherwise runs none of them.
     trial_findings: Callable[[Model], list[Finding]] = lambda model: []
     built_in: frozenset[str] = frozenset({COPY, ETHOS_U})  # These need no kernel of their own.
+    lacks: Callable[[str], bool] = lambda kernel: False  # If so, the user must write that kernel.
     kernel_name: Callable[[Operator], str] = lambda operator: operator.name
     how_to_register: str = ""
     registration: Callable[[list[str]], list[str]] = list  # It gives the lines for these kernels.

@@ -37,7 +37,7 @@ class Tensor:
     data: bytes | None = None  # a constant's bytes
     is_variable: bool = False  # state that is kept between inferences
     arena_offset: int | None = None  # from the compiler's offline plan
-    stored_as: str = ""  # "int4" or "resource", where `dtype` only stands in for the file's type
+    stored_as: str = ""  # such as "int4", where `dtype` only stands in for the file's type
     appended: bool = False  # its data lies after the flatbuffer, where TFLite Micro does not look
     misdeclared: bool = False  # the file gives it another type or less room than it needs
 

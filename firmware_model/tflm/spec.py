@@ -24,6 +24,12 @@ def _host_findings(model: Model) -> list[Finding]:
     return host_findings(model)
 
 
+def _lacks(name: str) -> bool:
+    from firmware_model.tflm.support import RESOLVER_METHODS
+
+    return name not in RESOLVER_METHODS
+
+
 def _resolver_lines(names: list[str]) -> list[str]:
     from firmware_model.tflm.support import RESOLVER_METHODS
 
@@ -37,6 +43,7 @@ TFLITE_MICRO = RuntimeSpec(
     reads_file_in_place=True,
     host_findings=_host_findings,
     built_in=frozenset({COPY}),
+    lacks=_lacks,
     how_to_register="register these in the firmware",
     registration=_resolver_lines,
     declarations=lambda model, arena, _: [f"alignas(16) uint8_t tensor_arena[{arena}];"],

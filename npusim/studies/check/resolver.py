@@ -53,6 +53,10 @@ class Resolver:
     capacity: int | None = None  # given only if there are more calls than it has room for
     doubt: str = ""  # why the firmware may register less than this
 
+    def has(self, kernel: str) -> bool:
+        """An ExecuTorch operator that is named without its overload stands for all of them."""
+        return kernel in self.operators or kernel.partition(".")[0] in self.operators
+
 
 def read_resolver(given: str | Path) -> Resolver:
     """From a list of names, or from the file that `given` names."""
@@ -69,15 +73,15 @@ def read_resolver(given: str | Path) -> Resolver:
 
 
 def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
-    """In place of `check_operators`. An operator that TFLite Micro lacks may be the user's own."""
+    """In place of `check_operators`. An operator that the runtime lacks may be the user's own."""
     runtime = workload.runtime
     needed, has = runtime.kernel_names(workload.model), resolver.operators
-    own = {name for name in has if name not in RESOLVER_METHODS and runtime is TFLITE_MICRO}
+    own = {name for name in needed if runtime.lacks(name) and resolver.has(name)}
     if resolver.is_typed_list and runtime is TFLITE_MICRO:
-        _refuse_slips(own - set(needed), set(needed) - set(has))
+        _refuse_slips(has.keys() - RESOLVER_METHODS.keys() - own, set(needed) - set(has))
     general, *others = check_operators(replace(workload, model=_without(workload.model, own)))
     problems = list(_problems(workload.model, needed, resolver))
-    if supplied := sorted(own.intersection(needed)):
+    if supplied := sorted(own):
         detail = f"the firmware's own kernels are taken on trust: {', '.join(supplied)}"
         others.append(unchecked(Kind.OPERATORS, detail))
     if resolver.doubt:
@@ -155,9 +159,7 @@ def _refuse_slips(unknown: set[str], missing: set[str]) -> None:
 
 
 def _problems(model: Model, needed: list[str], resolver: Resolver) -> Iterator[str]:
-    # An ExecuTorch operator that is named without its overload stands for all of them.
-    has = resolver.operators
-    if missing := [name for name in needed if not {name, name.partition(".")[0]} & has.keys()]:
+    if missing := [name for name in needed if not resolver.has(name)]:
         full = f", as its resolver has room for only {resolver.capacity}"
         yield f"the firmware does not register {', '.join(missing)}" + full * bool(
             resolver.capacity
@@ -182,7 +184,8 @@ def _types(graph: Subgraph, operator: Operator) -> str:
     return data if result == data else f"{data} with {result} outputs"
 
 
-def _without(model: Model, names: set[str]) -> Model:
+def _without(model: Model, kernels: set[str]) -> Model:
+    names = kernels | {kernel.partition(".")[0] for kernel in kernels}
     graphs = (
         replace(graph, operators=tuple(op for op in graph.operators if op.name not in names))
         for graph in model.subgraphs

@@ -266,6 +266,44 @@ def test_a_program_with_no_delegate_still_needs_a_temp_pool(saved):
     assert "-DET_ARM_BAREMETAL_SCRATCH_TEMP_ALLOCATOR_POOL_SIZE=48" in lines
 
 
+def test_a_kernel_that_executorch_lacks_fails_unless_it_is_the_users_own(saved):
+    path = saved(program("aten::sort.values"))
+    assert "no portable kernel for aten::sort.values" in npusim.check(path).failure().detail
+    assert npusim.check(path, operators="aten::sort.values").passed
+    assert npusim.check(saved(program("aten::nonzero.out"))).passed
+
+
+def test_an_operator_in_bfloat16_is_refused_by_name_and_check_goes_on(saved):
+    pte, *ends = unary("aten::neg.out")
+    pte.values[0][1][0] = np.int8(15)
+    path = saved(pte.write(*ends))
+    with pytest.raises(Unsupported, match=r"aten::neg\.out in bfloat16"):
+        Simulator(path).run()
+    assert npusim.check(path).passed
+
+
+@pytest.mark.parametrize(("shape", "passes"), [((1, 4), True), ((4,), False)])
+def test_a_cache_is_not_updated_by_broadcasting(saved, shape, passes):
+    pte = Pte()
+    cache, index, x = (
+        pte.plan((3, 4), "float32"),
+        pte.plan((1,), "int64"),
+        pte.plan(shape, "float32"),
+    )
+    pte.values.append({0: np.uint8(11), 1: {0: np.int32([index])}})
+    pte.primitive("aten::index_put_", cache, len(pte.values) - 1, x, pte.number(False), cache)
+    assert npusim.check(saved(pte.write([index, x], [cache]))).passed == passes
+
+
+def test_a_bundle_whose_input_has_another_dim_order_fails_with_that_cause(saved):
+    pte = Pte()
+    x, y = (pte.tensor((1, 2, 3, 4), "float32", (0, 2, 3, 1)) for _ in range(2))
+    pte.call("aten::neg.out", x, y)
+    planar = np.zeros((1, 2, 3, 4), "f4")
+    path = saved(bundle(pte.write([x], [y]), [planar], [planar]))
+    assert "dim order" in npusim.check(path).failure().detail
+
+
 def test_the_other_commands_take_a_program(saved, tmp_path):
     path = saved(bundle(program(), [X], [-X]), "model.bpte")
     assert npusim.check(path).passed

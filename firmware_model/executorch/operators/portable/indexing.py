@@ -139,6 +139,11 @@ def _index_put_in_place(x: Tensor, indices: Indices, values: Tensor, accumulate:
     """ExecuTorch has this form only to update a cache."""
     ranks = [index.ndim for index in indices if index is not None]
     require(ranks == [1] and not accumulate, "it can only replace along one list of indices")
+    [(axis, index)] = ((n, each) for n, each in enumerate(indices) if each is not None)
+    require(index.dtype.kind == "i" and values.dtype == x.dtype, "its tensors have the wrong types")
+    fits = values.shape == (*x.shape[:axis], len(index), *x.shape[axis + 1 :])
+    require(fits, "ExecuTorch's kernel does not broadcast its values")
+    require(index.min(initial=0) >= 0, "ExecuTorch's kernel takes no negative index")
     store(x, _index_put(x, indices, values, accumulate))
 
 
