@@ -88,7 +88,7 @@ class Executor(Runner):
         super().__init__(model, hal, driver, evaluator)
 
     def invoke(self, hooks: Hooks) -> Task[Failure | None]:
-        self.events, self._hooks, self.notes = [], hooks, []
+        self.events, self._caller.hooks, self.notes = [], hooks, []
         for key in self._changing:
             self._values[key] = self._loaded[key]
         decided: set[int] = set()

@@ -5,6 +5,7 @@ A runtime adds its own operators by overriding `_host_step`.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
@@ -35,6 +36,13 @@ from npusim.errors import Unsupported
 Step: TypeAlias = Callable[[], Task[Failure | None]]
 
 
+@dataclass
+class Caller:
+    """Steps refer to this and not to their runtime, so that a dropped runtime is freed at once."""
+
+    hooks: Hooks
+
+
 class Runner:
     def __init__(self, model: Model, hal: Hal, driver: Driver | None, evaluator: Evaluator) -> None:
         check_model(model)
@@ -46,13 +54,13 @@ class Runner:
         self.outputs = [slots[index] for index in main.outputs]
         self.events: list[ProfilerEvent] = []
         self.notes: list[str] = []
-        self._hooks = Hooks()
+        self._caller = Caller(Hooks())
         self._steps = self._prepare_subgraph(0)
         self._state = [s for slots in self._slots for s in slots.values() if s.tensor.is_variable]
         self.reset()
 
     def invoke(self, hooks: Hooks) -> Task[Failure | None]:
-        self.events, self._hooks = [], hooks
+        self.events, self._caller.hooks = [], hooks
         return run_steps(self._steps, self._hal, hooks, self.events)
 
     def reset(self) -> None:
@@ -83,8 +91,8 @@ class Runner:
         if operator.name == ETHOS_U:
             if self._driver is None:
                 raise Unsupported("the model is compiled for an NPU; give its uncompiled source")
-            driver, job = self._driver, _npu_job(operator, slots)
-            return lambda: driver.invoke(job, self._hooks)
+            driver, job, caller = self._driver, _npu_job(operator, slots), self._caller
+            return lambda: driver.invoke(job, caller.hooks)
         node = self._node(subgraph, operator)
         if operator.name == COPY:
             return self._kernel_step(node, copy_bytes(node), plain_work(node))

@@ -42,10 +42,10 @@ class Interpreter(Runner):
     def _callee(self, number: int) -> Callee:
         if number not in self._callees:
             subgraph, slots = self._model.subgraphs[number], self._slots[number]
-            steps, hal = self._prepare_subgraph(number), self._hal
+            steps, hal, caller = self._prepare_subgraph(number), self._hal, self._caller
             self._callees[number] = Callee(
                 [slots[index].array for index in subgraph.inputs],
                 [slots[index].array for index in subgraph.outputs],
-                lambda: run_steps(steps, hal, self._hooks, []),
+                lambda: run_steps(steps, hal, caller.hooks, []),
             )
         return self._callees[number]

@@ -22,7 +22,7 @@ _COMMENT_OR_LITERAL = re.compile(
     rb"""//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\]|\\.\w{0,3})'""", re.S
 )
 _INITIALISER = re.compile(
-    rb'=\s*+(?:#[^\r\n]{0,200}+\s++){0,4}+[{"]'
+    rb'=\s*+(?>(?:#[^\r\n]{0,200}+\s++){0,4})[{"]'
     rb"|\]\s*+\{|(?:array|vector)<[^<>]{1,99}>\s*+\w++\s*+\{"
 )
 _NEXT_ROW = re.compile(rb"\}\s*+,\s*+\{")

@@ -14,7 +14,7 @@ from npusim.logs.text import CUT
 
 _KEY = re.compile(r'"(?<![{,]")(?<![{,] ")(dims|data_address|data_bytes|crc32|data(?=":"))": ?')
 _VALUES = {
-    "dims": re.compile(r"\[(\d{1,10}+(?:, ?\d{1,10}+){0,16}+)\]", re.ASCII),
+    "dims": re.compile(r"\[(\d{1,10}+(?>(?:, ?\d{1,10}+){0,16}))\]", re.ASCII),
     "data_address": re.compile(r'"(?:0x){0,2}([0-9a-fA-F]{1,16})"'),
     "data_bytes": re.compile(rf"({NUMBER}),", re.ASCII),
     "crc32": re.compile(r'"([0-9a-fA-F]{8})"'),

@@ -24,7 +24,7 @@ from npusim.logs.state import (
 
 _VALUE = re.compile(
     r"Output\[(\d{1,3})\]\[(\d{1,9})\]: (?:\((int|float|char|bool)\) )?"
-    rf"(-?(?:\d{{1,40}}+(?:\.\d{{1,20}}+)?+|nan|inf)|true|false){END}",
+    rf"(-?(?:\d{{1,40}}+(?>(?:\.\d{{1,20}}+)?)|nan|inf)|true|false){END}",
     re.ASCII,
 )
 _DTYPES = {"int": "int32", "float": "float32", "char": "int8", "bool": "bool"}
@@ -201,7 +201,7 @@ RULES = (
     rule(
         "zephyr",
         "ethosu_pmu",
-        rf"ethosu_pmu_cycle_cntr : {{1,2}}{COUNT}{END}(?P<unit> cycles)?+{MEAN}",
+        rf"ethosu_pmu_cycle_cntr : {{1,2}}{COUNT}{END}(?>(?P<unit> cycles)?){MEAN}",
         _cycle_counter,
         marks="cycle_counter",
         after="cycle_counter",

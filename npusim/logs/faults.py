@@ -15,7 +15,7 @@ def decimal(name: str) -> str:
 
 
 def hexadecimal(name: str) -> str:
-    return rf"(?:0x){{0,2}}+(?P<hex_{name}>[0-9a-fA-F]{{1,16}}+)"
+    return rf"(?>(?:0x){{0,2}})(?P<hex_{name}>[0-9a-fA-F]{{1,16}}+)"
 
 
 def fields_of(match: Match) -> dict[str, int | str]:

@@ -38,7 +38,7 @@ _SIZE = re.compile(rf"tensor occupies ({NUMBER}) bytes", re.ASCII)
 _AXIS = re.compile(r"(?<![\w:.])(\d\d?): {1,3}(\d{1,10}+)\s*+$", re.ASCII)
 # The kit describes a tensor of ExecuTorch's in three other lines.
 _TENSOR = re.compile(rf"Tensor: ({NUMBER}) bytes; {NUMBER} elements", re.ASCII)
-_SHAPE = re.compile(r"Shape:\s{1,8}\[((?:\d{1,10}+(?:, )?){0,16}+)\]", re.ASCII)
+_SHAPE = re.compile(r"Shape:\s{1,8}\[((?>(?:\d{1,10}+(?:, )?){0,16}))\]", re.ASCII)
 _LATE_TYPE = re.compile(rf"Type:\s{{1,8}}(\w{{1,16}}+){END}", re.ASCII)
 _CYCLES = {"ACTIVE": "npu_active_cycles", "IDLE": "npu_idle_cycles", "TOTAL": "npu_total_cycles"}
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from npusim.logs.text import CUT
 
 _VALUE = r"0x[0-9a-fA-F]{2}"
-_RUN = re.compile(rf'(?:{_VALUE}(?:, ?|(?=")))++')
+# Before Python 3.11.5, a group with ++ keeps part of a failed round, unless it has a branch.
+_RUN = re.compile(rf'(?:{_VALUE}(?:, ?|(?="))|(?!))++')
 # Whatever its prefix, a long run is a row, and so is one that closes a string it did not open.
 _SURE_RUN = re.compile(r'0x(?<![\w"=]0x)(?=(?:.., ?0x){7}|(?:..,0x){0,7}.."\s*$)')
 _TORN_END = re.compile(r"(?<![0-9a-fx])[0-9a-fx]{0,3},")

@@ -14,7 +14,7 @@ _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x1b"))
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,32}+[@-~]|\([0-B])")
 # CRs and colour codes as `cat -v`, syslog and web pages spell them out after a line's text.
 _SPELLED_MARKS = ("^M", "#015", "[0m", "<br")
-_SPELLED_END = re.compile(r"(?:\^M|#015|\[0m|<br ?/?>){1,4}+$", re.MULTILINE)
+_SPELLED_END = re.compile(r"(?>(?:\^M|#015|\[0m|<br ?/?>){1,4})$", re.MULTILINE)
 
 
 @dataclass(frozen=True)

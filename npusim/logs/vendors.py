@@ -99,6 +99,6 @@ RULES = (
     ),
     rule("nxp", "OFM ", rf"OFM size: {COUNT}{END}", _ofm_size),
     rule("nxp", "OFM ", "OFM data: ", _ofm_data, is_result=True),
-    rule("nxp", "PMUs : ", rf"PMUs : \[((?: {NUMBER}){{1,8}}+) \]", _pmus),
+    rule("nxp", "PMUs : ", rf"PMUs : \[((?>(?: {NUMBER}){{1,8}})) \]", _pmus),
     rule("nxp", "Cycle counter", rf"Cycle counter: {COUNT}{END}", sets("npu_total_cycles")),
 )
