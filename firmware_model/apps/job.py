@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from firmware_model.apps.program import Program
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Print, Task
@@ -14,6 +14,9 @@ from firmware_model.runtime.tensor import Slot
 from npusim.arch.spec import Generation
 from npusim.arrays import Array
 
+if TYPE_CHECKING:
+    from firmware_model.apps.program import Program
+
 
 @dataclass(frozen=True)
 class InferenceJob:
@@ -21,7 +24,7 @@ class InferenceJob:
     inputs: Sequence[Array] = ()
     expected: Sequence[bytes] = ()
     print_bytes: int = 0
-    program: Program | None = None  # if the model is ExecuTorch's
+    program: "Program | None" = None  # if the model is ExecuTorch's
 
 
 @dataclass(frozen=True)

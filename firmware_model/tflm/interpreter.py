@@ -1,5 +1,7 @@
 """TFLite Micro's interpreter: its host kernels, its resource variables and its control flow."""
 
+from typing import TYPE_CHECKING
+
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.hal import Hal, Task
 from firmware_model.runtime.evaluator import Evaluator
@@ -8,13 +10,16 @@ from firmware_model.runtime.node import Node
 from firmware_model.runtime.runner import Runner, Step, run_steps
 from firmware_model.runtime.validation import callees
 from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow
-from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
+
+if TYPE_CHECKING:
+    from firmware_model.tflm.kernels.resolver import HostKernels
 
 
 class Interpreter(Runner):
     def __init__(self, model: Model, hal: Hal, driver: Driver | None, evaluator: Evaluator) -> None:
-        self._kernels, self._control_flow = HostKernels(), ControlFlow(evaluator)
+        self._kernels: HostKernels | None = None
+        self._control_flow = ControlFlow(evaluator)
         self._callees: dict[int, Callee] = {}
         super().__init__(model, hal, driver, evaluator)
 
@@ -24,15 +29,20 @@ class Interpreter(Runner):
 
     def reset(self) -> None:
         super().reset()
-        self._kernels.variables.reset()
+        if self._kernels:
+            self._kernels.variables.reset()
         self._control_flow.called_once.clear()
 
     def close(self) -> None:
         """End LiteRT's process now, if it was started, and not when this object is collected."""
-        self._kernels.close()
+        if self._kernels:
+            self._kernels.close()
 
     def _host_step(self, node: Node) -> Step:
-        work = work_of(node)
+        # The import is late, since many models have no host operator.
+        from firmware_model.tflm.kernels.resolver import HostKernels
+
+        self._kernels, work = self._kernels or HostKernels(), work_of(node)
         if not (called := callees(node.operator)):
             return self._kernel_step(node, self._kernels.resolve(node, work), work)
         if guess := GUESSED_PATHS.get(node.operator.name):

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from firmware_model.apps import job as app
-from firmware_model.apps.program import Program
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
-from firmware_model.executorch.method import Method
 from firmware_model.hal import Task
 from firmware_model.runtime.evaluator import Evaluator, TimingOnly
 from firmware_model.runtime.protocol import Runtime
@@ -28,6 +26,9 @@ from npusim.soc.chip import Chip
 from npusim.soc.prepared import EngineFor, Prepared, no_engine
 from npusim.soc.spec import chip_spec
 
+if TYPE_CHECKING:
+    from firmware_model.apps.program import Program
+
 
 class Outcome(NamedTuple):
     inference: Inference
@@ -35,7 +36,12 @@ class Outcome(NamedTuple):
     notes: list[str]  # about the paths that were timed
 
 
-def _program(workload: Workload) -> Program | None:
+def _program(workload: Workload) -> "Program | None":
+    if workload.file.kind != "pte":
+        return None
+    from firmware_model.apps.program import Program
+    from firmware_model.executorch.method import Method
+
     model = workload.model
     return Program(workload.binary, model) if isinstance(model, Method) else None
 

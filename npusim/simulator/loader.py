@@ -16,7 +16,6 @@ from npusim.formats.kinds import kind_of
 from npusim.models.containers import Declaration, Selection
 from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.loading import as_compiled, as_given
-from npusim.models.module_names import layers_beside
 from npusim.models.vela import Compiled
 from npusim.models.vela_config import vela_options
 from npusim.models.workload import SourceLayer, Workload
@@ -110,9 +109,11 @@ def read_model(job: Job, target: Target, limits: Limits, cache: Cache) -> Worklo
             name, source, data = "network", target.name, _described(job, target, limits)
         selection = Selection(job.method, _tensor_file(job, target, data, limits))
         workload = _parsed(data, source, selection, limits, cache)
-        is_program = job.model and workload.file.kind == "pte"
-        layers = layers_beside(Path(source), workload, limits) if is_program else {}
-        return replace(workload, name=name, source=source, layers=layers)
+        if workload.file.kind == "pte":
+            from npusim.models.module_names import layers_beside
+
+            workload = replace(workload, layers=layers_beside(Path(source), workload, limits))
+        return replace(workload, name=name, source=source)
 
     if not job.model and not isinstance(job.network, Mapping):  # its arrays may have changed
         return read()

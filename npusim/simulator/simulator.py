@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.dialects import dialect_of
 from firmware_model.apps.job import InferenceJob
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
@@ -98,7 +98,7 @@ class Simulator:
         jobs = [self._job(n, *((inputs, expected) if n == 0 else ())) for n in self._job_numbers]
         outcomes, verdicts = [], []
         for number, (job, notes, wanted, allowed) in enumerate(jobs):
-            outcome = self.board.run_alone(number, job, DIALECTS[self.scenario.log_format])
+            outcome = self.board.run_alone(number, job, dialect_of(self.scenario.log_format))
             outcomes.append(
                 outcome._replace(inference=replace(outcome.inference, input_notes=notes))
             )
@@ -116,7 +116,7 @@ class Simulator:
 
     def estimate(self) -> Result:
         """Timing alone: no tensor is computed."""
-        board, dialect = self._new_board(no_engine), DIALECTS[self.scenario.log_format]
+        board, dialect = self._new_board(no_engine), dialect_of(self.scenario.log_format)
         outcomes = [
             board.run_alone(number, InferenceJob(self.workloads[number].name), dialect)
             for number in self._job_numbers

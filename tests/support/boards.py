@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.dialects import dialect_of
 from firmware_model.apps.job import InferenceJob
 from npusim.config.limits import Limits
 from npusim.config.platform_files import resolve_platform
@@ -24,7 +24,7 @@ def run_model(model, npu, memory=None, computes=True, limits=None, **platform):
         if memory is None
         else [np.resize(np.asarray(memory).view(np.uint8), model.inputs[0].shape)]
     )
-    return board.run_alone(0, InferenceJob("job", inputs), DIALECTS["core-22.02"])
+    return board.run_alone(0, InferenceJob("job", inputs), dialect_of("core-22.02"))
 
 
 def run_stream(stream, memory=None, constants=bytes(16), **options):

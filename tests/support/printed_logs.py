@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.dialects import dialect_of
 from firmware_model.apps.job import InferenceJob, Invocation, Startup
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.runtime.model import Model, Subgraph
@@ -25,7 +25,7 @@ def inference_of(outputs, log_format="core-22.02", *, product=0, **job):
         address += array.nbytes
     monitor = None
     if product is not None:
-        events = DIALECTS[log_format].pmu_events.get(GENERATIONS[product], ())
+        events = dialect_of(log_format).pmu_events.get(GENERATIONS[product], ())
         monitor = PmuMonitor(None, 0, GENERATIONS[product], events)
         known = {"NPU_ACTIVE": ACTIVE, "NPU_IDLE": IDLE}
         monitor.counts.update({name: known.get(name, 1000 + n) for n, name in enumerate(events)})
@@ -38,7 +38,7 @@ def uart(text):
 
 
 def printed(log_format, outputs, **settings):
-    dialect, invocation = DIALECTS[log_format], inference_of(outputs, log_format, **settings)
+    dialect, invocation = dialect_of(log_format), inference_of(outputs, log_format, **settings)
     inputs = [Tensor("input", array.shape, array.dtype) for array in invocation.job.inputs]
     tensors = (*inputs, *(slot.tensor for slot in invocation.outputs))
     indices = tuple(range(len(tensors)))

@@ -7,7 +7,7 @@ from functools import partial
 from operator import itemgetter
 
 from firmware_model import rtos
-from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.dialects import dialect_of
 from firmware_model.apps.job import Dialect, InferenceJob
 from firmware_model.hal import Busy, Print, Task
 from npusim.config.scenario import Job, Scenario
@@ -29,7 +29,7 @@ def scheduled(
     result: Result, alone: Sequence[Inference], board: Board, scenario: Scenario
 ) -> Result:
     """`result`, which has each job alone, with what happens when they run together."""
-    dialect = DIALECTS[scenario.log_format]
+    dialect = dialect_of(scenario.log_format)
     bodies = [_body(board, number, scenario, dialect, solo) for number, solo in enumerate(alone)]
     profiles = list(map(partial(_profile, board), scenario.jobs, bodies, alone))
     jobs, load, timeline = _run(board, scenario, bodies, profiles, alone)

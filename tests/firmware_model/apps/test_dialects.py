@@ -4,10 +4,11 @@ import re
 import numpy as np
 import pytest
 
-from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.dialects import dialect_of
 from firmware_model.apps.inference_process import CORE_22_02, CORE_22_05, CORE_22_11
 from npusim.arch.events import event_numbers
 from npusim.arch.spec import GENERATIONS
+from npusim.config.scenario import LOG_FORMATS
 from tests.support.printed_logs import inference_of, noise, printed, uart
 
 RELEASES = {"C": CORE_22_02, "D": CORE_22_05, "E": CORE_22_11}
@@ -69,9 +70,9 @@ def test_a_right_expected_output_prints_nothing():
     assert text("core-22.11", [DIGITS], expected=[b"123456789"]) == text("core-22.11", [DIGITS])
 
 
-@pytest.mark.parametrize("name", DIALECTS)
+@pytest.mark.parametrize("name", LOG_FORMATS)
 def test_every_counted_event_exists_and_has_a_counter(name):
-    events = DIALECTS[name].pmu_events
+    events = dialect_of(name).pmu_events
     assert set(events) == (set() if name.startswith("core") else set(GENERATIONS))
     for generation, names in events.items():
         assert set(names) <= set(event_numbers(generation))

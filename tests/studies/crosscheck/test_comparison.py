@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import pytest
 
-from firmware_model.apps.dialects import DIALECTS
 from npusim import Simulator
+from npusim.config.scenario import LOG_FORMATS
 from tests.support.serial_board import board
 
-each_format = pytest.mark.parametrize("log_format", DIALECTS)
+each_format = pytest.mark.parametrize("log_format", LOG_FORMATS)
 TWO_OUTPUTS = {"output": ["narrow", "scores"]}
 
 

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from firmware_model.apps.dialects import DIALECTS
 from firmware_model.tflm.writer import write_tflite
 from npusim import Simulator
+from npusim.config.scenario import LOG_FORMATS
 from npusim.program.operations import Kernel
 from tests.support.streams import Stream
 
@@ -121,7 +121,7 @@ def test_qread_becomes_a_command_and_a_layer(bench):
     assert "another binary" in bench.check(status_line(4, 10**6)).diagnosis["bus-error"]
 
 
-@pytest.mark.parametrize("log_format", DIALECTS)
+@pytest.mark.parametrize("log_format", LOG_FORMATS)
 def test_a_write_outside_the_arena_is_a_bus_error(bench_of, tmp_path, log_format):
     stream = Stream().dma((0, 0), (1, 4096), 16).stop()
     (model := tmp_path / "stray.tflite").write_bytes(write_tflite(stream.model()))
