@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_model.apps.dialects import DIALECTS
+from npusim.config.scenario import LOG_FORMATS
 from npusim.logs import LoggedNpu, read_file, read_log
 from tests.support.printed_logs import noise, printed
 
@@ -260,7 +260,11 @@ def test_an_inference_that_never_ends_is_not_kept_whole():
 
 
 LINES = sorted(
-    {line for name in DIALECTS for line in printed(name, [noise(17)], print_bytes=17).split(b"\n")}
+    {
+        line
+        for name in LOG_FORMATS
+        for line in printed(name, [noise(17)], print_bytes=17).split(b"\n")
+    }
     | {text.encode() for text in FAULTS}
 )
 fragments = st.one_of(

@@ -8,14 +8,15 @@ from itertools import count
 import numpy as np
 import pytest
 
-from firmware_model.apps.dialects import DIALECTS
+from firmware_model.apps.dialects import dialect_of
 from firmware_model.apps.job import InferenceJob
+from npusim.config.scenario import LOG_FORMATS
 from npusim.logs import FaultKind, read_log
 from tests.support import printed_logs as made
 from tests.support.printed_logs import noise, printed, uart
 
 OUTPUTS = [noise(1, 2, 24), noise(1, 12)]
-each_format = pytest.mark.parametrize("log_format", DIALECTS)
+each_format = pytest.mark.parametrize("log_format", LOG_FORMATS)
 
 
 def read(log):
@@ -77,7 +78,7 @@ def test_the_kits_names_of_types_are_read_back_as_numpys():
 
 @each_format
 def test_failures_are_read_back_between_successes(log_format):
-    dialect, job, good = DIALECTS[log_format], InferenceJob("kws"), printed(log_format, OUTPUTS)
+    dialect, job, good = dialect_of(log_format), InferenceJob("kws"), printed(log_format, OUTPUTS)
     log = good + uart(dialect.invoke_failed(job) + dialect.allocation_failed(job)) + good
     inferences = read(log)
     assert all(inference.complete for inference in inferences)
