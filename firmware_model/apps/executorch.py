@@ -200,7 +200,7 @@ def _bundle_verdict(is_right: bool) -> str:
 def _memory(job: InferenceJob, program: Program) -> Iterator[_Line]:
     used, size = _used_bytes(job, program), _method_pool_bytes(job, program)
     share = f"{used} / {size}  free: {size - used} ( used: {100 * used // size} % ) "
-    is_dedicated = (program.memory_mode or "").startswith("Dedicated_Sram")
+    is_dedicated = (program.method.memory_mode or "").startswith("Dedicated_Sram")
     temp_bytes = _DEDICATED_TEMP_POOL_BYTES if is_dedicated else _TEMP_POOL_BYTES
     yield 967, f"model_pte_program_size:     {len(program.data)} bytes."
     yield 971, f"model_pte_loaded_size:      {len(program.file)} bytes."

@@ -100,7 +100,7 @@ def _instructions(program: Program) -> Iterator[str]:
     calls = [f"\tInst {number}: {each.backend}" for number, each in program.delegates.items()]
     yield from calls or ["\t(none)"]
     if calls:
-        mode = program.memory_mode
+        mode = program.method.memory_mode
         yield f"NPU memory mode: {mode}" if mode else "Unable to infer NPU memory mode."
 
 

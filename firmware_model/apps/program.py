@@ -1,6 +1,5 @@
 """What ExecuTorch's applications can tell of a program, for their logs."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,11 +40,6 @@ class Program:
         """The delegate of each instruction that calls one, by the instruction's number."""
         plan, calls = self._plan, self._calls(Opcode.DELEGATE_CALL)
         return {n: plan.program.delegate(plan.delegates[call.subject]) for n, call in calls.items()}
-
-    @property
-    def memory_mode(self) -> str | None:
-        flags = " ".join(delegate.compile_flags for delegate in self.delegates.values())
-        return found[1] if (found := re.search(r"--memory-mode[= ](\w+)", flags)) else None
 
     def sizes(self, tensor_number: int) -> list[int]:
         """A tensor's shape in PyTorch's order."""

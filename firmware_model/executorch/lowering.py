@@ -4,6 +4,7 @@ The simulated arena holds the delegates' scratch, then the planned buffers, and 
 that has no planned place. A delegate becomes copies into the scratch, an NPU call and copies out.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -59,7 +60,7 @@ class Lowering:
         self._findings: list[Finding] = []
         self._dynamic: set[int] = set()
         self._operands = 0
-        self.compile_flags = ""
+        self._compile_flags = ""
         self._chains = self._plan.chains()
         self._instructions = [each for chain in self._chains for each in chain]
         called = {
@@ -87,6 +88,7 @@ class Lowering:
             *self._left_out(graph),
             *state_findings(graph, self._first_values.keys()),
         ]
+        memory_mode = re.search(r"--memory-mode[= ](\w+)", self._compile_flags)
         return Method(
             (graph,),
             method=self._name,
@@ -97,6 +99,7 @@ class Lowering:
             lookup_bytes=max(map(self._lookup_bytes, self._instructions), default=0),
             unplanned_bytes=sum(self._unplanned.values()),
             table_bytes=self._table_bytes(),
+            memory_mode=memory_mode[1] if memory_mode else None,
             findings=tuple(dict.fromkeys(findings)),
         )
 
@@ -203,7 +206,7 @@ class Lowering:
             raise Unsupported(
                 f"delegates to {name}, which is not modelled; export it for Ethos-U alone"
             )
-        self.compile_flags += f" {delegate.compile_flags}"
+        self._compile_flags += f" {delegate.compile_flags}"
         blob = read_blob(delegate.blob, self._named_data)
         self._findings += blob.findings
         return blob

@@ -48,4 +48,5 @@ class Method(Model):
     lookup_bytes: int = 0  # what loading takes from the temp pool, to look a kernel up
     unplanned_bytes: int = 0  # of tensors for which the program sets no memory aside
     table_bytes: int = 0  # an estimate of what loading the method allocates
+    memory_mode: str | None = None  # that its delegates were compiled for
     findings: tuple[Finding, ...] = ()  # what reading the file has shown

@@ -1,6 +1,5 @@
 """Choose a method of a `.pte` or `.bpte`, and read it."""
 
-import re
 import struct
 from dataclasses import replace
 
@@ -16,13 +15,13 @@ _DAMAGE = struct.error, ValueError, LookupError, TypeError, OverflowError
 _MOST_LISTED = 12
 
 
-def read_pte(data: bytes, name: str | None, tensors: bytes | None) -> tuple[Method, str | None]:
-    """Return a method, and the memory mode that it was compiled for. `tensors` is a `.ptd`."""
+def read_pte(data: bytes, name: str | None, tensors: bytes | None) -> Method:
+    """Return the method of that name, or the default one. `tensors` is a `.ptd`."""
     try:
         program = ProgramFile(Table.root(program_in(data)))
         name = _chosen(program, name)
-        lowering = Lowering(program, name, tensors)
-        method = replace(lowering.lower(), bundled=bundled_in(data, name))
+        method = Lowering(program, name, tensors).lower()
+        method = replace(method, bundled=bundled_in(data, name))
         _check_bundled(method)
         shapes = bundled_shapes(data, name)
     except _DAMAGE:
@@ -36,8 +35,7 @@ def read_pte(data: bytes, name: str | None, tensors: bytes | None) -> tuple[Meth
         detail += "stops ExecuTorch's runner"
         finding = verdict(Kind.INPUTS, False, detail, "bundle a program with contiguous inputs")
         method = replace(method, findings=(*method.findings, finding))
-    memory_mode = re.search(r"--memory-mode[= ](\w+)", lowering.compile_flags)
-    return method, memory_mode[1] if memory_mode else None
+    return method
 
 
 def _chosen(program: ProgramFile, name: str | None) -> str:

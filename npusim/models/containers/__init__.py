@@ -71,7 +71,8 @@ def _lower(kind: Kind, data: bytes, limits: Limits, selection: Selection) -> Con
         case "pte":
             from firmware_model.executorch.reader import read_pte
 
-            return Container(kind, data, *read_pte(data, *selection), selection=selection)
+            method = read_pte(data, *selection)
+            return Container(kind, data, method, method.memory_mode, selection=selection)
 
 
 def _model_in_c_source(text: bytes, limits: Limits) -> tuple[tuple[Kind, bytes], Declaration]:
