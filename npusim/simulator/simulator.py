@@ -17,7 +17,7 @@ from npusim.config.base import Settings
 from npusim.config.scenario import with_program
 from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput, FailedCheck
-from npusim.findings import Finding, Kind, unchecked, verdict
+from npusim.findings import Finding, Kind, Severity, unchecked, verdict
 from npusim.inputs import Input, Source, fit_array, load_expected, load_inputs
 from npusim.models import weight_cache
 from npusim.models.needs import memory_use
@@ -28,7 +28,7 @@ from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
 from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
-from npusim.simulator.findings.known import build_settings, known_findings
+from npusim.simulator.findings.known import known_findings
 from npusim.simulator.loader import Design, build, settle
 from npusim.simulator.target import Target
 from npusim.soc.prepared import EngineFor, no_engine
@@ -135,11 +135,19 @@ class Simulator:
     @cached_property
     def findings(self) -> list[Finding]:
         """What is wrong or doubtful about this design, as far as is known before it runs."""
-        return known_findings(self.workloads, self._setup)
+        return [each for each in self._known if each.severity is not Severity.PASS]
 
     @property
     def build_settings(self) -> list[Finding]:
-        return build_settings(self.workloads, self._setup)
+        """The kernels to link and the pools' sizes, which even a run of ExecuTorch's shows."""
+        if not any(workload.file.kind == "pte" for workload in self.workloads):
+            return []
+        passed = (each for each in self._known if each.severity is Severity.PASS)
+        return [replace(each, severity=Severity.NOTE) for each in passed if each.commands]
+
+    @cached_property
+    def _known(self) -> list[Finding]:
+        return known_findings(self.workloads, self._setup)
 
     @property
     def has_expected(self) -> bool:

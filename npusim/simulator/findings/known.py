@@ -1,9 +1,8 @@
 """All that npusim knows of a design before it runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from npusim.findings import Finding, Severity
+from npusim.findings import Finding
 from npusim.models.workload import Workload
 from npusim.simulator.findings.build import build_findings, of_workload, platform_findings
 from npusim.simulator.findings.miscompiles import known_miscompiles
@@ -12,19 +11,6 @@ from npusim.simulator.loader import Setup
 
 
 def known_findings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
-    """What passes is left out, since only `check` lists it."""
-    return [each for each in _all(workloads, setup) if each.severity is not Severity.PASS]
-
-
-def build_settings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
-    """The kernels to link and the pools' sizes, which even a run of ExecuTorch's shows."""
-    if not any(workload.file.kind == "pte" for workload in workloads):
-        return []
-    passed = (each for each in _all(workloads, setup) if each.severity is Severity.PASS)
-    return [replace(each, severity=Severity.NOTE) for each in passed if each.commands]
-
-
-def _all(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
     findings = []
     for workload in workloads:
         own = [*build_findings(workload, setup), *workload.once(known_miscompiles)]
