@@ -19,6 +19,7 @@ from npusim.simulator.findings.build import (
 )
 from npusim.simulator.findings.memory import AREA_KINDS
 from npusim.simulator.findings.miscompiles import known_miscompiles
+from npusim.simulator.findings.operators import check_operators
 from npusim.simulator.findings.streams import check_weights
 from npusim.simulator.loader import Setup, build, settle
 from npusim.simulator.target import Target
@@ -67,9 +68,8 @@ def _check_model(
 ) -> list[Finding]:
     findings = build_findings(workload, setup, flashing=True)
     if resolver:
-        others = [each for each in findings if each.kind not in (Kind.OPERATORS, Kind.CMSIS_NN)]
+        others = [each for each in findings if each not in workload.once(check_operators)]
         findings = [*others, *check_registered(workload, resolver)]
-        findings += workload.runtime.core_findings(workload.model, setup.platform.has_helium)
     if workload.has_streams:
         with blaming(workload.source):
             findings.append(check_weights(workload))

@@ -304,6 +304,11 @@ def test_a_bundle_whose_input_has_another_dim_order_fails_with_that_cause(saved)
     assert "dim order" in npusim.check(path).failure().detail
 
 
+def test_naming_the_operators_repeats_no_finding(saved):
+    findings = npusim.check(saved(accumulator()), operators="aten::add,aten::copy_").findings
+    assert len(findings) == len(set(findings))
+
+
 def test_the_other_commands_take_a_program(saved, tmp_path):
     path = saved(bundle(program(), [X], [-X]), "model.bpte")
     assert npusim.check(path).passed
