@@ -13,12 +13,9 @@ Each constant has one of these origins:
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import inf
 
 from firmware_model.hal import Routine, Work
 from firmware_model.tflm.schema import MATRIX_OPERATORS
-from npusim.arch.areas import Area
-from npusim.config.platform import Platform
 
 
 @dataclass(frozen=True)
@@ -182,26 +179,3 @@ def _portable_cycles(name: str, work: Work) -> float:
     steps = work.elements * work.window if name.endswith("POOL_2D") else work.macs
     per_step = _PORTABLE_WINDOW_MAC if work.window > 1 else _PORTABLE_MAC
     return steps * per_step + work.elements * per_element
-
-
-def work_cost(work: Work, platform: Platform) -> Cost:
-    driver = platform.driver
-    match work.kind:
-        case Routine.DRIVER_SETUP:
-            cycles = driver.setup_cycles
-        case Routine.DRIVER_START:
-            cycles = driver.start_cycles
-        case Routine.INTERRUPT:
-            cycles = driver.interrupt_cycles
-        case Routine.CACHE_MAINTENANCE:
-            cycles = driver.cache_cycles + driver.cache_cycles_per_kib * work.size_bytes / 1024
-        case _:
-            return operator_cost(work, platform.cpu, _weight_byte_cycles(platform))
-    return Cost(round(cycles), rough=False)
-
-
-def _weight_byte_cycles(platform: Platform) -> float:
-    """The memory's own rate. A timing adapter stands only in front of the NPU."""
-    memory = platform.memories[platform.memory_of(Area.CONSTANTS)]
-    mb_s = (memory.bytes_per_cycle or inf) * (memory.clock_mhz or platform.npu_mhz)
-    return platform.host_mhz / mb_s

@@ -25,7 +25,7 @@ from firmware_model.hal import (
     Work,
 )
 from npusim.config.platform import Platform
-from npusim.host.cost import work_cost
+from npusim.host.prices import work_cost
 from npusim.host.timeline import CpuSpan
 from npusim.soc.clock import InterruptLine
 

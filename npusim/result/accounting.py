@@ -8,7 +8,7 @@ from typing import NamedTuple
 from firmware_model.hal import Routine, Work
 from npusim.arch.events import event_numbers
 from npusim.config.platform import NO_NPU, Platform
-from npusim.host.cost import work_cost
+from npusim.host.prices import work_cost
 from npusim.host.timeline import NpuSpan, Timeline
 from npusim.models.workload import Workload
 from npusim.program.operations import Kernel
