@@ -21,7 +21,8 @@ def command(
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     save: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the model that is shown, as a binary.")
+        Path | None,
+        Option(metavar="FILE", help="Write the model that is shown; as C to a .h, .c or .cc."),
     ] = None,
     json_path: options.JsonOption = None,
 ) -> None:

@@ -19,6 +19,7 @@ from npusim.emulation.systems import System
 from npusim.errors import BadInput, blaming
 from npusim.files import Outputs, protect
 from npusim.findings import Kind, note
+from npusim.formats.c_files import in_form_of, read_binary
 from npusim.studies.boot import Booted, board_for, boot_image, parsed_settings
 from npusim.studies.document import write_json
 
@@ -86,7 +87,7 @@ def boot(
         with blaming(firmware):
             booted = boot_image(firmware.stem, launch)
         for (path, _), content in zip(dumps, booted.dumps, strict=False):
-            outputs.write(path, content)
+            outputs.write(path, in_form_of(path, content))
         if uart:
             outputs.write(uart, booted.console)
         if trace:
@@ -119,7 +120,7 @@ def _split(text: str, option: str, form: str) -> tuple[Path, list[int]]:
 
 
 def _load(system: System, limits: Limits, path: Path, address: int) -> tuple[int, bytes]:
-    content = limits.read(path)
+    content = read_binary(path, limits)
     _check_place(system, f"--data {path}", address, len(content))
     return address, content
 

@@ -4,6 +4,7 @@ from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, chec
 from npusim.config.scenario import with_program
 from npusim.config.vela_words import with_vela_options
 from npusim.files import Outputs
+from npusim.formats.c_files import in_form_of
 from npusim.simulator.target import Target, common_settings
 from npusim.studies.document import write_json
 from npusim.studies.inspection import Inspection, inspect_target
@@ -30,7 +31,7 @@ def inspect(
     with Outputs({"--json": json, "--save": save}) as outputs:
         found = inspect_target(Target.of(target), settings, disassemble=disassemble)
         if save:
-            outputs.write(save, found.binary)
+            outputs.write(save, in_form_of(save, found.binary))
         if save and len(found.models) > 1:
             first = found.models[0]["name"]
             found.remarks.append(f"--save wrote only the first job's model, {first}")

@@ -33,6 +33,7 @@ _OTHER_FORMATS = {
     rb"COP[12]": "a bare command stream, with no weights; give Vela's .tflite or .npz",
     rb"....ET\d\d": "an ExecuTorch program of a format version other than ET12",
     rb"\x89PNG|\xff\xd8\xff": "an image, not a model; pass it with --input",
+    rb"RIFF....WAVE": "a sound, not a model; pass it with --input",
     NPY_MAGIC: "a NumPy array, not a model; pass it with --input",
     rb"\xff\xfe|\xfe\xff": "not UTF-8 text; save it as UTF-8",
     rb".{0,4096}\[\[jobs\]\]": "a scenario, not a model; a scenario's name must end in .toml",

@@ -13,15 +13,17 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.config.limits import Limits
 from npusim.errors import BadInput
 from npusim.files import decode_text
+from npusim.formats.c_files import C_SUFFIXES, c_text
 from npusim.formats.kinds import NPY_MAGIC, ZIP_MAGIC, failed_download_in, kind_of
 from npusim.formats.numpy_files import read_npy, unzip
+from npusim.formats.wav import is_wav
 from npusim.inputs.fit import Input, describe, fit, fit_bytes
 
 Role = Literal["input", "output"]
 
 _RAW_SUFFIXES = (".bin", ".raw")
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".inc")
-_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
+_SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aif", ".aiff")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic")
 _IMAGE_MAGICS = (b"\x89PNG\r\n", b"\xff\xd8\xff")
 _ROLE_NAMES = {
@@ -53,9 +55,11 @@ class Wanted:
 
 
 def read_file(data: bytes, suffix: str, wanted: Wanted, limits: Limits) -> list[Input]:
-    """Content decides the form; the suffix only settles what could be either raw or text."""
+    """Content decides the form. The suffix marks C source, and tells raw bytes from text."""
     if problem := failed_download_in(data):
         raise BadInput(problem)
+    if suffix in C_SUFFIXES:
+        return _read_c_source(c_text(data), wanted, limits)
     has_raw_size = [len(data)] == [wanted.tensors[index].size_bytes for index in wanted.indices]
     if has_raw_size and suffix in _RAW_SUFFIXES:
         return [fit_bytes(data, wanted.only())]
@@ -67,10 +71,14 @@ def read_file(data: bytes, suffix: str, wanted: Wanted, limits: Limits) -> list[
         from npusim.inputs.image import read_image
 
         return [read_image(data, wanted.only(), limits)]
+    if is_wav(data) or suffix in _SOUND_SUFFIXES:
+        from npusim.inputs.sound import read_sound
+
+        return [read_sound(data, wanted.only(), limits)]
     could_be_raw = has_raw_size or suffix in _RAW_SUFFIXES or re.search(rb"[\0-\x08]", data)
-    if could_be_raw and suffix not in _TEXT_SUFFIXES + _C_SUFFIXES:
+    if could_be_raw and suffix not in _TEXT_SUFFIXES:
         return [fit_bytes(data, wanted.only())]
-    if suffix in _C_SUFFIXES or re.search(rb'\][^\];=\n]{0,200}+=\s*+[{"]', data):
+    if re.search(rb'\][^\];=\n]{0,200}+=\s*+[{"]', data):
         return _read_c_source(data, wanted, limits)
     from npusim.inputs.text import read_text
 

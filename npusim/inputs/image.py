@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from firmware_model.runtime.tensor import Quantization, Tensor
 from npusim.config.limits import Limits
@@ -27,6 +27,15 @@ from npusim.inputs.fit import (
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _MODE_NAMES = {"L": "grey", "RGB": "RGB", "RGBA": "RGBA"}
 _PNG_DEPTH_OFFSET = 24  # of the bits for each channel, in the header
+_TURNS = {  # by EXIF's orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _IMAGENET = "ImageNet's mean and deviation"
 # The usual ways to train on pixels: real = (pixel - mean) / deviation.
 _NORMALISATIONS: dict[str, tuple[Any, Any]] = {
@@ -73,13 +82,24 @@ def _decode(data: bytes, limits: Limits) -> Image.Image:
             image: Image.Image = Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "BMP"])
             if 4 * image.width * image.height > limits.file_bytes:
                 raise too_large
-            return _in_bytes(ImageOps.exif_transpose(image) or image, data)
+            return _in_bytes(_upright(image), data)
     except BadInput:
         raise
     except Image.DecompressionBombError:
         raise BadInput("the image has too many pixels; scale it down") from None
     except Exception:  # Pillow's decoders fail in many ways
         raise BadInput("the image is damaged, or is not a PNG, JPEG or BMP") from None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's own function also writes the tags again, which fails if any has the wrong type."""
+    image.load()
+    try:
+        tag = image.getexif().get(ExifTags.Base.Orientation, 1)
+        turn = _TURNS.get(tag[0] if isinstance(tag, bytes) else int(tag))
+    except Exception:  # A viewer shows an image whose tags it cannot read as it is stored.
+        return image
+    return image if turn is None else image.transpose(turn)
 
 
 def _in_bytes(image: Image.Image, data: bytes) -> Image.Image:

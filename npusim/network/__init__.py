@@ -8,6 +8,7 @@ from npusim import files
 from npusim.config.layers import Network
 from npusim.config.limits import Limits
 from npusim.errors import BadInput
+from npusim.formats.c_files import in_form_of
 from npusim.network.lower import lower
 from npusim.network.plan import plan_network
 
@@ -21,4 +22,4 @@ def save_tflite(network: Network, path: str | Path) -> None:
     """Write `network` as an uncompiled model. Its files are relative to the current folder."""
     if not isinstance(network, Network):
         raise BadInput(f"save_tflite takes a Network and then a path, not {type(network).__name__}")
-    files.write_bytes(Path(path), build_tflite(network, Path(), Limits()))
+    files.write_bytes(Path(path), in_form_of(Path(path), build_tflite(network, Path(), Limits())))

@@ -9,6 +9,7 @@ from pathlib import Path
 from npusim.config.limits import Limits
 from npusim.errors import BadInput
 from npusim.files import protect
+from npusim.formats.c_files import C_SUFFIXES
 from npusim.studies.evaluate.dataset import Dataset, File, Labels, Sample, natural
 
 LABELS_FILE = re.compile(r"(\w+[_-])?labels\.(csv|tsv|txt|npy)", re.IGNORECASE)
@@ -18,7 +19,7 @@ _NOT_A_SAMPLE = re.compile(
     + LABELS_FILE.pattern,
     re.IGNORECASE,
 )
-_HOLD_SEVERAL_ARRAYS = (".npz", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
+_HOLD_SEVERAL_ARRAYS = (".npz", *C_SUFFIXES)
 
 
 def open_folder(folder: Path, inputs: int, limits: Limits, others: Collection[Path]) -> Dataset:
