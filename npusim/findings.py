@@ -64,6 +64,7 @@ class Kind(StrEnum):
     # Sweeps, data sets and calibration.
     FEASIBLE = "feasible"
     LABELS = "labels"
+    ACCURACY = "accuracy"
     FIT = "fit"
     MEASUREMENTS = "measurements"
 

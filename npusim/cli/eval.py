@@ -1,11 +1,13 @@
 """`npusim eval`"""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from npusim.cli import options
+from npusim.errors import BadInput
 
 
 def command(
@@ -26,6 +28,34 @@ def command(
     classes: Annotated[
         Path | None, Option(metavar="FILE", help="The classes' names, in the model's order.")
     ] = None,
+    min_top1: Annotated[
+        float | None, Option(metavar="X", help="Fail below this share, from 0 to 1.")
+    ] = None,
+    min_auc: Annotated[
+        float | None, Option(metavar="X", help="Fail below this AUC, from 0 to 1.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Fail if accuracy fell since this earlier JSON.")
+    ] = None,
+    reference: Annotated[
+        Path | None, Option(metavar="MODEL", help="Compare with this model, such as the float one.")
+    ] = None,
+    cutoff: Annotated[
+        float | None, Option(metavar="X", help="A single score above this means class 1.")
+    ] = None,
+    scores_output: Annotated[
+        int | None, Option(metavar="N", min=0, help="The output to judge, counted from 0.")
+    ] = None,
+    stream: Annotated[
+        bool, Option("--stream", help="Samples are clips, along which state is kept.")
+    ] = False,
+    clip_score: Annotated[
+        str | None, Option(metavar="HOW", help="Score a clip by its steps' last, max or mean.")
+    ] = None,
+    state: Annotated[
+        list[str] | None,
+        Option(metavar="OUT:IN", help="Feed this output to this input at the next step."),
+    ] = None,
     json_path: options.JsonOption = None,
     csv_path: options.CsvOption = None,
     output_dir: Annotated[
@@ -42,7 +72,17 @@ def command(
     settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
     common = platform, npu, memory_mode, settings
     files = {"labels": labels, "classes": classes, "json": json_path, "csv": csv_path}
+    demands = {"min_top1": min_top1, "min_auc": min_auc, "baseline": baseline}
+    scoring = {"reference": reference, "cutoff": cutoff, "scores_output": scores_output}
+    clips = {"stream": stream, "clip_score": clip_score, "state": list(map(_pair, state or ()))}
+    asked = {"output_dir": output_dir, **files, **demands, **scoring, **clips}
     with progress_bar() as progress:
         running = {"jobs": jobs, "scheduler": scheduler, "progress": progress, "keep_rows": False}
-        found = evaluate(target, dataset, *common, output_dir=output_dir, **files, **running)
+        found = evaluate(target, dataset, *common, **asked, **running)
     options.finish(found, print_evaluation, json_path, csv_path)
+
+
+def _pair(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch("([0-9]{1,9}):([0-9]{1,9})", text)):
+        raise BadInput(f"--state {text}: write the numbers of an output and an input, as in 1:2")
+    return int(match[1]), int(match[2])

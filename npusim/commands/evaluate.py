@@ -1,9 +1,12 @@
 """`npusim.evaluate`"""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from npusim.commands.arguments import Count, File, Name, Overrides, PathOrNetwork, checked
+from pydantic import FiniteFloat, NonNegativeInt
+
+from npusim.commands.arguments import Count, File, Name, Overrides, PathOrNetwork, Share, checked
 from npusim.config.scenario import with_program
 from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
@@ -12,8 +15,11 @@ from npusim.parallel import Progress, no_progress, open_workers
 from npusim.report.evaluation import earlier_results, sample_files
 from npusim.simulator.target import Target
 from npusim.studies.document import Rows
-from npusim.studies.evaluate.records import Evaluated, sum_up
-from npusim.studies.evaluate.run import load_model, open_evaluation
+from npusim.studies.evaluate.baseline import Baseline
+from npusim.studies.evaluate.model import load_model, load_reference
+from npusim.studies.evaluate.reading import ClipScore
+from npusim.studies.evaluate.records import Demands, Evaluated, sum_up
+from npusim.studies.evaluate.run import Request, open_evaluation
 
 
 @checked
@@ -30,6 +36,15 @@ def evaluate(
     tensors: File | None = None,
     labels: File | None = None,
     classes: File | None = None,
+    min_top1: Share | None = None,
+    min_auc: Share | None = None,
+    baseline: File | None = None,
+    reference: PathOrNetwork | None = None,
+    cutoff: FiniteFloat | None = None,
+    scores_output: NonNegativeInt | None = None,
+    stream: bool = False,
+    clip_score: ClipScore | None = None,
+    state: Sequence[tuple[NonNegativeInt, NonNegativeInt]] = (),
     json: File | None = None,
     csv: File | None = None,
     output_dir: File | None = None,
@@ -42,18 +57,28 @@ def evaluate(
     settings = with_program(with_vela_options(settings, vela_options), method, tensors)
     if is_same(output_dir, dataset):
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
+    if (state or clip_score) and not stream:
+        raise BadInput(f"{'--state' if state else '--clip-score'} is for clips; give --stream too")
+    request = Request(dataset, labels, classes, stream, clip_score, cutoff, scores_output)
     with (
         Outputs({"--json": json, "--csv": csv}) as outputs,
         closing(Rows("samples", json, keep=keep_rows)) as rows,
     ):
         chosen = Target.of(target).on(platform, npu, memory_mode, settings)
         chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
+        demands = Demands(min_top1, min_auc, Baseline(baseline) if baseline else None)
         own = [Path(chosen.name), *earlier_results([json, csv], output_dir)]
-        with (
-            open_workers(jobs, scheduler) as workers,
-            open_evaluation(load_model(chosen, workers), dataset, labels, classes, own) as study,
-            sample_files(study, outputs, csv, output_dir) as write,
-        ):
-            found = sum_up(study, study.answers(workers, progress), rows, write)
+        own += [each for each in (baseline, reference) if isinstance(each, Path)]
+        with open_workers(jobs, scheduler) as workers:
+            model, other = load_model(chosen, workers).with_state(state), None
+            if reference:
+                limits = model.setup.scenario.limits
+                other = load_reference(reference, limits, workers).with_state(state)
+            with (
+                open_evaluation(model, request, own, other) as study,
+                sample_files(study, outputs, csv, output_dir) as write,
+            ):
+                demands.check_possible(study)
+                found = sum_up(study, study.answers(workers, progress), demands, rows, write)
         rows.write(outputs, found.outline())
     return found

@@ -19,6 +19,7 @@ class Change(Enum):
     ON_WHITE = "had transparent pixels, which were laid on white"
     CHANNELS = "had to be converted to the tensor's colour channels"
     RESIZED = "had to be resized"
+    CUT = "ended with less than a whole step, which was left out"
     PIXELS = "had pixels, which were scaled for the tensor"
     SAMPLES = "had sound, which was taken as samples at the model's own rate"
     MIXED = "had several channels of sound, which were averaged"

@@ -10,15 +10,28 @@ from typing import IO, Any
 
 import numpy as np
 from rich.console import Console
+from rich.table import Table
 
 from firmware_model.runtime.tensor import Tensor
 from npusim.files import Outputs, is_same
+from npusim.findings import Kind
 from npusim.report.cells import csv_cell
-from npusim.report.console import checks_table, shape_text, shortened, show, table
+from npusim.report.console import checks_table, percent, shape_text, shortened, show, table
 from npusim.result.records import SCHEMA
+from npusim.studies.evaluate.answer import Answer
+from npusim.studies.evaluate.dataset import Clips
+from npusim.studies.evaluate.reading import TOP, Form
 from npusim.studies.evaluate.records import Evaluated
-from npusim.studies.evaluate.run import Answer, Evaluation
+from npusim.studies.evaluate.run import Evaluation
 
+_MOST_ROWS = 15
+_WIDEST_MATRIX = 12  # classes
+_SCORES = {
+    Form.SIGMOID: "the sigmoid",
+    Form.VALUE: "the output",
+    Form.ERROR: "the mean squared error between input and output",
+}
+_CLIP_SCORES = {"last": "its last step", "max": "its highest step", "mean": "its steps' mean"}
 _TABLE = "samples.csv"
 _JSON_START = f'{{\n  "schema": {SCHEMA},\n  "samples": ['
 _CSV_START = "sample,output0_crc32,"
@@ -62,9 +75,12 @@ def sample_files(
             for n, tensor in enumerate(outputs)
             if folder
         ]
+        reading = evaluation.truth.reading
+        extras = ["score"] * bool(reading and reading.classes == 2)
+        extras += ["reference_predicted"] * bool(evaluation.reference)
         for each in tables:
             crcs = (f"output{n}_crc32" for n in range(len(outputs)))
-            each.writerow(["sample", *crcs, "predicted", "label"])
+            each.writerow(["sample", *crcs, "predicted", "label", *extras])
 
         def write(sample: dict[str, Any], answer: Answer) -> None:
             for file, output in zip(stacks, answer.outputs, strict=False):
@@ -77,41 +93,121 @@ def sample_files(
 
 def print_evaluation(console: Console, evaluated: Evaluated) -> None:
     document = evaluated.outline()
-    samples, count = evaluated.first_samples, document["count"]
-    title = (
-        "Samples" if count == len(samples) else f"Samples (the first {len(samples)} of {count:,})"
-    )
+    show(console, _samples_table(evaluated.first_samples, document["count"]))
+    show(console, _confusion_table(document))
+    if document["baseline"]:
+        show(console, _changes_table(document["baseline"]["changed"]))
+    show(console, table("Summary", (), _summary(document)))
+    asked = Kind.ACCURACY, Kind.BASELINE
+    show(console, checks_table(c for c in evaluated.checks if not c.passed or c.kind in asked))
+
+
+def _cells(sample: dict[str, Any]) -> Iterator[Any]:
+    yield from (sample["name"], *sample["crc32"], _predicted(sample), sample["label"])
+    if "score" in sample:
+        yield sample["score"]
+    if "reference" in sample:
+        yield _predicted(sample["reference"])
+
+
+def _predicted(verdict: dict[str, Any]) -> int | None:
+    return next(iter(verdict["top_classes"]), None)
+
+
+def _first_rows(title: str, shown: int, count: int) -> str:
+    return title if count <= shown else f"{title} (the first {shown} of {count:,})"
+
+
+def _samples_table(samples: Sequence[dict[str, Any]], count: int) -> Table:
+    extras = {key: form for key, form in (("steps", ","), ("score", ".6g")) if key in samples[0]}
     rows = (
         (
             shortened(sample["name"], 40),
             " ".join(sample["crc32"]),
+            *("" if sample[key] is None else format(sample[key], f) for key, f in extras.items()),
             ", ".join(map(str, sample["top_classes"])),
             "" if sample["label"] is None else sample["label"],
         )
         for sample in samples
     )
-    show(console, table(title, ("sample", "crc32", "top classes", "label>"), rows))
-    show(console, table("Summary", (), _summary(document)))
-    show(console, checks_table(each for each in evaluated.findings if not each.passed))
+    headers = "sample", "crc32", *(f"{key}>" for key in extras), "top classes", "label>"
+    return table(_first_rows("Samples", len(samples), count), headers, rows)
 
 
-def _cells(sample: dict[str, Any]) -> Sequence[Any]:
-    return sample["name"], *sample["crc32"], *(sample["top_classes"][:1] or [None]), sample["label"]
+def _confusion_table(document: dict[str, Any]) -> Table:
+    def named(number: int) -> str:
+        names = document["class_names"]
+        return f"{number} {names[number]:.12}" if names else str(number)
+
+    matrix, mistakes = document["confusion"], document["mistakes"]
+    if matrix and len(matrix) <= _WIDEST_MATRIX:
+        headers = "label", *(f"{number}>" for number in range(len(matrix))), "right>"
+        rows = (
+            (named(n), *(count or "." for count in row), percent(row[n] / sum(row)))
+            for n, row in enumerate(matrix)
+            if any(row)
+        )
+        return table("Confusion (a column for each predicted class)", headers, rows)
+    pairs = ((named(m["label"]), named(m["predicted"]), m["count"]) for m in mistakes[:_MOST_ROWS])
+    title = _first_rows("Commonest mistakes", _MOST_ROWS, len(mistakes))
+    return table(title, ("label", "predicted", "samples>"), pairs)
+
+
+def _changes_table(changed: Sequence[dict[str, Any]]) -> Table:
+    rows = (
+        (
+            shortened(each["name"], 40),
+            *(each[key] for key in ("label", "before", "after")),
+            {each["before"]: "now wrong", each["after"]: "now right"}.get(each["label"], "wrong"),
+        )
+        for each in changed[:_MOST_ROWS]
+    )
+    title = _first_rows("Samples whose class changed", _MOST_ROWS, len(changed))
+    return table(title, ("sample", "label>", "before>", "after>", ""), rows)
 
 
 def _summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
     count = document["count"]
     yield "model", f"{document['name']} on {document['npu'].replace('none', 'the CPU')}"
-    yield "samples", f"{count:,}"
+    if document["clips"] == Clips.EACH:
+        how = _CLIP_SCORES.get(document["clip_score"])
+        yield "clips", f"{count:,}" + f", each scored by {how}" * bool(how)
+    else:
+        yield "samples", f"{count:,}" + ", the steps of one clip" * (document["clips"] == Clips.ONE)
     yield from (("first input", text) for text in dict.fromkeys(document["inputs"]))
     for output in document["outputs"]:
         name = shortened(output["name"], 40)
         yield "output", f"{name}: {output['dtype']} {shape_text(output['shape'])}"
+    if score := _SCORES.get(document["scores"]):
+        cutoff = document["cutoff"]
+        yield "score", score + ("" if cutoff is None else f"; above {cutoff:g} is class 1")
     if document["labels"]:
         yield "labels", document["labels"]
-        for title, share in ("top-1", document["top1"]), ("top-5", document["top5"]):
+    has_few_classes = len(document["confusion"] or range(TOP + 1)) <= TOP
+    for title, share in [("top-1", document["top1"]), ("top-5", document["top5"])]:
+        if share is not None and not (title == "top-5" and has_few_classes):
             yield title, f"{share:.2%} ({round(share * count):,} of {count:,})"
+    if document["auc"] is not None:
+        yield "AUC", f"{document['auc']:.4f}"
+    if reference := document["reference"]:
+        yield from _reference_rows(reference)
+    if baseline := document["baseline"]:
+        yield "baseline", f"{baseline['outputs_changed']:,} of {count:,} samples' outputs changed"
     yield from (("note", text) for text in document["notes"])
+
+
+def _reference_rows(reference: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "reference", reference["name"]
+    if (cost := reference["top1_cost"]) is not None:
+        points = f"{'gains' if cost < 0 else 'loses'} {100 * abs(cost):.2f} points"
+        yield "  its top-1", f"{reference['top1']:.2%}, so the model {points}"
+    if (cost := reference["auc_cost"]) is not None:
+        points = f"{'gains' if cost < 0 else 'loses'} {abs(cost):.4f}"
+        yield "  its AUC", f"{reference['auc']:.4f}, so the model {points}"
+    if reference["agreement"] is not None:
+        yield "  same class", f"for {reference['agreement']:.2%} of the samples"
+    if reference["rmse"] is not None:
+        yield "  RMSE", f"{reference['rmse']:.4g} between their outputs, in real units"
 
 
 @contextmanager

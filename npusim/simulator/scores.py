@@ -22,6 +22,7 @@ _GIVE_SCORES = {
     "aten::_log_softmax",
     "cortex_m::softmax",
 }
+_SIGMOIDS = {"LOGISTIC", "aten::sigmoid"}
 _GIVE_NO_SCORES = {
     "ARG_MAX",
     "ARG_MIN",
@@ -41,17 +42,32 @@ class Scores(IntEnum):
     PROBABILITIES = 3
 
 
+def sigmoids_of(workload: Workload) -> list[bool]:
+    """Whether each output is a single probability."""
+    graph = _most_telling(workload).subgraphs[0]
+    made = ((graph.tensors[index], *_maker(graph, index)) for index in graph.outputs)
+    return [
+        prod(tensor.shape) == 1 and (maker in _SIGMOIDS or _spans_0_to_1(first_form))
+        for tensor, maker, first_form in made
+    ]
+
+
 def scores_of(workload: Workload) -> list[Scores]:
-    """The answer for each output. The source model shows more than its compiled form."""
+    """The answer for each output."""
+    return list(_judged(_most_telling(workload)))
+
+
+def _most_telling(workload: Workload) -> Model:
+    """The source model shows more than its compiled form."""
     source = workload.file.model or workload.model
     is_alike = len(source.outputs) == len(workload.model.outputs)
-    return list(_judged(source if is_alike else workload.model))
+    return source if is_alike else workload.model
 
 
 def _judged(model: Model) -> Iterator[Scores]:
     graph, input_sizes = model.subgraphs[0], {prod(tensor.shape) for tensor in model.inputs}
     for index in graph.outputs:
-        tensor, maker = graph.tensors[index], _maker(graph, index)
+        tensor, (maker, _) = graph.tensors[index], _maker(graph, index)
         if not _is_row_of_values(tensor) or maker in _GIVE_NO_SCORES:
             yield Scores.NO
         elif maker in _GIVE_SCORES:
@@ -69,14 +85,14 @@ def _is_row_of_values(tensor: Tensor) -> bool:
     return is_value and dtype.kind != "b" and 1 < prod(tensor.shape) == max(tensor.shape, default=0)
 
 
-def _maker(graph: Subgraph, index: int) -> str:
-    """The operator that works out a tensor's values."""
+def _maker(graph: Subgraph, index: int) -> tuple[str, Tensor]:
+    """The operator that works out a tensor's values, and the tensor in which it leaves them."""
     for operator in reversed(graph.operators):
         if index in operator.outputs:
             if operator.name not in _KEEP_THEIR_MEANING or not operator.inputs:
-                return operator.name
+                return operator.name, graph.tensors[index]
             index = operator.inputs[0]
-    return ""
+    return "", graph.tensors[index]
 
 
 def _spans_0_to_1(tensor: Tensor) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -19,6 +20,14 @@ class File(NamedTuple):
 Sample: TypeAlias = Sequence[File | NDArray[Any]]
 
 
+class Clips(StrEnum):
+    """How long a model's state lasts. Scripts rely on these names."""
+
+    NONE = "none"  # a sample is one inference, which starts afresh
+    EACH = "each"  # a sample is a clip of many steps
+    ONE = "one"  # the samples are the steps of one clip
+
+
 @dataclass(frozen=True)
 class Labels:
     values: Sequence[str]  # for each sample, a class's number or name
@@ -33,6 +42,7 @@ class Dataset:
     labels: Labels | None = None
     folders: Labels | None = None  # each sample's subfolder, which may be its class
     unused: Sequence[str] = ()  # arrays with a row for each sample, which may be the labels
+    clips: Clips = Clips.NONE
 
     def name(self, number: int) -> str:
         return self.names[number] if self.names else str(number)

@@ -3,12 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import Any
 
-from npusim.findings import Finding, Judged, Kind, note
+from npusim.errors import BadInput
+from npusim.findings import Finding, Judged, Kind, note, unchecked, verdict
 from npusim.inputs.fit import Change
 from npusim.studies.document import Rows, document_of
-from npusim.studies.evaluate.run import Answer, Evaluation
+from npusim.studies.evaluate.accuracy import Accuracy
+from npusim.studies.evaluate.answer import Answer, Judge
+from npusim.studies.evaluate.baseline import Baseline
+from npusim.studies.evaluate.dataset import Clips
+from npusim.studies.evaluate.reading import Form
+from npusim.studies.evaluate.reference import Comparison
+from npusim.studies.evaluate.run import Evaluation
 
 _FIRST_SAMPLES = 10
 
@@ -27,70 +35,152 @@ class Evaluated(Judged):
         return self.samples.fill(self.outline())
 
 
+@dataclass(frozen=True)
+class Demands:
+    """What the accuracy must reach."""
+
+    min_top1: float | None = None
+    min_auc: float | None = None
+    baseline: Baseline | None = None
+
+    def check_possible(self, evaluation: Evaluation) -> None:
+        """Refuse a demand that could not be judged, before any sample is run."""
+        truth, reading = evaluation.truth, evaluation.truth.reading
+        if self == Demands():
+            return
+        if not truth.labels or not reading:
+            reason = "no accuracy: the data set has no labels; give them with --labels"
+            raise BadInput(truth.findings[0].detail if truth.findings else reason)
+        if self.min_top1 is not None and not reading.gives_classes:
+            raise BadInput("--min-top1: the model gives a score and no class; give --cutoff too")
+        if self.min_auc is not None and not reading.classes == len(set(truth.labels)) == 2:
+            raise BadInput("--min-auc needs a model of two classes, and samples of both")
+        if self.baseline:
+            self.baseline.check_samples(evaluation)
+
+    def checks(self, top1: float | None, auc: float | None) -> Iterator[Finding]:
+        for name, least, found in ("top-1", self.min_top1, top1), ("AUC", self.min_auc, auc):
+            if least is not None:
+                passed = found is not None and found >= least
+                figure = "unknown" if found is None else f"{found:.6g}"
+                detail = f"{figure}, where at least {least:g} is needed"
+                yield verdict(Kind.ACCURACY, passed, detail, item=name)
+        if self.baseline:
+            yield self.baseline.check(top1, auc)
+
+
 def sum_up(
     evaluation: Evaluation,
     answers: Iterable[Answer],
+    demands: Demands,
     samples: Rows,
     on_sample: Callable[[dict[str, Any], Answer], None],
 ) -> Evaluated:
-    first, tally = [], _Tally()
+    first, changes, accuracy, baseline = [], _InputChanges(), Accuracy(), demands.baseline
+    own = Judge(evaluation.model, evaluation.truth.reading)
+    comparison = Comparison(own, evaluation.reference) if evaluation.reference else None
     for number, answer in enumerate(answers):
         sample = _sample(evaluation, number, answer)
         first += [sample] * (number < _FIRST_SAMPLES)
-        tally.add(sample, answer)
+        changes.add(sample["name"], answer)
+        if sample["label"] is not None:
+            accuracy.add(sample["label"], answer)
+        if comparison and answer.reference:
+            comparison.add(sample["label"], answer, answer.reference)
+        if baseline:
+            baseline.add(sample)
         samples.add(sample)
         on_sample(sample, answer)
-    findings = [*evaluation.truth.findings, *tally.findings(evaluation.dataset.count)]
-    findings += evaluation.model.findings
-    return Evaluated(_totals(evaluation, tally), first, samples, findings)
+    findings = [
+        *demands.checks(accuracy.top1, accuracy.auc),
+        *evaluation.truth.findings,
+        *caveats(evaluation, accuracy),
+        *changes.findings(evaluation.dataset.count),
+        *evaluation.model.findings,
+    ]
+    totals = _totals(evaluation, changes.first_notes, accuracy) | {
+        "reference": comparison and comparison.to_json(accuracy),
+        "baseline": baseline and baseline.to_json(),
+    }
+    return Evaluated(totals, first, samples, findings)
+
+
+def caveats(evaluation: Evaluation, accuracy: Accuracy) -> Iterator[Finding]:
+    """What was assumed in scoring the samples."""
+    truth, reading = evaluation.truth, evaluation.truth.reading
+    if evaluation.model.has_variables and evaluation.dataset.clips is Clips.NONE:
+        detail = "the model has state, which was reset before each sample"
+        yield note(Kind.STATE, detail, "if it runs along a clip, give --stream")
+    if reading and reading.form is Form.VALUE and reading.cutoff == 0:
+        detail = "the output is no sigmoid, and is taken for a logit: above 0 it means class 1"
+        yield note(Kind.ACCURACY, detail, "if it is not one, give --cutoff")
+    if reading and truth.labels and reading.classes == 2 and accuracy.auc is None:
+        has_both = len(set(truth.labels)) == 2
+        cause = "a score is not a number" if has_both else "all samples are of one class"
+        yield unchecked(Kind.ACCURACY, f"no AUC: {cause}")
+    for each in evaluation.reference.model.findings if evaluation.reference else ():
+        if not each.passed:
+            yield note(Kind.ACCURACY, f"the reference fails its check '{each.name}': {each.detail}")
 
 
 @dataclass
-class _Tally:
-    """What is counted as the samples go by."""
-
-    top1: int = 0
-    top5: int = 0
+class _InputChanges:
     first_notes: list[str] = field(default_factory=list)
-    changes: Counter[Change] = field(default_factory=Counter)
+    counts: Counter[Change] = field(default_factory=Counter)
     first_with: dict[Change, str] = field(default_factory=dict)
 
-    def add(self, sample: dict[str, Any], answer: Answer) -> None:
-        self.top1 += sample["label"] in answer.top_classes[:1]
-        self.top5 += sample["label"] in answer.top_classes
+    def add(self, name: str, answer: Answer) -> None:
         self.first_notes = self.first_notes or answer.input_notes
-        self.changes.update(answer.changes)
-        self.first_with = dict.fromkeys(answer.changes, sample["name"]) | self.first_with
+        self.counts.update(answer.changes)
+        self.first_with = dict.fromkeys(answer.changes, name) | self.first_with
 
     def findings(self, samples: int) -> Iterator[Finding]:
-        for change in filter(self.changes.get, Change):
-            count, first = self.changes[change], self.first_with[change]
+        for change in filter(self.counts.get, Change):
+            count, first = self.counts[change], self.first_with[change]
             which = f"; the first is {first:.100}" * (count < samples)
             yield note(Kind.INPUTS, f"{count:,} of {samples:,} samples {change.value}{which}")
 
 
 def _sample(evaluation: Evaluation, number: int, answer: Answer) -> dict[str, Any]:
-    return {
+    sample = {
         "name": evaluation.dataset.name(number),
-        "crc32": answer.crc32,
-        "top_classes": answer.top_classes,
+        **_verdict(answer),
         "label": evaluation.truth.labels[number] if evaluation.truth.labels else None,
     }
+    if evaluation.dataset.clips is Clips.EACH:
+        sample["steps"] = answer.steps
+    if answer.reference:
+        sample["reference"] = _verdict(answer.reference)
+    return sample
 
 
-def _totals(evaluation: Evaluation, tally: _Tally) -> dict[str, Any]:
-    model, truth, count = evaluation.model, evaluation.truth, evaluation.dataset.count
+def _verdict(answer: Answer) -> dict[str, Any]:
+    found: dict[str, Any] = {"crc32": answer.crc32, "top_classes": answer.top_classes}
+    if answer.score is not None:
+        found["score"] = answer.score if isfinite(answer.score) else None
+    return found
+
+
+def _totals(evaluation: Evaluation, input_notes: list[str], accuracy: Accuracy) -> dict[str, Any]:
+    model, truth, dataset = evaluation.model, evaluation.truth, evaluation.dataset
+    reading = truth.reading
     return {
         "name": model.name,
         "npu": model.setup.platform.npu,
-        "count": count,
-        "inputs": tally.first_notes,
+        "count": dataset.count,
+        "inputs": input_notes,
         "outputs": [
             {"name": tensor.name, "shape": list(tensor.shape), "dtype": tensor.dtype.name}
             for tensor in model.outputs
         ],
-        "scores_output": truth.output,
+        "scores_output": reading and reading.output,
+        "scores": reading and reading.form,
+        "cutoff": reading and reading.cutoff,
+        "clips": dataset.clips,
+        "clip_score": reading.clip_score if reading and dataset.clips is Clips.EACH else None,
         "labels": truth.source,
-        "top1": tally.top1 / count if truth.labels else None,
-        "top5": tally.top5 / count if truth.labels else None,
+        "class_names": list(truth.names) or None,
+        **accuracy.figures(),
+        "confusion": reading and accuracy.confusion(reading.classes),
+        "mistakes": accuracy.mistakes(),
     }

@@ -3,22 +3,17 @@
 from collections.abc import Sequence
 from math import prod
 
-import numpy as np
-
 from firmware_model.runtime.tensor import Tensor
-from npusim.arrays import Array
 from npusim.errors import BadInput
-from npusim.result.records import dequantise
 from npusim.simulator.scores import Scores
 from npusim.studies.evaluate.dataset import Dataset, Labels
 from npusim.studies.evaluate.labels import composed, number_in
-
-TOP = 5
 
 _CLASSES_SHOWN = 12
 _MOST_CLASSES_SHARE = 0.75  # labels that use this share of a row show that it holds classes
 # Labels that reach only a tenth of a long row show that it is an embedding or a signal.
 _LONG_ROW, _SPARSE_RATIO = 32, 10
+_NORMAL = {"normal", "good", "ok", "healthy", "nominal", "inlier", "benign"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 
 
@@ -39,10 +34,16 @@ def why_no_scores(tensor: Tensor, scores: Scores, labels: Labels) -> str:
     )
 
 
-def best_classes(scores: Array, tensor: Tensor) -> list[int]:
-    """Of equal scores the lower class comes first, as with argmax."""
-    real = dequantise(scores, tensor).ravel().astype(float)
-    return list(map(int, np.argsort(-real, kind="stable")[:TOP]))
+def are_two_classes(labels: Labels) -> bool:
+    used = set(labels.values)
+    numbers = set(map(number_in, used))
+    return numbers <= {0, 1} or (numbers == {None} and len(used) <= 2)
+
+
+def normal_first(labels: Labels) -> list[str] | None:
+    """The two classes of an anomaly detector, which sorting by name would often swap."""
+    names = sorted(set(labels.values), key=lambda name: name.lower() not in _NORMAL)
+    return names if [name.lower() in _NORMAL for name in names] == [True, False] else None
 
 
 def class_numbers(

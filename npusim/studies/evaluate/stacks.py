@@ -17,19 +17,23 @@ from npusim.formats.kinds import NPY_MAGIC, ZIP_MAGIC
 from npusim.formats.numpy_files import Stored, members, open_npy, reading
 from npusim.inputs.fit import describe
 from npusim.inputs.formats import Wanted, choose_array
-from npusim.studies.evaluate.dataset import Dataset, Labels, Sample
+from npusim.studies.evaluate.dataset import Clips, Dataset, Labels, Sample
+from npusim.studies.evaluate.feed import count_steps
 from npusim.studies.evaluate.labels import array_labels
 
+_STACK_THEM = "stack samples along a first axis"
 _LABEL_NAMES = ("labels", "label", "y", "y_test", "y_val", "y_true", "targets", "target")
 
 
 @contextmanager
-def open_stack(path: Path, tensors: Sequence[Tensor], limits: Limits) -> Iterator[Dataset]:
+def open_stack(
+    path: Path, tensors: Sequence[Tensor], limits: Limits, *, stream: bool
+) -> Iterator[Dataset]:
     with ExitStack() as stack:
         with blaming(path), reading("the file"):
             arrays = _arrays(path, stack.enter_context(open_bytes(path)))
         with blaming(path):
-            dataset = _dataset(path, arrays, tensors, limits)
+            dataset = _dataset(path, arrays, tensors, limits, stream)
         yield dataset
 
 
@@ -46,12 +50,14 @@ def _arrays(path: Path, file: IO[bytes]) -> dict[str, Stored]:
 
 
 def _dataset(
-    path: Path, arrays: dict[str, Stored], tensors: Sequence[Tensor], limits: Limits
+    path: Path, arrays: dict[str, Stored], tensors: Sequence[Tensor], limits: Limits, stream: bool
 ) -> Dataset:
     sizes, labels = [prod(tensor.shape) for tensor in tensors], None
-    if key := _labels_among(arrays, tensors):
+    if key := _labels_among(arrays, tensors, stream):
         labels = array_labels(arrays.pop(key).whole(limits), f"'{key}' in {path}", limits)
     numbers = {name: each for name, each in arrays.items() if each.dtype.kind in "biuf"}
+    if stream:
+        return _clips(path, numbers, tensors, labels, limits)
     if len(sizes) == 1 and _are_samples(numbers, sizes[0]):
         return _one_in_each(path, numbers, labels, limits)
     stacks = {name: _as_stack(each, sizes) for name, each in numbers.items()}
@@ -59,7 +65,9 @@ def _dataset(
     if len(fitting) < len(tensors):
         held = ", ".join(f"{a.dtype} {list(a.shape)}" for a in list(arrays.values())[:8])
         needed = " and ".join(map(describe, tensors))
-        raise BadInput(f"holds {held or 'nothing'}, but {needed}; stack samples along a first axis")
+        are_clips = any(count_steps(each.shape[1:], tensors[0]) for each in numbers.values())
+        fix = "if these are clips, give --stream" if are_clips else _STACK_THEM
+        raise BadInput(f"holds {held or 'nothing'}, but {needed}; {fix}")
     wanted = Wanted(tensors, range(len(tensors)), "input")
     chosen = [stacks[choose_array(fitting, index, wanted)] for index in wanted.indices]
     dataset = _one_in_each_row(path, list(filter(None, chosen)), labels, limits)
@@ -67,12 +75,40 @@ def _dataset(
     return replace(dataset, unused=[name for name in per_sample if name not in fitting])
 
 
-def _labels_among(arrays: dict[str, Stored], tensors: Sequence[Tensor]) -> str | None:
+def _clips(
+    path: Path,
+    arrays: dict[str, Stored],
+    tensors: Sequence[Tensor],
+    labels: Labels | None,
+    limits: Limits,
+) -> Dataset:
+    """Each array is a clip, or each row is, or else the rows are the steps of one clip."""
+
+    def steps(shape: tuple[int, ...]) -> int:
+        return max(count_steps(shape, tensor) for tensor in tensors)
+
+    clips = {name: each for name, each in arrays.items() if steps(each.shape)}
+    if len(tensors) == 1 < len(arrays) and len(clips) == len(arrays):
+        return replace(_one_in_each(path, clips, labels, limits), clips=Clips.EACH)
+    stacks = [name for name, each in arrays.items() if each.shape and steps(each.shape[1:])]
+    if len(names := stacks if len(stacks) >= len(tensors) else list(clips)) < len(tensors):
+        needed = " and ".join(map(describe, tensors))
+        raise BadInput(f"holds no clips, where {needed}; a clip has its steps along a first axis")
+    wanted = Wanted(tensors, range(len(tensors)), "input")
+    chosen = [arrays[choose_array(names, index, wanted)] for index in wanted.indices]
+    if names is not stacks:
+        chosen = [each._replace(shape=(1, *each.shape)) for each in chosen]
+    are_steps = prod(chosen[0].shape[1:]) == prod(tensors[0].shape)
+    dataset = _one_in_each_row(path, chosen, labels, limits)
+    return replace(dataset, clips=Clips.ONE if are_steps else Clips.EACH)
+
+
+def _labels_among(arrays: dict[str, Stored], tensors: Sequence[Tensor], stream: bool) -> str | None:
     if len(arrays) <= len(tensors):
         return None
     if list(arrays) == [f"arr_{n}" for n in range(len(tensors) + 1)]:  # np.savez(file, x, y)
         first, *_, last = arrays.values()
-        is_stack = prod(first.shape[1:]) == prod(tensors[0].shape)
+        is_stack = stream or prod(first.shape[1:]) == prod(tensors[0].shape)
         return f"arr_{len(tensors)}" if is_stack and last.shape == first.shape[:1] else None
     taken = {tensor.name for tensor in tensors}
     by_spelling = {name.lower(): name for name in arrays if name not in taken}

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 
-from firmware_model.runtime.tensor import Tensor
 from npusim.config.limits import Limits
 from npusim.errors import BadInput
 from npusim.files import is_same
@@ -14,17 +12,26 @@ from npusim.simulator.scores import Scores
 from npusim.studies.evaluate.dataset import Dataset, Labels
 from npusim.studies.evaluate.folders import LABELS_FILE
 from npusim.studies.evaluate.labels import number_in, read_classes, read_labels
-from npusim.studies.evaluate.scoring import assumed_numbering, class_numbers, why_no_scores
+from npusim.studies.evaluate.model import LoadedModel
+from npusim.studies.evaluate.reading import Form, Reading
+from npusim.studies.evaluate.scoring import (
+    are_two_classes,
+    assumed_numbering,
+    class_numbers,
+    normal_first,
+    why_no_scores,
+)
 
 _NO_SCORES = "the model has no output that is a row of class scores"
 
 
 @dataclass(frozen=True)
 class Truth:
-    output: int | None  # the one that holds the class scores
+    reading: Reading | None
     labels: Sequence[int] = ()
     source: str | None = None
     findings: Sequence[Finding] = ()
+    names: Sequence[str] = ()  # of the classes, if they are known
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,8 @@ class Labeller:
 
     path: Path
     dataset: Dataset
-    outputs: Sequence[Tensor]
-    scores: Sequence[Scores]
+    model: LoadedModel
+    readings: Sequence[Reading]  # to choose from, with the likeliest first
     limits: Limits
 
     def truth(self, labels_path: Path | None, classes_path: Path | None) -> Truth:
@@ -56,7 +63,7 @@ class Labeller:
                     return self._without_labels(str(error))
         if file and is_class_list:
             return self._without_labels(f"{file} lists the classes; give labels with --labels")
-        if file and not self._rows:
+        if file and not self.readings:
             return self._without_labels(f"{file}: {_NO_SCORES}")
         if file:
             return self._held(read_labels(file, dataset, self.limits), names)
@@ -65,32 +72,25 @@ class Labeller:
         hint = "if '{}' holds the labels, name it 'labels'"
         return self._without_labels(*map(hint.format, dataset.unused[:1]))
 
-    @property
-    def _rows(self) -> list[int]:
-        """The outputs that could be class scores, with the likeliest first."""
-        rows = [number for number, each in enumerate(self.scores) if each is not Scores.NO]
-        return sorted(rows, key=lambda number: -self.scores[number])
-
-    def _classes(self, output: int) -> int:
-        return prod(self.outputs[output].shape)
-
     def _held(self, labels: Labels, names: Sequence[str] | None, is_meant: bool = False) -> Truth:
         """The likeliest output that suits the labels. With `names`, the user vouches for it."""
         doubts, errors = [], []
-        for output in self._rows:
-            row = self.outputs[output], self.scores[output]
-            if not names and (doubt := why_no_scores(*row, labels)):
+        for reading in self.readings:
+            if doubt := self._doubt(reading, labels, names):
                 doubts.append(doubt)
                 continue
+            order = names or (normal_first(labels) if reading.form is Form.ERROR else None)
             try:
-                numbers = class_numbers(labels, self.dataset, self._classes(output), names)
+                numbers = class_numbers(labels, self.dataset, reading.classes, order)
             except BadInput as error:
                 errors.append(error)
-                if self.scores[output] is Scores.PROBABILITIES:
+                if reading.are_probabilities:
                     break  # a wrong label must not send us on to a longer row
                 continue
             notes = [] if names else assumed_numbering(labels, numbers)
-            return Truth(output, numbers, labels.source, [note(Kind.LABELS, n) for n in notes])
+            order = order or (sorted(set(labels.values)) if notes else ())
+            findings = [note(Kind.LABELS, text) for text in notes]
+            return Truth(reading, numbers, labels.source, findings, order)
         if errors:
             raise errors[0]
         doubt = doubts[0] if doubts else f"{labels.source}: {_NO_SCORES}"
@@ -98,8 +98,23 @@ class Labeller:
             raise BadInput(doubt)
         return Truth(None, findings=[_no_accuracy(doubt)])
 
+    def _doubt(self, reading: Reading, labels: Labels, names: Sequence[str] | None) -> str:
+        tensor = self.model.outputs[reading.output]
+        if reading.form is Form.CLASSES:
+            return "" if names else why_no_scores(tensor, self.model.scores[reading.output], labels)
+        if len(names) == 2 if names else are_two_classes(labels):
+            return ""
+        return (
+            f"{labels.source}: output '{tensor.name:.60}' is no row of class scores, so it can "
+            "tell only two classes apart, 0 and 1"
+        )
+
     def _without_labels(self, *reasons: str) -> Truth:
-        likely = (number for number in self._rows if self.scores[number] >= Scores.POSSIBLE)
+        likely = (
+            each
+            for each in self.readings
+            if each.form is Form.SIGMOID or self.model.scores[each.output] >= Scores.POSSIBLE
+        )
         return Truth(next(likely, None), findings=list(map(_no_accuracy, reasons)))
 
     def _labels_file(self, classes_path: Path | None) -> Path | None:
@@ -114,13 +129,13 @@ class Labeller:
         names = read_classes(file, self.limits)
         words = (word for name in names for word in name.replace(",", " ").split()[-1:])
         has_numbers = any(number_in(word) is not None for word in words)
-        fits = len(names) in map(self._classes, self._rows)
+        fits = any(len(names) == each.classes for each in self.readings)
         return fits and not has_numbers and len(names) != self.dataset.count
 
     def _are_classes(self, folders: Labels) -> bool:
         """If most subfolders bear the number of a class, the others are mistakes."""
         numbers = list(map(number_in, set(folders.values)))
-        classes = self._classes(self._rows[0])
+        classes = self.readings[0].classes
         return 2 * sum(n is not None and 0 <= n < classes for n in numbers) > len(numbers)
 
 

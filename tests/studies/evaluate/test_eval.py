@@ -294,8 +294,8 @@ SOFTMAX = {"type": "softmax"}
 @pytest.mark.parametrize(
     ("inputs", "layers", "classes", "has_accuracy", "has_top"),
     [
-        (64, [dense(8), dense(64)], 2, False, False),  # an autoencoder
-        (8, [dense(4), dense(8), {"type": "sigmoid"}], 2, False, False),
+        (64, [dense(8), dense(64)], 3, False, False),  # an autoencoder
+        (8, [dense(4), dense(8), {"type": "sigmoid"}], 3, False, False),
         (16, [dense(128)], 2, False, True),  # an embedding, which only the labels give away
         (16, [dense(128), SOFTMAX], 2, True, True),
         (16, [dense(12)], 2, True, True),
@@ -318,7 +318,7 @@ def test_only_a_row_of_class_scores_is_ranked(
 def test_labels_for_no_scores_are_an_error_unless_the_classes_are_listed(cli, evaluate):
     arguments = save("m.tflite", [dense(64)], input=[64]), "set.npy", "--npu", "none"
     np.save("set.npy", X[:2].reshape(2, 64))
-    Path("labels.txt").write_text("0\n1")
+    Path("labels.txt").write_text("0\n2")
     assert cli("eval", *arguments, "--labels", "labels.txt").status == 2
     Path("classes.txt").write_text("\n".join(f"class{n}" for n in range(64)))
     assert evaluate(*arguments, "--labels", "labels.txt", "--classes", "classes.txt")["labels"]
