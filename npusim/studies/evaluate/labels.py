@@ -164,7 +164,8 @@ def _label_column(above: Sequence[_Row], rows: Sequence[_Row], columns: list[int
         return columns[0]
     for row in above:
         headed = [n for n in columns if _LABEL_HEADER.fullmatch(row[n].lower())]
-        if len(likeliest := [n for n in headed if row[n].lower() == "label"] or headed) == 1:
+        label, target = ([n for n in headed if row[n].lower() == w] for w in ("label", "target"))
+        if len(likeliest := label or target or headed) == 1:
             return likeliest[0]
     if len(columns) == 2:  # MLPerf Tiny's rows are a name, the number of classes, and a label
         counts, labels = ({row[n] for row in rows} for n in columns)
