@@ -13,6 +13,11 @@ ETHOS_U = "ethos-u"
 # These inputs of an ethos-u operator come before the network's own.
 PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT = range(5)
 
+_KEEP_STATE = frozenset({
+    "VAR_HANDLE", "CALL_ONCE", "SignalDelay", "SignalFilterBankSpectralSubtraction", "SignalFramer",
+    "SignalOverlapAdd", "SignalStacker",
+})  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -68,7 +73,7 @@ class Model:
         """
         return any(
             any(tensor.is_variable for tensor in graph.tensors)
-            or any(operator.name in ("VAR_HANDLE", "CALL_ONCE") for operator in graph.operators)
+            or any(operator.name in _KEEP_STATE for operator in graph.operators)
             for graph in self.subgraphs
         )
 

@@ -30,7 +30,7 @@ class Interpreter(Runner):
     def reset(self) -> None:
         super().reset()
         if self._kernels:
-            self._kernels.variables.reset()
+            self._kernels.reset()
         self._control_flow.called_once.clear()
 
     def close(self) -> None:

@@ -89,6 +89,10 @@ _PORTABLE = _PORTABLE_MEASURED | {  # guess, mostly by likeness to one above
     "RESIZE_NEAREST_NEIGHBOR": 3, "DEPTH_TO_SPACE": 3, "SPACE_TO_DEPTH": 3, "SPACE_TO_BATCH_ND": 3,
     "BATCH_TO_SPACE_ND": 3, "SLICE": 14, "STRIDED_SLICE": 14, "PAD": 20, "PADV2": 20,
     "TRANSPOSE": 20, "UNIDIRECTIONAL_SEQUENCE_LSTM": 500,
+    "SignalWindow": 12, "SignalFftAutoScale": 14, "SignalRfft": 4, "SignalIrfft": 4,
+    "SignalEnergy": 8, "SignalFilterBank": 20, "SignalFilterBankSquareRoot": 300, "SignalPCAN": 50,
+    "SignalFilterBankSpectralSubtraction": 25, "SignalFilterBankLog": 50, "SignalFramer": 3,
+    "SignalStacker": 3, "SignalDelay": 4, "SignalOverlapAdd": 14,
 }  # fmt: skip
 _PORTABLE_OTHER = 60  # guess: one requantisation, as in RELU
 _PORTABLE_MAC, _PORTABLE_WINDOW_MAC = 6, 15  # guess: a window's loop also works out addresses

@@ -11,13 +11,14 @@ from firmware_model.tflm.kernels import (
     lstm,
     movement,
     quantize,
+    signal,
     softmax,
 )
 from firmware_model.tflm.kernels.litert import LiteRt
 from firmware_model.tflm.kernels.variables import Variables
 from npusim.errors import Unsupported
 
-_ANY_TYPE = movement.KERNELS | quantize.KERNELS | fixed_point.KERNELS
+_ANY_TYPE = movement.KERNELS | quantize.KERNELS | fixed_point.KERNELS | signal.KERNELS
 # For these operators and types, LiteRT's arithmetic differs from TFLite Micro's.
 _BY_TYPE: dict[tuple[str, str], Resolver] = {
     ("ADD_N", "int8"): elementwise.add_n,
@@ -41,9 +42,9 @@ class HostKernels:
     """The kernels of one interpreter, and what they share."""
 
     def __init__(self) -> None:
-        self.variables = Variables()
+        self._variables, self._signal_states = Variables(), signal.States()
         self._litert = LiteRt()
-        self._any_type = _ANY_TYPE | self.variables.kernels
+        self._any_type = _ANY_TYPE | self._variables.kernels | self._signal_states.kernels
 
     def resolve(self, node: Node, work: Work) -> Kernel:
         """Return the node's kernel. LiteRT's stands in even if TFLite Micro would refuse it."""
@@ -62,6 +63,10 @@ class HostKernels:
         if name == detection.POST_PROCESS:
             kernel = detection.with_unused_rows_zeroed(node, kernel)
         return kernel
+
+    def reset(self) -> None:
+        self._variables.reset()
+        self._signal_states.reset()
 
     def close(self) -> None:
         self._litert.close()

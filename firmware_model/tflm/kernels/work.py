@@ -6,7 +6,7 @@ from math import prod
 from firmware_model.hal import Work
 from firmware_model.runtime.node import Node, plain_work
 from firmware_model.runtime.tensor import Tensor
-from firmware_model.tflm.kernels import fixed_point
+from firmware_model.tflm.kernels import fixed_point, signal
 
 _POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
 # These operators take their data in another input than the first.
@@ -75,6 +75,8 @@ def _macs(node: Node) -> int:
             return len(inputs[0]) * (inputs[1].size + inputs[2].size)
         case name if name in fixed_point.KERNELS:
             return fixed_point.macs(node)
+        case name if name in signal.KERNELS:
+            return signal.macs(node)
         case name if "LSTM" in name or name.endswith("_RNN"):
             weights = sum(prod(t.shape) for t in _constants(node) if len(t.shape) == 2)
             return prod(inputs[0].shape[:-1]) * weights

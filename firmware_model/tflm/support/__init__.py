@@ -6,7 +6,7 @@ from dataclasses import replace
 from firmware_model.runtime.model import COPY, ETHOS_U, Model
 from firmware_model.runtime.validation import FAULTS
 from firmware_model.tflm.kernels import fixed_point
-from firmware_model.tflm.support import cmsis_nn, scales, shapes
+from firmware_model.tflm.support import cmsis_nn, scales, shapes, signal
 from firmware_model.tflm.support.layer import ABSENT, Layer, Rule
 from firmware_model.tflm.support.methods import RESOLVER_METHODS
 from firmware_model.tflm.support.signatures import type_mismatch
@@ -53,9 +53,10 @@ def _findings(layer: Layer) -> list[Finding]:
 def _broken_rules(layer: Layer) -> Iterator[Finding]:
     """Only the first refusal counts, since each rule may rely on those before it."""
     subject = _subject(layer)
-    if rule := next(_broken(layer, shapes.RULES + scales.RULES), None):
+    if rule := next(_broken(layer, shapes.RULES + scales.RULES + signal.RULES), None):
         yield _refusal(f"TFLite Micro {_verb(rule)} {subject} {rule.cause}", rule.fix)
         return
+    yield from signal.findings(layer)
     if layer.operator.name == "VAR_HANDLE":
         detail = "TFLite Micro refuses VAR_HANDLE unless the firmware provides resource variables"
         fix = "pass a MicroResourceVariables to the MicroInterpreter's constructor"
