@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from npusim.commands.check import check
     from npusim.commands.crosscheck import crosscheck
     from npusim.commands.evaluate import evaluate
+    from npusim.commands.export import export
     from npusim.commands.inspect import inspect
     from npusim.commands.sweep import sweep
     from npusim.commands.verify import verify
@@ -34,6 +35,7 @@ __all__ = [
     "check",
     "crosscheck",
     "evaluate",
+    "export",
     "inspect",
     "save_tflite",
     "sweep",
@@ -50,6 +52,7 @@ _HOMES = {
     "check": "npusim.commands.check",
     "crosscheck": "npusim.commands.crosscheck",
     "evaluate": "npusim.commands.evaluate",
+    "export": "npusim.commands.export",
     "inspect": "npusim.commands.inspect",
     "sweep": "npusim.commands.sweep",
     "verify": "npusim.commands.verify",

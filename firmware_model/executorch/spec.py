@@ -42,15 +42,19 @@ def _temp_pool_bytes(method: Method) -> int:
     return align(max(uses))
 
 
+def pool_bytes(method: Method, needed_bytes: int) -> dict[str, int]:
+    """Share the arena out between the two allocators of Arm's example runner."""
+    scratch_bytes = _temp_pool_bytes(method)
+    return {
+        "METHOD_ALLOCATOR": needed_bytes - scratch_bytes,
+        "SCRATCH_TEMP_ALLOCATOR": scratch_bytes,
+    }
+
+
 def _declarations(model: Model, needed_bytes: int, fast_scratch_bytes: int) -> list[str]:
     """These are the settings of Arm's example runner."""
     assert isinstance(model, Method)
-    scratch_bytes = _temp_pool_bytes(model)
-    sizes = {
-        "METHOD_ALLOCATOR": needed_bytes - scratch_bytes,
-        "SCRATCH_TEMP_ALLOCATOR": scratch_bytes,
-        "FAST_SCRATCH_TEMP_ALLOCATOR": fast_scratch_bytes,
-    }
+    sizes = pool_bytes(model, needed_bytes) | {"FAST_SCRATCH_TEMP_ALLOCATOR": fast_scratch_bytes}
     return [f"-DET_ARM_BAREMETAL_{pool}_POOL_SIZE={size}" for pool, size in sizes.items() if size]
 
 

@@ -15,6 +15,7 @@ _COMMANDS = (
     "platforms",
     "check",
     "verify",
+    "export",
     "crosscheck",
     "eval",
     "sweep",

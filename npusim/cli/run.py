@@ -53,6 +53,9 @@ def command(
     output_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Write outputN.npy and outputN.bin.")
     ] = None,
+    dump_tensors: Annotated[
+        Path | None, Option(metavar="DIR", help="Write each tensor between layers as an .npy.")
+    ] = None,
     uart: Annotated[
         Path | None, Option(metavar="FILE", help="Write the firmware's log; - is standard output.")
     ] = None,
@@ -88,6 +91,7 @@ def command(
         trace=trace,
         html=html,
         output_dir=output_dir,
+        dump_tensors=dump_tensors,
         uart=uart,
         log_format=log_format,
         print_bytes=print_bytes,

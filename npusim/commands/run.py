@@ -1,5 +1,6 @@
 """The function behind `npusim run`. Python users have `Simulator`, so it is not exported."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
+from npusim.findings import Kind
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
 from npusim.simulator.target import Target
@@ -35,12 +37,15 @@ def run(
     trace: Path | None,
     html: Path | None,
     output_dir: Path | None,
+    dump_tensors: Path | None,
     uart: Path | None,
     log_format: str | None,
     print_bytes: int | None,
 ) -> Simulated:
     if timing_only and (expected or output_dir or uart):
         raise BadInput("--timing-only computes nothing for --expected, --output-dir or --uart")
+    if timing_only and dump_tensors:
+        raise BadInput("--timing-only computes nothing for --dump-tensors")
     own: dict[str, Any] = {
         "jobs.0.input": inputs,
         "jobs.0.expected": expected,
@@ -64,6 +69,8 @@ def run(
             outputs.write(uart, result.uart.encode(errors="replace"))
         if output_dir:
             _write_tensors(outputs, output_dir, result)
+        if dump_tensors:
+            found = _with_dump(outputs, dump_tensors, simulator, found)
         if is_same(json, baseline) and not found.passed:
             found.remarks.append("the run failed, so the baseline was not overwritten")
         else:
@@ -81,6 +88,22 @@ def run(
             page = run_page(result, workloads, found.to_json(), summary(result, found.advice))
             outputs.write(html, page.encode())
     return found
+
+
+def _with_dump(outputs: Outputs, folder: Path, simulator: Simulator, found: Simulated) -> Simulated:
+    from npusim.studies.dump import dump_tensors
+
+    if found.failure(Kind.FIRMWARE):
+        found.remarks.append("the firmware failed, so no tensors were dumped")
+        return found
+    rows = []
+    for name, (layer, values) in dump_tensors(simulator).items():
+        outputs.claim("--dump-tensors", folder / name)
+        with outputs.open(folder / name) as file:
+            np.save(file, values)
+        rows.append({"file": name, "layer": layer, "shape": list(values.shape)})
+    found.remarks.append(f"wrote {len(rows):,} tensor{'s' * (len(rows) != 1)} to {folder}")
+    return replace(found, dumped=rows)
 
 
 def _write_tensors(outputs: Outputs, folder: Path, result: Result) -> None:

@@ -9,9 +9,10 @@ from npusim.files import decode_text
 
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp")
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", *_HEADER_SUFFIXES)
+# `npusim export` gives its arrays these names.
+EXPORTED_INPUT, EXPORTED_TENSORS = "npusim_input", "npusim_model_tensors"
 
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_EXPORTED_INPUT = re.compile(r"npusim_input_\d+")
 
 
 def is_c_file(path: Path) -> bool:
@@ -55,7 +56,7 @@ def read_binary(path: Path, limits: Limits) -> bytes:
 
     with blaming(path):
         arrays = find_c_arrays(data) or [bare_c_array(data)]
-        inputs = [array for array in arrays if _EXPORTED_INPUT.fullmatch(array.name)]
+        inputs = [array for array in arrays if array.name.startswith(EXPORTED_INPUT)]
         if len(arrays) > 1 and not inputs:
             names = ", ".join(array.name[:40] for array in arrays[:8])
             raise BadInput(f"holds several arrays ({names}); keep one in the file")
@@ -64,3 +65,13 @@ def read_binary(path: Path, limits: Limits) -> bytes:
             if len(binary := binary + array.values(limits).tobytes()) > limits.file_bytes:
                 raise limits.exceeded("file_mib", "its arrays")
         return binary
+
+
+def exported_tensors(text: bytes, limits: Limits) -> bytes | None:
+    """The .ptd file that an exported header holds beside its program."""
+    if EXPORTED_TENSORS.encode() not in text:
+        return None
+    from npusim.formats.c_array import find_c_arrays
+
+    arrays = (array for array in find_c_arrays(text) if array.name == EXPORTED_TENSORS)
+    return next((array.values(limits).tobytes() for array in arrays), None)

@@ -43,6 +43,7 @@ class Compiled:
     tflite: bytes
     origins: Origins
     note: str = ""
+    arguments: tuple[str, ...] = ()  # those of the run of Vela that gave it
 
 
 def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
@@ -51,10 +52,11 @@ def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limi
     if entry is None:
         compiled = _compile(source, suffix, options, limits)
         rows = [[[offset, *origin] for offset, origin in each.items()] for each in compiled.origins]
-        write_entry(key, [compiled.tflite, json.dumps(rows).encode(), compiled.note.encode()])
+        texts = json.dumps(rows), compiled.note, json.dumps(compiled.arguments)
+        write_entry(key, [compiled.tflite, *map(str.encode, texts)])
         return compiled
     origins = [{row[0]: (row[1], row[2]) for row in rows} for rows in json.loads(entry[1])]
-    return Compiled(entry[0], origins, entry[2].decode())
+    return Compiled(entry[0], origins, entry[2].decode(), tuple(json.loads(entry[3])))
 
 
 def _compile(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
@@ -110,7 +112,7 @@ def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) 
                 raise BadInput(_complaint(vela.returncode, vela.stdout + vela.stderr))
             database = folder / "model_debug.xml"
             text = database.read_text("utf-8", "replace") if database.exists() else ""
-            return Compiled(output.read_bytes(), read_origins(text))
+            return Compiled(output.read_bytes(), read_origins(text), arguments=options.arguments)
     except subprocess.TimeoutExpired:
         raise limits.exceeded("compile_seconds", "the seconds that Vela took") from None
     except OSError as error:

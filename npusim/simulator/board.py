@@ -56,10 +56,13 @@ class Board:
         engine_for: EngineFor,
         *,
         shares_arena: bool = False,
+        evaluator: Evaluator | None = None,
     ) -> None:
         """With `no_engine` the board only keeps time, and its host computes no tensor either."""
         self.platform, self.workloads = platform, workloads
         self._computes = engine_for is not no_engine
+        usual = Evaluator if self._computes else TimingOnly
+        self._evaluator = evaluator or usual(limits.loop_iterations)
         chip = Chip(chip_spec(platform, limits), prepared, engine_for)
         self.host = Host(chip, platform, limits, [Area.ARENA] * shares_arena)
         self._arena_address = chip.spec.memories[platform.memory_of(Area.ARENA)].base_address
@@ -68,9 +71,7 @@ class Board:
         self._driver = (
             Driver(self.host, npu.unit.base_address, npu.unit.irq, fast_bytes) if npu else None
         )
-        self._runtimes = [
-            self._allocate(n + 1, limits, shares_arena) for n in range(len(workloads))
-        ]
+        self._runtimes = [self._allocate(n + 1, shares_arena) for n in range(len(workloads))]
 
     def runtime(self, number: int = 0) -> Runtime:
         runtime = self._runtimes[number]
@@ -134,7 +135,7 @@ class Board:
     def _arena_bytes(self, number: int) -> int:
         return needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA].used_bytes
 
-    def _allocate(self, count: int, limits: Limits, shares_arena: bool) -> Runtime | str:
+    def _allocate(self, count: int, shares_arena: bool) -> Runtime | str:
         """Start the runtime of the last of the first `count` models, or say why it has no room."""
         platform, workload = self.platform, self.workloads[count - 1]
         uses = memory_use(self.workloads[:count], platform, shares_arena=shares_arena)
@@ -149,9 +150,8 @@ class Board:
                 needs = " and ".join(f"{use.needed_bytes:,} bytes of {use.area}" for use in there)
                 size_bytes = 1024 * platform.memories[name].size_kib
                 return f"{needs} do not fit in {name}, which has {size_bytes:,}"
-        evaluator = (Evaluator if self._computes else TimingOnly)(limits.loop_iterations)
         with blaming(workload.source):
-            return workload.runtime.start(workload.model, self.host, self._driver, evaluator)
+            return workload.runtime.start(workload.model, self.host, self._driver, self._evaluator)
 
     def _explained(self, failure: Failure, workload: Workload) -> str:
         if failure.kind == "npu" and self.npu and (fault := self.npu.fault):

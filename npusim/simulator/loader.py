@@ -12,7 +12,7 @@ from npusim.config.platform_files import resolve_platform, with_changes
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import Table
 from npusim.errors import BadInput, Unsupported, blaming
-from npusim.formats.c_files import read_as_named, read_binary
+from npusim.formats.c_files import exported_tensors, read_as_named, read_binary
 from npusim.formats.kinds import kind_of
 from npusim.models.containers import Declaration, Selection
 from npusim.models.fitting import Build, compile_to_fit
@@ -123,13 +123,14 @@ def read_model(job: Job, target: Target, limits: Limits, cache: Cache) -> Worklo
 
 
 def _tensor_file(job: Job, target: Target, model: bytes, limits: Limits) -> bytes | None:
-    """Read the `.ptd` that the job names, or else the one that lies beside its program."""
+    """Read the `.ptd` that the job names, or else the one that comes with its program."""
     if job.tensors:
         return read_binary(target.base_dir / job.tensors, limits)
     if job.model and kind_of(model) == "pte":
         beside = (target.base_dir / job.model).with_suffix(".ptd")
         return limits.read(beside) if beside.is_file() else None
-    return None
+    with blaming(job.model):
+        return None if kind_of(model) else exported_tensors(model, limits)
 
 
 def _parsed(

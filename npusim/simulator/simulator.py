@@ -128,6 +128,10 @@ class Simulator:
         ]
         return self._result(outcomes, left_out)
 
+    def inputs_of(self, number: int, given: Sequence[Source] | None = None) -> list[Array]:
+        """The arrays that `run` gives to a job."""
+        return list(self._job(number, given)[0].inputs)
+
     def reset(self) -> None:
         """Put the state that is kept between inferences back to its start."""
         self.board.reset()

@@ -32,9 +32,11 @@ class Simulated(Judged):
     advice: Advice | None
     changes: "BaselineChanges | None"
     remarks: list[str] = field(default_factory=list)  # on files that hold less than was asked for
+    dumped: list[dict[str, Any]] | None = None  # the file, layer and shape of each dumped tensor
 
     def to_json(self) -> dict[str, Any]:
         document = self.result.to_json() | {"advice": self.advice and self.advice.to_json()}
+        document |= {} if self.dumped is None else {"dumped_tensors": self.dumped}
         return document | ({"baseline": self.changes.to_json()} if self.changes else {})
 
 

@@ -68,6 +68,10 @@ class Follower:
             if operator.outputs and operator.name not in (*_MOVES, "VAR_HANDLE")
         }
 
+    def was_seen(self, index: int) -> bool:
+        """Whether `values` has this tensor from the compiled model, once that has been followed."""
+        return index in self._places and index not in self._unseen
+
     def differences(self) -> list[Difference]:
         """At most one for each layer, in the source's order."""
         found: dict[int, Difference] = {}

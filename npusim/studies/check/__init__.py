@@ -21,7 +21,7 @@ from npusim.simulator.findings.memory import AREA_KINDS
 from npusim.simulator.findings.miscompiles import known_miscompiles
 from npusim.simulator.findings.operators import check_operators
 from npusim.simulator.findings.streams import check_weights
-from npusim.simulator.loader import Setup, build, settle
+from npusim.simulator.loader import Design, Setup, build, settle
 from npusim.simulator.target import Target
 from npusim.studies.check.resolver import Resolver, check_registered
 from npusim.studies.document import document_of
@@ -50,8 +50,14 @@ def check_target(
 ) -> Checked:
     """`arena_bytes` and `resolver` are what the user's firmware has, where the user has said."""
     cache = Cache()
-    setup = settle(target, cache)
-    scenario, platform, workloads = setup.scenario, setup.platform, build(setup, cache).workloads
+    return check_design(build(settle(target, cache), cache), arena_bytes, resolver)
+
+
+def check_design(
+    design: Design, arena_bytes: int | None = None, resolver: Resolver | None = None
+) -> Checked:
+    setup, workloads, cache = design.setup, design.workloads, design.cache
+    scenario, platform = setup.scenario, setup.platform
     findings: list[Finding] = []
     for workload in workloads:
         findings += of_workload(workload, setup, _check_model(workload, setup, cache, resolver))
