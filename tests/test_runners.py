@@ -3,6 +3,7 @@
 import base64
 import csv
 import re
+import struct
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -15,7 +16,10 @@ from firmware_model.runtime.model import Model
 from npusim import Simulator
 from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS
+from npusim.config.limits import Limits
 from npusim.emulation.adapter import SETTINGS
+from npusim.formats.c_array import find_c_arrays
+from npusim.formats.c_files import read_binary
 from npusim.models.needs import needs_of
 from tests.firmware_model.tflm.graphs import branch, counting_loop, single, tensor
 from tests.support.builds import saved
@@ -227,6 +231,61 @@ def assert_crosscheck_passes(cli, bench, booted):
     checks = {each["name"]: each for each in finished.json["checks"]}
     assert [each["detail"] for each in checks.values() if not each["passed"]] == []
     assert finished.status == 0 and {"cycles", "beats"} <= set(checks)
+
+
+def with_arena(firmware, folder, size_bytes):
+    """A 26.03 runner that gives TFLite Micro only so much of its arena."""
+    # MainLoop has `mov.w r1, #0x2000000; mov.w r3, #0x200000`, and the second becomes a `movw`.
+    before, code = bytes.fromhex("4ff00071"), firmware.read_bytes()
+    old = before + bytes.fromhex("4ff40013")
+    assert size_bytes < 1 << 16 and code.count(old) == 1
+    first = 0xF240 | (size_bytes >> 11 & 1) << 10 | size_bytes >> 12
+    second = (size_bytes >> 8 & 7) << 12 | 3 << 8 | size_bytes & 0xFF
+    return saved(folder, code.replace(old, before + struct.pack("<2H", first, second)), "small.axf")
+
+
+@pytest.mark.parametrize(
+    ("model", "npu"),
+    [(HOSTED, "ethos-u55-128"), ("mlzoo_rnnoise", "ethos-u55-128"), (SMALL, "ethos-u85-256")],
+)
+def test_an_export_gives_its_outputs_in_its_arena_and_not_in_less(
+    runners, corpus, tmp_path, model, npu
+):
+    runner = NEWEST[npu[:9]]
+    is_named, platform = isinstance(model, str), f"corstone-{runner[:3]}"
+    model = corpus / "source" / model / "model.tflite" if is_named else npusim.Network(**model)
+    assert npusim.export(model, tmp_path, platform, npu).passed
+    [arena] = re.findall(r"NPUSIM_ARENA_BYTES (\d+)", (tmp_path / "npusim_config.h").read_text())
+    arrays = find_c_arrays((tmp_path / "test_vector.h").read_bytes())
+    expected = b"".join(a.values(Limits()).tobytes() for a in arrays if "expected" in a.name)
+
+    def boot(arena_bytes):
+        return npusim.boot(
+            with_arena(runners[runner], tmp_path, arena_bytes),
+            platform,
+            npu,
+            data=[f"{tmp_path}/model.h@0x90000000", f"{tmp_path}/test_vector.h@0x92000000"],
+            dump=f"{tmp_path}/board.h@0x93000000,{len(expected)}",
+            timeout_s=TIMEOUT_S,
+        )
+
+    assert boot(int(arena)).passed
+    assert read_binary(tmp_path / "board.h", Limits()) == expected
+    assert "Inference completed" not in boot(int(arena) - 256).uart
+
+
+def test_an_exported_program_gives_its_outputs(runners, corpus, tmp_path):
+    board = "corstone-300", "ethos-u55-128"
+    kit = npusim.export(corpus / "executorch/fusion_3_in_3_out/model.pte", tmp_path, *board).kit
+    expected = b"".join(output.tobytes() for output in kit.outputs)
+    booted = npusim.boot(
+        runners[EXECUTORCH["ethos-u55"]],
+        *board,
+        data=[f"{tmp_path}/model.h@0x90000000", f"{tmp_path}/test_vector.h@0x92000000"],
+        dump=f"{tmp_path}/board.bin@0x93000000,{len(expected)}",
+        timeout_s=TIMEOUT_S,
+    )
+    assert booted.passed and booted.dumps == [expected]
 
 
 def test_every_runner_in_the_wheels_is_tested(runners):

@@ -75,4 +75,4 @@ def _decoded(stored: bytes, code: int, width_bytes: int) -> NDArray[np.float64]:
     words[:, 4 - width_bytes :] = np.frombuffer(stored, np.uint8).reshape(-1, width_bytes)
     if width_bytes == 1:  # Only 8-bit samples are unsigned.
         words[:, 3] ^= 0x80
-    return words.view("<i4").ravel() / float(1 << 31)
+    return np.asarray(words.view("<i4").ravel() / (1 << 31), np.float64)

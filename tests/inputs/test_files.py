@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from firmware_model.runtime.tensor import Quantization, Tensor
 from npusim.config.limits import Limits
@@ -243,6 +243,20 @@ def test_a_photograph_is_turned_as_its_exif_tag_says(load):
     exif[0x0112] = 3  # orientation: upside down
     (loaded,) = load("a.png", picture(PIXELS, exif=exif), image_tensor("uint8"))
     np.testing.assert_array_equal(loaded.array[0], PIXELS[::-1, ::-1])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("odd_tag", [(0x011A, 2, 3, b"72"), (0x010F, 11, 1, b"\0\0\x80?")])
+def test_an_exif_tag_of_the_wrong_type_does_not_hide_the_orientation(load, orientation, odd_tag):
+    def photograph(*tags):
+        rows = b"".join(struct.pack("<HHI4s", *tag) for tag in sorted(tags))
+        exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + rows + bytes(4)
+        return picture(PIXELS, "JPEG", exif=exif)
+
+    turn = 0x0112, 3, 1, bytes([orientation])
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(photograph(turn)))))
+    (loaded,) = load("a.jpg", photograph(turn, odd_tag), image_tensor("uint8", shape=upright.shape))
+    np.testing.assert_array_equal(loaded.array, upright)
 
 
 def test_16_bit_grey_keeps_its_shades_and_feeds_a_flat_tensor(load):

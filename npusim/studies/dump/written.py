@@ -133,7 +133,7 @@ def _is_dense(part: _Part) -> bool:
     """Whether its rows leave no room for more columns or channels."""
     ofm, (_, width, depth) = part.ofm, part.values.shape
     depth += 0 if ofm.stride_brick is None else -depth % BRICK_DEPTH
-    return ofm.stride_y <= width * depth * ofm.dtype.itemsize
+    return bool(ofm.stride_y <= width * depth * ofm.dtype.itemsize)
 
 
 def _follows(above: _Part, below: _Part) -> bool:

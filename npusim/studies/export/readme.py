@@ -11,9 +11,9 @@ from npusim.studies.export.headers import title
 from npusim.studies.export.records import CONFIG, MODEL, TEST_VECTOR, Kit
 
 _COLUMNS = 80
-_TFLITE_MICRO = f"""\
-```cpp
-#include <cstring>
+_TFLITE_MICRO = rf"""```cpp
+#include <stdio.h>
+#include <string.h>
 
 #include "tensorflow/lite/micro/micro_interpreter.h"
 #include "tensorflow/lite/micro/micro_mutable_op_resolver.h"
@@ -23,6 +23,18 @@ _TFLITE_MICRO = f"""\
 #include "{TEST_VECTOR}"
 
 alignas(NPUSIM_ARENA_ALIGNMENT) static uint8_t arena[NPUSIM_ARENA_BYTES];
+
+// This is the form in which Arm's firmware prints an output.
+static void print(const TfLiteTensor *output) {{
+    printf("{{\n\"dims\": [%d", output->dims->size);
+    for (int i = 0; i < output->dims->size; i++) printf(",%d", output->dims->data[i]);
+    printf("],\n\"data_address\": \"%08x\",\n", (unsigned)(uintptr_t)output->data.data);
+    printf("\"data\":\"");
+    for (size_t i = 0; i < output->bytes; i++) {{
+        printf("%s0x%02x", i == 0 ? "" : i % 16 ? "," : ",\n", output->data.uint8[i]);
+    }}
+    printf("\"\n}}");
+}}
 
 bool self_test() {{
     tflite::MicroMutableOpResolver<NPUSIM_OPERATOR_COUNT> resolver;
@@ -39,11 +51,16 @@ bool self_test() {{
     if (interpreter.Invoke() != kTfLiteOk) return false;
 
     const void *expected[] = {{NPUSIM_EXPECTED_ARRAYS}};
+    bool equal = true;
+    printf("num_of_outputs: %d\noutput_begin\n[\n", NPUSIM_EXPECTED_COUNT);
     for (int i = 0; i < NPUSIM_EXPECTED_COUNT; i++) {{
         TfLiteTensor *output = interpreter.output(i);
-        if (memcmp(output->data.data, expected[i], output->bytes)) return false;
+        equal = equal && !memcmp(output->data.data, expected[i], output->bytes);
+        print(output);
+        printf(i + 1 < NPUSIM_EXPECTED_COUNT ? ",\n" : "]\n");
     }}
-    return true;
+    printf("output_end\n");
+    return equal;
 }}
 ```"""
 

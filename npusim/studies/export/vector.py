@@ -20,7 +20,7 @@ _NOT_FINITE = "a fault in an output that is not finite"
 
 class Mistake(NamedTuple):
     name: str
-    index: int  # of the input that it spoils
+    spoilt_input: int
     apply: Callable[[Array, Tensor], Array | None]
 
 
@@ -58,7 +58,8 @@ def _tried(
     simulator: Simulator, inputs: list[Array], mistakes: Sequence[Mistake], rival: Tried | None
 ) -> Tried:
     """Give `rival` back as soon as these inputs prove to be no better."""
-    shown, hidden = [], []
+    shown: list[str] = []
+    hidden: list[str] = []
     for name, shows in _verdicts(simulator, inputs, mistakes):
         (shown if shows else hidden).append(name)
         if rival and len(set(hidden)) >= len(rival.hidden):
