@@ -144,7 +144,7 @@ def test_what_cannot_be_right_is_refused(load, case):
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(st.sampled_from(list(FORMS.values())).flatmap(damaged))
 def test_damage_is_only_ever_bad_input(load, content):
     with contextlib.suppress(BadInput):

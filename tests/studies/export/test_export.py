@@ -9,7 +9,6 @@ import pytest
 
 import npusim
 from firmware_model.runtime.model import Model
-from npusim.arch.areas import Area
 from npusim.config.limits import Limits
 from npusim.formats.c_files import read_binary
 from npusim.network import build_tflite
@@ -69,9 +68,9 @@ def test_the_readmes_command_reads_the_headers_back(exported, cli, monkeypatch):
 
 def test_the_vela_command_gives_the_same_bytes_after_a_second_compile_to_fit(tmp_path):
     layers = [conv("a", 32), conv("b", 32), conv("c", 4)]
-    network, size = npusim.Network(input=[32, 32, 4], layers=layers), "memories.sram.size_kib"
-    roomy = npusim.check(network, "corstone-300").memory[Area.ARENA].tensor_bytes
-    settings = {f"platform.{size}": -(-roomy // 1024)}
+    network = npusim.Network(input=[32, 32, 4], layers=layers)
+    # The fastest plan's tensors fit, but not together with the model.
+    settings = {"platform.memory_mode": "Sram_Only", "platform.memories.sram.size_kib": 72}
     assert npusim.export(network, tmp_path, "corstone-300", settings=settings).passed
     [command] = commands(tmp_path, "vela")
     assert "--arena-cache-size" in command
