@@ -21,6 +21,7 @@ class Kind(StrEnum):
     PAYLOAD = "payload"
     MEMORY_MODE = "memory mode"
     OPERATORS = "operators"
+    HOST = "host"
     CMSIS_NN = "cmsis-nn"
     ALIGNMENT = "alignment"
     COMMANDS = "commands"

@@ -1,6 +1,5 @@
 """Make a workload from a model file, or from Vela's build of one."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +11,9 @@ from firmware_model.runtime.validation import check_model
 from npusim.config.limits import Limits
 from npusim.errors import blaming
 from npusim.models.containers import WHOLE, Container, Selection, read_container
-from npusim.models.module_names import modules_of
-from npusim.models.vela import Compiled, Origins, kernel_origins
-from npusim.models.workload import SourceLayer, Workload
-from npusim.program.operations import Kernel
+from npusim.models.source_layers import host_layers, npu_layers
+from npusim.models.vela import Compiled
+from npusim.models.workload import Workload
 from npusim.program.stream import Program, Programs, read_payload
 
 _BYTE = np.dtype("uint8")
@@ -34,9 +32,10 @@ def as_given(
 def as_compiled(given: Workload, compiled: Compiled, lowered: Programs, limits: Limits) -> Workload:
     output = read_container(compiled.tflite, "Vela's output", limits)
     model, programs = _runnable(output, lowered, limits)
-    layers = dict(_source_layers(programs, compiled.origins, given.file))
-    return Workload(
-        "", given.source, given.file, model, output.data, programs, layers, compiled.note
+    return replace(
+        Workload("", given.source, given.file, model, output.data, programs, note=compiled.note),
+        layers=npu_layers(given.file, model, programs, compiled.origins),
+        hosted=host_layers(given.file, model, compiled),
     )
 
 
@@ -75,27 +74,3 @@ def _with_scratch_sizes(model: Model, programs: list[Program | None]) -> Model:
         return replace(graph, tensors=tuple(tensors), inputs=inputs)
 
     return replace(model, subgraphs=tuple(map(resized, model.subgraphs)))
-
-
-def _source_layers(
-    programs: tuple[Program | None, ...], origins: Origins, file: Container
-) -> Iterator[tuple[tuple[bytes, int], SourceLayer]]:
-    unclaimed, source = list(origins), file.model
-    modules = modules_of(file.data) if file.kind == "tosa" else {}
-    for program in filter(None, programs):
-        offsets = [each.offset for each in program.operations() if isinstance(each, Kernel)]
-        own = max((e for e in unclaimed if kernel_origins(e, offsets)), key=len, default=None)
-        if own is None:
-            continue
-        unclaimed.remove(own)
-        for offset, (number, vela_name) in kernel_origins(own, offsets).items():
-            layer = SourceLayer.of(number, vela_name, modules.get(number, ""))
-            # The database does not say which subgraph a number counts in.
-            graphs = (
-                [g for g in source.subgraphs if 0 <= number < len(g.operators)] if source else []
-            )
-            if graphs and graphs[0].operators[number].outputs:
-                operator = graphs[0].operators[number]
-                name = graphs[0].tensors[operator.outputs[0]].name
-                layer = SourceLayer(number, name or layer.name, operator.name)
-            yield (program.stream, offset), layer

@@ -17,10 +17,8 @@ from npusim.config.limits import Limits
 from npusim.errors import NpusimError
 from npusim.formats.numpy_files import read_npy, unzip
 from npusim.models.containers.tosa import CONSTANT_OPERATORS, read_tosa
-from npusim.models.vela import debug_table, kernel_origins, read_origins
+from npusim.models.vela import command_origins, debug_table, read_origins
 from npusim.models.workload import SourceLayer, Workload
-from npusim.program.operations import Kernel
-from npusim.program.stream import Program
 
 _UNUSABLE = NpusimError, OSError, ValueError, LookupError, TypeError, RecursionError, csv.Error
 _Row = dict[str, str]  # of Vela's table of the source's operators
@@ -60,7 +58,7 @@ def _layers(
             workload.model.npu_operators, workload.programs, strict=True
         )
         if program
-        and (origins := kernel_origins(listed, _kernel_offsets(program)))
+        and (origins := command_origins(listed, program))
         and (members is None or _is_build(members, main, call))
     ]
     if sum(bool(each and each.stream == stream) for each in workload.programs) > 1:
@@ -74,10 +72,6 @@ def _layers(
         (stream, offset): SourceLayer.of(number, operator, modules.get(number, ""))
         for offset, (number, operator) in found.items()
     }
-
-
-def _kernel_offsets(program: Program) -> list[int]:
-    return [each.offset for each in program.operations() if isinstance(each, Kernel)]
 
 
 def _is_build(members: dict[str, bytes], main: Subgraph, call: Operator) -> bool:

@@ -7,8 +7,8 @@ import json
 import signal
 import sys
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,9 @@ from npusim.config.limits import Limits
 from npusim.disk_cache import cache_key, read_entry, write_entry
 from npusim.errors import BadInput, Unfinished
 from npusim.models.vela_config import VelaOptions
+from npusim.models.vela_reasons import Refusal, read_refusals
+from npusim.program.operations import Dma, Kernel
+from npusim.program.stream import Program
 
 _OLDER_CORE = "--debug-force-legacy-core"
 _ATTEMPTS = 2
@@ -44,6 +47,7 @@ class Compiled:
     origins: Origins
     note: str = ""
     arguments: tuple[str, ...] = ()  # those of the run of Vela that gave it
+    refusals: list[Refusal] = field(default_factory=list)
 
 
 def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
@@ -52,11 +56,12 @@ def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limi
     if entry is None:
         compiled = _compile(source, suffix, options, limits)
         rows = [[[offset, *origin] for offset, origin in each.items()] for each in compiled.origins]
-        texts = json.dumps(rows), compiled.note, json.dumps(compiled.arguments)
-        write_entry(key, [compiled.tflite, *map(str.encode, texts)])
+        facts = json.dumps([rows, compiled.note, compiled.arguments, compiled.refusals])
+        write_entry(key, [compiled.tflite, facts.encode()])
         return compiled
-    origins = [{row[0]: (row[1], row[2]) for row in rows} for rows in json.loads(entry[1])]
-    return Compiled(entry[0], origins, entry[2].decode(), tuple(json.loads(entry[3])))
+    streams, note, arguments, refusals = json.loads(entry[1])
+    origins = [{row[0]: (row[1], row[2]) for row in rows} for rows in streams]
+    return Compiled(entry[0], origins, note, tuple(arguments), [Refusal(*r) for r in refusals])
 
 
 def _compile(source: bytes, suffix: str, options: VelaOptions, limits: Limits) -> Compiled:
@@ -95,7 +100,7 @@ def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) 
                     cwd=folder,
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
-                    text=True,
+                    encoding="utf-8",
                     errors="replace",
                     timeout=limits.compile_seconds,
                 )
@@ -112,7 +117,8 @@ def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) 
                 raise BadInput(_complaint(vela.returncode, vela.stdout + vela.stderr))
             database = folder / "model_debug.xml"
             text = database.read_text("utf-8", "replace") if database.exists() else ""
-            return Compiled(output.read_bytes(), read_origins(text), arguments=options.arguments)
+            origins, refusals = read_origins(text), read_refusals(vela.stdout + vela.stderr)
+            return Compiled(output.read_bytes(), origins, "", options.arguments, refusals)
     except subprocess.TimeoutExpired:
         raise limits.exceeded("compile_seconds", "the seconds that Vela took") from None
     except OSError as error:
@@ -142,17 +148,20 @@ def _complaint(status: int, output: str) -> str:
     return f"Vela could not compile it: {(errors or lines or ['it gave no reason'])[-1]:.300}"
 
 
-def kernel_origins(
-    listed: Mapping[int, tuple[int, str]], offsets: Sequence[int]
+def command_origins(
+    listed: Mapping[int, tuple[int, str]], program: Program
 ) -> dict[int, tuple[int, str]]:
     """Give each kernel of a stream its origin, or return nothing if `listed` is another stream's.
 
-    Where one step takes several kernels, as a transpose does on a U55, Vela lists only the last.
+    Where one step takes several commands, as a transpose does on a U55, Vela lists only the last,
+    which can be a DMA.
     """
-    ends = sorted(listed)
-    if not ends or not listed.keys() <= set(offsets) or ends[-1] != max(offsets):
+    operations, ends = program.operations(), sorted(listed)
+    kernels = {each.offset for each in operations if isinstance(each, Kernel)}
+    copies = {each.offset for each in operations if isinstance(each, Dma)}
+    if not ends or not listed.keys() <= kernels | copies or ends[-1] < max(kernels, default=0):
         return {}
-    return {offset: listed[ends[bisect_left(ends, offset)]] for offset in offsets}
+    return {offset: listed[ends[bisect_left(ends, offset)]] for offset in sorted({*kernels, *ends})}
 
 
 def debug_table(database: str, name: str) -> list[dict[str, str]]:
@@ -160,15 +169,16 @@ def debug_table(database: str, name: str) -> list[dict[str, str]]:
     import csv
     import re
 
-    found = re.search(rf'<table name="{name}">\s*<!\[CDATA\[\s*(.*?)\]\]>', database, re.DOTALL)
+    found = re.search(rf"<table name=.{name}.>\s*<!\[CDATA\[\s*(.*?)\]\]>", database, re.DOTALL)
     return list(csv.DictReader(found[1].splitlines(), restval="")) if found else []
 
 
 def read_origins(database: str) -> Origins:
     table = partial(debug_table, database)
-    sources = {row["id"]: (int(row["ext_key"]), row["operator"]) for row in table("source")}
+    numbered = (row for row in table("source") if row["ext_key"])
+    sources = {row["id"]: (int(row["ext_key"]), row["operator"]) for row in numbered}
     optimised = {
-        row["id"]: sources.get(row["source_id"], (-int(row["id"]), row["operator"]))
+        row["id"]: sources.get(row["source_id"], (-1 - int(row["id"]), row["operator"]))
         for row in table("optimised")
     }
     streams: dict[int, dict[int, tuple[int, str]]] = {}

@@ -18,12 +18,22 @@ class SourceLayer(NamedTuple):
     number: int  # the operator's number in the uncompiled model
     name: str
     operator: str
+    subgraph: int = 0  # the one that `number` counts in
+    fused: tuple["SourceLayer", ...] = ()  # layers that have no command of their own
+    again: tuple["SourceLayer", ...] = ()  # those of later NPU operators with the very same stream
 
     @classmethod
     def of(cls, number: int, vela_name: str, module: str = "") -> "SourceLayer":
         """A layer as Vela's database gives it, with its `nn.Module`'s path if that is known."""
         name = f"{vela_name.lower()} {number}" if number >= 0 else "added by Vela"
         return cls(number, module or name, vela_name)
+
+
+class Hosted(NamedTuple):
+    """An operator that Vela left on the host."""
+
+    number: int | None  # in the source's first subgraph, if it is there
+    reason: str  # in Vela's words
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Workload:
     layers: Mapping[tuple[bytes, int], SourceLayer] = field(default_factory=dict)
     note: str = ""  # what the user should know about how it was compiled
     array: Declaration | None = None  # if the user gave a C array
+    hosted: Mapping[tuple[str, str], Hosted] = field(default_factory=dict)  # by name and type
     _known: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def once(self, work: Callable[..., T], *arguments: object) -> T:

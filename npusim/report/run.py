@@ -89,25 +89,28 @@ def layers_table(
         layers = [layer for layer in layers if id(layer) in slowest]
     headers = "layer", "operator", "unit>", "cycles>", "time>", "MAC use>", "waste>", "bound by"
     hidden = ["unit>"] * (width < _WIDE) + ["operator", "waste>"] * (width < _NARROW)
-    rows = [
-        [
-            layer.name,
-            _operator_text(layer.operator),
-            layer.unit,
-            f"{'~' * layer.rough}{layer.cycles:,}",
-            f"{100 * layer.time_ms / total_ms:.1f}%",
-            percent(layer.mac_utilisation),
-            percent(layer.padding_waste),
-            _bound(layer),
-        ]
-        for layer in layers
-    ]
+    rows = [row for layer in layers for row in _layer_rows(layer, total_ms)]
     # The names get the room that is left once a long remark has been wrapped.
     others = [column for column in zip(headers, *rows, strict=True) if column[0] not in hidden][1:]
     room = width - sum(2 + min(17, max(len(cell.rstrip(">")) for cell in each)) for each in others)
     for row in rows:
         row[0] = shortened(row[0], max(10, room))
     return _without(hidden, title, headers, rows)
+
+
+def _layer_rows(layer: Layer, total_ms: float) -> Iterator[list[str]]:
+    yield [
+        layer.name,
+        _operator_text(layer.operator),
+        layer.unit,
+        f"{'~' * layer.rough}{layer.cycles:,}",
+        f"{100 * layer.time_ms / total_ms:.1f}%",
+        percent(layer.mac_utilisation),
+        percent(layer.padding_waste),
+        _bound(layer),
+    ]
+    for each in layer.fused:
+        yield [each["name"], _operator_text(each["operator"]), layer.unit, *[""] * 4, "(as above)"]
 
 
 def _bound(layer: Layer) -> str:

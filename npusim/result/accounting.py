@@ -10,8 +10,9 @@ from npusim.arch.events import event_numbers
 from npusim.config.platform import NO_NPU, Platform
 from npusim.host.prices import work_cost
 from npusim.host.timeline import NpuSpan, Timeline
-from npusim.models.workload import Workload
+from npusim.models.workload import SourceLayer, Workload
 from npusim.program.operations import Kernel
+from npusim.program.stream import Program
 from npusim.result.records import HostTotals, Layer, NpuTotals
 from npusim.soc.pmu import events_of
 from npusim.timing.stream_timing import MACS, StepTiming, bound
@@ -21,6 +22,7 @@ class LayerName(NamedTuple):
     key: object  # the steps that share it are one layer
     name: str
     operator: str
+    number: int | None = None
 
 
 def npu_totals(timeline: Timeline, platform: Platform, total_cycles: int) -> NpuTotals:
@@ -54,31 +56,42 @@ def layers(timeline: Timeline, workload: Workload | None, platform: Platform) ->
     starts: dict[object, tuple[int, int]] = {}
     found: dict[object, Layer] = {}
     steps: defaultdict[LayerName, list[StepTiming]] = defaultdict(list)
+    merged: dict[LayerName, LayerName] = {}  # each layer that is counted with another, and that one
+    turns: Counter[Program] = Counter()
     for span in timeline.npu:
-        for step, name in named_steps(span, workload):
+        turn = turns[span.execution.program]
+        turns[span.execution.program] += 1
+        for step, name in named_steps(span, workload, turn):
             starts.setdefault(name, (span.start_ps, step.start))
             steps[name].append(step)
-    found.update({name: _npu_layer(name, its, platform) for name, its in steps.items()})
+            for source in _sources(step, span, workload, turn):
+                merged |= dict.fromkeys(map(_name_of, (source, *source.fused)), name)
+    fused: defaultdict[LayerName, list[dict[str, str]]] = defaultdict(list)
+    for each in (each for each in merged if each not in steps):
+        fused[merged[each]].append({"name": each.name, "operator": each.operator})
+    for name, its in steps.items():
+        found[name] = replace(_npu_layer(name, its, platform), fused=fused[name])
     runs: Counter[int] = Counter()  # equal operators are told apart by identity
     for _, work, start_ps, *_ in timeline.cpu:
         if isinstance(work, Work) and not is_driver(work):
             starts.setdefault(id(work), (start_ps, 0))
             runs[id(work)] += 1
-            found[id(work)] = _host_layer(work, runs[id(work)], platform)
+            found[id(work)] = _host_layer(work, runs[id(work)], workload, platform)
     return [found[key] for key in sorted(found, key=starts.__getitem__)]
 
 
-def named_steps(span: NpuSpan, workload: Workload | None) -> Iterator[tuple[StepTiming, LayerName]]:
-    program = span.execution.program
-    programs, known = (workload.programs, workload.layers) if workload else ((), {})
+def named_steps(
+    span: NpuSpan, workload: Workload | None, turn: int = 0
+) -> Iterator[tuple[StepTiming, LayerName]]:
+    """`turn` is how often this stream has run before, as several operators can share one."""
+    program, programs = span.execution.program, workload.programs if workload else ()
     stream = f"{programs.index(program)}:" if len(programs) > 1 and program in programs else ""
     for step in span.timing.steps:
         kernels = [operation for operation in step.operations if isinstance(operation, Kernel)]
-        sources = [known.get((program.stream, kernel.offset)) for kernel in kernels]
         offset = (kernels or step.operations)[0].offset
-        if sources and sources[0]:
+        if sources := _sources(step, span, workload, turn):
             # The links of a chain run as one, so they are counted with its first.
-            yield step, LayerName(sources[0].number, sources[0].name, sources[0].operator)
+            yield step, _name_of(sources[0])
         elif kernels:
             shape, operator = (
                 "x".join(map(str, kernels[0].shape)),
@@ -87,6 +100,21 @@ def named_steps(span: NpuSpan, workload: Workload | None) -> Iterator[tuple[Step
             yield step, LayerName((stream, offset), f"{shape} at {stream}{offset}", operator)
         else:
             yield step, LayerName((stream, offset), f"copy at {stream}{offset}", "DMA")
+
+
+def _sources(
+    step: StepTiming, span: NpuSpan, workload: Workload | None, turn: int
+) -> list[SourceLayer]:
+    """The layers of a step's commands, with those of its kernels first."""
+    known, stream = workload.layers if workload else {}, span.execution.program.stream
+    commands = sorted(step.operations, key=lambda each: not isinstance(each, Kernel))
+    found = filter(None, (known.get((stream, each.offset)) for each in commands))
+    return [(each, *each.again)[turn % (1 + len(each.again))] for each in found]
+
+
+def _name_of(source: SourceLayer) -> LayerName:
+    number = source.number if source.number >= 0 and not source.subgraph else None
+    return LayerName((source.subgraph, source.number), source.name, source.operator, number)
 
 
 def _npu_layer(name: LayerName, steps: list[StepTiming], platform: Platform) -> Layer:
@@ -101,7 +129,7 @@ def _npu_layer(name: LayerName, steps: list[StepTiming], platform: Platform) -> 
     macs = sum(op.macs for step in steps for op in step.operations if isinstance(op, Kernel))
     time_ms = cycles / platform.npu_mhz / 1e3
     layer = Layer(name.name, name.operator, "npu", cycles, time_ms, bound(busy, cycles), macs)
-    layer = replace(layer, memory_bytes=dict(moved))
+    layer = replace(layer, memory_bytes=dict(moved), number=name.number)
     if not macs or not cycles:
         return layer
     at_peak = macs / platform.spec.macs
@@ -109,10 +137,12 @@ def _npu_layer(name: LayerName, steps: list[StepTiming], platform: Platform) -> 
     return replace(layer, mac_utilisation=round(at_peak / cycles, 4), padding_waste=round(waste, 4))
 
 
-def _host_layer(work: Work, runs: int, platform: Platform) -> Layer:
+def _host_layer(work: Work, runs: int, workload: Workload | None, platform: Platform) -> Layer:
     cost = work_cost(work, platform)
     operator = work.kind.name if isinstance(work.kind, Routine) else work.kind
     cycles, name = runs * cost.cycles, work.name or operator.lower()
     time_ms = cycles / platform.host_mhz / 1e3
     layer = Layer(name, operator, "cpu", cycles, time_ms, "cpu", runs * work.macs)
+    if hosted := workload and workload.hosted.get((work.name, operator)):
+        layer = replace(layer, number=hosted.number, host_reason=hosted.reason)
     return replace(layer, rough=cost.rough, note=work.note)

@@ -35,6 +35,9 @@ class Layer:
     memory_bytes: Mapping[str, int] = field(default_factory=dict)  # moved by the NPU, by memory
     rough: bool = False  # no measurement stands behind the figure
     note: str = ""
+    number: int | None = None  # of its operator in the source's first subgraph, if that is known
+    fused: Sequence[Mapping[str, str]] = ()  # the name and operator of each layer counted with it
+    host_reason: str = ""  # why Vela left it on the host
 
 
 @dataclass(frozen=True)

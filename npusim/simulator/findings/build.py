@@ -17,7 +17,7 @@ from npusim.simulator.findings.npu import (
     check_npu_is_used,
     note_payload,
 )
-from npusim.simulator.findings.operators import check_operators
+from npusim.simulator.findings.operators import check_operators, note_host_reasons
 from npusim.simulator.findings.plan import check_plan
 from npusim.simulator.findings.streams import check_commands, check_regions
 from npusim.simulator.loader import Setup
@@ -37,6 +37,7 @@ def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) 
             *workload.once(_check_streams),
             *workload.once(check_plan),
             *(doubts if flashing else map(as_note, doubts)),
+            *workload.once(note_host_reasons),
         ]
     return without_refuted(findings)
 

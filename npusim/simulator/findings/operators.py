@@ -1,8 +1,9 @@
 """The operators that the firmware must register, and those that it cannot run."""
 
 from firmware_model.runtime.model import ETHOS_U
-from npusim.findings import Finding, Kind, verdict
+from npusim.findings import Finding, Kind, note, verdict
 from npusim.models.workload import Workload
+from npusim.simulator.findings.wording import quoted
 
 
 def check_operators(workload: Workload) -> list[Finding]:
@@ -19,3 +20,16 @@ def check_operators(workload: Workload) -> list[Finding]:
     fix = "; ".join([*fixes, runtime.how_to_register] if lines else fixes)
     others = (each for each in found if each not in refusals)
     return [verdict(Kind.OPERATORS, not refusals, detail, fix, *lines), *others]
+
+
+def note_host_reasons(workload: Workload) -> list[Finding]:
+    """Vela's own reasons for leaving operators on the host. Those that are alike share a note."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for (name, operator), hosted in workload.hosted.items():
+        alike.setdefault((operator, hosted.reason), []).append(name)
+    notes = []
+    for (operator, reason), names in alike.items():
+        first = f" {quoted(names[0])}" * (names[0] not in ("", operator))
+        more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+        notes.append(note(Kind.HOST, f"Vela leaves {operator}{first}{more} on the host: {reason}"))
+    return notes

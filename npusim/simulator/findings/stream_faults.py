@@ -191,7 +191,7 @@ def _needs_scales(workload: Workload, program: Program, kernel: Kernel) -> bool:
     layer, source = workload.layers.get((program.stream, kernel.offset)), workload.file.model
     if layer is None or source is None or layer.operator != "DIV":
         return True
-    graph = source.subgraphs[0]
+    graph = source.subgraphs[layer.subgraph]
     operator = graph.operators[layer.number]
     match [graph.tensors[i].quantization for i in (*operator.inputs, *operator.outputs)]:
         case [dividend, divisor, result] if dividend and divisor and result:

@@ -1,0 +1,175 @@
+"""Lead each part of Vela's build back to the layer of the source that it comes from."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+from firmware_model.runtime.graph import SCRATCH_REGION
+from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
+from npusim.models.containers import Container
+from npusim.models.module_names import modules_of
+from npusim.models.vela import Compiled, Origins, command_origins
+from npusim.models.vela_reasons import reason_for
+from npusim.models.workload import Hosted, SourceLayer
+from npusim.program.operations import Dma, Kernel
+from npusim.program.stream import Program
+
+_Numbers: TypeAlias = dict[int, int]  # the source operator's number, by a command's offset
+# Vela does these in the output stage of the layer before. Others vanish into the layer after.
+_ACTIVATIONS = frozenset({
+    "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "PRELU", "HARD_SWISH", "GELU",
+    "LOGISTIC", "TANH", "EXP", "LOG", "RSQRT", "SQRT", "QUANTIZE", "TRANSPOSE", "REVERSE_V2",
+})  # fmt: skip
+_NO_REASON = "it prints no reason, as for a type that it does not know or is told to ignore"
+
+
+def npu_layers(
+    file: Container, built: Model, programs: tuple[Program | None, ...], origins: Origins
+) -> dict[tuple[bytes, int], SourceLayer]:
+    """Return the layer of each command that has one, by its stream and its offset."""
+    calls = [
+        (number, call)
+        for number, graph in enumerate(built.subgraphs)
+        for call in graph.operators
+        if call.name == ETHOS_U
+    ]
+    streams = [
+        (number, call, program, found)
+        for (number, call), program, found in zip(
+            calls, programs, _matched(programs, origins), strict=True
+        )
+        if program
+    ]
+    if file.model is None:
+        modules = modules_of(file.data)
+        return {
+            (program.stream, offset): SourceLayer.of(number, name, modules.get(number, ""))
+            for _, _, program, found in streams
+            for offset, (number, name) in found.items()
+        }
+    layers: dict[tuple[bytes, int], SourceLayer] = {}
+    for subgraph, (source, graph) in enumerate(
+        zip(file.model.subgraphs, built.subgraphs, strict=False)
+    ):
+        own = [
+            (program, _known(found, source) | dict(_last_copies(program, call, graph, source)))
+            for number, call, program, found in streams
+            if number == subgraph
+        ]
+        named = _layers(source, subgraph, graph, {n for _, each in own for n in each.values()})
+        for program, numbers in own:
+            for offset, number in numbers.items():
+                first = layers.get((program.stream, offset))
+                layers[program.stream, offset] = (
+                    first._replace(again=(*first.again, named[number])) if first else named[number]
+                )
+    return layers
+
+
+def host_layers(file: Container, built: Model, compiled: Compiled) -> dict[tuple[str, str], Hosted]:
+    """Return each operator that Vela left on the host, by its name and its type."""
+    main = file.model.subgraphs[0] if file.model else None
+    numbers = {_identity(op, main): n for n, op in enumerate(main.operators)} if main else {}
+    hosted = {}
+    for graph in built.subgraphs:
+        for operator in (each for each in graph.operators if each.name != ETHOS_U):
+            name, _ = identity = _identity(operator, graph)
+            # Vela makes up a name for the output of an operator that has none.
+            outputs = [name] if operator.outputs else _placeholders(operator, compiled)
+            reasons = (reason_for(operator.name, each, compiled.refusals) for each in outputs)
+            hosted[identity] = Hosted(numbers.get(identity), next(reasons, "") or _NO_REASON)
+    return hosted
+
+
+def _placeholders(operator: Operator, compiled: Compiled) -> list[str]:
+    return [each.output for each in compiled.refusals if each.operator == operator.name]
+
+
+def _identity(operator: Operator, graph: Subgraph) -> tuple[str, str]:
+    name = graph.tensors[operator.outputs[0]].name if operator.outputs else operator.name
+    return name, operator.name
+
+
+def _matched(
+    programs: tuple[Program | None, ...], origins: Origins
+) -> Iterator[dict[int, tuple[int, str]]]:
+    """The database leaves out a stream that only copies, so each is found by its offsets."""
+    unclaimed = list(origins)
+    for program in programs:
+        fitting = [each for each in unclaimed if program and command_origins(each, program)]
+        if program and fitting:
+            unclaimed.remove(own := max(fitting, key=len))
+            yield command_origins(own, program)
+        else:
+            yield {}
+
+
+def _known(found: Mapping[int, tuple[int, str]], source: Subgraph) -> _Numbers:
+    """A step that Vela adds with no source prepares the next one, or else finishes the last."""
+    numbers = {at: n for at, (n, _) in sorted(found.items()) if 0 <= n < len(source.operators)}
+    if not numbers:
+        return {}
+    following = numbers[max(numbers)]
+    for offset in sorted(found, reverse=True):
+        following = numbers.setdefault(offset, following)
+    return numbers
+
+
+def _last_copies(
+    program: Program, call: Operator, built: Subgraph, source: Subgraph
+) -> Iterator[tuple[int, int]]:
+    """The database omits the DMAs after the last kernel. Each belongs to the output it writes."""
+    writers = {
+        source.tensors[index].name: number
+        for number, operator in enumerate(source.operators)
+        for index in operator.outputs
+    }
+    outputs = [t for index in call.outputs if (t := built.tensors[index]).name in writers]
+    for copy in reversed(program.operations() if outputs else []):
+        if isinstance(copy, Kernel):
+            return
+        if isinstance(copy, Dma) and (span := next(copy.destination.spans(), None)):
+            written = (
+                each
+                for each in outputs
+                if span.region == SCRATCH_REGION
+                and 0 <= span.offset - (each.arena_offset or 0) < each.size_bytes
+            )
+            yield copy.offset, writers[next(written, outputs[0]).name]
+
+
+def _layers(
+    source: Subgraph, subgraph: int, built: Subgraph, with_commands: set[int]
+) -> dict[int, SourceLayer]:
+    """Return the layers that have commands, each with those that Vela has merged into it."""
+    layers = {}
+    for number, operator in enumerate(source.operators):
+        name = source.tensors[operator.outputs[0]].name if operator.outputs else ""
+        name = name or f"{operator.name.lower()} {number}"
+        layers[number] = SourceLayer(number, name, operator.name, subgraph)
+    on_host = {_identity(operator, built) for operator in built.operators}
+    merged = [
+        number
+        for number, operator in enumerate(source.operators)
+        if number not in with_commands and _identity(operator, source) not in on_host
+    ]
+    for number, owner in _owners(source, merged, with_commands).items():
+        layers[owner] = layers[owner]._replace(fused=(*layers[owner].fused, layers[number]))
+    return layers
+
+
+def _owners(source: Subgraph, merged: list[int], with_commands: set[int]) -> dict[int, int]:
+    """Return the nearest layer with commands, for each of `merged` that has one."""
+    operators = source.operators
+    upstream = {index: n for n in with_commands for index in operators[n].outputs}
+    downstream = {i: n for n in sorted(with_commands, reverse=True) for i in operators[n].inputs}
+    before, after = {}, {}
+    for number in merged:
+        if found := [upstream[i] for i in operators[number].inputs if i in upstream]:
+            before[number] = max(found)
+            upstream |= dict.fromkeys(operators[number].outputs, max(found))
+    for number in reversed(merged):
+        if found := [downstream[i] for i in operators[number].outputs if i in downstream]:
+            after[number] = min(found)
+            downstream |= {i: min(found) for i in operators[number].inputs if i not in downstream}
+    activations = {n: owner for n, owner in before.items() if operators[n].name in _ACTIVATIONS}
+    return dict(sorted((before | after | activations).items()))
