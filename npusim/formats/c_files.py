@@ -10,7 +10,8 @@ from npusim.files import decode_text
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp")
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", *_HEADER_SUFFIXES)
 # `npusim export` gives its arrays these names.
-EXPORTED_INPUT, EXPORTED_TENSORS = "npusim_input", "npusim_model_tensors"
+EXPORTED_INPUT, EXPORTED_OUTPUT = "npusim_input", "npusim_expected"
+EXPORTED_TENSORS = "npusim_model_tensors"
 
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 

@@ -13,7 +13,7 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.config.limits import Limits
 from npusim.errors import BadInput
 from npusim.files import decode_text
-from npusim.formats.c_files import C_SUFFIXES, c_text
+from npusim.formats.c_files import C_SUFFIXES, EXPORTED_INPUT, EXPORTED_OUTPUT, c_text
 from npusim.formats.kinds import NPY_MAGIC, ZIP_MAGIC, failed_download_in, kind_of
 from npusim.formats.numpy_files import read_npy, unzip
 from npusim.formats.wav import is_wav
@@ -26,6 +26,7 @@ _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".inc")
 _SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aif", ".aiff")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".heic")
 _IMAGE_MAGICS = (b"\x89PNG\r\n", b"\xff\xd8\xff")
+_EXPORTED = {"input": EXPORTED_INPUT, "output": EXPORTED_OUTPUT}
 _ROLE_NAMES = {
     "input": r"input|ifm|(^|_)in($|_|\d)",
     "output": r"output|ofm|expect|golden|(^|_)(out|ref)($|_|\d)",
@@ -120,9 +121,12 @@ def _read_c_source(data: bytes, wanted: Wanted, limits: Limits) -> list[Input]:
         fitting = [name for name in fitting if not _is_for_other_role(name, wanted)]
     if not fitting and (problems or not arrays):
         raise problems[0] if problems else BadInput("defines no C array of data")
+    # An export numbers its arrays, and that holds whatever the tensors are called.
+    numbered = [f"{_EXPORTED[wanted.role]}_{n}" for n in range(len(wanted.tensors) + 1)]
+    is_exported = [name for name in numbered if name in arrays] == numbered[:-1]
     inputs = []
     for index in wanted.indices:
-        name = choose_array(fitting or list(arrays), index, wanted)
+        name = numbered[index] if is_exported else choose_array(fitting or [*arrays], index, wanted)
         loaded = _fit_c_array(arrays[name], wanted.tensors[index])
         inputs.append(loaded.after(f"array '{name}', "))
     return inputs

@@ -105,7 +105,7 @@ def _test_vector(design: Design, given: Sequence[Source]) -> tuple[Result, list[
 
 def _vector_findings(tried: Tried, *, is_chosen: bool) -> Iterator[Finding]:
     if tried.shown:
-        yield verdict(Kind.INPUTS, True, f"it shows {'; '.join(tried.shown)}", item=_VECTOR)
+        yield verdict(Kind.INPUTS, True, f"it would show: {'; '.join(tried.shown)}", item=_VECTOR)
     if tried.hidden:
         detail = f"the test vector does not show {'; '.join(tried.hidden)}"
         fix = "give --input a real sample on which the model is unsure"

@@ -8,7 +8,7 @@ from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.spec import TFLITE_MICRO
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.arrays import Array
-from npusim.formats.c_files import EXPORTED_INPUT, EXPORTED_TENSORS
+from npusim.formats.c_files import EXPORTED_INPUT, EXPORTED_OUTPUT, EXPORTED_TENSORS
 from npusim.formats.c_source import ALIGNMENT_BYTES, array, comment, defines, harmless, header
 from npusim.inputs.fit import usable_quantization
 from npusim.result.records import crc32_of
@@ -37,7 +37,7 @@ def vector_header(kit: Kit) -> str:
         f"Inputs for {title(kit)}, and the outputs that they give in the first inference after "
         "a reset. Written by npusim.",
         *_tensors(EXPORTED_INPUT, model.inputs, kit.inputs),
-        *_tensors("npusim_expected", model.outputs, kit.outputs),
+        *_tensors(EXPORTED_OUTPUT, model.outputs, kit.outputs),
     )
 
 

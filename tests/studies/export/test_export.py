@@ -84,7 +84,7 @@ def awkward(folder):
     """Inputs and outputs of three types and of equal sizes, with names that are C's own."""
     kinds = [tensor((1, 20), "float32"), tensor((1, 40), "int16", 0.01), tensor((80,), "int8", 0.1)]
     [graph] = side_by_side([single("RELU", [each], [each]) for each in kinds * 4]).subgraphs
-    names = "*/ int", "a\\", "??/", '"\n#error', "[[jobs]]", "名前", "", "x[] = {1};"
+    names = "*/ int", "a\\", "??/", '"\n#error', "[[jobs]]", "名前", "", "npusim_input_0"
     tensors = (replace(t, name=names[n % len(names)]) for n, t in enumerate(graph.tensors))
     return saved(folder, Model((replace(graph, tensors=tuple(tensors)),)), "9 int`*.tflite")
 
