@@ -55,7 +55,9 @@ def findings(layer: Layer) -> Iterator[Finding]:
     if name == "SignalEnergy" and layer.operator.outputs[0] in layer.subgraph.outputs:
         end, start = options(layer.operator, 2)
         if (end - start,) != layer.output.shape:
-            detail = f"{name} leaves the output outside [{start}:{end}] as it found that memory"
+            detail = (
+                f"{name} writes only [{start}:{end}] of an output, and npusim gives 0 elsewhere"
+            )
             fix = "compare only that range with a board's output"
             yield Finding(Kind.OPERATORS, Severity.NOTE, detail, fix)
 

@@ -117,7 +117,7 @@ def one_of_each(rng):
     ]
 
 
-def front_end(rng):
+def front_end(rng, first_bin=0):
     """A front end with state, between two layers that an NPU can take."""
     audio, bands = tensor((64,), "int16", 1 / 256), tensor((8,), "uint32")
     features, gains = tensor((8,), "int16", 1 / 256), constant(rng.integers(0, 99, 125), "int16")
@@ -142,7 +142,7 @@ def front_end(rng):
     flow = then(custom("SignalWindow", [audio, hann], [audio], shift=12), *flow)
     scaled, bits = then(custom("SignalFftAutoScale", [audio], [audio, BITS]), *flow)
     flow = then(custom("SignalRfft", [audio], [spectrum], T=7, fft_length=64), scaled)
-    flow = then(filter_bank(rng, 33, 8), *then(energy(33, 0, 33), *flow))
+    flow = then(filter_bank(rng, 33, 8), *then(energy(33, first_bin, 33), *flow))
     flow = then(custom("SignalFilterBankSquareRoot", [bands, BITS], [bands]), *flow, bits)
     flow = then(subtraction(rng, 8), *flow)
     flow = then(custom("SignalPCAN", [bands, bands, gains], [bands], snr_shift=6), *flow)

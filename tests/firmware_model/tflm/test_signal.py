@@ -74,9 +74,15 @@ def test_a_root_rounds_to_the_nearest_and_saturates():
 
 def test_an_output_that_energy_writes_in_part_gets_a_note():
     model, pairs = models.energy(8, 2, 5), np.arange(16, dtype=np.int16)
-    assert infer(host_interpreter(model), [pairs])[0][2:5].tolist() == [41, 85, 145]
+    assert infer(host_interpreter(model), [pairs])[0].tolist() == [0, 0, 41, 85, 145, 0, 0, 0]
     (finding,) = host_findings(model)
     assert finding.severity is Severity.NOTE and "[2:5]" in finding.detail
+
+
+def test_a_stacker_holds_its_last_stack_while_it_has_no_new_one():
+    interpreter = host_interpreter(models.stacker(1, 0, 1, 2))
+    stacks = [infer(interpreter, [n])[0].tolist() for n in (1, 2, 3, 4)]
+    assert stacks == [[0, 0], [1, 2], [1, 2], [3, 4]]
 
 
 def changed(model, **fields):
@@ -141,6 +147,11 @@ def test_a_front_end_that_vela_compiles_keeps_its_state_until_a_reset(tmp_path):
     for _ in range(2):
         assert [simulator.infer(inputs)[0].tolist() for inputs in runs] == expected
         simulator.reset()
+
+
+def test_check_does_not_blame_vela_for_the_bins_that_energy_leaves_unwritten(cli, tmp_path):
+    done = cli("check", saved(tmp_path, models.front_end(np.random.default_rng(0), first_bin=9)))
+    assert done.status == 0, done.out
 
 
 def test_a_timing_only_run_gives_the_same_rough_times(cli, tmp_path):

@@ -1,11 +1,14 @@
 """TFLite Micro's signal library: the custom operators of an audio front end.
 
 The arithmetic is that of `signal/` in TFLite Micro, as of August 2026. A resolver refuses the
-options and sizes with which the C kernel would stop, or go outside its tensors. An element that
-the C kernel does not write is not written here either.
+options and sizes with which the C kernel would stop, or go outside its tensors. Where the C
+kernel leaves an element unwritten, it holds its last value here, and at first 0.
 """
 
+from dataclasses import replace
 from math import log2
+
+import numpy as np
 
 from firmware_model.runtime.node import Kernel, Node, Resolver
 from firmware_model.tflm.kernels.signal import filter_bank, gain, spectrum, streams
@@ -17,7 +20,7 @@ _STATEFUL: dict[str, Resolver] = {
     "SignalOverlapAdd": streams.overlap_add,
     "SignalStacker": streams.stacker,
 }
-KERNELS: dict[str, Resolver] = _STATEFUL | {
+_RESOLVERS: dict[str, Resolver] = _STATEFUL | {
     "SignalEnergy": spectrum.energy,
     "SignalFftAutoScale": spectrum.auto_scale,
     "SignalFilterBank": filter_bank.filter_bank,
@@ -28,6 +31,22 @@ KERNELS: dict[str, Resolver] = _STATEFUL | {
     "SignalRfft": spectrum.rfft,
     "SignalWindow": spectrum.window,
 }
+
+
+def _with_own_outputs(node: Node) -> Kernel:
+    """Keep the result from depending on which other tensors the arena's plan laid there."""
+    own = tuple(np.zeros(output.shape, output.dtype) for output in node.outputs)
+    write = _RESOLVERS[node.operator.name](replace(node, outputs=own))
+
+    def kernel() -> None:
+        write()
+        for output, values in zip(node.outputs, own, strict=True):
+            output[...] = values
+
+    return kernel
+
+
+KERNELS: dict[str, Resolver] = dict.fromkeys(_RESOLVERS, _with_own_outputs)
 
 
 class States:
@@ -42,11 +61,11 @@ class States:
         return dict.fromkeys(_STATEFUL, self._resolve)
 
     def reset(self) -> None:
-        self._kernels[:] = [_STATEFUL[node.operator.name](node) for node in self._nodes]
+        self._kernels[:] = map(_with_own_outputs, self._nodes)
 
     def _resolve(self, node: Node) -> Kernel:
         kernels, number = self._kernels, len(self._kernels)
-        kernels.append(_STATEFUL[node.operator.name](node))
+        kernels.append(_with_own_outputs(node))
         self._nodes.append(node)
         return lambda: kernels[number]()
 
