@@ -95,6 +95,14 @@ def _problems(error: ValidationError) -> Iterator[str]:
             continue  # pydantic counts only the items that were valid
         key = ".".join(str(part) for part in problem["loc"])
         message = _IN_TOML_TERMS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        if problem["type"] == "too_long":
+            message = f"can have at most {_entries(problem['ctx']['max_length'])}"
+        elif problem["type"] == "too_short":
+            message = f"must have at least {_entries(problem['ctx']['min_length'])}"
         if isinstance(problem["input"], str | int | float) and problem["type"] != "value_error":
             message += f", not {problem['input']!r:.60}"
         yield f"{key}: {message}" if key else message
+
+
+def _entries(count: int) -> str:
+    return "1 entry" if count == 1 else f"{count:,} entries"

@@ -1,6 +1,8 @@
 """Nested tables of settings: read them from TOML, merge them, and set one key."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,10 +22,21 @@ def read_toml(path: Path) -> Table:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        hint = "; write a path with / or in single quotes" if "\\" in text else ""
-        raise BadInput(f"{path}: not valid TOML: {error}{hint}") from None
+        raise BadInput(f"{path}: not valid TOML: {error}{_shown(text, error)}") from None
     except RecursionError:
         raise BadInput(f"{path}: nested too deeply") from None
+
+
+def _shown(text: str, error: ValueError) -> str:
+    """Quote the line at fault. Before Python 3.14, only the error's text says where that is."""
+    if not (place := re.search(r"line (\d+), column (\d+)\)$", str(error))):
+        return ""
+    line, column = text.split("\n")[int(place[1]) - 1].removesuffix("\r"), int(place[2]) - 1
+    quoted, found = f" in {line[max(column - 40, 0) : column + 30]!r}", line[column : column + 1]
+    if found and not (found.isascii() and found.isprintable()):
+        name = unicodedata.name(found, "a control character").lower()
+        return f"{quoted}; replace the character U+{ord(found):04X} ({name})"
+    return quoted + "; write a path with / or in single quotes" * ("\\" in line)
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:

@@ -31,6 +31,7 @@ def numbers(tmp_path, text, names=FILES, classes=None):
         "Test set;;\n;;\nLabel;File;\n2,0;A 1.PNG;\n0,0;b.png;\n1,0;c.png;\n",
         "a 1.png 2\nb.png 0\nx/c.png 1",
         "file,category,label\na 1.png,0,2\nb.png,0,0\nc.png,1,1",
+        "filename,fold,target,category\na 1.png,1,2,x\nb.png,2,0,y\nc.png,1,1,z",
         "a 1\t2\nb\t0\nc\t1",
         'n,path,size,class\n0,"D:\\set\\a 1.png",1,owl\n1,./b.png,1,cat\n2,set/x/c.png,1,dog',
     ],
