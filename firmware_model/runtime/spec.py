@@ -30,7 +30,7 @@ class RuntimeSpec:
     reads_file_in_place: bool = False  # If so, an offset in the file becomes an address.
     # It finds the host operators that the real runtime refuses or gets wrong.
     host_findings: Callable[[Model], list[Finding]] = lambda model: []
-    # It is told whether the core has Helium, and finds what was exported for another kind.
+    # It is told whether the core has Helium, and finds the kernels that fail on such a core.
     core_findings: Callable[[Model, bool], list[Finding]] = lambda model, has_helium: []
     # It tries the host's kernels, for `check`, which otherwise runs none of them.
     trial_findings: Callable[[Model], list[Finding]] = lambda model: []

@@ -24,6 +24,12 @@ def _host_findings(model: Model) -> list[Finding]:
     return host_findings(model)
 
 
+def _core_findings(model: Model, has_helium: bool) -> list[Finding]:
+    from firmware_model.tflm.support import core_findings
+
+    return core_findings(model, has_helium)
+
+
 def _lacks(name: str) -> bool:
     from firmware_model.tflm.support import RESOLVER_METHODS
 
@@ -42,6 +48,7 @@ TFLITE_MICRO = RuntimeSpec(
     arena_use,
     reads_file_in_place=True,
     host_findings=_host_findings,
+    core_findings=_core_findings,
     built_in=frozenset({COPY}),
     lacks=_lacks,
     how_to_register="register these in the firmware",

@@ -1,6 +1,7 @@
 """Find the host operators that TFLite Micro refuses or gets wrong, without running any."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from firmware_model.runtime.model import COPY, ETHOS_U, Model
@@ -12,16 +13,24 @@ from firmware_model.tflm.support.methods import RESOLVER_METHODS
 from firmware_model.tflm.support.signatures import type_mismatch
 from npusim.findings import Finding, Kind, Severity
 
-__all__ = ["RESOLVER_METHODS", "host_findings"]
+__all__ = ["RESOLVER_METHODS", "core_findings", "host_findings"]
 
 
 def host_findings(model: Model) -> list[Finding]:
+    return _gathered(model, _findings)
+
+
+def core_findings(model: Model, has_helium: bool) -> list[Finding]:
+    return _gathered(model, _helium_findings) if has_helium else []
+
+
+def _gathered(model: Model, findings: Callable[[Layer], list[Finding]]) -> list[Finding]:
     """Return one finding for each operator, type and cause, naming the first such layer."""
     layers: dict[Finding, list[Layer]] = {}
     for subgraph in model.subgraphs:
         for operator in subgraph.operators:
             layer = Layer(operator, subgraph)
-            for finding in _findings(layer):
+            for finding in findings(layer):
                 layers.setdefault(finding, []).append(layer)
     return [replace(each, detail=each.detail + _where(alike)) for each, alike in layers.items()]
 
@@ -50,6 +59,12 @@ def _findings(layer: Layer) -> list[Finding]:
         return [_refusal(detail, "convert the model again")]
 
 
+def _helium_findings(layer: Layer) -> list[Finding]:
+    with suppress(*FAULTS):  # `host_findings` reports operands that do not fit together
+        return list(_cmsis_nn_failures(layer, [cmsis_nn.ONE_ROW_ON_HELIUM]))
+    return []
+
+
 def _broken_rules(layer: Layer) -> Iterator[Finding]:
     """Only the first refusal counts, since each rule may rely on those before it."""
     subject = _subject(layer)
@@ -65,13 +80,17 @@ def _broken_rules(layer: Layer) -> Iterator[Finding]:
         detail = f"TFLite Micro ignores the output's scale and zero point in {subject}"
         fix = "check the model's accuracy with `npusim eval`, which computes it in the same way"
         yield Finding(Kind.OPERATORS, Severity.NOTE, detail, fix)
-    for rule in _broken(layer, cmsis_nn.FAILURES):
-        detail = f"CMSIS-NN, which boards link, {_verb(rule)} {subject} {rule.cause}"
-        fix = f"{rule.fix}; or link TFLite Micro's reference kernel for it"
-        yield Finding(Kind.CMSIS_NN, Severity.FAIL, detail, fix)
+    yield from _cmsis_nn_failures(layer, cmsis_nn.FAILURES)
     for rule in _broken(layer, cmsis_nn.DIFFERENCES):
         detail = f"CMSIS-NN, which boards link, computes {subject} {rule.cause}"
         yield Finding(Kind.CMSIS_NN, Severity.UNCHECKED, detail, rule.fix)
+
+
+def _cmsis_nn_failures(layer: Layer, rules: Sequence[Rule]) -> Iterator[Finding]:
+    for rule in _broken(layer, rules):
+        detail = f"CMSIS-NN, which boards link, {_verb(rule)} {_subject(layer)} {rule.cause}"
+        fix = f"{rule.fix}; or link TFLite Micro's reference kernel for it"
+        yield Finding(Kind.CMSIS_NN, Severity.FAIL, detail, fix)
 
 
 def _broken(layer: Layer, rules: Sequence[Rule]) -> Iterator[Rule]:

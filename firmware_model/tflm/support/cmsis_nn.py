@@ -6,6 +6,7 @@ The source is `kernels/cmsis_nn/` in TFLite Micro, as of August 2026.
 import numpy as np
 
 from firmware_model.tflm.schema import INT32_TYPE
+from firmware_model.tflm.support import one_row
 from firmware_model.tflm.support.layer import QUANTISED, Layer, Rule, scale, scale_count, zero_point
 from firmware_model.tflm.support.scales import symmetric, symmetric_weights
 from firmware_model.tflm.support.shapes import (
@@ -114,4 +115,11 @@ DIFFERENCES = (
         "with fewer than 2 or more than 4 dimensions only if it is built without assertions",
         RESHAPE_AROUND,
     ),
+)  # fmt: skip
+
+ONE_ROW_ON_HELIUM = Rule(
+    "CONV_2D DEPTHWISE_CONV_2D", "int8", one_row.is_wrong,
+    "of one row with this stride and padding, on a core with Helium",
+    "use VALID padding, and pad or crop its input to a length that the filter's steps fill exactly",
+    silent=True,
 )  # fmt: skip

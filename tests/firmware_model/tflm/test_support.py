@@ -8,7 +8,7 @@ import pytest
 from firmware_model.runtime.model import ETHOS_U, Model
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.kernels.fixed_point import NORMALISATION
-from firmware_model.tflm.support import RESOLVER_METHODS, host_findings
+from firmware_model.tflm.support import RESOLVER_METHODS, core_findings, host_findings
 from firmware_model.tflm.support.signatures import SIGNATURES
 from firmware_model.tflm.writer import write_tflite
 from npusim.findings import Kind, Severity
@@ -217,6 +217,46 @@ def test_a_difference_of_cmsis_nn_is_found(model, severity, words):
     (finding,) = host_findings(model)
     assert (finding.kind, finding.severity) == (Kind.CMSIS_NN, severity)
     assert "CMSIS-NN" in finding.detail and words in finding.detail and finding.fix
+
+
+def one_row(padding, columns, width, stride, channels=4, name="CONV_2D"):
+    outputs = -(-(columns if padding == "SAME" else columns - width + 1) // stride)
+    steps = {"strideW": stride, "strideH": 1, "dilationWFactor": 1, "dilationHFactor": 1}
+    steps["padding"] = int(padding == "VALID")
+    if name == "CONV_2D":
+        shape, table = (4, 1, width, channels), options("Conv2D", **steps)
+    else:
+        shape, table = (1, 1, width, 4), options("DepthwiseConv2D", **steps)
+        table.depthMultiplier = 4 // channels
+    source, output = (tensor((1, 1, *x), "int8", 0.5) for x in ((columns, channels), (outputs, 4)))
+    weights, bias = constant(np.ones(shape), "int8", 0.5), constant(np.zeros(4), "int32", 0.25)
+    return single(name, [source, weights, bias], [output], table)
+
+
+@pytest.mark.parametrize(
+    ("layer", "is_wrong"),
+    [
+        # These verdicts are from CMSIS-NN's one-row routine, run beside its general one.
+        *((("VALID", *each), True) for each in [(16, 3, 2), (16, 5, 4), (17, 3, 4)]),
+        *((("VALID", *each), False) for each in [(16, 7, 1), (17, 3, 2), (17, 5, 4)]),
+        *((("SAME", *each), True) for each in [(16, 3, 4), (16, 5, 2), (16, 7, 2), (17, 5, 2)]),
+        *((("SAME", *each), False) for each in [(16, 7, 1), (16, 3, 2), (16, 5, 4), (17, 7, 2)]),
+        # These follow from the conditions under which its wrappers call that routine.
+        (("VALID", 16, 3, 2, 3), False),
+        (("VALID", 16, 1, 2), False),
+        (("VALID", 16, 3, 4, 1, "DEPTHWISE_CONV_2D"), True),
+        (("VALID", 16, 3, 4, 4, "DEPTHWISE_CONV_2D"), False),
+    ],
+)
+def test_a_convolution_of_one_row_fails_where_helium_gets_it_wrong(layer, is_wrong):
+    model = one_row(*layer)
+    assert [each.severity for each in core_findings(model, True)] == [Severity.FAIL] * is_wrong
+    assert core_findings(model, False) == host_findings(model) == []
+
+
+def test_check_fails_such_a_convolution_only_on_a_core_with_helium(cli, tmp_path):
+    check = "check", saved(tmp_path, one_row("VALID", 16, 3, 2)), "--npu", "none", "--set"
+    assert [cli(*check, f"platform.cpu=cortex-m{n}").status for n in (55, 7)] == [1, 0]
 
 
 def test_the_harmless_variants_of_those_give_no_finding():
