@@ -69,7 +69,7 @@ def evaluate(
         demands = Demands(min_top1, min_auc, Baseline(baseline) if baseline else None)
         own = [Path(chosen.name), *earlier_results([json, csv], output_dir)]
         own += [each for each in (baseline, reference) if isinstance(each, Path)]
-        with open_workers(jobs, scheduler) as workers:
+        with open_workers(jobs, scheduler, progress) as workers:
             model, other = load_model(chosen, workers).with_state(state), None
             if reference:
                 limits = model.setup.scenario.limits

@@ -90,7 +90,7 @@ def sweep(
         settings["threshold_ms"] = threshold_ms
     with Outputs({"--json": json, "--csv": csv, "--html": html, "--plot": plot}) as outputs:
         grid = grid_of(Target.of(target), settings, vary or {})
-        with open_workers(jobs, scheduler) as workers:
+        with open_workers(jobs, scheduler, progress) as workers:
             found = run_sweep(grid, workers, Journal(Path(grid.base.name)), progress)
         write_json(outputs, json, found)
         if csv:

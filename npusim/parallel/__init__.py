@@ -11,7 +11,9 @@ __all__ = ["Progress", "Task", "Workers", "no_progress", "open_workers"]
 
 
 @contextmanager
-def open_workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+def open_workers(
+    jobs: int | None = None, scheduler: str | None = None, progress: Progress = no_progress
+) -> Iterator[Workers]:
     if scheduler is None:
         with closing(Pool(jobs)) as pool:
             yield pool
@@ -20,5 +22,5 @@ def open_workers(jobs: int | None = None, scheduler: str | None = None) -> Itera
         raise BadInput("--jobs counts this computer's processes; leave it out with --scheduler")
     from npusim.parallel.cluster import Cluster
 
-    with closing(Cluster(scheduler)) as cluster:
+    with closing(Cluster(scheduler, progress)) as cluster:
         yield cluster

@@ -26,6 +26,8 @@ _TRIAL_SECONDS = 0.3  # of work in this process, to tell how long the rest will 
 _WORTH_A_POOL_SECONDS = 2  # a worker takes about half a second to start
 _ATTEMPTS = 3
 _GRACE_SECONDS = 2
+_MOST_HANDLES = 60  # before Python 3.13, Windows waits on at most 63 at once
+_TURN_SECONDS = 0.002
 _STARTING = threading.Lock()
 
 
@@ -77,7 +79,7 @@ class Pool:
                 worker.give(task)
             if not busy:
                 return
-            ready = wait([worker.pipe for worker in busy])
+            ready = _readable([worker.pipe for worker in busy])
             for worker in [each for each in busy if each.pipe in ready]:
                 task = busy.pop(worker)
                 try:
@@ -125,6 +127,15 @@ class _Worker:
         self.process.join(_GRACE_SECONDS)
         self.process.kill()
         self.process.join()
+
+
+def _readable(pipes: list[Connection]) -> list[Any]:
+    """Wait until some can be read. If there are too many for one wait, groups take turns."""
+    groups = [pipes[first : first + _MOST_HANDLES] for first in range(0, len(pipes), _MOST_HANDLES)]
+    timeout = _TURN_SECONDS if len(groups) > 1 else None
+    while not (ready := [pipe for group in groups for pipe in wait(group, timeout)]):
+        pass
+    return ready
 
 
 def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:

@@ -24,7 +24,7 @@ class Workers(Protocol):
     """A pool of processes on this computer, or a Dask cluster."""
 
     def run(self, tasks: Iterable[Task], count: int) -> Iterator[tuple[int, Any]]:
-        """Each task's number and result, as they finish. Few tasks are drawn ahead."""
+        """Each task's number and result, as they finish. The tasks drawn ahead are bounded."""
 
     def close(self) -> None: ...
 

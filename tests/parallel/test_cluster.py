@@ -95,12 +95,39 @@ def test_the_task_of_a_dead_worker_is_done_again(address, tmp_path):
     assert [results[n][1] for n in range(3)] == [value for _, value in items]
 
 
-def test_a_cluster_without_workers_is_not_awaited_for_ever(unstaffed):
+def test_an_empty_cluster_is_awaited_and_sees_enough_work_to_grow(unstaffed, caplog):
+    """An adaptive cluster starts as many workers as the scheduler's target."""
+    seen = []
+
+    def stop_as_a_user_would(*progress):
+        with distributed.Client(unstaffed) as other:
+            seen.extend([progress, other.sync(other.scheduler.adaptive_target)])
+            seen.append(other.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+        raise KeyboardInterrupt
+
     with (
-        closing(cluster.Cluster(unstaffed, 0.5)) as workers,
-        pytest.raises(BadInput, match="no wor"),
+        open_workers(scheduler=unstaffed, progress=stop_as_a_user_would) as workers,
+        pytest.raises(KeyboardInterrupt),
     ):
-        list(workers.run([Task(0, start, ("echo", 0))], 1))
+        list(workers.run((Task(n, start, ("echo", n)) for n in range(100)), 100))
+    progress, target, tasks = seen
+    assert progress == ("waiting for a Dask worker", 0, 100) and target >= 1 and tasks > 100
+    assert f"dask worker {unstaffed}" in caplog.text
+
+
+def test_large_tasks_are_sent_only_as_fast_as_the_threads_take_them():
+    assert cluster._has_room(7, 1 << 30, threads=4)
+    assert not cluster._has_room(8, 1 << 30, threads=4)
+
+
+def test_a_scheduler_of_another_version_is_named(unstaffed):
+    def age(dask_scheduler):
+        dask_scheduler.handlers["versions"] = lambda: {"packages": {"distributed": "2020.1"}}
+
+    with distributed.Client(unstaffed) as other:
+        other.run_on_scheduler(age)
+    with pytest.raises(BadInput, match=f"2020.1, and this computer has {distributed.__version__}"):
+        cluster.Cluster(unstaffed)
 
 
 def test_a_scheduler_that_stops_during_the_work_is_one_line(unstaffed):
@@ -110,7 +137,7 @@ def test_a_scheduler_that_stops_during_the_work_is_one_line(unstaffed):
             other.shutdown()
 
     with (
-        closing(cluster.Cluster(unstaffed, 4)) as workers,
+        closing(cluster.Cluster(unstaffed, patience_seconds=2)) as workers,
         pytest.raises(BadInput, match="is gone"),
     ):
         list(workers.run(tasks(), 1))
@@ -143,4 +170,4 @@ def test_an_address_with_no_scheduler_is_one_line():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(BadInput, match="no Dask scheduler answers"):
-            cluster.Cluster(f"tcp://127.0.0.1:{unused.getsockname()[1]}", 0.5)
+            cluster.Cluster(f"tcp://127.0.0.1:{unused.getsockname()[1]}", patience_seconds=0.25)

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import threading
 import time
 
 import pytest
@@ -43,3 +44,11 @@ def test_an_error_ends_busy_workers_at_once():
         run([("sleep", 600), ("raise", BadInput("wrong"))], jobs=2)
     assert time.monotonic() - began < 60
     assert set(multiprocessing.active_children()) <= others
+
+
+def test_more_pipes_are_awaited_than_windows_takes_in_one_wait():
+    readers, writers = zip(*(multiprocessing.Pipe(duplex=False) for _ in range(130)), strict=True)
+    threading.Timer(0.02, writers[129].send, [0]).start()
+    assert pool._readable(list(readers)) == [readers[129]]
+    writers[3].close()
+    assert pool._readable(list(readers)) == [readers[3], readers[129]]
