@@ -22,6 +22,8 @@ class Buffer:
 
 
 class Hal(Protocol):
+    has_io_apart: bool  # a model's inputs and outputs lie outside its arena
+
     def read32(self, address: int) -> int: ...
 
     def write32(self, address: int, value: int) -> None: ...
@@ -41,11 +43,13 @@ class Hal(Protocol):
 class Routine(Enum):
     """Host work that is not a model's operator."""
 
-    DRIVER_SETUP = "driver setup"  # up to the begin hook
+    DRIVER_SETUP = "driver setup"  # up to the begin hook; its size is that of the call's inputs
     DRIVER_START = "driver start"  # from the begin hook to the NPU's start
     INTERRUPT = "interrupt"  # from the NPU's interrupt to the end hook
+    DRIVER_FINISH = "driver finish"  # its size is that of the call's outputs
     CACHE_MAINTENANCE = "cache maintenance"
     COPY = "copy"
+    COPY_IO = "copy of inputs or outputs"  # between the arena and the memory in which they lie
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Kind(StrEnum):
     FLASH = "flash"
     ARENA = "arena"
     FAST_SCRATCH = "fast scratch"
+    IO = "inputs and outputs"
     SIZES = "sizes"
     BUDGET = "budget"
     # A run.
@@ -48,6 +49,7 @@ class Kind(StrEnum):
     THRESHOLD = "threshold"
     BASELINE = "baseline"
     TIMING = "timing"
+    ENERGY = "energy"
     PLATFORM = "platform"
     SETTINGS = "settings"
     # Several jobs.
@@ -79,6 +81,7 @@ class Finding:
     commands: tuple[str, ...] = ()  # lines to copy, for a shell or the firmware
     job: str = ""  # which of several jobs it is about
     item: str = ""  # a closer name than the kind, such as "expected output 1"
+    is_close: bool = False  # its limit lies within the estimate's range, so a board may differ
 
     @property
     def name(self) -> str:
@@ -107,6 +110,7 @@ class Finding:
             "severity": self.severity.value,
             "fix": self.fix or None,
             "commands": list(self.commands),
+            "too_close_to_call": self.is_close,
         }
 
 

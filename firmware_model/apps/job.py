@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.hal import Hal, Print, Task
+from firmware_model.hal import Hal, Print, Routine, Task, Work
 from firmware_model.log import ErrorStyle, plain_line
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.protocol import ProfilerEvent, Runtime
@@ -75,12 +75,21 @@ def run_inference(
     monitor = driver.monitor(dialect.pmu_events.get(driver.generation, ())) if driver else None
     for slot, array in zip(runtime.inputs, job.inputs, strict=False):
         slot.array[...] = array
+    yield from _copy_io("inputs", runtime.inputs, hal)
     start = hal.cpu_cycles()
     hooks = Hooks(dialect.error_style, monitor, dialect.runtime_error)
     if failure := (yield from runtime.invoke(hooks)):
         yield Print(dialect.invoke_failed(job))
         return failure
     cpu_cycles = hal.cpu_cycles() - start
+    yield from _copy_io("outputs", runtime.outputs, hal)
     invocation = Invocation(job, runtime.outputs, arena_bytes, runtime.events, cpu_cycles, monitor)
     yield Print(dialect.report(invocation))
     return invocation
+
+
+def _copy_io(name: str, slots: Sequence[Slot], hal: Hal) -> Task[None]:
+    """The application copies what lies outside the arena, unless the NPU reaches it there."""
+    size_bytes = sum(slot.array.nbytes for slot in slots if not slot.is_apart)
+    if hal.has_io_apart and size_bytes:
+        yield Work(Routine.COPY_IO, name, size_bytes=size_bytes)

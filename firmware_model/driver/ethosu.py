@@ -15,6 +15,7 @@ from npusim.arch.payload import CommandStream, OptimizerConfig, PayloadError, ac
 from npusim.arch.spec import GENERATIONS, U55, U65, U85, Generation
 
 _DRIVER = "ethosu_driver.c"
+_SCRATCH_REGION, _FAST_SCRATCH_REGION = 1, 2
 _ALIGNMENT_BYTES = 16
 _PORT_COUNTS = ("num_axi_ext", "num_axi_sram")  # CONFIG holds their logarithms
 _INVOKE_FAILED = "Failed to invoke inference.", _DRIVER, 725
@@ -41,8 +42,21 @@ class NpuJob:
     payload: bytes
     payload_address: int
     base_addresses: Sequence[int]
-    cached_bytes: int  # what the CPU's data cache may hold of the memory that the NPU uses
-    fast_scratch_bytes: int = 0  # the size of region 2's tensor, whether or not it is used
+    region_sizes: Sequence[int]  # of the tensor at each base address, whether or not it is used
+    input_bytes: int = 0
+    output_bytes: int = 0
+
+
+class CachePolicy(NamedTuple):
+    """How the firmware keeps the CPU's data cache true to what the NPU reads and writes."""
+
+    covers_all_regions: bool = False  # as Arm's driver did before 24.11; else only the scratch
+    cleans: bool = True  # a write-through cache needs nothing before a call
+
+    def work(self, job: NpuJob) -> Work:
+        sizes = job.region_sizes
+        size_bytes = sum(sizes) if self.covers_all_regions else sizes[_SCRATCH_REGION]
+        return Work(Routine.CACHE_MAINTENANCE, size_bytes=size_bytes)
 
 
 @dataclass(frozen=True)
@@ -72,9 +86,15 @@ class Failure(NamedTuple):
 
 class Driver:
     def __init__(
-        self, hal: Hal, base_address: int, irq: int, fast_memory_bytes: int | None = None
+        self,
+        hal: Hal,
+        base_address: int,
+        irq: int,
+        fast_memory_bytes: int | None = None,
+        cache: CachePolicy | None = None,
     ) -> None:
         self._hal, self._base, self._irq = hal, base_address, irq
+        self._cache = cache or CachePolicy()
         self._fast_memory_bytes, self._mutex = fast_memory_bytes, f"npu at 0x{base_address:x}"
         self.generation = _generation(self._read(reg.CONFIG))
         self._device_file, self._lines = _DEVICES[self.generation]
@@ -89,9 +109,9 @@ class Driver:
         return failure
 
     def _invoke_reserved(self, job: NpuJob, hooks: Hooks) -> Task[Failure | None]:
-        yield Work(Routine.DRIVER_SETUP)
+        yield Work(Routine.DRIVER_SETUP, size_bytes=job.input_bytes)
         try:
-            _check_fast_memory(job.fast_scratch_bytes, self._fast_memory_bytes)
+            _check_fast_memory(job.region_sizes[_FAST_SCRATCH_REGION], self._fast_memory_bytes)
             for action in actions(job.payload):
                 if isinstance(action, CommandStream):
                     address = job.payload_address + action.offset
@@ -113,7 +133,9 @@ class Driver:
     def _run(
         self, job: NpuJob, hooks: Hooks, address: int, size_bytes: int
     ) -> Task[Failure | None]:
-        yield Work(Routine.CACHE_MAINTENANCE, size_bytes=job.cached_bytes)
+        maintenance = self._cache.work(job)
+        if self._cache.cleans:
+            yield maintenance
         self._soft_reset()
         if hooks.monitor:
             hooks.monitor.inference_begin()
@@ -125,7 +147,8 @@ class Driver:
         status = self._read(reg.STATUS)
         if hooks.monitor:
             hooks.monitor.inference_end()
-        yield Work(Routine.CACHE_MAINTENANCE, size_bytes=job.cached_bytes)
+        yield maintenance
+        yield Work(Routine.DRIVER_FINISH, size_bytes=job.output_bytes)
         self._write(reg.CMD, reg.CMD_CLOCK_GATING | reg.CMD_POWER_GATING)
         ended = bool(status & reg.Status.END_REACHED.value)
         if ended and not status & reg.STATUS_FAULTS:

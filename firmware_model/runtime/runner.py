@@ -20,9 +20,8 @@ from firmware_model.runtime.model import (
     CONSTANTS,
     COPY,
     ETHOS_U,
-    FAST_SCRATCH,
+    FIRST_INPUT,
     PAYLOAD,
-    SCRATCH,
     Model,
     Operator,
 )
@@ -130,8 +129,9 @@ def _npu_job(operator: Operator, slots: dict[int, Slot]) -> NpuJob:
         payload.array.tobytes(),
         payload.address,
         [slots[index].address for index in regions],
-        cached_bytes=slots[operator.inputs[SCRATCH]].array.nbytes,
-        fast_scratch_bytes=slots[operator.inputs[FAST_SCRATCH]].array.nbytes,
+        [slots[index].array.nbytes for index in regions],
+        sum(slots[index].array.nbytes for index in operator.inputs[FIRST_INPUT:]),
+        sum(slots[index].array.nbytes for index in operator.outputs),
     )
 
 

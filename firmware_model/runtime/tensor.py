@@ -53,3 +53,4 @@ class Slot:
     tensor: Tensor
     address: int
     array: Array
+    is_apart: bool = False  # it lies in the memory for inputs and outputs, outside the arena

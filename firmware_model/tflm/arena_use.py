@@ -5,7 +5,7 @@ arena's tail. The head first holds temporary records, and then the plan of the t
 kernels' scratch buffers. The records have the sizes that GCC gives them for a Cortex-M.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from firmware_model.runtime.arena import ALIGNMENT_BYTES, Block, align, fast_scratch_tensors, place
@@ -47,10 +47,15 @@ class _Arena:
         self.peak_bytes = max(self.peak_bytes, head_bytes + self.tail_bytes)
 
 
-def arena_use(model: Model, helium: bool) -> ArenaUse:
-    """Count the arena. `helium` is true for a Cortex-M55 or M85; others take the DSP paths."""
+def arena_use(model: Model, helium: bool, portable: Container[str] = ()) -> ArenaUse:
+    """Count the arena. `helium` is true for a Cortex-M55 or M85; others take the DSP paths.
+
+    The operators in `portable` use no kernel of CMSIS-NN's.
+    """
     requests = {
-        (number, position): request_of(operator, subgraph, helium=helium)
+        (number, position): request_of(
+            operator, subgraph, helium=helium, is_portable=operator.name in portable
+        )
         for number, subgraph in enumerate(model.subgraphs)
         for position, operator in enumerate(subgraph.operators)
     }

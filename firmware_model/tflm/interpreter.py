@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Interpreter(Runner):
+    _as_micro = True
+
     def __init__(self, model: Model, hal: Hal, driver: Driver | None, evaluator: Evaluator) -> None:
         self._kernels: HostKernels | None = None
         self._control_flow = ControlFlow(evaluator)
@@ -42,7 +44,8 @@ class Interpreter(Runner):
         # The import is late, since many models have no host operator.
         from firmware_model.tflm.kernels.resolver import HostKernels
 
-        self._kernels, work = self._kernels or HostKernels(), work_of(node)
+        self._kernels = self._kernels or HostKernels(as_micro=self._as_micro)
+        work = work_of(node)
         if not (called := callees(node.operator)):
             return self._kernel_step(node, self._kernels.resolve(node, work), work)
         if guess := GUESSED_PATHS.get(node.operator.name):
@@ -59,3 +62,7 @@ class Interpreter(Runner):
                 lambda: run_steps(steps, hal, caller.hooks, []),
             )
         return self._callees[number]
+
+
+class LiteRtInterpreter(Interpreter):
+    _as_micro = False

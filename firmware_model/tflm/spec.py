@@ -3,6 +3,7 @@
 The kernels and the support tables are imported late, because `inspect` needs neither.
 """
 
+from functools import cache, partial
 from typing import Any
 
 from firmware_model.runtime.model import COPY, Model
@@ -18,16 +19,16 @@ def _start(*arguments: Any) -> Runtime:
     return Interpreter(*arguments)
 
 
-def _host_findings(model: Model) -> list[Finding]:
+def _host_findings(model: Model, portable: frozenset[str]) -> list[Finding]:
     from firmware_model.tflm.support import host_findings
 
-    return host_findings(model)
+    return host_findings(model, portable)
 
 
-def _core_findings(model: Model, has_helium: bool) -> list[Finding]:
+def _core_findings(model: Model, has_helium: bool, portable: frozenset[str]) -> list[Finding]:
     from firmware_model.tflm.support import core_findings
 
-    return core_findings(model, has_helium)
+    return core_findings(model, has_helium, portable)
 
 
 def _lacks(name: str) -> bool:
@@ -43,15 +44,21 @@ def _resolver_lines(names: list[str]) -> list[str]:
     return [f"tflite::MicroMutableOpResolver<{len(names)}> resolver;", *calls]
 
 
-TFLITE_MICRO = RuntimeSpec(
-    _start,
-    arena_use,
-    reads_file_in_place=True,
-    host_findings=_host_findings,
-    core_findings=_core_findings,
-    built_in=frozenset({COPY}),
-    lacks=_lacks,
-    how_to_register="register these in the firmware",
-    registration=_resolver_lines,
-    declarations=lambda model, arena, _: [f"alignas(16) uint8_t tensor_arena[{arena}];"],
-)
+@cache
+def tflite_micro(portable: frozenset[str]) -> RuntimeSpec:
+    """The operators in `portable` use no kernel of CMSIS-NN's."""
+    return RuntimeSpec(
+        _start,
+        partial(arena_use, portable=portable),
+        reads_file_in_place=True,
+        host_findings=partial(_host_findings, portable=portable),
+        core_findings=partial(_core_findings, portable=portable),
+        built_in=frozenset({COPY}),
+        lacks=_lacks,
+        how_to_register="register these in the firmware",
+        registration=_resolver_lines,
+        declarations=lambda model, arena, _: [f"alignas(16) uint8_t tensor_arena[{arena}];"],
+    )
+
+
+TFLITE_MICRO = tflite_micro(frozenset())

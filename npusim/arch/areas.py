@@ -9,3 +9,4 @@ class Area(Enum):
     CONSTANTS = "constants"
     ARENA = "arena"
     FAST_SCRATCH = "fast scratch"
+    IO = "inputs and outputs"  # only where they lie outside the arena

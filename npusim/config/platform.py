@@ -22,7 +22,9 @@ NO_NPU = "none"
 SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM = MEMORY_MODES = "Shared_Sram", "Sram_Only", "Dedicated_Sram"
 _USUAL_FAST_MEMORY_KIB = 384  # as in Arm's evaluation kit and ExecuTorch's runner
 _SECURE_ALIAS, _LAST_ALIASED = 0x1000_0000, 0x5FFF_FFFF  # of Arm's reference systems
-CPUS = ("cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55", "cortex-m85")
+CPUS = ("cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55", "cortex-m85", "cortex-a55")
+RUNTIMES = "tflm-cmsis-nn", "tflm-portable", "generated", "litert"
+TFLM_CMSIS_NN, TFLM_PORTABLE, GENERATED, LITERT = RUNTIMES
 
 
 def one_of(*names: str) -> BeforeValidator:
@@ -43,6 +45,8 @@ Megahertz = Annotated[float, Field(ge=0.01, le=100_000)]
 Cycles = Annotated[float, Field(ge=0, le=10_000_000)]
 Count = Annotated[int, Field(ge=0, le=10_000_000)]
 Budget = Annotated[int, Field(gt=0, le=1 << 22)]
+Rate = Annotated[float, Field(ge=0.001, le=1e9)]
+Milliwatts = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class VelaMemory(Settings):
@@ -99,6 +103,8 @@ class Memory(Settings):
     """Beats that each port may move in a period (BWCAP); 0 is no limit."""
     other_traffic_mb_s: Annotated[float, Field(ge=0)] = 0
     """Bandwidth that another bus master, such as a camera, takes all the time."""
+    measured: bool = False
+    """Whether `measured_error_percent` also holds with the model or the arena moved here."""
     vela: VelaMemory = Field(default_factory=VelaMemory)
     """What Vela plans with. A key that is left out follows from the values above."""
 
@@ -110,7 +116,7 @@ class Memory(Settings):
 
 
 class DriverCosts(Settings):
-    """The CPU cycles that one call of the NPU driver takes."""
+    """What one call of the NPU driver costs the host. Cycles are the CPU's."""
 
     setup_cycles: Cycles = 0
     """Checking the payload and resetting the NPU, before the PMU starts to count."""
@@ -118,10 +124,21 @@ class DriverCosts(Settings):
     """Writing the registers, while the PMU counts the NPU as idle."""
     interrupt_cycles: Cycles = 0
     """From the NPU's interrupt until the PMU stops."""
+    cache: Annotated[str, one_of("none", "whole", "scratch", "regions")] | None = None
+    """What is cleaned before a call and invalidated after it: nothing, the whole data cache, the
+    scratch by address, or all the NPU's regions by address, with the weights."""
+    write_through: bool = False
+    """Whether the arena is cached so that nothing needs cleaning before a call."""
     cache_cycles: Cycles = 0
-    """Cleaning the data cache before the call, and again invalidating it after."""
+    """The fixed part of cleaning, and again of invalidating. At 0 it follows from `cache`."""
     cache_cycles_per_kib: Cycles = 0
-    """More for each of the two, for every KiB of scratch, where that is done by address."""
+    """More for each of the two, for every KiB. At 0 it follows from `cache`."""
+    round_trip_us: Cycles = 0
+    """The time to pass a call to another core that drives the NPU, and to get its answer."""
+    copy_in_mb_s: Rate | None = None
+    """The speed at which a call's inputs are copied to the NPU's memory, if they are."""
+    copy_out_mb_s: Rate | None = None
+    """The speed at which its outputs are copied back, if they are."""
 
 
 class NpuTiming(Settings):
@@ -169,6 +186,10 @@ class Platform(Settings):
     """The host CPU."""
     cpu_mhz: Megahertz | None = None
     """The CPU's clock. Without one, the NPU's."""
+    runtime: Annotated[str, one_of(*RUNTIMES)] = TFLM_CMSIS_NN
+    """What runs a `.tflite` and its host operators. A `.pte` always runs under ExecuTorch."""
+    portable_operators: tuple[Annotated[str, AfterValidator(str.upper)], ...] = ()
+    """Operators for which the firmware's TFLite Micro is too old to have a CMSIS-NN kernel."""
     memory_mode: MemoryMode = SHARED_SRAM
     """Vela's memory mode, which decides where weights, arena and fast scratch go."""
     memory_modes: dict[str, NamedMode] = Field(default_factory=dict)
@@ -177,6 +198,8 @@ class Platform(Settings):
     """The memory that holds the model, if not the memory mode's usual one."""
     arena_in: str | None = None
     """The memory that holds the arena, if not the memory mode's usual one."""
+    io_in: str | None = None
+    """The memory that holds the model's inputs and outputs, if not the arena."""
     sram_only_port: Literal[0, 1] = 0
     """The port through which the NPU reads a model that is in RAM."""
     sram_budget_kib: Budget | None = None
@@ -199,6 +222,14 @@ class Platform(Settings):
     """Hypothetical changes to the NPU."""
     measured_error_percent: tuple[float, float] | None = None
     """The typical and the worst error of the latency, if it has been held against this board."""
+    fitted_only: bool = False
+    """Whether that error is only of the measurements that the platform's values were fitted to."""
+    npu_active_mw: Milliwatts | None = None
+    """Your own figure for the power while the NPU runs."""
+    cpu_active_mw: Milliwatts | None = None
+    """Your own figure for the power while the CPU runs."""
+    idle_mw: Milliwatts | None = None
+    """Your own figure for the power while neither runs."""
     origins: dict[str, str] = Field(default_factory=dict)
     """Where values came from, by key: "measured: ...", "vendor: ..." or "assumed: ..."."""
     remarks: tuple[str, ...] = ()
@@ -230,8 +261,8 @@ class Platform(Settings):
 
     @model_validator(mode="after")
     def _can_place_everything(self) -> Self:
-        for key, name in (("weights_in", self.weights_in), ("arena_in", self.arena_in)):
-            if name is not None and not self._named(name):
+        for key in "weights_in", "arena_in", "io_in":
+            if (name := getattr(self, key)) is not None and not self._named(name):
                 known = ", ".join(self.memories)
                 raise WrongKey(key, f"{self.name} has no memory '{name}'; choose from {known}")
         if not self._first("sram"):
@@ -247,7 +278,21 @@ class Platform(Settings):
                     f"the {area.value} cannot be in '{self.memory_of(area)}': {obstacle}; "
                     "choose another memory_mode or arena_in"
                 )
+        if self.memories[self.memory_of(Area.IO)].kind == "flash":
+            raise WrongKey("io_in", "flash cannot be written")
         return self
+
+    @model_validator(mode="after")
+    def _has_whole_powers(self) -> Self:
+        for key in "npu_active_mw", "cpu_active_mw":
+            if (power := getattr(self, key)) is not None and power < (self.idle_mw or 0):
+                reason = "it is below idle_mw; give the whole power while active, not the increase"
+                raise WrongKey(key, reason)
+        return self
+
+    @property
+    def has_io_apart(self) -> bool:
+        return self.memory_of(Area.IO) != self.memory_of(Area.ARENA)
 
     @property
     def named_mode(self) -> NamedMode | None:
@@ -308,6 +353,8 @@ class Platform(Settings):
             return self._named(self.weights_in) or usual
         if area is Area.FAST_SCRATCH and dedicated:
             return sram
+        if area is Area.IO and self.io_in:
+            return self._named(self.io_in)
         return self._named(self.arena_in) or (dedicated and self._first("dram")) or sram
 
     def port_of(self, area: Area) -> int:

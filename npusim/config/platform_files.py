@@ -13,8 +13,8 @@ from npusim.errors import BadInput
 
 _PRESETS = Path(__file__).with_name("presets")
 _DEEPEST_INHERITANCE = 8
-_TIMING_KEYS = {"npu_mhz", "cpu", "cpu_mhz", "memories", "driver", "npu_timing"}
-_PLACES = {"npu", "memory_mode", "weights_in", "arena_in", "sram_only_port"}
+_TIMING_KEYS = {"npu_mhz", "cpu", "cpu_mhz", "runtime", "memories", "driver", "npu_timing"}
+_PLACES = {"npu", "memory_mode", "weights_in", "arena_in", "io_in", "sram_only_port"}
 
 
 def preset_names() -> list[str]:
@@ -180,6 +180,7 @@ def _overlaid(parent: Table, child: Table) -> Table:
     parent = dict(parent)
     if _TIMING_KEYS & set(child) or any(child[k] != parent.get(k) for k in _PLACES & set(child)):
         parent.pop("measured_error_percent", None)
+        parent.pop("fitted_only", None)
     if isinstance(origins := parent.get("origins"), dict):
         changed = set(_dotted_keys(child))
         parent["origins"] = {key: text for key, text in origins.items() if key not in changed}

@@ -35,6 +35,7 @@ class Host:
     ) -> None:
         """Jobs take turns in the fast scratch, and in the areas that are `shared`."""
         self._chip, self._platform, self._limits = chip, platform, limits
+        self.has_io_apart = platform.has_io_apart
         self._shared = {Area.FAST_SCRATCH, *shared}
         self._next = {name: memory.base_address for name, memory in chip.spec.memories.items()}
         self._used_bytes: Counter[Area] = Counter()

@@ -41,7 +41,8 @@ def memory_use(
     """Add up the jobs' needs. They take turns in the fast scratch, and in a shared arena."""
     shared = {Area.FAST_SCRATCH, *[Area.ARENA] * shares_arena}
     each = [needs_of(workload, platform.has_helium) for workload in workloads]
-    needs = {area: _together([own[area] for own in each], area in shared) for area in Area}
+    areas = [area for area in Area if area is not Area.IO or platform.has_io_apart]
+    needs = {area: _together([own[area] for own in each], area in shared) for area in areas}
     uses = {}
     for area, need in needs.items():
         name = platform.memory_of(area)
@@ -67,6 +68,7 @@ def _needs(workload: Workload, helium: bool) -> dict[Area, Need]:
     constants = {id(t.data): len(t.data) for g in model.subgraphs for t in g.tensors if t.data}
     file_bytes = len(workload.binary) + len(workload.file.selection.tensors or b"")
     fast_bytes = plan.fast_scratch_bytes if workload.uses_fast_scratch else 0
+    io_bytes = sum(tensor.size_bytes for tensor in (*model.inputs, *model.outputs))
     arena = Need(plan.size_bytes, plan.size_bytes, plan.size_bytes, {"tensors": plan.size_bytes})
     if arena_use := workload.runtime.arena_use:
         use = arena_use(model, helium)
@@ -76,6 +78,7 @@ def _needs(workload: Workload, helium: bool) -> dict[Area, Need]:
         Area.CONSTANTS: Need(file_bytes, file_bytes, sum(constants.values())),
         Area.ARENA: arena,
         Area.FAST_SCRATCH: Need(fast_bytes, fast_bytes, fast_bytes),
+        Area.IO: Need(io_bytes, io_bytes, io_bytes),
     }
 
 

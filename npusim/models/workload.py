@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 from firmware_model.runtime.graph import FAST_SCRATCH_REGION
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.spec import DRIVER_ALONE, RuntimeSpec
-from firmware_model.tflm.spec import TFLITE_MICRO
+from firmware_model.tflm.spec import TFLITE_MICRO, tflite_micro
+from npusim.config.platform import GENERATED, LITERT, TFLM_PORTABLE, Platform
 from npusim.models.containers import Container, Declaration
 from npusim.program.stream import Program
 
@@ -36,6 +37,18 @@ class Hosted(NamedTuple):
     reason: str  # in Vela's words
 
 
+def tflite_runtime(platform: Platform) -> RuntimeSpec:
+    if platform.runtime in (GENERATED, LITERT):
+        from firmware_model.tflm import relatives
+
+        return relatives.LITERT if platform.runtime == LITERT else relatives.GENERATED
+    if platform.runtime == TFLM_PORTABLE:
+        from firmware_model.tflm.support.methods import RESOLVER_METHODS
+
+        return tflite_micro(frozenset(RESOLVER_METHODS))
+    return tflite_micro(frozenset(platform.portable_operators))
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -49,11 +62,12 @@ class Workload:
     note: str = ""  # what the user should know about how it was compiled
     array: Declaration | None = None  # if the user gave a C array
     hosted: Mapping[tuple[str, str], Hosted] = field(default_factory=dict)  # by name and type
+    tflite_runtime: RuntimeSpec = TFLITE_MICRO  # the platform's
     _known: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def once(self, work: Callable[..., T], *arguments: object) -> T:
         """Return `work(self, *arguments)`, and keep it so that a sweep does not repeat it."""
-        key = work, id(self.model), arguments
+        key = work, id(self.model), self.tflite_runtime, arguments
         if key not in self._known:  # the model is kept, so that no other takes its id
             self._known[key] = self.model, work(self, *arguments)
         result: T = self._known[key][1]
@@ -63,7 +77,7 @@ class Workload:
     def runtime(self) -> RuntimeSpec:
         match self.file.kind:
             case "tflite" | "tosa":
-                return TFLITE_MICRO
+                return self.tflite_runtime
             case "npz":
                 return DRIVER_ALONE
             case "pte":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Table
 
+from npusim.config.platform import TFLM_CMSIS_NN
 from npusim.findings import Kind
 from npusim.models.needs import MemoryUse
 from npusim.report.cells import plain
@@ -32,6 +33,7 @@ _MOST_LAYERS, _SLOWEST_LAYERS = 120, 40
 _MOST_OUTPUTS = 24
 _WIDE, _NARROW = 90, 70  # below these widths, the layers' table gives up columns
 _VALUES_SHOWN = 4
+_WIDE_RANGE = 1.14
 
 
 def print_result(
@@ -214,6 +216,7 @@ def _advice_lines(advice: Advice) -> Iterator[str]:
 def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[str, str]]:
     platform, confidence = result.platform, result.confidence
     host = f"{platform.cpu} at {platform.host_mhz:g} MHz"
+    host += f", {platform.runtime}" * (platform.runtime != TFLM_CMSIS_NN)
     npu = (
         f"{platform.npu} at {platform.npu_mhz:g} MHz, {platform.memory_mode}"
         if platform.spec
@@ -228,6 +231,8 @@ def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[st
     yield from (("arena", _arena(use)) for use in result.memory if len(use.parts) > 1)
     if result.load:
         yield "load", ", ".join(f"{part} {100 * share:.1f}%" for part, share in result.load.items())
+    if result.mean_power_mw is not None:
+        yield "mean power", f"{milliseconds(result.mean_power_mw)} mW, from your powers"
     if confidence.typical_error_percent is not None:
         typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
         yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
@@ -247,12 +252,27 @@ def _arena(use: MemoryUse) -> str:
     return f"give the firmware {use.needed_bytes:,} bytes; it uses {use.used_bytes:,}: {parts}"
 
 
+def latency_text(inference: Inference) -> str:
+    """The range is shown where it is wide enough to matter."""
+    latency_ms = inference.latency_ms or 0
+    low, high = inference.latency_range_ms or (latency_ms, latency_ms)
+    text = f"{milliseconds(latency_ms)} ms"
+    return text + f" (on a board, {milliseconds(low)} to {milliseconds(high)} ms)" * (
+        high > _WIDE_RANGE * latency_ms
+    )
+
+
 def _times(inference: Inference, result: Result) -> Iterator[tuple[str, str]]:
     if inference.latency_ms is None:
         yield "latency", "none, as the firmware failed"
         return
     platform, npu, host = result.platform, inference.npu, inference.host
-    yield "latency", f"{milliseconds(inference.latency_ms)} ms"
+    yield "latency", latency_text(inference)
+    if inference.energy_uj is not None:
+        yield (
+            "energy",
+            f"{milliseconds(inference.energy_uj)} uJ for each inference, from your powers",
+        )
     if platform.spec:
         npu_ms = milliseconds(npu.active_cycles / platform.npu_mhz / 1e3)
         yield "NPU", f"{npu_ms} ms: {npu.active_cycles:,} active cycles of {npu.total_cycles:,}"

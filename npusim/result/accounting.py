@@ -48,7 +48,7 @@ def host_totals(timeline: Timeline, platform: Platform) -> HostTotals:
 
 
 def is_driver(work: Work) -> bool:
-    return isinstance(work.kind, Routine) and work.kind is not Routine.COPY
+    return isinstance(work.kind, Routine) and work.kind not in (Routine.COPY, Routine.COPY_IO)
 
 
 def layers(timeline: Timeline, workload: Workload | None, platform: Platform) -> list[Layer]:

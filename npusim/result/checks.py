@@ -101,9 +101,21 @@ def not_compared(file: str) -> Finding:
     return unchecked(Kind.EXPECTED, detail)
 
 
-def threshold_check(latency_ms: float, threshold_ms: float) -> Finding:
+def threshold_check(
+    latency_ms: float, range_ms: tuple[float, float], threshold_ms: float
+) -> Finding:
     detail = f"{latency_ms:.4g} ms, {_margin(latency_ms, threshold_ms, ' ms')}"
-    return verdict(Kind.THRESHOLD, latency_ms <= threshold_ms, detail)
+    judged = verdict(Kind.THRESHOLD, latency_ms <= threshold_ms, detail)
+    return _if_close(judged, range_ms, threshold_ms)
+
+
+def _if_close(check: Finding, range_ms: tuple[float, float], limit_ms: float) -> Finding:
+    """The estimate still decides the check. A board could fall on either side of the limit."""
+    low, high = range_ms
+    if not low <= limit_ms < high:
+        return check
+    detail = f"{check.detail}; too close to call, as a board may take {low:.4g} to {high:.4g} ms"
+    return replace(check, detail=detail, is_close=True)
 
 
 class Longest(NamedTuple):
@@ -140,7 +152,12 @@ def deadline_check(
         )
         fix = "shorten the jobs or allow more time"
         fix += "" if is_fixed else '; if one timer releases them all, set phasing = "fixed"'
-    return replace(verdict(Kind.DEADLINE, job.meets_deadline, detail, fix, *commands), job=job.name)
+    check = replace(
+        verdict(Kind.DEADLINE, job.meets_deadline, detail, fix, *commands), job=job.name
+    )
+    return (
+        _if_close(check, range_ms, deadline_ms) if (range_ms := job.worst_case_range_ms) else check
+    )
 
 
 def _margin(value: float, limit: float, unit: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from itertools import zip_longest
 from math import prod
 from typing import Any
@@ -57,14 +58,25 @@ class HostTotals:
     rough: bool = False
 
 
+class Evidence(StrEnum):
+    """What a platform's latency has been held against."""
+
+    REFERENCE = "reference system"  # Arm's own model of this system
+    MEASURED = "measured"  # this board, on networks that its values were not fitted to
+    FITTED = "fitted only"  # this board, but only on the networks that they were fitted to
+    OTHER_SETTINGS = "other settings"  # this board, with other clocks, memories or placement
+    NONE = "unmeasured"
+
+
 @dataclass(frozen=True)
 class Confidence:
-    """The error to expect in the NPU's time, and the reasons to expect more."""
+    """The error to expect in the time, and the reasons to expect more."""
 
     typical_error_percent: float | None
     worst_error_percent: float | None
     against: str
     caveats: Sequence[str] = ()
+    evidence: Evidence = Evidence.NONE
 
 
 @dataclass(frozen=True)
@@ -84,6 +96,8 @@ class Inference:
     timeline: Timeline = field(repr=False)
     model_sha256: str  # of the model as it was given, before any compile
     inputs_sha256: str | None  # of the input tensors; None if only timed
+    latency_range_ms: tuple[float, float] | None = field(default=None, kw_only=True)  # on a board
+    energy_uj: float | None = field(default=None, kw_only=True)  # None unless powers are given
 
     @property
     def dequantised(self) -> list[Array]:
@@ -111,6 +125,15 @@ class JobResult:
     worst_case_ms: float | None = None  # at any phasing that is allowed; None if it has no bound
 
     @property
+    def worst_case_range_ms(self) -> tuple[float, float] | None:
+        """The worst case, as unsure in proportion as the job's own latency is."""
+        alone = self.alone
+        if not (self.worst_case_ms and alone.latency_ms and alone.latency_range_ms):
+            return None
+        low, high = (self.worst_case_ms * ms / alone.latency_ms for ms in alone.latency_range_ms)
+        return low, high
+
+    @property
     def meets_deadline(self) -> bool:
         """Times are compared in whole picoseconds, as the simulation keeps them."""
         if self.deadline_ms is None:
@@ -128,6 +151,7 @@ class Result(Inference, Judged):
     findings: Sequence[Finding]
     jobs: Sequence[JobResult] = ()
     load: Mapping[str, float] = field(default_factory=dict)  # of the cpu, the npu and each memory
+    mean_power_mw: float | None = None  # over the schedule, if powers are given
 
     @property
     def inferences(self) -> list[Inference]:
@@ -183,7 +207,11 @@ def _result_json(result: Result) -> dict[str, Any]:
     }
     if result.jobs:
         document |= {"jobs": [_job(job) for job in result.jobs], "load": dict(result.load)}
-    return document
+    return document | _if_known(mean_power_mw=result.mean_power_mw)
+
+
+def _if_known(**figures: float | None) -> dict[str, float]:
+    return {key: value for key, value in figures.items() if value is not None}
 
 
 def _inference(inference: Inference) -> dict[str, Any]:
@@ -195,6 +223,8 @@ def _inference(inference: Inference) -> dict[str, Any]:
         "inputs_sha256": inference.inputs_sha256,
         "outputs": [_output(inference, index, crc) for index, crc in crcs],
         "latency_ms": inference.latency_ms,
+        "latency_range_ms": inference.latency_range_ms and list(inference.latency_range_ms),
+        **_if_known(energy_uj=inference.energy_uj),
         "npu": asdict(inference.npu) | {"pmu_not_modelled": list(inference.npu.pmu_not_modelled)},
         "host": asdict(inference.host),
         "layers": [asdict(layer) for layer in inference.layers],

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from firmware_model.apps import job as app
-from firmware_model.driver.ethosu import Driver, Failure, Hooks
+from firmware_model.driver.ethosu import CachePolicy, Driver, Failure, Hooks
 from firmware_model.hal import Task
 from firmware_model.runtime.evaluator import Evaluator, TimingOnly
 from firmware_model.runtime.protocol import Runtime
@@ -20,6 +20,7 @@ from npusim.host.timeline import Timeline
 from npusim.models.needs import excess_bytes, memory_use, needs_of
 from npusim.models.workload import Workload
 from npusim.result import accounting
+from npusim.result.energy import energy_uj
 from npusim.result.records import Inference, sha256_of
 from npusim.simulator.scores import Scores, scores_of
 from npusim.soc.chip import Chip
@@ -68,9 +69,10 @@ class Board:
         self._arena_address = chip.spec.memories[platform.memory_of(Area.ARENA)].base_address
         self.npu = npu = chip.npus[0] if chip.npus else None
         fast_bytes = platform.fast_memory_bytes
-        self._driver = (
-            Driver(self.host, npu.unit.base_address, npu.unit.irq, fast_bytes) if npu else None
-        )
+        cache = CachePolicy(platform.driver.cache == "regions", not platform.driver.write_through)
+        self._driver = None
+        if npu:
+            self._driver = Driver(self.host, npu.unit.base_address, npu.unit.irq, fast_bytes, cache)
         self._runtimes = [self._allocate(n + 1, shares_arena) for n in range(len(workloads))]
 
     def runtime(self, number: int = 0) -> Runtime:
@@ -191,4 +193,9 @@ class Board:
             model_sha256=workload.file.sha256,
             inputs_sha256=sha256_of(job.inputs) if self._computes else None,
         )
-        return replace(inference, latency_ms=timeline.work_end_ps / 1e9) if invoked else inference
+        if not invoked:
+            return inference
+        latency_ms = timeline.work_end_ps / 1e9
+        npu_ms = sum(span.end_ps - span.start_ps for span in timeline.npu) / 1e9
+        energy = energy_uj(platform, npu_ms, latency_ms - npu_ms, latency_ms)
+        return replace(inference, latency_ms=latency_ms, energy_uj=energy)

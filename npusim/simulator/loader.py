@@ -19,7 +19,7 @@ from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.loading import as_compiled, as_given
 from npusim.models.vela import Compiled
 from npusim.models.vela_config import vela_options
-from npusim.models.workload import SourceLayer, Workload
+from npusim.models.workload import SourceLayer, Workload, tflite_runtime
 from npusim.simulator.cache import Cache
 from npusim.simulator.target import Target
 
@@ -95,6 +95,7 @@ def build(setup: Setup, cache: Cache, built: Mapping[Build, Compiled] = {}) -> D
         name = job.name or file.name
         if any(name == other.name for other in workloads):
             name = f"{name} {len(workloads)}"
+        workload = replace(workload, tflite_runtime=tflite_runtime(setup.platform))
         workloads.append(replace(workload, name=name, source=file.source, array=file.array))
     return Design(setup, workloads, cache)
 

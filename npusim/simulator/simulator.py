@@ -23,7 +23,8 @@ from npusim.models import weight_cache
 from npusim.models.needs import memory_use
 from npusim.result import checks
 from npusim.result.checks import Tolerance, tolerance_of
-from npusim.result.confidence import confidence_in
+from npusim.result.confidence import confidence_in, latency_range_ms
+from npusim.result.energy import missing_powers
 from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
 from npusim.simulator.cache import Cache
@@ -208,6 +209,13 @@ class Simulator:
 
     def _result(self, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
         alone, shares_arena = [each.inference for each in outcomes], self.scenario.shares_arena
+        confidence = confidence_in(alone, self.platform, self._setup.designed)
+        alone = [
+            replace(each, latency_range_ms=latency_range_ms(each, self.platform, confidence))
+            for each in alone
+        ]
+        outcomes = [each._replace(inference=own) for each, own in zip(outcomes, alone, strict=True)]
+        verdicts += missing_powers(self.platform, ever_idles=self.scenario.is_scheduled)
         notes = dict.fromkeys(
             unchecked(Kind.TIMING, text) for each in outcomes for text in each.notes
         )
@@ -216,7 +224,7 @@ class Simulator:
             **vars(alone[0]),
             platform=self.platform,
             memory=list(memory.values()),
-            confidence=confidence_in(alone, self.platform, self._setup.designed),
+            confidence=confidence,
             findings=[*self._checks(outcomes), *self.findings, *verdicts, *notes],
         )
         result = replace(result, uart="".join(inference.uart for inference in alone))
@@ -230,8 +238,9 @@ class Simulator:
         threshold_ms = self.scenario.threshold_ms
         for number, (inference, failure, _) in enumerate(outcomes):
             own = [verdict(Kind.FIRMWARE, not failure, failure or "Invoke succeeded")]
-            if threshold_ms is not None and inference.latency_ms is not None:
-                own.append(checks.threshold_check(inference.latency_ms, threshold_ms))
+            if threshold_ms is not None and inference.latency_range_ms:
+                latency = inference.latency_ms or 0, inference.latency_range_ms
+                own.append(checks.threshold_check(*latency, threshold_ms))
             yield from self._of(number, own)
 
     def _of(self, number: int, findings: list[Finding]) -> list[Finding]:

@@ -55,7 +55,15 @@ def test_only_measured_boards_claim_an_error():
         for npu in resolve(preset).npus
         if resolve(preset, npu=npu).measured_error_percent
     }
-    assert claims == {("alif-ensemble-he", "ethos-u55-128"), ("renesas-ra8p1", "ethos-u55-256")}
+    assert claims == {
+        ("alif-ensemble-e8", "ethos-u55-128"),
+        ("alif-ensemble-e8", "ethos-u85-256"),
+        ("alif-ensemble-he", "ethos-u55-128"),
+        ("himax-we2", "ethos-u55-64"),
+        ("nuvoton-m55m1", "ethos-u55-256"),
+        ("nxp-imx93", "ethos-u65-256"),
+        ("renesas-ra8p1", "ethos-u55-256"),
+    }
 
 
 def test_the_boards_match_their_silicon_rows(corpus):

@@ -10,6 +10,8 @@ from npusim.errors import BadInput
 
 
 class PlainHal:
+    has_io_apart = False
+
     def __init__(self, area_bytes=1 << 28):
         self._area_bytes = area_bytes
         self._next_address = 0x1000

@@ -19,7 +19,9 @@ _RESOLVER = "BUILTIN_REF"  # the default resolver's XNNPACK kernels round differ
 class LiteRt:
     """The child starts when a kernel first runs, and ends with this object at the latest."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_micro: bool = True) -> None:
+        """With `as_micro`, an operator is first rewritten to compute what TFLite Micro would."""
+        self._as_micro = as_micro
         self._child: Worker | None = None
         self._loaded: set[str] = set()
         self._keys = count()
@@ -35,7 +37,10 @@ class LiteRt:
 
         def run() -> None:
             child = self._child = self._child or Worker()
-            model = b"" if key in self._loaded else write_tflite(_alone(node, fed, state))
+            model = b""
+            if key not in self._loaded:
+                alone = _alone(node, fed, state)
+                model = write_tflite(Model((as_tflite_micro(alone) if self._as_micro else alone,)))
             inputs = [arrays[index].tobytes() for index in fed]
             try:
                 results = child.run(_RESOLVER, key, model, inputs, timeout_seconds)
@@ -60,8 +65,14 @@ class LiteRt:
             self._loaded.clear()
 
 
-def _alone(node: Node, fed: list[int], state: list[int]) -> Model:
-    """A model of this one operator, which takes the tensors `fed` and also returns `state`."""
+def is_builtin(name: str) -> bool:
+    from ai_edge_litert.schema_py_generated import BuiltinOperator
+
+    return name.isupper() and name in vars(BuiltinOperator)
+
+
+def _alone(node: Node, fed: list[int], state: list[int]) -> Subgraph:
+    """A graph of this one operator, which takes the tensors `fed` and also returns `state`."""
     operator = node.operator
     used = sorted({*operator.inputs, *operator.outputs, *operator.intermediates} - {-1})
     numbers = {index: number for number, index in enumerate(used)} | {-1: -1}
@@ -71,8 +82,7 @@ def _alone(node: Node, fed: list[int], state: list[int]) -> Model:
     )
     tensors = tuple(_plain(node.subgraph.tensors[index]) for index in used)
     operator = replace(operator, inputs=inputs, outputs=outputs, intermediates=intermediates)
-    alone = Subgraph(tensors, (operator,), model_inputs, outputs + model_state)
-    return Model((as_tflite_micro(alone),))
+    return Subgraph(tensors, (operator,), model_inputs, outputs + model_state)
 
 
 def _plain(tensor: Tensor) -> Tensor:

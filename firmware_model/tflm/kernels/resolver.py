@@ -14,7 +14,7 @@ from firmware_model.tflm.kernels import (
     signal,
     softmax,
 )
-from firmware_model.tflm.kernels.litert import LiteRt
+from firmware_model.tflm.kernels.litert import LiteRt, is_builtin
 from firmware_model.tflm.kernels.variables import Variables
 from npusim.errors import Unsupported
 
@@ -41,19 +41,22 @@ _PATIENCE_SECONDS, _STEPS_PER_SECOND = 30, 1e7
 class HostKernels:
     """The kernels of one interpreter, and what they share."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_micro: bool = True) -> None:
+        """Without `as_micro`, LiteRT's arithmetic is kept where TFLite Micro's differs."""
         self._variables, self._signal_states = Variables(), signal.States()
-        self._litert = LiteRt()
+        self._as_micro, self._litert = as_micro, LiteRt(as_micro=as_micro)
         self._any_type = _ANY_TYPE | self._variables.kernels | self._signal_states.kernels
 
     def resolve(self, node: Node, work: Work) -> Kernel:
         """Return the node's kernel. LiteRT's stands in even if TFLite Micro would refuse it."""
         name = node.operator.name
-        if own := self._any_type.get(name) or _BY_TYPE.get((name, work.dtype)):
+        if own := self._any_type.get(name):
             return own(node)
-        if lstm.is_plain(node) and work.dtype != "float32":
+        if self._as_micro and (own := _BY_TYPE.get((name, work.dtype))):
+            return own(node)
+        if self._as_micro and lstm.is_plain(node) and work.dtype != "float32":
             return lstm.lstm(node)
-        if name != detection.POST_PROCESS and not _is_builtin(name):
+        if name != detection.POST_PROCESS and not is_builtin(name):
             raise Unsupported(
                 f"{describe(node.operator, node.subgraph)} is not modelled; "
                 "convert the model without custom operators"
@@ -70,9 +73,3 @@ class HostKernels:
 
     def close(self) -> None:
         self._litert.close()
-
-
-def _is_builtin(name: str) -> bool:
-    from ai_edge_litert.schema_py_generated import BuiltinOperator
-
-    return name.isupper() and name in vars(BuiltinOperator)

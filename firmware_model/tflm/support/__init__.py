@@ -1,6 +1,6 @@
 """Find the host operators that TFLite Micro refuses or gets wrong, without running any."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,22 +16,26 @@ from npusim.findings import Finding, Kind, Severity
 __all__ = ["RESOLVER_METHODS", "core_findings", "host_findings"]
 
 
-def host_findings(model: Model) -> list[Finding]:
-    return _gathered(model, _findings)
+def host_findings(model: Model, portable: Container[str] = ()) -> list[Finding]:
+    """The operators in `portable` use no kernel of CMSIS-NN's."""
+    return _gathered(model, _findings, portable)
 
 
-def core_findings(model: Model, has_helium: bool) -> list[Finding]:
-    return _gathered(model, _helium_findings) if has_helium else []
+def core_findings(model: Model, has_helium: bool, portable: Container[str] = ()) -> list[Finding]:
+    return _gathered(model, _helium_findings, portable) if has_helium else []
 
 
-def _gathered(model: Model, findings: Callable[[Layer], list[Finding]]) -> list[Finding]:
+def _gathered(
+    model: Model, findings: Callable[[Layer], list[Finding]], portable: Container[str]
+) -> list[Finding]:
     """Return one finding for each operator, type and cause, naming the first such layer."""
     layers: dict[Finding, list[Layer]] = {}
     for subgraph in model.subgraphs:
         for operator in subgraph.operators:
             layer = Layer(operator, subgraph)
             for finding in findings(layer):
-                layers.setdefault(finding, []).append(layer)
+                if finding.kind is not Kind.CMSIS_NN or operator.name not in portable:
+                    layers.setdefault(finding, []).append(layer)
     return [replace(each, detail=each.detail + _where(alike)) for each, alike in layers.items()]
 
 

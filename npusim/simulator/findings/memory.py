@@ -17,6 +17,7 @@ AREA_KINDS = {
     Area.CONSTANTS: Kind.FLASH,
     Area.ARENA: Kind.ARENA,
     Area.FAST_SCRATCH: Kind.FAST_SCRATCH,
+    Area.IO: Kind.IO,
 }
 _NOUNS = {Area.CONSTANTS: "model", Area.ARENA: "arena"}
 
@@ -147,6 +148,8 @@ def _overflow(area: Area, detail: str, excess: int, workload: Workload, setup: S
     kind, platform, detail = AREA_KINDS[area], setup.platform, f"{detail}: {excess:,} too many"
     if area is Area.FAST_SCRATCH:
         return recompile(kind, f"{detail}. {fast_scratch_peak(workload)}", workload, setup.board)
+    if area is Area.IO:
+        return verdict(kind, False, detail, "put them in a larger memory (platform.io_in)")
     if area is Area.ARENA:
         pools = _pools(needs_of(workload, platform.has_helium)[area])
         detail = f"{detail}{pools}. {arena_peak(workload)}"

@@ -14,6 +14,7 @@ from npusim.config.scenario import Job, Scenario
 from npusim.findings import Kind, unchecked, verdict
 from npusim.host.host import Thread
 from npusim.host.timeline import CpuSpan, Timeline
+from npusim.result.energy import energy_uj
 from npusim.result.records import Inference, JobResult, Result
 from npusim.simulator.board import Board
 from npusim.simulator.schedule.deadlines import judged
@@ -46,6 +47,7 @@ def scheduled(
         result,
         jobs=jobs,
         load=load,
+        mean_power_mw=energy_uj(board.platform, load.get("npu", 0), load["cpu"], 1),
         timeline=timeline,
         uart=timeline.uart or result.uart,
         findings=list(dict.fromkeys([*result.findings, *findings])),

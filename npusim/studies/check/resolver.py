@@ -8,7 +8,6 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
-from firmware_model.tflm.spec import TFLITE_MICRO
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.errors import BadInput
 from npusim.files import read_bytes
@@ -77,7 +76,7 @@ def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
     runtime = workload.runtime
     needed, has = runtime.kernel_names(workload.model), resolver.operators
     own = {name for name in needed if runtime.lacks(name) and resolver.has(name)}
-    if resolver.is_typed_list and runtime is TFLITE_MICRO:
+    if resolver.is_typed_list and runtime is workload.tflite_runtime:
         _refuse_slips(has.keys() - RESOLVER_METHODS.keys() - own, set(needed) - set(has))
     general, *others = check_operators(replace(workload, model=_without(workload.model, own)))
     problems = list(_problems(workload.model, needed, resolver))

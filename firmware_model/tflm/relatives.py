@@ -1,0 +1,77 @@
+"""The other runtimes of a `.tflite`: code generated from it, and LiteRT under Linux.
+
+Both run the operators in the same order as TFLite Micro, so they share its interpreter.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from firmware_model.runtime.model import COPY, ETHOS_U, Model
+from firmware_model.runtime.protocol import Runtime
+from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
+from firmware_model.tflm.arena_use import arena_use
+from firmware_model.tflm.spec import TFLITE_MICRO
+from npusim.findings import Finding, Kind, unchecked
+
+# Any implementation of these gives the same values, or can differ only in a tie of its rounding.
+_CONVERSIONS = frozenset({COPY, ETHOS_U, "QUANTIZE", "DEQUANTIZE"})
+
+
+def _without_records(model: Model, helium: bool) -> ArenaUse:
+    parts = {name: n for name, n in arena_use(model, helium).parts.items() if name != "records"}
+    return ArenaUse(parts, sum(parts.values()), sum(parts.values()))
+
+
+def _generator_findings(model: Model) -> list[Finding]:
+    """A generator calls CMSIS-NN, and has no more kernels than TFLite Micro has."""
+    findings = TFLITE_MICRO.host_findings(model)
+    if names := _computing(model):
+        detail = f"{names} were checked as TFLite Micro's, and the code generator may lack them"
+        findings.append(unchecked(Kind.OPERATORS, detail, "look for them in its list of operators"))
+    return findings
+
+
+def _start_litert(*arguments: Any) -> Runtime:
+    from firmware_model.tflm.interpreter import LiteRtInterpreter
+
+    return LiteRtInterpreter(*arguments)
+
+
+def _litert_findings(model: Model) -> list[Finding]:
+    from firmware_model.tflm.support.litert import missing_kernels
+
+    findings = missing_kernels(model)
+    if names := _computing(model):
+        detail = (
+            f"{names} are computed with LiteRT's reference kernels, and a board's optimised "
+            "kernels can round differently"
+        )
+        findings.append(unchecked(Kind.OUTPUTS, detail))
+    return findings
+
+
+def _litert_trial(model: Model) -> list[Finding]:
+    from firmware_model.tflm.support.litert import refusals
+
+    return refusals(model)
+
+
+def _computing(model: Model) -> str:
+    names = {operator.name[:60] for graph in model.subgraphs for operator in graph.operators}
+    return ", ".join(sorted(names - _CONVERSIONS))
+
+
+GENERATED = replace(
+    TFLITE_MICRO,
+    arena_use=_without_records,
+    reads_file_in_place=False,
+    host_findings=_generator_findings,
+    built_in=frozenset({COPY, ETHOS_U}),
+    registration=lambda names: [],
+)
+LITERT = RuntimeSpec(
+    _start_litert,
+    host_findings=_litert_findings,
+    trial_findings=_litert_trial,
+    registration=lambda names: [],
+)
