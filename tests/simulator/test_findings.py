@@ -217,7 +217,7 @@ def test_an_empty_list_of_inputs_is_refused(compiled):
     "change",
     [
         {"platform.npu_mhz": 100},
-        {"platform.cpu_mhz": 100},
+        {"platform.runtime": "tflm-portable"},
         {"platform.memories.mram.bytes_per_cycle": 1},
         {"platform.weights_in": "ospi"},
         {"platform.driver.cache_cycles": 1},
