@@ -9,7 +9,8 @@ from typing import Any
 
 from npusim.logs.records import LoggedTensor
 from npusim.logs.rows import Margin, Rows
-from npusim.logs.state import END, NUMBER, Draft, Log, Match, integers, rule
+from npusim.logs.rules import END, NUMBER, Match, integers, rule
+from npusim.logs.state import Draft, Log
 from npusim.logs.text import CUT
 
 _KEY = re.compile(r'"(?<![{,]")(?<![{,] ")(dims|data_address|data_bytes|crc32|data(?=":"))": ?')

@@ -1,7 +1,7 @@
 """The lines around the output block: jobs, CPU cycles, and the firmware's own comparison."""
 
 from npusim.logs.records import LoggedOperator, VerdictKind
-from npusim.logs.state import (
+from npusim.logs.rules import (
     ANYTHING,
     COUNT,
     END,
@@ -10,7 +10,6 @@ from npusim.logs.state import (
     NUMBER,
     RESULTS,
     Handler,
-    Log,
     Match,
     Rule,
     count,
@@ -20,6 +19,7 @@ from npusim.logs.state import (
     sets,
     word_before,
 )
+from npusim.logs.state import Log
 
 # ExecuTorch shares the profiler's lines, and follows a sum over inferences with its mean.
 MEAN = rf"(?: \((?P<mean>{NUMBER}\.\d\d) per inference\)|(?! ?\(\d| \(?\0))"

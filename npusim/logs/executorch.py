@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 from firmware_model.apps.executorch import U55_U65_EVENTS, U85_EVENTS
 from npusim.logs.core import MEAN
 from npusim.logs.records import LoggedTensor
-from npusim.logs.state import (
+from npusim.logs.rules import (
     ANYTHING,
     COUNT,
     END,
     END_OF_COUNT,
     NUMBER,
-    Draft,
     Handler,
-    Log,
     Match,
     count,
     judges_status,
     rule,
 )
+from npusim.logs.state import Draft, Log
 
 _VALUE = re.compile(
     r"Output\[(\d{1,3})\]\[(\d{1,9})\]: (?:\((int|float|char|bool)\) )?"

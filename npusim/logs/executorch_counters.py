@@ -7,7 +7,8 @@ from functools import cache
 from npusim.arch.events import event_numbers
 from npusim.arch.spec import GENERATIONS
 from npusim.logs.records import VerdictKind
-from npusim.logs.state import COUNT, END, NUMBER, Draft, Log, Match, rule
+from npusim.logs.rules import COUNT, END, NUMBER, Match, rule
+from npusim.logs.state import Draft, Log
 
 _NPU = r"Ethos-U NPU (?P<npu>\w{1,20}+)"
 _OVERFLOW = rf"\(overflow: (?P<overflow>{NUMBER})\)"

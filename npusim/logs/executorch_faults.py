@@ -2,7 +2,8 @@
 
 from npusim.logs.faults import add_fault, decimal, fields_of, hexadecimal
 from npusim.logs.records import Fault, FaultKind, Pool, Runtime, Stage
-from npusim.logs.state import END, NUMBER, Log, Match, Rule, rule
+from npusim.logs.rules import END, NUMBER, Match, Rule, rule
+from npusim.logs.state import Log
 
 _STATUS = rf"{hexadecimal('status')}{END}"
 _METHOD = r'of method "?[\w.]{1,80}+"? failed with status'

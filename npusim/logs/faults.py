@@ -2,7 +2,8 @@
 
 from npusim.logs import npu
 from npusim.logs.records import Fault, FaultKind
-from npusim.logs.state import END, NAME, NUMBER, RESULTS, Log, Match, Rule, rule
+from npusim.logs.rules import END, NAME, NUMBER, RESULTS, Match, Rule, rule
+from npusim.logs.state import Log
 
 _VERSION = r"\d{1,3}\.\d{1,3}\.\d{1,3}+"
 _JOB = rf"(?:: job=(?P<job>{NAME})(?: \(\w{{1,60}}\.cpp:|\s{{0,200}}+$))?"

@@ -7,17 +7,14 @@ from math import prod
 
 from npusim.logs.records import LoggedTensor, Runtime
 from npusim.logs.rows import Margin, Rows
-from npusim.logs.state import (
+from npusim.logs.rules import (
     ANYTHING,
     COUNT,
     END,
     NAME,
     NUMBER,
     RESULTS,
-    Draft,
-    Log,
     Match,
-    Model,
     count,
     integers,
     judges_status,
@@ -25,6 +22,7 @@ from npusim.logs.state import (
     rule,
     sets,
 )
+from npusim.logs.state import Draft, Log, Model
 from npusim.logs.text import CUT
 
 _ROW_BYTES = 16

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from npusim.arch.spec import GENERATIONS, U85
 from npusim.logs.records import LoggedNpu
-from npusim.logs.state import END, NUMBER, RESULTS, Log, Match, integers, rule
+from npusim.logs.rules import END, NUMBER, RESULTS, Match, integers, rule
+from npusim.logs.state import Log
 
 _VERSION = rf"(?P<arch>\d{{1,3}}\.\d{{1,3}}\.\d{{1,3}}+){END}"
 _CONFIG = (

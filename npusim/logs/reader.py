@@ -16,7 +16,8 @@ from npusim.logs import (
     vendors,
 )
 from npusim.logs.records import LoggedInference
-from npusim.logs.state import Log, Rule
+from npusim.logs.rules import Rule
+from npusim.logs.state import Log
 from npusim.logs.text import CUT, Passage, Passages
 
 _CUT_LINE_CHARACTERS = 1000

@@ -3,7 +3,8 @@
 import re
 
 from npusim.logs.records import LoggedOperator, LoggedTensor
-from npusim.logs.state import COUNT, END, NUMBER, Draft, Log, Match, count, rule, word_before
+from npusim.logs.rules import COUNT, END, NUMBER, Match, count, rule, word_before
+from npusim.logs.state import Draft, Log
 
 _CRC = rf"CRC32: 0x([0-9A-Fa-f]{{1,8}}+)(?:{END}|(?<=0x.{{8}})\0)"
 _EVENT_ROW = re.compile(rf"\d,([\w.:-]{{1,80}}+),({NUMBER})\s*+$", re.ASCII)

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from npusim.logs.records import LoggedTensor
-from npusim.logs.state import (
+from npusim.logs.rules import (
     ANYTHING,
     COUNT,
     END,
     END_OF_COUNT,
     NAME,
     NUMBER,
-    Log,
     Match,
     count,
     integers,
@@ -19,6 +18,7 @@ from npusim.logs.state import (
     rule,
     sets,
 )
+from npusim.logs.state import Log
 from npusim.logs.text import CUT
 
 _MOST_JOBS = 1000
