@@ -2,6 +2,7 @@
 
 import struct
 
+from npusim.arch.cpu_faults import Cfsr, cfsr_in_words
 from npusim.emulation.image import Image
 from npusim.emulation.interrupts import exception_number
 from npusim.emulation.qemu import LR, Qemu
@@ -9,25 +10,7 @@ from npusim.emulation.systems import System
 
 EXCEPTIONS = {3: "HardFault", 4: "MemManage", 5: "BusFault", 6: "UsageFault", 7: "SecureFault"}
 _CFSR = 0xE000_ED28
-# The bits of CFSR.
-_CAUSES = {
-    0: "a fetch that the MPU forbids",
-    1: "an access that the MPU forbids",
-    4: "the stack has overflowed into memory that the MPU forbids",
-    8: "a fetch from no memory",
-    9: "a bus error",
-    10: "a bus error of an earlier store",
-    12: "the stack has overflowed its memory",
-    16: "an undefined instruction",
-    17: "a jump to an address that is not Thumb code",
-    18: "an invalid return from an exception",
-    19: "the floating-point or vector unit is off",
-    20: "a stack overflow",
-    24: "an unaligned access",
-    25: "a division by zero",
-}
-_ADDRESS_IS_VALID = {1: 1 << 7, 9: 1 << 15}  # by cause
-_STACKING_FAILED, _PAST_STACK_LIMIT = 1 << 4 | 1 << 12, 1 << 20
+_STACKING_FAILED, _PAST_STACK_LIMIT = Cfsr.MSTKERR | Cfsr.STKERR, Cfsr.STKOF
 _ON_PROCESS_STACK, _ON_SECURE_STACK = 1 << 2, 1 << 6  # in the value of LR in a handler
 _MSP, _MSPLIM, _NON_SECURE = 0x08, 0x0A, 0x80  # as MRS numbers them; PSP's are one more
 _BKPT, _SEARCHED_BYTES = 0xBE, 1 << 16
@@ -54,13 +37,7 @@ def described_fault(qemu: Qemu, system: System, image: Image) -> tuple[str, int 
 
 def flagged_causes(qemu: Qemu) -> str:
     status, _, _, mmfar, bfar = qemu.words(_CFSR, 5)
-    causes = (
-        text
-        + f" at 0x{mmfar if bit < 8 else bfar:08x}" * bool(status & _ADDRESS_IS_VALID.get(bit, 0))
-        for bit, text in _CAUSES.items()
-        if status >> bit & 1
-    )
-    return ", and ".join(causes) or "no cause is flagged"
+    return cfsr_in_words(status, mmfar, bfar) or "no cause is flagged"
 
 
 def _latest_call(qemu: Qemu, system: System, image: Image, stack: int) -> int | None:

@@ -2,8 +2,10 @@
 
 from npusim.logs.reader import read_log
 from npusim.logs.records import (
+    Capture,
     Fault,
     FaultKind,
+    Gap,
     LoggedInference,
     LoggedNpu,
     LoggedOperator,
@@ -19,9 +21,11 @@ from npusim.logs.records import (
 from npusim.logs.sources import Ending, read_file, read_serial, read_stdin
 
 __all__ = [
+    "Capture",
     "Ending",
     "Fault",
     "FaultKind",
+    "Gap",
     "LoggedInference",
     "LoggedNpu",
     "LoggedOperator",

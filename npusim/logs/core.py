@@ -118,6 +118,7 @@ RULES = (
         after="report values",
         awaits="runtime",
     ),
+    rule(None, "cycle", r"Operator\(s\) total: "),
     rule(
         "core",
         "cycle",

@@ -20,7 +20,6 @@ from npusim.logs.rules import (
     judges_status,
     names_job,
     rule,
-    sets,
 )
 from npusim.logs.state import Draft, Log, Model
 from npusim.logs.text import CUT
@@ -193,6 +192,12 @@ def _unended_total(log: Log, match: Match) -> None:
         _counter(log, match)
 
 
+def _inferences(log: Log, match: Match) -> None:
+    """Alif's applications time and profile one inference, and count the results that they keep."""
+    if "time" not in log.draft.marks:
+        log.draft.facts["inferences"] = count(match)
+
+
 def _cpu_cycles(log: Log, match: Match) -> None:
     if "profile" in log.draft.marks:
         log.draft.facts["cpu_cycles"] = count(match)
@@ -273,7 +278,7 @@ RULES = (
         "mlek",
         "nference",
         rf"Total number of inferences: {COUNT}{END}",
-        sets("inferences"),
+        _inferences,
         is_result=True,
     ),
     rule(

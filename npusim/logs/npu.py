@@ -1,5 +1,6 @@
 """What a log says of the NPU that it ran on, its addresses, and the one that the model was for."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ _CONFIG = (
     rf"macs_per_cc(?:=|: )(?P<macs_per_cc>\d\d?+){END}"
 )
 _ADDRESS = rf"0x(?P<address>[0-9a-fA-F]{{8,16}}+){END}"
+_NAMED = re.compile(r"ethos-u([568]5) (?:inference|occur)|inference for ethos-u([568]5)")
 _PRODUCT_MAJORS = {"4": 0, "6": 1}  # the ID register's field, to that of CONFIG
 
 
@@ -40,10 +42,12 @@ def _updated(npu: LoggedNpu, match: Match) -> LoggedNpu:
     return npu
 
 
-def note_device_file(log: Log, line: str) -> None:
-    """An error names the driver's source file, of which there is one for U85."""
+def note_product(log: Log, line: str) -> None:
+    """An error names the product, or the driver's source file, of which there is one for U85."""
     u85 = U85.name
-    if "ethosu_device_u85." in line:
+    if named := _NAMED.search(line):
+        log.npu = _with(log.npu, "name", named[1] or named[2])
+    elif "ethosu_device_u85." in line:
         log.npu = replace(log.npu, product=u85)
     elif "ethosu_device_u55_u65." in line and not log.npu.product:
         log.npu = replace(log.npu, ruled_out=(u85,))
@@ -76,6 +80,15 @@ def _stream_address(log: Log, match: Match) -> None:
     log.draft.facts["stream_address"] = int(match["address"], 16)
 
 
+def _stream_begins(log: Log, _: Match) -> None:
+    log.draft.marks.discard("stream_end")
+
+
+def _stream_ends(log: Log, _: Match) -> None:
+    facts = log.draft.facts
+    facts["streams_finished"] = facts.get("streams_finished", 0) + 1
+
+
 def _region_address(log: Log, match: Match) -> None:
     log.draft.region_addresses[int(match["region"])] = int(match["address"], 16)
 
@@ -100,6 +113,19 @@ RULES = (
     rule("driver", "cms_length", rf"cms_length ({NUMBER}){END}", _stream, after=RESULTS),
     rule("driver", "QBASE=", f"QBASE={_ADDRESS}", _stream_address, after=RESULTS),
     rule("driver", "BASEP", rf"BASEP(?P<region>\d)={_ADDRESS}", _region_address, after=RESULTS),
+    # Only a driver that prints its debug lines says when a stream has ended.
+    rule(
+        "driver",
+        "COMMAND_STREAM",
+        r"ethosu_invoke_async\(\): COMMAND_STREAM",
+        _stream_begins,
+        after=RESULTS,
+        awaits="stream_end",
+    ),
+    rule("driver", "nference", "Inference finished successfully", _stream_ends, marks="stream_end"),
+    rule(None, "CMD=0x", "CMD=0x"),
+    rule(None, "NPU", "Initializing NPU|Soft reset NPU|NPU driver (?:handle|registered)"),
+    rule(None, "Booting Zephyr", "Booting Zephyr"),
     *(rule(None, key, pattern, _board) for key, pattern in _BOARD),
     rule(
         None,

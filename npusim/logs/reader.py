@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator
 from npusim.logs import (
     block,
     core,
+    cpu_faults,
+    delegate,
+    edge_impulse,
     executorch,
     executorch_counters,
     executorch_faults,
@@ -13,40 +16,42 @@ from npusim.logs import (
     npu,
     scores,
     tflm,
+    times,
     vendors,
 )
-from npusim.logs.records import LoggedInference
+from npusim.logs.records import Capture, LoggedInference
 from npusim.logs.rules import Rule
 from npusim.logs.state import Log
 from npusim.logs.text import CUT, Passage, Passages
 
 _CUT_LINE_CHARACTERS = 1000
-_DIALECTS = (block, core, mlek, executorch, executorch_counters, vendors, tflm, scores)
+_REPORTS = (block, core, mlek, executorch, executorch_counters, edge_impulse, delegate, vendors)
+_SHARED = (tflm, scores, times, faults, executorch_faults, cpu_faults, npu)
 _RULES = (
-    *(rule for module in (*_DIALECTS, faults, executorch_faults, npu) for rule in module.RULES),
+    *(rule for module in (*_REPORTS, *_SHARED) for rule in module.RULES),
     *executorch_faults.FALLBACKS,
+    *faults.FALLBACKS,
 )
 
 
-def read_log(chunks: Iterable[bytes]) -> Iterator[LoggedInference]:
+def read_log(chunks: Iterable[bytes], capture: Capture | None = None) -> Iterator[LoggedInference]:
     """The inferences in a log, however it is split into chunks. No content raises an error.
 
     Status lines trail an inference, so it is yielded when the next begins or the program ends.
+    `capture` is told what is found of the log as a whole.
     """
-    reader = Reader()
+    reader = Reader(capture or Capture())
     for chunk in chunks:
         yield from reader.feed(chunk)
     yield from reader.finish()
 
 
 class Reader:
-    def __init__(self) -> None:
-        self._passages = Passages()
-        self._log = Log()
+    def __init__(self, capture: Capture) -> None:
+        self._capture, self._passages, self._log = capture, Passages(capture), Log(capture)
         self._rules: dict[str, list[Rule]] = {}
         for rule in _RULES:
             self._rules.setdefault(rule.key, []).append(rule)
-        self.lines_understood = 0
 
     def feed(self, chunk: bytes) -> Iterator[LoggedInference]:
         for passage in self._passages.feed(chunk):
@@ -54,16 +59,17 @@ class Reader:
 
     def settle(self) -> Iterator[LoggedInference]:
         """Yield the inference in hand if it is complete, without waiting for the next."""
-        if self._log.is_complete:
+        if self._log.is_settled:
             self._log.next_inference()
         yield from self._finished()
 
     def finish(self) -> Iterator[LoggedInference]:
         for passage in self._passages.finish():
-            lines = self.lines_understood
+            lines = self._capture.lines_understood
             yield from self._read(passage)
-            if self.lines_understood == lines:
+            if self._capture.lines_understood == lines:
                 self._note_cut(passage)
+        self._log.has_ended = True
         self._log.next_inference()
         yield from self._finished()
 
@@ -71,13 +77,17 @@ class Reader:
         log = self._log
         keys = [key for key in self._rules if key in passage.text]
         if not keys and not log.section:
+            log.goes_on |= _is_whole_text(passage.text)
             return
         for log.line, line in enumerate(passage.text.split("\n"), passage.first_line):
             if (log.section and log.section.read(line)) or self._apply(keys, line):
-                self.lines_understood += 1
+                self._capture.lines_understood += 1
+                log.goes_on = False
                 log.draft.characters += len(line)
                 if log.finished:
                     yield from self._finished()
+            elif not log.goes_on:
+                log.goes_on = _is_whole_text(line)
         if log.draft.is_full:
             log.draft.flaws.append("the inference prints more than can be kept of one")
             log.draft.awaited.add("the rest")
@@ -103,3 +113,7 @@ class Reader:
     def _finished(self) -> list[LoggedInference]:
         finished, self._log.finished = self._log.finished, []
         return finished
+
+
+def _is_whole_text(text: str) -> bool:
+    return bool(text) and not (text.isspace() or text.endswith(CUT))

@@ -15,6 +15,7 @@ class ScoreUnit(StrEnum):
     REAL = "real"  # dequantised, and perhaps after a softmax
     STEPS = "steps"  # the element itself
     PERCENT = "percent"  # of the type's range, rounded down
+    SHARE = "share"  # of the type's range, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class LoggedTensor:
     indices: Sequence[int] = ()
     values: Sequence[float] = ()
     scores: tuple[LoggedScore, ...] = ()
+    lists_every_class: bool = False  # so there are as many scores as elements
     scale: float = 1
     zero_point: int = 0
 
@@ -143,17 +145,34 @@ class FaultKind(StrEnum):
     ARCH_MISMATCH = "arch-mismatch"  # npu, optimizer: each a string such as "1.0.6"
     NPU_ERROR = "npu-error"  # announces NPU_STATUS, which a log may then lack
     NPU_STATUS = "npu-status"  # status (the register), qread (bytes), [cmd_end_reached]
-    TIMEOUT = "timeout"
-    BAD_PAYLOAD = "bad-payload"  # one of found (the first word), size_bytes, action
+    STOPPED_EARLY = "stopped-early"  # qread, size_bytes (the stream's): drivers of 2021 and before
+    TIMEOUT = "timeout"  # [qread]
+    BUSY = "busy"  # a job was started while another held the driver
+    NO_DRIVER = "no-driver"  # none is registered for the model's NPU: [product], [log2_macs]
+    WRONG_DRIVER = "wrong-driver"  # it was built for another product: [got], [expected]
+    BAD_PAYLOAD = "bad-payload"  # [found] (the first word), [size_bytes], [action]
     MISALIGNED = "misaligned"  # alignment_bytes, [address], [region]; none means the model
     FAST_MEMORY = "fast-memory"  # available_bytes, requested_bytes
     DRIVER_INIT = "driver-init"  # the NPU could not be set up, reset or powered
     ALLOCATION = "allocation"  # [requested_bytes], [available_bytes], [pool]
+    NO_HEAP = "no-heap"  # the arena itself could not be allocated: [requested_bytes]
     MISSING_OPERATOR = "missing-operator"  # operator
+    RESOLVER_FULL = "resolver-full"  # capacity
+    RESOURCE_VARIABLES = "resource-variables"  # [capacity]; without it, there is no table at all
     INVALID_MODEL = "invalid-model"
     BUFFER_MISMATCH = "buffer-mismatch"  # the job's buffers do not fit: [given, network, index]
-    OPERATOR_FAILED = "operator-failed"  # operator, number, stage ("prepare" or "invoke"), status
+    # operator, number, stage ("prepare" or "invoke"), [status], [reason] (the kernel's own line)
+    OPERATOR_FAILED = "operator-failed"
     INVOKE_FAILED = "invoke-failed"  # a consequence: the cause, if printed, is an earlier fault
+    # cfsr (0 if not known), [exception], [pc], [lr], [bfar], [mmfar], [handler] (of an unexpected
+    # interrupt); and Zephyr's [fatal], [assertion], [thread] and [interrupt].
+    CPU_FAULT = "cpu-fault"
+    IMPULSE_STATUS = "impulse-status"  # status: what Edge Impulse's run_classifier returned
+    # These four are from the delegate under Linux.
+    NO_DELEGATE = "no-delegate"  # the model is compiled, and the delegate is not loaded
+    NOT_DELEGATED = "not-delegated"  # it is loaded, and takes no operator
+    NOT_COMPILED = "not-compiled"  # it could not run Vela on the board
+    NO_ANSWER = "no-answer"  # the Cortex-M did not report success
     # The rest are ExecuTorch's alone.
     STATUS = "status"  # stage, [status], [reason] (the error before it), [operator], [backend]
     MISSING_BACKEND = "missing-backend"  # backend
@@ -193,6 +212,30 @@ class Verdict:
     fields: Mapping[str, int | str]
 
 
+class Gap(StrEnum):
+    """How an inference lacks its end."""
+
+    CUT = "cut"  # the log ends inside a report
+    STALLED = "stalled"  # the log ends after the inference begins, and before any result
+    UNFINISHED = "unfinished"  # the log goes on, so it is not cut short
+
+
+@dataclass
+class Capture:
+    """What is known of a log as a whole. It grows while the log is read."""
+
+    size_bytes: int = 0
+    characters: int = 0
+    garbled_characters: int = 0
+    lines_understood: int = 0
+    unknown_error: str = ""  # the first error line that no rule knows
+
+    @property
+    def is_garbled(self) -> bool:
+        """A wrong baud rate spoils most characters, or leaves only zero bytes."""
+        return bool(self.size_bytes) and 10 * self.garbled_characters >= self.characters
+
+
 @dataclass(frozen=True)
 class LoggedInference:
     """One inference, or one report that averages several. Every count is per inference.
@@ -202,9 +245,9 @@ class LoggedInference:
     the number of outputs, and the last of a tensor's `indices`, with the model's.
     """
 
-    dialect: str  # core, mlek, executorch, zephyr, nxp, tflm, or driver if only it spoke
+    dialect: str  # such as core or mlek; driver if only it spoke
     line: int  # the first line that belongs to it, from 1
-    complete: bool  # every report that began also ended, if only in an error
+    gap: Gap | None
     # It stops after a whole line of outputs that have no end mark, so the model must tell.
     ends_in_outputs: bool = False
     runtime: Runtime | None = None
@@ -227,17 +270,25 @@ class LoggedInference:
     cpu_cycles: int | None = None
     operators: tuple[LoggedOperator, ...] = ()
     cpu_cycles_are_ticks: bool = False  # of TFLite Micro's timer, which is often the CPU's clock
+    latency_ms: float | None = None  # of the whole inference, by the board's own clock
+    latency_step_ms: float = 0  # the unit of its last printed digit
     arena_bytes: int | None = None
 
     npu: LoggedNpu = field(default_factory=LoggedNpu)  # what it ran on
     compiled_for: LoggedNpu = field(default_factory=LoggedNpu)
     stream_words: tuple[int, ...] = ()  # the different lengths of the command streams that ran
+    streams_finished: int = 0  # of which the driver's debug lines say so
     stream_address: int | None = None  # QBASE, as the driver last set it
     region_addresses: Mapping[int, int] = field(default_factory=dict)  # BASEP, likewise
 
     verdicts: tuple[Verdict, ...] = ()
     faults: tuple[Fault, ...] = ()
     flaws: tuple[str, ...] = ()  # lost or garbled lines; `damage` includes them
+
+    @property
+    def complete(self) -> bool:
+        """Whether every report that began also ended, if only in an error."""
+        return self.gap is None
 
     @property
     def damage(self) -> tuple[str, ...]:

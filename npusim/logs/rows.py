@@ -27,6 +27,15 @@ class Margin:
             prefix.translate(_VARYING)
         )
 
+    def end_in(self, line: str) -> int:
+        """Where a line's own text begins, with its indent; 0 if it has no such prefix."""
+        end = 0
+        for character in self._outline:
+            end = line.find(character, end, _MARGIN_CHARACTERS) + 1
+            if not end:
+                return 0
+        return end if self.fits(line[:end]) else 0
+
 
 @dataclass(frozen=True)
 class Row:

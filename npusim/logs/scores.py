@@ -37,10 +37,11 @@ def _window(log: Log, match: Match) -> None:
         log.next_inference()
     draft = log.draft
     draft.window = int(match["window"])
-    if "profile" in draft.marks:
-        # In 21.03 each window has a profile of its own, so this draft is the last window's alone.
-        draft.windows.clear()
-    else:
+    # In 21.03 each window has a profile of its own, and Alif times each. Both then list the
+    # earlier windows again, so this draft is the last window's alone.
+    if not draft.marks.isdisjoint(("profile", "time")):
+        draft.windows = {draft.window: draft.windows.get(draft.window, [])}
+    if "profile" not in draft.marks:
         draft.marks.add("scores_before_profile")
 
 

@@ -4,8 +4,11 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from npusim.logs.gaps import gap_at_end, gap_before_next
 from npusim.logs.records import (
+    Capture,
     Fault,
+    Gap,
     LoggedInference,
     LoggedNpu,
     LoggedOperator,
@@ -19,7 +22,10 @@ from npusim.logs.records import (
 _OUTPUT_ENDS = {"program_end", "output_dump_end"}  # only implied, by whatever is printed next
 
 # Dialects share lines. An inference takes the last of these that any of its lines is from.
-_DIALECTS = ("driver", "tflm", "zephyr", "core", "mlek", "nxp", "executorch")
+_DIALECTS = (
+    *("driver", "other", "tflm", "zephyr", "core", "mlek", "alif", "edge-impulse"),
+    *("litert", "nxp", "nxp-delegate", "executorch"),
+)
 _MOST_ITEMS = 20_000
 _MOST_CHARACTERS = 32 << 20
 
@@ -47,6 +53,7 @@ class Draft:
     outputs: list[LoggedTensor] = field(default_factory=list)
     windows: dict[int, list[LoggedScore]] = field(default_factory=dict)  # each is an inference
     window: int = 0
+    lists_every_class: bool = False
     pmu: dict[str, int] = field(default_factory=dict)
     pmu_counters: dict[int, int] = field(default_factory=dict)
     operators: list[LoggedOperator] = field(default_factory=list)
@@ -79,18 +86,25 @@ class Model:
 
 
 class Log:
-    def __init__(self) -> None:
+    def __init__(self, capture: Capture) -> None:
+        self.capture = capture
         self.line = 0
-        self.ends_mid_line = False
+        self.goes_on = False  # a whole line of no known format has followed the last known one
+        self.has_ended = self.ends_mid_line = False
         self.draft = Draft()
         self.section: Section | None = None
         self.finished: list[LoggedInference] = []
         self.npu = LoggedNpu()
         self.runtime: Runtime | None = None
-        self.complaint = ""  # an error of ExecuTorch's that no status has followed yet
+        self.dialect = _DIALECTS[0]  # that a banner has shown the whole log to be in
+        self.complaint = ""  # a runtime's own words on an error, until its status follows
         self.models: list[Model] = []
         self.job_names: dict[str, str] = {}  # Zephyr's, by the job's address
-        self._has_records = False
+        self.classes = 0  # Edge Impulse's, once they are known
+        self.partitions = 1  # of the model, that the Linux delegate runs
+        self.pmu_events: dict[int, int] = {}  # that delegate's, by counter
+        self._has_results = False
+        self._unprinted: set[str] = set()  # marks that an inference awaited, and went on without
 
     def open(self, section: Section) -> None:
         self.close_section(ended=False)
@@ -113,29 +127,51 @@ class Log:
         return first if all(model == first for model in self.models) else Model()
 
     @property
-    def is_complete(self) -> bool:
+    def is_settled(self) -> bool:
+        """Whether the inference in hand awaits nothing more."""
         draft = self.draft
-        return "failed" in draft.marks or (draft.has_result and draft.awaited <= draft.marks)
+        pending = draft.awaited - draft.marks - self._unprinted
+        return "failed" in draft.marks or (draft.has_result and not pending)
 
     def next_inference(self) -> None:
         self.close_section(ended=False)
-        # A menu can show the model again after the last inference, which begins no other.
-        if self.draft.line and not (self._has_records and self.draft.marks == {"model"}):
-            record, windows = self._record(), filter(None, self.draft.windows.values())
-            self.finished += [_with_scores(record, scores) for scores in windows] or [record]
-            self._has_records = True
+        draft = self.draft
+        # A menu can describe the model without running it.
+        if draft.line and draft.marks != {"model"}:
+            record, windows = self._record(), filter(None, draft.windows.values())
+            self.finished += [_with_scores(record, each, draft) for each in windows] or [record]
+            if draft.has_result and not draft.faults:
+                self._has_results = True
+                self._unprinted |= draft.awaited - draft.marks
         self.draft, self.complaint = Draft(), ""
+
+    def _gap(self) -> Gap | None:
+        draft = self.draft
+        pending, has_result = draft.awaited - draft.marks, draft.has_result
+        if draft.faults or "failed" in draft.marks:
+            return None
+        if has_result:
+            pending -= {"stream_end"}
+        if not self.has_ended:
+            return gap_before_next(pending, has_result=has_result)
+        # ExecuTorch's reports hold lines that are not read, which show nothing about their end.
+        goes_on = self.goes_on and draft.dialect != "executorch"
+        # Firmware need not print a result, unless it has begun a job or has printed one before.
+        if not (has_result or self._has_results or "job" in draft.marks):
+            has_result = goes_on or (draft.dialect == "driver" and not pending)
+        return gap_at_end(pending, self._unprinted, has_result=has_result, goes_on=goes_on)
 
     def _record(self) -> LoggedInference:
         draft, model, npu = self.draft, self.model, self.npu
         if not npu.product and any(event.startswith(("SRAM", "EXT")) for event in draft.pmu):
             npu = replace(npu, product="ethos-u85")
+        draft.speaks(self.dialect)
         pending = draft.awaited - draft.marks
         runtime = self.runtime or (Runtime.EXECUTORCH if draft.dialect == "executorch" else None)
         record = LoggedInference(
             "mlek" if runtime is Runtime.KIT_EXECUTORCH else draft.dialect,
             draft.line,
-            self.is_complete,
+            self._gap(),
             ends_in_outputs=bool(pending) and pending <= _OUTPUT_ENDS and not self.ends_mid_line,
             runtime=runtime,
             outputs=tuple(draft.outputs),
@@ -156,6 +192,9 @@ class Log:
         return replace(record, **draft.facts)
 
 
-def _with_scores(record: LoggedInference, scores: list[LoggedScore]) -> LoggedInference:
+def _with_scores(
+    record: LoggedInference, scores: list[LoggedScore], draft: Draft
+) -> LoggedInference:
     first, *others = record.outputs or [LoggedTensor()]
-    return replace(record, outputs=(replace(first, scores=tuple(scores)), *others))
+    first = replace(first, scores=tuple(scores), lists_every_class=draft.lists_every_class)
+    return replace(record, outputs=(first, *others))

@@ -5,12 +5,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from npusim.logs.records import Capture
+
 CUT = "\0"  # ends a line whose real end was not seen, so that no pattern takes "12" for "123"
 _PIECE_BYTES = 1 << 18
 _LINE_CHARACTERS = 1 << 22
 _OVERLAP_CHARACTERS = 256
 # Dropping NUL also reads UTF-16, as PowerShell writes it, because firmware prints ASCII.
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x1b"))
+_OTHER_CONTROLS = _CONTROLS.replace(b"\0", b"")
+# Bytes that are no UTF-8, as they are decoded here or as a terminal has saved them.
+_GARBLED = re.compile("[\x7f-\xff\N{REPLACEMENT CHARACTER}\u2592\u2e2e]+")
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,32}+[@-~]|\([0-B])")
 # CRs and colour codes as `cat -v`, syslog and web pages spell them out after a line's text.
 _SPELLED_MARKS = ("^M", "#015", "[0m", "<br")
@@ -24,7 +29,8 @@ class Passage:
 
 
 class Passages:
-    def __init__(self) -> None:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._line = 1
         self._unended: list[str] = []
@@ -33,8 +39,7 @@ class Passages:
 
     def feed(self, chunk: bytes) -> Iterator[Passage]:
         for start in range(0, len(chunk), _PIECE_BYTES):
-            piece = chunk[start : start + _PIECE_BYTES].translate(None, _CONTROLS)
-            text = self._returns + self._decoder.decode(piece)
+            text = self._returns + self._decoded(chunk[start : start + _PIECE_BYTES])
             self._returns = text[-2:][len(text[-2:].rstrip("\r")) :]
             text = text.removesuffix(self._returns)
             if "\r" in text:
@@ -52,14 +57,26 @@ class Passages:
         if self._unended:
             yield self._take("" if self._returns else CUT)
 
+    def _decoded(self, piece: bytes) -> str:
+        text = self._decoder.decode(piece.translate(None, _CONTROLS))
+        # A log that was copied from a web page or a chat has no-break spaces.
+        text = text.replace("\N{NO-BREAK SPACE}", " ")
+        controls = len(piece) - len(piece.translate(None, _OTHER_CONTROLS))
+        capture = self._capture
+        capture.size_bytes += len(piece)
+        capture.characters += len(text) + controls
+        capture.garbled_characters += controls
+        if not text.isascii():
+            capture.garbled_characters += len(text) - len(_GARBLED.sub("", text))
+        return text
+
     def _keep(self, text: str) -> None:
         if text:
             self._unended.append(text)
             self._unended_characters += len(text)
 
     def _take(self, ending: str) -> Passage:
-        # A log that was copied from a web page or a chat has no-break spaces.
-        text = "".join([*self._unended, ending]).replace("\N{NO-BREAK SPACE}", " ")
+        text = "".join([*self._unended, ending])
         self._unended, self._unended_characters = [], 0
         text = text.replace("^[[", "\x1b[").replace("#033[", "\x1b[")
         text = _TERMINAL_CODE.sub("", text) if "\x1b" in text else text

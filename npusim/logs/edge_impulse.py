@@ -1,0 +1,166 @@
+"""Edge Impulse's SDK and firmware: the time of an inference, every class's score, and errors."""
+
+import re
+from dataclasses import replace
+
+from npusim.logs.faults import add_fault, decimal, fault, fields_of
+from npusim.logs.records import FaultKind, LoggedScore
+from npusim.logs.rows import Margin
+from npusim.logs.rules import COUNT, END, Match, Rule, count, rule
+from npusim.logs.state import Draft, Log
+from npusim.logs.times import REAL, TIME, set_time
+
+_DIALECT = "edge-impulse"
+# Himax's port drops what is below 0.00001, and zeros at the end. So four decimals are sure.
+_SURE_DECIMALS = 4
+_SCORE = re.compile(
+    r":\s{1,8}+(-?\d{1,12}+(?:\.(\d{1,12}+))?)(?:\s{0,200}+$|(?<=\.\d{5})\0|(?<=\.\d{6})\0)",
+    re.ASCII,
+)
+_NO_CLASS = ("anomaly score", "Anomaly prediction", "Regression prediction")
+_MOST_CLASSES = 10_000
+
+
+class _Scores:
+    """A line for each class, in the model's order. Other lines may come between them."""
+
+    def __init__(self, log: Log, margin: Margin) -> None:
+        self._log, self._margin = log, margin
+        self._scores: list[LoggedScore] = []
+        self._indent: int | None = None
+        self._is_over = False
+
+    def read(self, line: str) -> bool:
+        match = None if self._is_over else _SCORE.search(line)
+        if not match:
+            return False
+        start = self._margin.end_in(line)
+        name = line[start : match.start()]
+        label, indent = name.strip(), len(name) - len(name.lstrip())
+        if self._indent is None:
+            self._indent = indent
+        if indent < self._indent or not label or label.endswith(_NO_CLASS) or ":" in label:
+            return False
+        index, decimals = len(self._scores), len(match[2] or "")
+        self._scores.append(
+            LoggedScore(float(match[1]), index=index, label=label, decimals=decimals)
+        )
+        self._is_over = index + 1 in (self._log.classes, _MOST_CLASSES)
+        return True
+
+    def close(self, draft: Draft, ended: bool) -> None:
+        if not (scores := self._scores):
+            return
+        log, decimals = self._log, min(max(each.decimals for each in scores), _SURE_DECIMALS)
+        draft.windows[0] = [replace(each, decimals=decimals) for each in scores]
+        draft.lists_every_class = draft.has_result = True
+        if len(scores) >= log.classes:
+            log.classes = len(scores)
+            return
+        # A score is known by its place in the list, so none is sure if one may be missing.
+        draft.windows.clear()
+        if log.has_ended:
+            draft.awaited.add("the other scores")
+        else:
+            draft.flaws.append(f"it has the scores of {len(scores)} of {log.classes} classes")
+
+
+def _banner(log: Log, _: Match) -> None:
+    log.dialect = _DIALECT
+
+
+def _classes(log: Log, match: Match) -> None:
+    log.classes = count(match)
+
+
+def _open_scores(log: Log, match: Match) -> None:
+    log.open(_Scores(log, Margin(match.string[: match.start()])))
+
+
+def _time(log: Log, match: Match) -> None:
+    set_time(log.draft, match["time"], match["unit"])
+    if not match[0].startswith("Timing"):
+        _open_scores(log, match)
+
+
+def _timed(form: str, key: str, pattern: str, after: str = "") -> Rule:
+    """Firmware may print an inference's time in several forms, but in each only once."""
+    marks, after = f"time {form}", f"{form} {after}"
+    return rule(_DIALECT, key, pattern, _time, marks=marks, after=after, is_result=True)
+
+
+def _status(log: Log, match: Match) -> None:
+    """Each caller on the way up prints the status again, after the error that says why."""
+    add_fault(log, FaultKind.IMPULSE_STATUS, match, fields_of(match))
+
+
+_STATUS = r"(?P<status>-\d{1,3}+)"
+
+RULES = (
+    rule(None, "Inferencing settings:", "Inferencing settings:", _banner, after="time heading"),
+    rule(None, "Edge Impulse", "Edge Impulse", _banner),
+    rule(None, "No. of classes", rf"No\. of classes: {COUNT}{END}", _classes),
+    _timed("debug_time", "Predictions", rf"Predictions \(time: {TIME}", "time heading"),
+    _timed(
+        "predictions",
+        "DSP",
+        rf"(?:Predictions |run_classifier returned: 0 )?\(DSP:? {REAL} ?ms\.?, "
+        rf"Classification:? {TIME}",
+    ),
+    _timed("timing", "DSP", rf"Timing: DSP {REAL} ?[mu]s, inference {TIME}"),
+    rule(
+        _DIALECT,
+        "ions:",
+        r"(?:Predictions|#Classification predictions):\s{0,200}+$",
+        _open_scores,
+        marks="heading",
+        after="heading",
+    ),
+    rule(
+        _DIALECT,
+        "#Class",
+        "#Classification results:",
+        _open_scores,
+        marks="heading",
+        after="heading",
+    ),
+    rule(
+        _DIALECT,
+        "ailed",
+        rf"Failed to run (?:classifier|impulse) \({_STATUS}\)",
+        _status,
+        marks="fault failed",
+    ),
+    rule(
+        _DIALECT,
+        "run_classifier",
+        f"run_classifier returned: {_STATUS}{END}",
+        _status,
+        marks="fault failed",
+    ),
+    fault(
+        FaultKind.NO_HEAP,
+        "ailed",
+        rf"Failed to allocate TFLite arena \((?:{decimal('requested_bytes')}|zu) bytes\)",
+        _DIALECT,
+    ),
+    fault(FaultKind.NO_HEAP, "ailed", "[Ff]ailed to allocate tensor arena", _DIALECT),
+    fault(
+        FaultKind.ALLOCATION,
+        "ailed",
+        r"Failed to allocate persistent buffer of size \d{1,12}+",
+        _DIALECT,
+    ),
+    fault(
+        FaultKind.BUFFER_MISMATCH,
+        "is not correct",
+        "The size of (?:your 'features' array|the input buffer) is not correct",
+        _DIALECT,
+    ),
+    fault(
+        FaultKind.BUFFER_MISMATCH,
+        "tensor has size",
+        r"(?:in|out)put tensor has size \d{1,12}+[\w, ]{0,60}+",
+        _DIALECT,
+    ),
+)

@@ -1,0 +1,29 @@
+"""The times of an inference that firmware prints by its own clock, as Alif's applications do."""
+
+from npusim.logs.rules import Match, rule
+from npusim.logs.state import Draft, Log
+
+# C++ streams print a number of more than six digits with an exponent.
+REAL = r"\d{1,12}+(?>(?:\.\d{1,12}+)?)(?>(?:e[-+]\d\d)?)"
+TIME = rf"(?P<time>{REAL}) ?(?P<unit>ms|us)\b"
+
+
+def set_time(draft: Draft, text: str, unit: str) -> None:
+    digits, _, exponent = text.partition("e")
+    unit_ms = 1.0 if unit == "ms" else 1e-3
+    step = 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
+    draft.facts |= {"latency_ms": float(text) * unit_ms, "latency_step_ms": step * unit_ms}
+
+
+def timed(log: Log, match: Match) -> None:
+    """Such a line may stand anywhere in another format's report, so only a second one parts it."""
+    if "time" in log.draft.marks:
+        log.next_inference()
+    set_time(log.draft, match["time"], match["unit"])
+
+
+RULES = (
+    rule(None, "ing time = ", f"Preprocessing time = {TIME}", after="time profile scores"),
+    rule("alif", "nference", f"Inference time = {TIME}", timed, marks="time", is_result=True),
+    rule(None, "ing time = ", f"Postprocessing time = {TIME}"),
+)
