@@ -9,12 +9,13 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from firmware_model.runtime.arena import ALIGNMENT_BYTES, Block, align, fast_scratch_tensors, place
-from firmware_model.runtime.model import Model, Operator, Subgraph
+from firmware_model.runtime.model import Model, Subgraph
 from firmware_model.runtime.spec import ArenaUse
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.timeline import START, Key, Timeline, timeline
 from firmware_model.tflm.requests import options_bytes, request_of
 from firmware_model.tflm.requests.request import EVAL_TENSOR_BYTES, WORD_BYTES, Request
+from firmware_model.tflm.resources import resource_of, variable_count
 
 # SingleArenaBufferAllocator, GreedyMemoryPlanner and MicroAllocator.
 _ALLOCATOR_BYTES = 36 + 44 + 36
@@ -98,8 +99,8 @@ def _start(arena: _Arena, model: Model) -> None:
     """Allocate the records that do not depend on the kernels."""
     operators = [operator for subgraph in model.subgraphs for operator in subgraph.operators]
     arena.keep(_ALLOCATOR_BYTES, alignment=WORD_BYTES)
-    if resources := {_resource(each) for each in operators if each.name == "VAR_HANDLE"}:
-        arena.keep(_RESOURCE_TABLE_BYTES, _RESOURCE_BYTES * len(resources))
+    if resources := variable_count(model):
+        arena.keep(_RESOURCE_TABLE_BYTES, _RESOURCE_BYTES * resources)
     arena.keep(
         _OPTIONS_ALLOCATOR_BYTES,
         _SUBGRAPH_BYTES * len(model.subgraphs),
@@ -123,7 +124,7 @@ def _prepare(arena: _Arena, model: Model, requests: dict[Key, Request]) -> int:
         subgraph = model.subgraphs[number]
         operator = subgraph.operators[position]
         if operator.name == "VAR_HANDLE":
-            handles |= {(number, index): _resource(operator) for index in operator.outputs}
+            handles |= {(number, index): resource_of(operator) for index in operator.outputs}
         elif operator.name == "ASSIGN_VARIABLE" and len(operator.inputs) > 1:
             resource = handles.get((number, operator.inputs[0]))
             if resource is not None and resource not in resources:
@@ -133,10 +134,6 @@ def _prepare(arena: _Arena, model: Model, requests: dict[Key, Request]) -> int:
         arena.borrow(_requests_bytes(scratch_count) + _full_bytes(each.opened))
         scratch_count += len(each.scratch)
     return sum(resources.values())
-
-
-def _resource(handle: Operator) -> object:
-    return tuple(getattr(handle.options, name, None) or b"" for name in ("container", "sharedName"))
 
 
 def _planned_tensors(model: Model, steps: Timeline) -> dict[Key, Block]:

@@ -49,7 +49,7 @@ def command(
     ] = False,
     tolerance_percent: Annotated[
         float | None,
-        Option(metavar="X", help="For the NPU's cycles, or else the CPU's."),
+        Option(metavar="X", help="For the NPU's cycles, or else the CPU's or the time."),
     ] = None,
     tolerance_cycles: Annotated[
         int | None, Option(metavar="N", min=0, help="Allowed on top of that; 1000 by default.")

@@ -77,8 +77,8 @@ def crosscheck(
         closing(Rows("inferences", json, keep=keep_rows)) as rows,
     ):
         summary = Summary(rows)
-        # A serial port is opened first, so that nothing is lost while the model is compiled.
-        logged = open_log(log, baud, idle_seconds, on_listening, summary.note_ending)
+        # A serial port is read from now on, so that nothing is lost while the model is compiled.
+        logged = open_log(log, baud, idle_seconds, on_listening, summary)
         if target is not None:
             chosen = Target.of(target).on(platform, npu, memory_mode, settings)
             simulator = Simulator(chosen.with_settings(own))

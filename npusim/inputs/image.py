@@ -38,7 +38,7 @@ _TURNS = {  # by EXIF's orientation
 }
 _IMAGENET = "ImageNet's mean and deviation"
 # The usual ways to train on pixels: real = (pixel - mean) / deviation.
-_NORMALISATIONS: dict[str, tuple[Any, Any]] = {
+NORMALISATIONS: dict[str, tuple[Any, Any]] = {
     "0 to 1": (0.0, 255.0),
     "-1 to 1": (127.5, 127.5),
     "0 to 255": (0.0, 1.0),
@@ -50,12 +50,21 @@ _SAME_RANGE, _SIMILAR_RANGE = 0.02, 0.25
 
 
 def read_image(data: bytes, tensor: Tensor, limits: Limits) -> Input:
-    image = _decode(data, limits)
-    height, width, channels, is_planar = _layout(tensor, image)
+    return fit_image(decode_image(data, limits), tensor)
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    """Dropping the alpha channel would show whatever colour lies under a clear pixel."""
+    if image.mode != "RGBA":
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def fit_image(image: Image.Image, tensor: Tensor) -> Input:
+    height, width, channels, is_planar = layout_of(tensor, image)
     steps = {}
     if image.mode == "RGBA" != _MODES[channels] and np.asarray(image)[..., 3].min() < 255:
-        # Dropping the alpha channel would show whatever colour lies under a clear pixel.
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        image = on_white(image)
         steps[Change.ON_WHITE] = "transparent pixels laid on white"
     if image.mode != _MODES[channels]:
         image = image.convert(_MODES[channels])
@@ -75,7 +84,7 @@ def read_image(data: bytes, tensor: Tensor, limits: Limits) -> Input:
     )
 
 
-def _decode(data: bytes, limits: Limits) -> Image.Image:
+def decode_image(data: bytes, limits: Limits) -> Image.Image:
     too_large = limits.exceeded("file_mib", "the unpacked image")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -123,7 +132,7 @@ def _keyed_alpha(image: Image.Image, depth_bits: int) -> Image.Image:
     return Image.fromarray(is_opaque).convert("L")
 
 
-def _layout(tensor: Tensor, image: Image.Image) -> tuple[int, int, int, bool]:
+def layout_of(tensor: Tensor, image: Image.Image) -> tuple[int, int, int, bool]:
     """The tensor's height, width and channels, and whether channels come first."""
     match long_axes(tensor.shape):
         case _ if tensor.dtype.kind == "b" or not tensor.size_bytes:
@@ -161,14 +170,14 @@ def _quantise(pixels: NDArray[np.uint8], quantization: Quantization, dtype: np.d
     lowest, highest = real_range(quantization, dtype)
 
     def distance(name: str) -> float:
-        mean, deviation = _NORMALISATIONS[name]
+        mean, deviation = NORMALISATIONS[name]
         black, white = float(np.min(-mean / deviation)), float(np.max((255 - mean) / deviation))
         # A symmetric range, as every int16 tensor has, says nothing about where black is.
         is_symmetric = dtype.kind == "i" and quantization.zero_point == 0
         below = 0.0 if is_symmetric and dtype.itemsize > 1 else abs(lowest - black)
         return max(below, abs(highest - white)) / (white if below == 0 else white - black)
 
-    names = [name for name in _NORMALISATIONS if name != _IMAGENET or pixels.shape[-1] == 3]
+    names = [name for name in NORMALISATIONS if name != _IMAGENET or pixels.shape[-1] == 3]
     name = min(names, key=distance)
     is_same = dtype.itemsize == 1 and name != _IMAGENET and distance(name) < _SAME_RANGE
     if is_same or distance(name) > _SIMILAR_RANGE:
@@ -178,6 +187,6 @@ def _quantise(pixels: NDArray[np.uint8], quantization: Quantization, dtype: np.d
         span = name if is_same else f"the tensor's whole range, {lowest:.4g} to {highest:.4g}"
         note = f"pixels scaled to {span}, quantised with {parameters(quantization)}"
         return Input(stored.astype(dtype) + dtype.type(first), note)
-    mean, deviation = _NORMALISATIONS[name]
+    mean, deviation = NORMALISATIONS[name]
     quantised = quantise((pixels - mean) / deviation, quantization, dtype)
     return quantised.after(f"pixels scaled to {name}, ")

@@ -67,6 +67,8 @@ _DETAILS = [
     for pattern in (
         *(pattern for _, pattern in _OPENINGS),
         r"Current thread: \w{1,20}+ \((?P<thread>[^\0()]{1,80}+)\)",
+        r"(?P<secure>Invalid (?:entry point|integrity signature|exception return|transition)"
+        r"|Attribution unit violation|Lazy state (?:preservation|error))",
         r"(?P<interrupt>Fault during interrupt handling)",
     )
 ]

@@ -1,6 +1,8 @@
+import os
 import signal
 import subprocess
 import sys
+import threading
 from itertools import islice
 
 import pytest
@@ -52,3 +54,19 @@ def test_ctrl_c_while_an_inference_is_judged_ends_the_log_and_loses_nothing():
         signal.raise_signal(signal.SIGINT)
         assert len(list(inferences)) == 1
     assert signal.getsignal(signal.SIGINT) is usual
+
+
+def test_a_port_is_emptied_before_its_first_inference_is_asked_for():
+    """More is written than the system holds, so the board would wait for ever for a late reader."""
+    tty = pytest.importorskip("tty")
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    inferences = read_serial(os.ttyname(slave), idle_seconds=0.5)
+    with open(master, "wb", closefd=False) as port:
+        writer = threading.Thread(target=port.write, args=[LOG * 300], daemon=True)
+        writer.start()
+        writer.join(20)
+        assert not writer.is_alive()
+    assert sum(inference.complete for inference in inferences) == 300
+    os.close(master)
+    os.close(slave)

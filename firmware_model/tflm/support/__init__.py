@@ -7,6 +7,7 @@ from dataclasses import replace
 from firmware_model.runtime.model import COPY, ETHOS_U, Model
 from firmware_model.runtime.validation import FAULTS
 from firmware_model.tflm.kernels import fixed_point
+from firmware_model.tflm.resources import resource_findings
 from firmware_model.tflm.support import cmsis_nn, scales, shapes, signal
 from firmware_model.tflm.support.layer import ABSENT, Layer, Rule
 from firmware_model.tflm.support.methods import RESOLVER_METHODS
@@ -18,7 +19,7 @@ __all__ = ["RESOLVER_METHODS", "core_findings", "host_findings"]
 
 def host_findings(model: Model, portable: Container[str] = ()) -> list[Finding]:
     """The operators in `portable` use no kernel of CMSIS-NN's."""
-    return _gathered(model, _findings, portable)
+    return _gathered(model, _findings, portable) + resource_findings(model)
 
 
 def core_findings(model: Model, has_helium: bool, portable: Container[str] = ()) -> list[Finding]:
@@ -76,10 +77,6 @@ def _broken_rules(layer: Layer) -> Iterator[Finding]:
         yield _refusal(f"TFLite Micro {_verb(rule)} {subject} {rule.cause}", rule.fix)
         return
     yield from signal.findings(layer)
-    if layer.operator.name == "VAR_HANDLE":
-        detail = "TFLite Micro refuses VAR_HANDLE unless the firmware provides resource variables"
-        fix = "pass a MicroResourceVariables to the MicroInterpreter's constructor"
-        yield Finding(Kind.OPERATORS, Severity.NOTE, detail, fix)
     if scales.ignores_output_scale(layer):
         detail = f"TFLite Micro ignores the output's scale and zero point in {subject}"
         fix = "check the model's accuracy with `npusim eval`, which computes it in the same way"

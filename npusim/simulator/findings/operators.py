@@ -1,5 +1,7 @@
 """The operators that the firmware must register, and those that it cannot run."""
 
+from dataclasses import replace
+
 from firmware_model.runtime.model import ETHOS_U
 from npusim.findings import Finding, Kind, note, verdict
 from npusim.models.workload import Workload
@@ -18,8 +20,12 @@ def check_operators(workload: Workload) -> list[Finding]:
         detail = "; ".join(each.detail for each in refusals)
     fixes = dict.fromkeys(each.fix for each in refusals if each.fix)
     fix = "; ".join([*fixes, runtime.how_to_register] if lines else fixes)
-    others = (each for each in found if each not in refusals)
-    return [verdict(Kind.OPERATORS, not refusals, detail, fix, *lines), *others]
+    others = [each for each in found if each not in refusals]
+    # A note may give more lines that the operators need, which belong with the others.
+    for each in (each for each in others if each.kind is Kind.OPERATORS and each.commands):
+        fix, lines = f"{fix}; {each.fix}", [*lines, *each.commands]
+    notes = (replace(each, commands=()) if each.kind is Kind.OPERATORS else each for each in others)
+    return [verdict(Kind.OPERATORS, not refusals, detail, fix, *lines), *notes]
 
 
 def note_host_reasons(workload: Workload) -> list[Finding]:

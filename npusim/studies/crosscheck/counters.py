@@ -5,6 +5,7 @@ Beats depend on the command stream alone, and cycles also on the memories' speed
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 from npusim.arch.spec import GENERATIONS
 from npusim.findings import Kind, unchecked, verdict
@@ -20,6 +21,7 @@ _SPARE_BEATS = 16  # a burst or two of commands that were fetched ahead
 _READS, _WRITES = "_RD_DATA_BEAT_RECEIVED", "_WR_DATA_BEAT_WRITTEN"
 _SHOWN_AS_CYCLES = ("NPU_ACTIVE", "NPU_IDLE")
 _ACTIVE, _TOTAL, _CPU, _TICKS = "NPU active cycles", "NPU total cycles", "CPU cycles", "CPU ticks"
+_TIME = "time in us"
 # These three are guesses, chosen to lie far outside every error that has been measured.
 _CPU_FACTOR = 2
 _ROUGH_FACTOR = 10  # where no measurement stands behind the host's time
@@ -72,9 +74,10 @@ def shown_figures(logged: LoggedInference, result: Result | None) -> list[Figure
     logged_cycles = logged.cpu_cycles
     if logged_cycles is None and logged.operators and logged.dialect != "executorch":
         logged_cycles = sum(operator.cpu_cycles for operator in logged.operators)
-    cpu_cycles = arena_bytes = None
+    cpu_cycles = latency_us = arena_bytes = None
     if result and result.latency_ms is not None:
         cpu_cycles = round(result.latency_ms * result.platform.host_mhz * 1e3)
+        latency_us = round(result.latency_ms * 1e3)
         arena_bytes = sum(use.used_bytes for use in result.memory if use.area == "arena")
     rows = (
         (_ACTIVE, logged.npu_active_cycles, pmu.get("NPU_ACTIVE")),
@@ -87,6 +90,7 @@ def shown_figures(logged: LoggedInference, result: Result | None) -> list[Figure
             if not logged.pmu
         ),
         (_TICKS if ticks else _CPU, logged_cycles, None if ticks else cpu_cycles),
+        (_TIME, None if logged.latency_ms is None else round(logged.latency_ms * 1e3), latency_us),
         ("arena bytes", logged.arena_bytes, arena_bytes),
     )
     return [Figure(name, board, ours) for name, board, ours in rows if board is not None]
@@ -113,12 +117,18 @@ def judge_counts(found: JudgedInference, twin: Twin, result: Result, tolerance: 
         found.judge(Kind.CYCLES, None if cycles.passed else detail, detail)
     # A counter that was never started prints 0.
     whole = next((known[n] for n in (_CPU, _TOTAL) if n in known and known[n].board), None)
+    if _TIME in known and (not whole or whole.name == _TOTAL):
+        whole = known[_TIME]
     if whole and cycles:
-        whole = _judge_rest(found, whole) if cycles.passed else None
+        whole = _judge_rest(found, whole, result) if cycles.passed else None
     elif whole:
-        whole = _judge_cpu_alone(found, whole, result, tolerance)
+        whole = _judge_cpu_alone(found, twin, whole, result, tolerance)
     elif not cycles:
-        why = "has only ticks of an unknown clock" if _TICKS in figures else "has no cycle count"
+        why = (
+            "has only ticks of an unknown clock"
+            if _TICKS in figures
+            else "has no cycle count or time"
+        )
         found.leave_unchecked(Kind.CYCLES, f"the time was not compared, as the log {why}")
     if logged.overflowed:
         detail = f"counts that overflowed were not compared: {', '.join(logged.overflowed)}"
@@ -138,21 +148,27 @@ def judge_counts(found: JudgedInference, twin: Twin, result: Result, tolerance: 
     found.figures += (figures | judged).values()
     # An NPU that has nothing to do counts zeros on any board, whatever the CPU computes.
     is_busy = any(figure.simulated for figure in (cycles, *beats) if figure)
-    found.has_evidence |= is_busy or bool(whole and tolerance.is_for_time)
+    found.has_evidence |= is_busy or bool(whole and (tolerance.is_for_time or whole.name == _TIME))
     found.diagnoses += _diagnose(logged, twin, cycles, beats, tolerance)
 
 
 def _judge_cpu_alone(
-    found: JudgedInference, figure: Figure, result: Result, tolerance: Tolerance
+    found: JudgedInference, twin: Twin, figure: Figure, result: Result, tolerance: Tolerance
 ) -> Figure:
-    """For a log whose only measure of time is the CPU's cycles."""
-    spare = tolerance.spare_cycles
+    """For a log whose only measure of time is the CPU's cycles, or its clock."""
+    is_time = figure.name == _TIME
+    cycles = _RUNNER_CYCLES if is_time and not tolerance.is_for_time else tolerance.spare_cycles
+    spare, unit = _spare(figure, found.logged, result, cycles)
     if tolerance.percent is None:
-        factor = _ROUGH_FACTOR if result.confidence.worst_error_percent is None else _CPU_FACTOR
-        figure, limit = _within_factor(figure, factor, spare), _factor_limit(factor, spare)
+        is_rough = result.confidence.worst_error_percent is None or (is_time and not twin.has_clock)
+        factor = _ROUGH_FACTOR if is_rough else _CPU_FACTOR
+        figure, limit = _within_factor(figure, factor, spare), _factor_limit(factor, spare, unit)
     else:
-        figure, limit = _judged(figure, tolerance.percent, spare), _limit(tolerance.percent, spare)
-    detail = f"CPU cycles: {_versus(figure)}; {limit}"
+        figure = _judged(figure, tolerance.percent, spare)
+        limit = _limit(tolerance.percent, spare, unit)
+    if found.logged.dialect == "litert":
+        found.remark(Kind.CYCLES, "no line of the log shows that the Ethos-U delegate was loaded")
+    detail = f"{figure.name}: {_versus(figure)}; {limit}"
     fix = _SLOW_HOST if int(figure.board) > int(figure.simulated or 0) else _FAST_HOST
     found.findings.append(
         verdict(Kind.CYCLES, bool(figure.passed), detail, fix * (not figure.passed))
@@ -160,22 +176,30 @@ def _judge_cpu_alone(
     return figure
 
 
-def _judge_rest(found: JudgedInference, figure: Figure) -> Figure | None:
+def _judge_rest(found: JudgedInference, figure: Figure, result: Result) -> Figure | None:
     """The NPU's cycles are right, which leaves the host's part. Only a gross excess is judged."""
-    figure = _within_factor(figure, _ROUGH_FACTOR, _RUNNER_CYCLES)
+    spare, unit = _spare(figure, found.logged, result, _RUNNER_CYCLES)
+    figure = _within_factor(figure, _ROUGH_FACTOR, spare)
     if figure.passed or int(figure.board) < int(figure.simulated or 0):
         return None
-    detail = f"{figure.name}: {_versus(figure)}; {_factor_limit(_ROUGH_FACTOR, _RUNNER_CYCLES)}"
+    detail = f"{figure.name}: {_versus(figure)}; {_factor_limit(_ROUGH_FACTOR, spare, unit)}"
     found.findings.append(verdict(Kind.CYCLES, False, detail, _SLOW_HOST, item="host cycles"))
     return figure
 
 
-def _limit(percent: float, spare: int) -> str:
-    return f"the tolerance is {percent:g}% plus {spare:,} cycles"
+def _spare(figure: Figure, logged: LoggedInference, result: Result, cycles: int) -> tuple[int, str]:
+    """So many CPU cycles in the figure's unit. A time may also be out by its last printed digit."""
+    if figure.name != _TIME:
+        return cycles, "cycles"
+    return ceil(cycles / result.platform.host_mhz + logged.latency_step_ms * 1e3), "us"
 
 
-def _factor_limit(factor: int, spare: int) -> str:
-    return f"the tolerance is a factor of {factor} plus {spare:,} cycles"
+def _limit(percent: float, spare: int, unit: str = "cycles") -> str:
+    return f"the tolerance is {percent:g}% plus {spare:,} {unit}"
+
+
+def _factor_limit(factor: int, spare: int, unit: str) -> str:
+    return f"the tolerance is a factor of {factor} plus {spare:,} {unit}"
 
 
 def _within_factor(figure: Figure, factor: int, spare: int) -> Figure:

@@ -1,182 +1,91 @@
-"""Turn the error lines of the driver and the interpreter into causes, each with its fix."""
+"""Find the one cause of an inference's errors. Later error lines only pass the first one on."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
-from npusim.arch.registers import config_field
-from npusim.arch.spec import NPUS, NpuSpec
-from npusim.logs import Fault, FaultKind, LoggedInference, LoggedNpu, Runtime
-from npusim.studies.crosscheck import executorch
-from npusim.studies.crosscheck.records import Cause, Diagnosis
-from npusim.studies.crosscheck.status import decode_status
+from npusim.findings import Kind
+from npusim.logs import Fault, FaultKind, LoggedInference, Runtime, Stage
+from npusim.studies.crosscheck import executorch, npus, status
+from npusim.studies.crosscheck.cpu_faults import cpu_fault
+from npusim.studies.crosscheck.driver import driver_error
+from npusim.studies.crosscheck.interpreter import interpreter_error
+from npusim.studies.crosscheck.records import Cause, Diagnosis, quoting
 from npusim.studies.crosscheck.twin import Twin
 
 _MOST_FAULTS = 16  # of one inference
-_MISMATCHES = (FaultKind.CONFIG_MISMATCH, FaultKind.ARCH_MISMATCH)
-_COP2 = int.from_bytes(b"COP2", "little")
-_COP2_ADVICE = (
-    "That number spells COP2, a payload format that drivers up to 25.11 do not read. Use a later "
-    "driver, or compile with --cop-format COP1."
+_WHILE_RUNNING = (
+    *(FaultKind.OPERATOR_FAILED, FaultKind.INVOKE_FAILED, FaultKind.NPU_ERROR),
+    *(FaultKind.NO_ANSWER, FaultKind.IMPULSE_STATUS),
 )
-_ADVICE = {
-    FaultKind.TIMEOUT: (
-        Cause.TIMEOUT,
-        "The NPU's interrupt did not come in time. Check that it is enabled and calls "
-        "ethosu_irq_handler, and that the driver's timeout is longer than an inference.",
-    ),
-    FaultKind.BAD_PAYLOAD: (
-        Cause.BAD_PAYLOAD,
-        "The driver cannot read the NPU operator's payload. The model in memory is damaged, or "
-        "is from a Vela that is newer than the driver.",
-    ),
-    FaultKind.MISALIGNED: (
-        Cause.MISALIGNED,
-        "Declare both the model's array and the arena with alignas(16).",
-    ),
-    FaultKind.FAST_MEMORY: (
-        Cause.FAST_MEMORY,
-        "Give ethosu_init a larger fast memory, or compile with a --arena-cache-size that fits it.",
-    ),
-    FaultKind.DRIVER_INIT: (
-        Cause.DRIVER_INIT,
-        "Check the NPU's base address, power and clock, and the security and privilege "
-        "arguments of ethosu_init.",
-    ),
-    FaultKind.ALLOCATION: (
-        Cause.ARENA_TOO_SMALL,
-        "Enlarge the arena, or compile with --optimise Size. npusim check gives the size needed.",
-    ),
-    FaultKind.MISSING_OPERATOR: (
-        Cause.MISSING_OPERATOR,
-        "Register this operator in the firmware; npusim check lists all that the model needs.",
-    ),
-    FaultKind.INVALID_MODEL: (
-        Cause.INVALID_MODEL,
-        "Check that the whole model was flashed, at the address that the firmware reads.",
-    ),
-    FaultKind.BUFFER_MISMATCH: (
-        Cause.BUFFER_MISMATCH,
-        "The job's buffers do not fit the model's tensors; npusim inspect lists those.",
-    ),
-    FaultKind.OPERATOR_FAILED: (
-        Cause.OPERATOR_FAILED,
-        "The log gives no cause. For a host operator, check that its kernel supports these types; "
-        "for ethos-u, build the driver with its logging on.",
-    ),
+# A failed check of the model, and what it does to a board's inference.
+_FORESEEN = {
+    Kind.NPU: Cause.WRONG_NPU,
+    Kind.PAYLOAD: Cause.BAD_PAYLOAD,
+    Kind.ALIGNMENT: Cause.MISALIGNED,
+    Kind.FAST_SCRATCH: Cause.FAST_MEMORY,
+    Kind.COMMANDS: Cause.PARSE_ERROR,
+    Kind.REGIONS: Cause.BUS_ERROR,
+    Kind.WEIGHTS: Cause.WEIGHT_DECODER_FAULT,
+    Kind.OPERATORS: Cause.OPERATOR_FAILED,
 }
+_LOGGING = "build the driver with ETHOSU_LOG_SEVERITY=err, and check that stderr reaches the UART"
 
 
-def decode_errors(logged: LoggedInference, twin: Twin | None) -> list[Diagnosis]:
+def named_cause(logged: LoggedInference, twin: Twin | None) -> Diagnosis | None:
+    """The cause that a line of the log names, or else that the model's file shows."""
     if twin and twin.workload.file.kind == "pte" and not logged.runtime:
         logged = replace(logged, runtime=Runtime.EXECUTORCH)
-    found = list(_named_causes(logged, twin))
-    if logged.runtime and not found:
-        found += executorch.last_words(logged.faults, logged.runtime)
-    return found
+    return next(filter(None, _candidates(logged, twin)), None)
 
 
-def _named_causes(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosis]:
-    faults = logged.faults[:_MOST_FAULTS]
-    spec = twin.simulator.platform.spec if twin else None
-    if mismatches := [fault for fault in faults if fault.kind in _MISMATCHES]:
-        yield _wrong_npu(logged, mismatches, twin)
-    told: set[FaultKind] = set()
-    for fault in faults:
-        if fault.kind is FaultKind.NPU_STATUS:
-            status, qread = int(fault.fields["status"]), int(fault.fields["qread"])
-            product = logged.npu.product or (spec.generation.name if spec else None)
-            yield from decode_status(status, qread, logged, twin, product)
-        elif fault.kind is FaultKind.BAD_PAYLOAD and fault.fields.get("found") == _COP2:
-            yield Diagnosis(Cause.BAD_PAYLOAD, f'"{fault.text}". {_COP2_ADVICE}')
-        elif _is_consequence(fault, told):
-            pass
-        elif logged.runtime and (
-            own := executorch.own_advice(fault, logged.faults, logged.runtime)
-        ):
-            yield own
-        elif fault.kind in _ADVICE:
-            cause, advice = _ADVICE[fault.kind]
-            yield Diagnosis(cause, f'"{fault.text.rstrip(".,")}". {advice}')
-        told.add(fault.kind)
+def _candidates(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosis | None]:
+    first = logged.faults[0]
+    if first.kind is FaultKind.CPU_FAULT:
+        yield cpu_fault(first)
+    for fault in logged.faults[:_MOST_FAULTS]:
+        yield npus.refusal(fault, logged, twin)
+        yield status.stop(fault, logged, twin)
+        if logged.runtime:
+            yield executorch.own_advice(fault, logged.faults, logged.runtime)
+        yield driver_error(fault, logged)
+        yield interpreter_error(fault, logged, twin)
+    if twin and any(map(_is_while_running, logged.faults)):
+        yield npus.unfit_model(first, logged, twin)
+        yield _foreseen(first, twin)
+    if logged.runtime:
+        yield from executorch.last_words(logged.faults, logged.runtime)
 
 
-def _is_consequence(fault: Fault, told: set[FaultKind]) -> bool:
-    if fault.kind is FaultKind.OPERATOR_FAILED:
-        return bool(told - {FaultKind.INVOKE_FAILED, FaultKind.NPU_ERROR})
-    if fault.kind in (FaultKind.ALLOCATION, FaultKind.INVALID_MODEL) and not fault.fields:
-        return bool(told)  # AllocateTensors fails for whatever went wrong inside it
-    return fault.kind in told
+def _is_while_running(fault: Fault) -> bool:
+    return fault.kind in _WHILE_RUNNING or fault.fields.get("stage") is Stage.DELEGATE
 
 
-def fitting(npu: LoggedNpu) -> list[NpuSpec]:
-    """The NPUs that the log may mean."""
-    return [
-        spec
-        for spec in NPUS.values()
-        if npu.product in (None, spec.generation.name)
-        and npu.macs in (None, spec.macs)
-        and (not npu.architecture or npu.architecture[0] == spec.id >> 28)
-        and spec.generation.name not in npu.ruled_out
-    ]
+def _foreseen(fault: Fault, twin: Twin) -> Diagnosis | None:
+    failed = {finding.kind: finding for finding in twin.findings if not finding.passed}
+    kind = next((kind for kind in _FORESEEN if kind in failed and twin.failure), None)
+    if kind is None:
+        return None
+    advice = f"The log gives no cause, but the simulation fails too: {failed[kind].text}."
+    return quoting(fault, _FORESEEN[kind], advice)
 
 
-def _wrong_npu(logged: LoggedInference, faults: Sequence[Fault], twin: Twin | None) -> Diagnosis:
-    fields = {str(fault.fields.get("field", "arch")): fault.fields for fault in faults}
-    differences = ", ".join(
-        f"{name} is {_spelled(name, each['npu'])} on the board and "
-        f"{_spelled(name, each['optimizer'])} in the model"
-        for name, each in fields.items()
-    )
-    pairs = _boards_and_models(logged, set(fields))
-    target = twin.workload.compiled_for if twin else None
-    pairs = [pair for pair in pairs if pair[1].name == target] or pairs
-    boards = list(dict.fromkeys(board for board, _ in pairs))
-    if boards and fields.keys() & {"product", "macs_per_cc"}:
-        fix = _recompile(boards, twin, logged.runtime)
-    elif len(boards) == 1:
-        fix = (
-            f"Use a Vela release that suits the driver. {_recompile(boards, twin, logged.runtime)}"
-        )
+def unnamed_cause(logged: LoggedInference, twin: Twin | None) -> Diagnosis | None:
+    """What is left to say of an inference that failed as it ran, and does not say why."""
+    if not (fault := next(filter(_is_while_running, logged.faults), None)):
+        return None
+    if fault.kind is FaultKind.NO_ANSWER:
+        how = "read the Cortex-M33's own console, and raise the delegate's timeout option"
     else:
-        fix = "Compile it for the board's NPU, with a Vela release that suits that and the driver."
-    return Diagnosis(
-        Cause.WRONG_NPU, f"The model was compiled for another NPU: {differences}. {fix}"
-    )
-
-
-def _recompile(boards: Sequence[NpuSpec], twin: Twin | None, runtime: Runtime | None) -> str:
-    source = twin.workload.source if twin and twin.workload.is_compiled_here else ""
-    if not source.lower().endswith((".tflite", ".tosa")):
-        source = "model.tflite"
-    advice = "Export it again with this NPU as the target or, for a .tflite, compile"
-    advice = advice if runtime else "Compile"
-    doubt = "  # if that is the board's" * (len(boards) > 1)
-    words = twin.simulator.platform.vela_options if twin else ()
-    commands = "".join(
-        f"\n{shlex.join(['vela', source, '--accelerator-config', board.name, *words])}{doubt}"
-        for board in boards
-    )
-    options = "--config, --system-config and --memory-mode"
-    return f"{advice} the source model again, adding your board's {options}:{commands}"
-
-
-def _boards_and_models(logged: LoggedInference, named: set[str]) -> list[tuple[NpuSpec, NpuSpec]]:
-    """The driver names only the fields that differ, so the two agree in the others."""
-    return [
-        (board, model)
-        for board in fitting(logged.npu)
-        for model in fitting(logged.compiled_for)
-        if all(
-            name in named or config_field(board.config, name) == config_field(model.config, name)
-            for name in ("product", "macs_per_cc")
+        how = _LOGGING
+    flashed = twin.workload.compiled_for if twin and twin.workload.came_compiled else None
+    left = "The usual ones are a damaged model, one for another NPU, and memory out of its reach."
+    if not flashed:
+        left += " Give the very file that was flashed as TARGET."
+    elif [board.name for board in npus.likely(logged.npu)] == [flashed]:
+        left = (
+            "The board's NPU is the one that this file is compiled for. So the board's copy is "
+            "damaged or is another file, or the NPU cannot reach the model or the arena."
         )
-    ]
-
-
-def _spelled(field: str, value: int | str) -> str:
-    if field == "macs_per_cc" and int(value) < 16:
-        return f"{value} ({1 << int(value)} MACs)"
-    if field == "product" and int(value) < 3:
-        return f"{value} ({('U55', 'U65', 'U85')[int(value)]})"
-    return str(value)
+    return quoting(
+        fault, Cause.OPERATOR_FAILED, f"The log gives no cause. {left} To see it, {how}."
+    )

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from npusim.findings import Finding, Judged, Kind, note, unchecked, verdict
-from npusim.logs import LoggedInference
+from npusim.logs import Fault, LoggedInference
 
 
 class Cause(StrEnum):
@@ -22,6 +22,8 @@ class Cause(StrEnum):
     STATE_NOT_RESET = "state-not-reset"
     STATE_RESET = "state-reset"
     DIFFERENT_INPUT = "different-input"
+    PICTURE_RESIZE = "picture-resize"
+    PIXEL_SCALE = "pixel-scale"
     LITERT_ROUNDING = "litert-rounding"
     # The model has an operator that boards compute in another way.
     CMSIS_NN = "cmsis-nn"
@@ -42,6 +44,7 @@ class Cause(StrEnum):
     DRIVER_INIT = "driver-init"
     ARENA_TOO_SMALL = "arena-too-small"
     MISSING_OPERATOR = "missing-operator"
+    RESOURCE_VARIABLES = "resource-variables"
     INVALID_MODEL = "invalid-model"
     BUFFER_MISMATCH = "buffer-mismatch"
     OPERATOR_FAILED = "operator-failed"
@@ -50,6 +53,7 @@ class Cause(StrEnum):
     NOT_SUPPORTED = "not-supported"
     EXTERNAL_DATA = "external-data"
     RUNTIME_ERROR = "runtime-error"
+    CPU_FAULT = "cpu-fault"
     DAMAGED_CAPTURE = "damaged-capture"
     # The counters say so.
     DIFFERENT_BINARY = "different-binary"
@@ -64,6 +68,10 @@ class Diagnosis:
 
     cause: Cause
     detail: str
+
+
+def quoting(fault: Fault, cause: Cause, advice: str) -> Diagnosis:
+    return Diagnosis(cause, f'"{fault.text.rstrip(".,")}". {advice}')
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,7 @@ class JudgedInference(Judged):
     findings: list[Finding] = field(default_factory=list)
     diagnoses: list[Diagnosis] = field(default_factory=list)
     ruled_out: Sequence[str] = ()
-    has_evidence: bool = False  # an output or a count of the NPU, which can be judged
+    has_evidence: bool = False  # an output, a count of the NPU or a time, which can be judged
 
     def judge(self, kind: Kind, problem: str | None, otherwise: str) -> None:
         self.findings.append(verdict(kind, not problem, problem or otherwise))
@@ -110,6 +118,7 @@ class JudgedInference(Judged):
             "npu_total_cycles": logged.npu_total_cycles,
             "pmu": dict(logged.pmu),
             "cpu_cycles": logged.cpu_cycles,
+            "latency_ms": logged.latency_ms,
             "arena_bytes": logged.arena_bytes,
             "input": self.input_note,
             "figures": [vars(figure) for figure in self.figures],

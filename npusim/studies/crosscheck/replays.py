@@ -8,6 +8,7 @@ import numpy as np
 
 from npusim.logs import LoggedInference
 from npusim.studies.crosscheck import litert
+from npusim.studies.crosscheck.cache_lines import with_stale_lines
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.slips import CLEAN, PREPARATION, SLIPS, Slip, slipped
 from npusim.studies.crosscheck.tensors import all_agree, evidence_bytes
@@ -41,9 +42,12 @@ def explain(twin: Twin, turn: Turn, logged: LoggedInference, before: Seen | None
     size_bytes = evidence_bytes(logged.outputs, turn.outputs)
     rounds = (
         (_single_slips(twin, turn), _stale_inputs(twin, turn, before), _state(twin, turn)),
+        (_pictures(twin, turn, ()),),
         (_combined_slips(twin, turn),) if size_bytes > _CHANCE_BYTES else (),
         (_other_inputs(twin, turn, logged),),
         (_stale_outputs(twin, turn, before),),
+        (_stale_lines(twin, turn, logged, before),),
+        (_pictures(twin, turn, PREPARATION[:2]),) if size_bytes > _CHANCE_BYTES else (),
         (_by_litert(twin, turn),),
     )
     # If the log shows another input than ours, that is evidence too. If it shows ours, the NPU may
@@ -79,6 +83,10 @@ def _diagnoses(fits: Sequence[ReplayOutcome], is_weak: bool) -> list[Diagnosis]:
         doubt = " Another fault gives the same outputs; a different input would tell them apart."
     elif is_weak:
         doubt = " Outputs like these can match by chance, so confirm it on a second input."
+    elif any(
+        fit.inputs and fit.inputs.pictures and fit.diagnoses != fits[0].diagnoses for fit in fits
+    ):
+        doubt = " Another way to prepare it gives the same outputs."
     causes = dict.fromkeys(diagnosis.cause for fit in fits for diagnosis in fit.diagnoses)
     return [Diagnosis(cause, by_cause[cause].detail + doubt) for cause in causes]
 
@@ -121,6 +129,31 @@ def _combined_slips(twin: Twin, turn: Turn) -> Iterator[ReplayOutcome]:
     for slips in (*combinations(PREPARATION, 2), *combinations(PREPARATION, 3)):
         if len({slip.diagnosis.cause for slip in slips}) == len(slips):
             yield from _with_slips(twin, turn, slips)
+
+
+def _pictures(twin: Twin, turn: Turn, slips: Sequence[Slip]) -> Iterator[ReplayOutcome]:
+    """Prepare each picture in another way; and then, if `slips` are given, make one of them."""
+    if not (files := turn.inputs.pictures):
+        return
+    from npusim.studies.crosscheck.pictures import preparations
+
+    seen = {turn.inputs.crc32}
+    for index, path in files.items():
+        for name, diagnosis, array in preparations(
+            path, twin.simulator.inputs[index], twin.simulator.scenario.limits
+        ):
+            arrays = [array if n == index else each for n, each in enumerate(turn.inputs.arrays)]
+            inputs = Values(arrays, pictures=files)
+            if inputs.crc32 in seen:
+                continue
+            seen.add(inputs.crc32)
+            if not slips:
+                yield from _with_input(twin, turn, name, diagnosis, inputs)
+            for slip in slips if diagnosis.cause is Cause.PICTURE_RESIZE else ():
+                for outcome in _with_input(
+                    twin, turn, name, diagnosis, slipped(twin, inputs, [slip], index)
+                ):
+                    yield replace(outcome, diagnoses=(slip.diagnosis, diagnosis))
 
 
 def _stale_inputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[ReplayOutcome]:
@@ -189,21 +222,45 @@ def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[R
         yield from replayed("the runners' own inputs", twin.load([word]), advice)
 
 
-def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[ReplayOutcome]:
-    diagnosis = Diagnosis(
-        Cause.STALE_OUTPUT,
-        "The board's outputs are what their place in the arena held before Invoke, so the CPU "
-        f"does not see what the NPU wrote: {_INVALIDATE}.",
-    )
+def _old_outputs(twin: Twin, turn: Turn, before: Seen | None) -> list[Values]:
+    """What the outputs' place may hold if the NPU's writes are not seen."""
     candidates = [
         Values([np.zeros_like(array) for array in turn.outputs.arrays]),
         twin.unwritten_outputs(turn.inputs, None),
     ]
     if before and before.outputs:
         candidates += [before.outputs, twin.unwritten_outputs(turn.inputs, before.outputs)]
-    return (
-        ReplayOutcome("old or unwritten outputs", (diagnosis,), None, each) for each in candidates
+    return candidates
+
+
+def _stale_outputs(twin: Twin, turn: Turn, before: Seen | None) -> Iterator[ReplayOutcome]:
+    name = "old or unwritten outputs"
+    diagnosis = Diagnosis(
+        Cause.STALE_OUTPUT,
+        "The board's outputs are what their place in the arena held before Invoke, so the CPU "
+        f"does not see what the NPU wrote: {_INVALIDATE}.",
     )
+    for outputs in _old_outputs(twin, turn, before):
+        yield ReplayOutcome(name, (diagnosis,), None, outputs)
+    if not twin.workload.model.npu_operators:
+        return
+    diagnosis = Diagnosis(
+        Cause.STALE_OUTPUT,
+        "The board's outputs are what the host's operators make of the bytes that were in the "
+        "arena before the NPU ran, so the CPU does not see what the NPU wrote. Invalidate the data "
+        "cache in ethosu_invalidate_dcache: after Invoke is too late for those operators.",
+    )
+    for sequence in ([turn.inputs], [before.turn.inputs if before else turn.inputs, turn.inputs]):
+        for outputs in list(twin.without_npu(sequence))[len(sequence) - 1 :]:
+            yield ReplayOutcome(name, (diagnosis,), None, outputs)
+
+
+def _stale_lines(
+    twin: Twin, turn: Turn, logged: LoggedInference, before: Seen | None
+) -> Iterator[ReplayOutcome]:
+    olds = _old_outputs(twin, turn, before)
+    for diagnosis, outputs in with_stale_lines(logged.outputs, turn.outputs, olds):
+        yield ReplayOutcome("stale cache lines", (diagnosis,), None, outputs)
 
 
 def _repeated_output(turn: Turn, logged: LoggedInference, before: Seen | None) -> Diagnosis | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from npusim.errors import BadInput
 from npusim.files import STANDARD_STREAM
 from npusim.findings import Kind
-from npusim.logs import Ending, LoggedInference, read_file, read_serial, read_stdin
+from npusim.logs import LoggedInference, read_file, read_serial, read_stdin
 from npusim.simulator.simulator import Simulator
 from npusim.studies.crosscheck.counters import Tolerance
 from npusim.studies.crosscheck.study import Crosscheck
@@ -26,21 +26,27 @@ def open_log(
     baud: int,
     idle_seconds: float,
     on_listening: Callable[[], None] | None,
-    on_ending: Callable[[Ending], None],
+    summary: Summary,
 ) -> Iterator[LoggedInference]:
-    """The last four arguments are for a serial port."""
+    """The summary is told of the capture as a whole, and of why listening to a port ended."""
     if log == STANDARD_STREAM:
-        return read_stdin()
+        return read_stdin(summary.capture)
     if not os.path.exists(log) and not _WINDOWS_PORT.fullmatch(str(log)):  # noqa: PTH110
         raise BadInput(f"no such file or serial port: {log}")
     if _WINDOWS_PORT.fullmatch(str(log)) or log.is_char_device():
-        inferences = read_serial(str(log), baud=baud, idle_seconds=idle_seconds, ended=on_ending)
+        inferences = read_serial(
+            str(log),
+            summary.capture,
+            baud=baud,
+            idle_seconds=idle_seconds,
+            ended=summary.note_ending,
+        )
         if on_listening:
             on_listening()
         return inferences
     if log.suffix.lower() in _MODEL_SUFFIXES:
         raise BadInput(f"{log}: not a log; write npusim crosscheck LOG TARGET, the log first")
-    return read_file(log)
+    return read_file(log, summary.capture)
 
 
 def class_names(path: Path, simulator: Simulator) -> list[str]:
@@ -67,6 +73,6 @@ def _refuse_unused(tolerance: Tolerance, summary: Summary) -> None:
     """A pass would otherwise seem to say that the board kept within the tolerance."""
     if tolerance.is_for_time and not summary.has_judged(Kind.CYCLES):
         option = "--tolerance-cycles" if tolerance.percent is None else "--tolerance-percent"
-        raise BadInput(f"{option} cannot be applied: the log has no cycles of the NPU or the CPU")
+        raise BadInput(f"{option} cannot be applied: the log has no cycles and no time")
     if tolerance.beat_percent is not None and not summary.has_judged(Kind.BEATS):
         raise BadInput("--beat-tolerance-percent cannot be applied: the log has no beat counts")

@@ -12,6 +12,7 @@ from npusim.logs import LoggedInference, LoggedScore, LoggedTensor, ScoreUnit
 
 _FLOAT32_ERROR = 4e-7  # relative, of the few operations that dequantise a score
 _SOFTMAX_ERROR = 2e-5  # relative, of the board's exponentials and their sum
+_SIX_DIGITS = 5e-6  # relative, of a number as a C++ stream prints it
 NAME_CLASSES = "give the classes' names, as the log spells them, with --classes"
 
 
@@ -27,7 +28,9 @@ def with_meaning(
         return replace(logged, outputs=(first, *others) if others or first.data else ())
     classes = classes if len(classes) == prod(outputs[0].shape) else ()  # else, another job's
     numbered = tuple(
-        replace(each, index=classes.index(each.label)) if classes.count(each.label) == 1 else each
+        replace(each, index=classes.index(each.label))
+        if each.index is None and classes.count(each.label) == 1
+        else each
         for each in scores
     )
     first = replace(first, scores=numbered)
@@ -75,6 +78,12 @@ def _readings(logged: LoggedTensor, row: Array) -> Iterator[tuple[Array, float]]
             if row.dtype.kind in "iu":
                 share = (share - np.iinfo(row.dtype).min) / np.float32(255)
             yield np.trunc(share * np.float32(100)).astype(float), 0
+        case ScoreUnit.SHARE if row.dtype.kind == "f":
+            yield row.astype(float), _SIX_DIGITS
+        case ScoreUnit.SHARE:
+            # label_image divides int8 by 256, and label_image.py by 255.
+            for levels in (256, 255) if row.dtype.kind == "i" else (255,):
+                yield (row.astype(float) - np.iinfo(row.dtype).min) / levels, _FLOAT32_ERROR
         case ScoreUnit.REAL:
             real = (row.astype(float) - logged.zero_point) * logged.scale
             yield real, _FLOAT32_ERROR

@@ -1,15 +1,12 @@
 """Judge a log's inferences one at a time, so that a log of any length takes the same memory."""
 
-import zlib
-from array import array
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
-from npusim.arch.spec import U85
 from npusim.errors import FirmwareFailure
 from npusim.findings import Finding, Kind, note, of_job, unchecked
-from npusim.logs import LoggedInference, LoggedTensor
+from npusim.logs import Gap, LoggedInference
 from npusim.result.checks import tolerance_of
 from npusim.studies.crosscheck import expected, scores, tensors
 from npusim.studies.crosscheck.blind_spots import blind_spots
@@ -20,7 +17,8 @@ from npusim.studies.crosscheck.counters import (
     reads_second_port,
     shown_figures,
 )
-from npusim.studies.crosscheck.errors import decode_errors, fitting
+from npusim.studies.crosscheck.errors import named_cause, unnamed_cause
+from npusim.studies.crosscheck.npus import judge_npu
 from npusim.studies.crosscheck.records import Cause, Diagnosis, Figure, JudgedInference, crc_text
 from npusim.studies.crosscheck.replays import explain
 from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
@@ -32,6 +30,21 @@ _MOST_INPUTS_WEIGHED = 12  # for what they cannot show
 _ONLY_READ = "the log was only read, so its outputs and its time were not compared"
 # These only predict that firmware refuses a model, which a board's own log can refute.
 _REFUSALS = (Kind.OPERATORS, Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.SIZES)
+_RESIZED = (
+    "the picture was resized here, and the board may resize it in a way of its own: give both a "
+    "picture of the tensor's size, or make the board dump its input"
+)
+_GAPS = {
+    Gap.CUT: "the log is cut short: a report begins and does not end",
+    Gap.STALLED: (
+        "an inference begins, and the log ends before its result: it is cut short, or the board "
+        "hangs, as it does if the NPU's interrupt never calls ethosu_irq_handler"
+    ),
+    Gap.UNFINISHED: (
+        "an inference begins, and the log goes on without its end: the board was reset, lines "
+        "were lost, or its result is in a format that npusim does not know"
+    ),
+}
 _RECAPTURE = "That says nothing against the board; capture the log again."
 
 
@@ -41,6 +54,7 @@ class Crosscheck:
     def __init__(self, twins: Sequence[Twin], tolerance: Tolerance) -> None:
         self._twins, self._tolerance = list(twins), tolerance  # the one that is due comes first
         self._count = 0
+        self._has_named_cause = False  # of the failures that the log is in the middle of
         self._before: dict[Twin, Seen] = {}
         self._diagnoses: dict[Hashable, object] = {}
         self._passed: dict[Twin, dict[Hashable, Seen]] = {twin: {} for twin in twins}
@@ -82,9 +96,10 @@ class Crosscheck:
         if turn and not misfit and not damage:
             damage += tensors.lost_rows(logged.outputs, turn.outputs)
         is_whole = twin and tensors.is_whole(logged, twin.simulator.outputs)
-        if not (logged.complete or (logged.ends_in_outputs and is_whole)):
-            cut = "the log is cut short: a report begins and does not end"
-        _judge_log(found, twin, cut, damage)
+        if logged.gap and not (logged.ends_in_outputs and is_whole):
+            cut = _GAPS[logged.gap]
+        _judge_log(found, cut, damage)
+        self._diagnose_errors(found, twin)
         if twin and turn and not damage and not cut and not logged.faults:
             self._compare(found, twin, turn, misfit)
             if found.has_evidence and not logged.failed:
@@ -92,10 +107,28 @@ class Crosscheck:
             return found
         if twin:
             self._before.pop(twin, None)
-        found.figures += [*_tensor_figures(logged, None), *shown_figures(logged, None)]
+        found.figures += [*tensors.figures(logged, None), *shown_figures(logged, None)]
         printed = any(map(tensors.is_printed, logged.outputs))
-        found.has_evidence = not twin and (printed or has_counts(logged))
+        is_timed = logged.latency_ms is not None
+        found.has_evidence = not twin and (printed or has_counts(logged) or is_timed)
         return found
+
+    def _diagnose_errors(self, found: JudgedInference, twin: Twin | None) -> None:
+        """A driver that failed to start, say, makes later inferences fail with no more said."""
+        logged = found.logged
+        if not logged.faults:
+            self._has_named_cause = False
+        elif cause := named_cause(logged, twin):
+            found.diagnoses.append(cause)
+            self._has_named_cause = True
+        elif self._has_named_cause:
+            pass
+        elif cause := unnamed_cause(logged, twin):
+            found.diagnoses.append(cause)
+        else:
+            found.remark(
+                Kind.FIRMWARE, "the log names no cause; npusim check looks for the usual ones"
+            )
 
     def _twin_of(self, logged: LoggedInference) -> Twin | None:
         """Of a scenario's jobs: by name, by shapes, by outputs, and else in turn."""
@@ -152,13 +185,13 @@ class Crosscheck:
             found.diagnoses.append(
                 Diagnosis(Cause.WRONG_MODEL, f"Another model: {misfit}. {advice}")
             )
-            found.figures += [*_tensor_figures(logged, None), *shown_figures(logged, None)]
+            found.figures += [*tensors.figures(logged, None), *shown_figures(logged, None)]
             return
-        found.figures += _tensor_figures(logged, turn.outputs, twin.output_addresses)
+        found.figures += tensors.figures(logged, turn.outputs, twin.output_addresses)
         is_right = self._judge_outputs(found, twin, turn)
         _judge_inputs(found, turn)
         self._judge_expected(found, twin, turn, is_right)
-        if _judge_npu(found, twin):
+        if judge_npu(found, twin):
             judge_counts(found, twin, _timed(found, twin).timing(turn.inputs), self._tolerance)
         else:
             found.figures += shown_figures(logged, None)
@@ -189,7 +222,12 @@ class Crosscheck:
             if not tensors.agrees(each, turn.outputs, n)
         )
         problem = f"output {index}: {tensors.difference(tensor, turn.outputs, index)}"
-        key = twin, turn.inputs.crc32, turn.outputs.crc32, tuple(map(_signature, logged.outputs))
+        key = (
+            twin,
+            turn.inputs.crc32,
+            turn.outputs.crc32,
+            tuple(map(tensors.signature, logged.outputs)),
+        )
         if why := self._once(found, key, lambda: explain(twin, turn, logged, before)):
             diagnoses = why.diagnoses or list(_kernel_differences(twin))
             found.diagnoses += diagnoses
@@ -199,6 +237,8 @@ class Crosscheck:
             problem += ". None of the usual faults gives the board's outputs" * (not diagnoses)
         if not twin.given and not twin.dumped(logged):
             found.remark(Kind.INPUTS, "no input was given: give the board's with --input")
+        elif found.ruled_out and turn.inputs.is_resized:
+            found.remark(Kind.INPUTS, _RESIZED)
         found.judge(Kind.OUTPUTS, problem, "")
         return False
 
@@ -244,9 +284,7 @@ class Crosscheck:
         return cast(T, self._diagnoses[key])
 
 
-def _judge_log(
-    found: JudgedInference, twin: Twin | None, cut: str | None, damage: list[str]
-) -> None:
+def _judge_log(found: JudgedInference, cut: str | None, damage: list[str]) -> None:
     logged = found.logged
     found.judge(Kind.COMPLETE, cut, "every report that begins also ends")
     found.judge(Kind.CAPTURE, damage[0] if damage else None, "the log does not contradict itself")
@@ -257,12 +295,6 @@ def _judge_log(
     complaints += (verdict.text for verdict in logged.verdicts if not verdict.passed)
     said = f'the board says "{complaints[0].strip()}"' if complaints else None
     found.judge(Kind.FIRMWARE, said, "the board reports no failure")
-    if logged.faults:
-        found.diagnoses += decode_errors(logged, twin)
-        if not found.diagnoses:
-            found.remark(
-                Kind.FIRMWARE, "the log names no cause; npusim check looks for the usual ones"
-            )
 
 
 def _timed(found: JudgedInference, twin: Twin) -> Twin:
@@ -308,57 +340,3 @@ def _judge_inputs(found: JudgedInference, turn: Turn) -> None:
             return
     if printed:
         found.judge(Kind.INPUTS, None, "the board had the same")
-
-
-def _judge_npu(found: JudgedInference, twin: Twin) -> bool:
-    """Whether the simulation is of the board's NPU, as far as the log says."""
-    logged, platform = found.logged, twin.simulator.platform
-    npu = logged.npu
-    if (
-        any(name.startswith(("AXI0", "AXI1")) for name in logged.pmu)
-        and not logged.pmu_events_assumed
-    ):
-        npu = replace(npu, ruled_out=(U85.name,))
-    boards = fitting(npu)
-    if platform.spec in boards or (platform.spec is None and not has_counts(logged)):
-        return True
-    unknown = f"an {npu.product}" if npu.product else "another NPU" if platform.spec else "an NPU"
-    name = boards[0].name if len(boards) == 1 else unknown
-    found.judge(Kind.NPU, f"the log is from {name}, and the simulation of {platform.npu}", "")
-    detail = (
-        f"The log is from {name}, and the simulation of {platform.npu}. Give the file that was "
-        f"flashed, or its source with --npu {boards[0].name if len(boards) == 1 else 'NPU'}."
-    )
-    found.diagnoses.append(Diagnosis(Cause.WRONG_NPU, detail))
-    return False
-
-
-def _tensor_figures(
-    logged: LoggedInference, outputs: Values | None, addresses: Sequence[int] = ()
-) -> list[Figure]:
-    figures = []
-    for index, tensor in enumerate(logged.outputs):
-        name, crc32 = f"output {index}", tensor.crc32
-        passed = tensors.agrees(tensor, outputs, index) if outputs else None
-        if tensor.shape is not None:
-            shape = "x".join(map(str, tensor.shape)) or "scalar"
-            verdict = (shape, True) if outputs else ()  # a misfit never gets this far
-            figures.append(Figure(f"{name} shape", shape, *verdict))
-        if crc32 is not None:
-            ours = crc_text(outputs.crc32[index]) if outputs else None
-            figures.append(Figure(f"{name} crc32", f"{crc32:08x}", ours, passed))
-        elif tensor.values:
-            figures.append(Figure(f"{name} elements printed", len(tensor.values), None, passed))
-        elif tensor.data:
-            figures.append(Figure(f"{name} bytes printed", len(tensor.data), None, passed))
-        if tensor.scores:
-            figures.append(Figure(f"{name} scores printed", len(tensor.scores), None, passed))
-        if tensor.address is not None:
-            ours = f"{addresses[index]:08x}" if addresses else None
-            figures.append(Figure(f"{name} address", f"{tensor.address:08x}", ours))
-    return figures
-
-
-def _signature(tensor: LoggedTensor) -> Hashable:
-    values = zlib.crc32(array("d", tensor.values))
-    return tensor.crc32, zlib.crc32(tensor.data), values, tensor.scores

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from npusim.findings import Finding, Judged, Kind, Severity, findings_json, note, verdict
-from npusim.logs import Ending
+from npusim.logs import Capture, Ending
 from npusim.studies.crosscheck.records import Diagnosis, JudgedInference, counted
 from npusim.studies.crosscheck.twin import Twin
 from npusim.studies.document import Rows, document_of
@@ -14,6 +14,10 @@ from npusim.studies.document import Rows, document_of
 _MOST_LISTED = 10  # inferences: the first so many, and as many more that fail
 _MOST_DIAGNOSES = 20
 _MOST_NOTES = 20
+_FORMATS = (
+    "the log of Arm's core software or evaluation kit, ExecuTorch, Zephyr, TFLite Micro's "
+    "profiler, Edge Impulse, Alif's kit, or NXP's i.MX 93 runner or delegate"
+)
 _SUBJECTS = {Kind.OUTPUTS: "outputs were", Kind.CYCLES: "time was"}
 
 
@@ -33,6 +37,7 @@ class Summary(Judged):
     listed: list[JudgedInference] = field(default_factory=list)
     diagnoses: dict[Diagnosis, Tally] = field(default_factory=dict)
     ruled_out: dict[str, None] = field(default_factory=dict)
+    capture: Capture = field(default_factory=Capture)
     ending: Ending | None = None  # of a serial port's log
     findings: Sequence[Finding] = ()
     _with_evidence: int = 0
@@ -74,7 +79,13 @@ class Summary(Judged):
 
     def finish(self, asked_for: int | None, closing: Iterable[Finding]) -> None:
         log = self._log_check(self._awaited(asked_for))
-        self.findings = [log, *self._summed_checks(), *self._summed_others(), *closing]
+        self.findings = [
+            log,
+            *self._summed_checks(),
+            *self._summed_others(),
+            *self._unknown_errors(),
+            *closing,
+        ]
 
     def outline(self) -> dict[str, Any]:
         diagnoses = [
@@ -128,16 +139,45 @@ class Summary(Judged):
             fix = "check the cable, close any terminal on this port, and listen again"
             return verdict(Kind.LOG, False, f"cut short: it has {read}{ended}", fix)
         if not self.count:
-            detail = f"nothing to compare: no inference is in it{ended}"
-            return verdict(Kind.LOG, False, f"{detail}. Check the baud rate and log level")
+            why, fix = _why_no_inference(self.capture)
+            return verdict(Kind.LOG, False, f"nothing to compare: {why}{ended}", fix)
         if awaited:
             return verdict(Kind.LOG, False, f"cut short: it has {read}, but {awaited}{ended}")
         if not (self._with_evidence or self.failed):
-            detail = f"{read}, but nothing to compare: no outputs and no NPU counts"
-            return verdict(Kind.LOG, False, detail + ended)
+            detail = (
+                f"{read}{self._progress()}, but nothing to compare: no outputs and no NPU counts"
+            )
+            return verdict(Kind.LOG, False, detail + ended, "make the firmware print its outputs")
         if not self.failed:
             bare = self.count - self._with_evidence
             read += f", {bare:,} with nothing to compare" * bool(bare)
             skipped = (what for kind, what in _SUBJECTS.items() if not self.has_judged(kind))
             read += "".join(f"; the {what} not compared" for what in skipped)
         return verdict(Kind.LOG, True, read + ended)
+
+    def _progress(self) -> str:
+        """What the driver's own lines show of the first inference."""
+        logged = self.listed[0].logged
+        said = ", which finished" * bool(logged.streams_finished)
+        if logged.npu.macs and logged.npu.macs == logged.compiled_for.macs:
+            said += ", on an NPU that matches the model"
+        return said
+
+    def _unknown_errors(self) -> Iterator[Finding]:
+        if self.count and self.capture.unknown_error and not self.diagnoses:
+            said = self.capture.unknown_error
+            yield note(Kind.FIRMWARE, f'the log has an error that npusim does not know: "{said}"')
+
+
+def _why_no_inference(capture: Capture) -> tuple[str, str]:
+    """The reason, and the fix."""
+    if not capture.size_bytes:
+        return "the log is empty", "check the port and the cable, and reset the board"
+    if capture.unknown_error:
+        return f'no inference is in it, and the board says "{capture.unknown_error}"', ""
+    if capture.is_garbled:
+        return "the text is garbled", "check the baud rate, and that this is a log"
+    if capture.lines_understood:
+        fix = "capture it for longer, and raise the firmware's log level if it prints no result"
+        return "the firmware starts, but no inference is in the log", fix
+    return "the text is clean, but its format is not known", f"print one of these: {_FORMATS}"

@@ -1,6 +1,7 @@
 """Compare what a log printed of its tensors with arrays. Nothing here has a tolerance."""
 
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
 from math import prod
 
 import numpy as np
@@ -9,7 +10,7 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.logs import LoggedInference, LoggedTensor
 from npusim.studies.crosscheck import scores
-from npusim.studies.crosscheck.records import counted
+from npusim.studies.crosscheck.records import Figure, counted, crc_text
 from npusim.studies.crosscheck.twin import Values
 
 _HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f
@@ -52,6 +53,8 @@ def _misfit(seen: LoggedTensor, tensor: Tensor, *, any_order: bool) -> str | Non
     places = (place for score in seen.scores for place in (score.rank, score.index))
     if (last := max(filter(None, places), default=0)) >= prod(tensor.shape) and seen.scores:
         return f"has at least {last + 1:,} classes in the log, and {prod(tensor.shape):,} here"
+    if seen.lists_every_class and 0 < len(seen.scores) < prod(tensor.shape):
+        return f"has {len(seen.scores):,} classes in the log, and {prod(tensor.shape):,} here"
     if seen.indices:
         elements = prod(tensor.shape)
         is_longer = seen.indices[-1] >= elements
@@ -151,3 +154,34 @@ def _differing_values(logged: LoggedTensor, array: Array) -> Array:
         ours = array.ravel()[np.asarray(logged.indices)].astype(float)
     same = np.isclose(printed, ours, rtol=0, atol=_HALF_OF_THE_SIXTH_DECIMAL, equal_nan=True)
     return np.flatnonzero(~same)
+
+
+def figures(
+    logged: LoggedInference, outputs: Values | None, addresses: Sequence[int] = ()
+) -> list[Figure]:
+    shown = []
+    for index, tensor in enumerate(logged.outputs):
+        name, crc32 = f"output {index}", tensor.crc32
+        passed = agrees(tensor, outputs, index) if outputs else None
+        if tensor.shape is not None:
+            shape = "x".join(map(str, tensor.shape)) or "scalar"
+            verdict = (shape, True) if outputs else ()  # a misfit never gets this far
+            shown.append(Figure(f"{name} shape", shape, *verdict))
+        if crc32 is not None:
+            ours = crc_text(outputs.crc32[index]) if outputs else None
+            shown.append(Figure(f"{name} crc32", f"{crc32:08x}", ours, passed))
+        elif tensor.values:
+            shown.append(Figure(f"{name} elements printed", len(tensor.values), None, passed))
+        elif tensor.data:
+            shown.append(Figure(f"{name} bytes printed", len(tensor.data), None, passed))
+        if tensor.scores:
+            shown.append(Figure(f"{name} scores printed", len(tensor.scores), None, passed))
+        if tensor.address is not None:
+            ours = f"{addresses[index]:08x}" if addresses else None
+            shown.append(Figure(f"{name} address", f"{tensor.address:08x}", ours))
+    return shown
+
+
+def signature(tensor: LoggedTensor) -> Hashable:
+    values = zlib.crc32(np.asarray(tensor.values, float).tobytes())
+    return tensor.crc32, zlib.crc32(tensor.data), values, tensor.scores

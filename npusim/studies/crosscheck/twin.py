@@ -2,7 +2,8 @@
 
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +14,16 @@ import numpy as np
 from npusim.arrays import Array
 from npusim.config.limits import Limits
 from npusim.config.platform import SRAM_ONLY
-from npusim.errors import FailedCheck
+from npusim.errors import FailedCheck, FirmwareFailure
 from npusim.findings import Finding, Kind, unchecked
 from npusim.inputs import Source, load_expected, load_inputs, sets_of
+from npusim.inputs.fit import Change
 from npusim.logs import LoggedInference
 from npusim.program.operations import Branch
 from npusim.result.records import Result
+from npusim.simulator.board import Board
 from npusim.simulator.simulator import Simulator
+from npusim.soc.prepared import Prepared
 from npusim.studies.crosscheck.scores import with_meaning
 
 _RUNNERS_GENERATORS = {"mlek": "mlek", "tflm": "tflm-benchmark"}
@@ -34,6 +38,8 @@ class Values:
 
     arrays: Sequence[Array]
     note: str = ""
+    pictures: Mapping[int, Path] = field(default_factory=dict)  # the files of inputs that are such
+    is_resized: bool = False
 
     @cached_property
     def data(self) -> tuple[bytes, ...]:
@@ -99,6 +105,11 @@ class Twin:
         """Why the simulated firmware cannot run the model, if it cannot."""
         check = next(check for check in self._estimate.checks if check.kind is Kind.FIRMWARE)
         return None if check.passed else check.detail
+
+    @property
+    def has_clock(self) -> bool:
+        """Whether the user has named the board or its clock, on which a time depends."""
+        return bool({"preset", "npu_mhz"} & self.simulator.scenario.platform.keys())
 
     @cached_property
     def output_addresses(self) -> list[int]:
@@ -183,6 +194,15 @@ class Twin:
             slot.array[...] = array
         return Values([slot.array.copy() for slot in interpreter.outputs])
 
+    def without_npu(self, sequence: Sequence[Values]) -> Iterator[Values]:
+        """Each inference's outputs, if the host's operators never see what the NPU writes."""
+        simulator = self.simulator
+        limits = simulator.scenario.limits
+        board = Board(simulator.platform, simulator.workloads, Prepared(), limits, lambda _: None)
+        with suppress(FirmwareFailure):  # such as an index out of range
+            for inputs in sequence:
+                yield Values([array.copy() for array in board.infer(inputs.arrays)])
+
     def timing(self, inputs: Values) -> Result:
         if not self._branches:
             return self._estimate
@@ -225,7 +245,13 @@ class Twin:
     def load(self, sources: Sequence[Source]) -> Values:
         loaded = load_inputs(sources, self.simulator.inputs, *self._loading)
         notes = dict.fromkeys(each.note for each in loaded)
-        return Values([each.array for each in loaded], "; ".join(notes))
+        pictures = {
+            index: self.simulator.target.base_dir / source
+            for index, (source, each) in enumerate(zip(sources, loaded, strict=False))
+            if Change.PIXELS in each.changes and isinstance(source, str | Path)
+        }
+        is_resized = any(Change.RESIZED in each.changes for each in loaded)
+        return Values([each.array for each in loaded], "; ".join(notes), pictures, is_resized)
 
     def _arrays(self, data: Sequence[bytes]) -> list[Array]:
         pairs = zip(data, self.simulator.inputs, strict=True)
