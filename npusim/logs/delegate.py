@@ -222,11 +222,6 @@ RULES = (
         "(?P<stage>prepare|invoke)",
         _TOOLS,
     ),
-    rule(
-        _TOOLS,
-        "ailed",
-        "Benchmarking failed|Failed to invoke tflite!|Failed to allocate tensors!",
-        gives_up,
-        marks="fault failed",
-    ),
+    gives_up(FaultKind.INVOKE_FAILED, "Failed to invoke tflite!", _TOOLS),
+    gives_up(FaultKind.SETUP_FAILED, "Benchmarking failed|Failed to allocate tensors!", _TOOLS),
 )

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from npusim.logs.faults import add_fault, decimal, fault, fields_of
+from npusim.logs.faults import add_fault, decimal, fault, fields_of, gives_up
 from npusim.logs.records import FaultKind, LoggedScore
 from npusim.logs.rows import Margin
 from npusim.logs.rules import COUNT, END, Match, Rule, count, rule
@@ -14,7 +14,7 @@ _DIALECT = "edge-impulse"
 # Himax's port drops what is below 0.00001, and zeros at the end. So four decimals are sure.
 _SURE_DECIMALS = 4
 _SCORE = re.compile(
-    r":\s{1,8}+(-?\d{1,12}+(?:\.(\d{1,12}+))?)(?:\s{0,200}+$|(?<=\.\d{5})\0|(?<=\.\d{6})\0)",
+    r":\s{1,8}+(-?\d{1,12}+\.(\d{1,12}+)|1)(?:\s{0,200}+$|(?<=\.\d{5})\0|(?<=\.\d{6})\0)",
     re.ASCII,
 )
 _NO_CLASS = ("anomaly score", "Anomaly prediction", "Regression prediction")
@@ -124,6 +124,8 @@ RULES = (
         marks="heading",
         after="heading",
     ),
+    # The SDK prints this with no line end.
+    fault(FaultKind.ALLOCATION, "ailed", r"AllocateTensors\(\) failed(?=[A-Za-z])", _DIALECT),
     rule(
         _DIALECT,
         "ailed",
@@ -150,6 +152,9 @@ RULES = (
         "ailed",
         r"Failed to allocate persistent buffer of size \d{1,12}+",
         _DIALECT,
+    ),
+    gives_up(
+        FaultKind.SETUP_FAILED, r"Failed to initialize the model \(error code \d{1,3}\)", _DIALECT
     ),
     fault(
         FaultKind.BUFFER_MISMATCH,

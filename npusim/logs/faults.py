@@ -68,10 +68,14 @@ def fault(
     return rule(dialect, key, pattern, handler, marks=marks, after="", is_result=not is_partial)
 
 
-def gives_up(log: Log, match: Match) -> None:
-    """For a line that may follow another with which the firmware has already given up."""
-    if not log.draft.faults:
-        add_fault(log, FaultKind.INVOKE_FAILED, match, {})
+def gives_up(kind: FaultKind, pattern: str, dialect: str) -> Rule:
+    """For a line that adds nothing to an error before it, even one that ended the inference."""
+
+    def handler(log: Log, match: Match) -> None:
+        if not log.draft.faults:
+            add_fault(log, kind, match, {})
+
+    return rule(dialect, "ailed", pattern, handler, marks="fault failed")
 
 
 def _complaint(log: Log, match: Match) -> None:
@@ -257,8 +261,8 @@ _GIVING_UP = (
     (
         FaultKind.INVALID_MODEL,
         "schema version",
-        r"Model(?:'s schema version \d{1,10}+ is not equal| schema version unsupported"
-        r"| provided is schema version \d{1,10}+ not equal)[\w =:,]{0,80}+",
+        r"Model(?:'s| provided is)? schema version (?:\d{1,10}+ (?:is not|not|!=)|unsupported)"
+        r"[\w =:,]{0,80}+",
         "tflm",
     ),
     (FaultKind.INVOKE_FAILED, "ailed", f"Invoke failed for inference{_JOB}", "core"),
@@ -282,7 +286,7 @@ RULES = (
     *_DRIVER,
     *_INTERPRETERS,
     *(fault(*row, is_last=True) for row in _GIVING_UP),
-    rule("mlek", "ailed", "[Ff]ailed to initialise model", gives_up, marks="fault failed"),
+    gives_up(FaultKind.SETUP_FAILED, "[Ff]ailed to initialise model", "mlek"),
 )
 # The reader tries these last, so they take only the lines that no other rule knows.
 FALLBACKS = (

@@ -164,6 +164,7 @@ class FaultKind(StrEnum):
     # operator, number, stage ("prepare" or "invoke"), [status], [reason] (the kernel's own line)
     OPERATOR_FAILED = "operator-failed"
     INVOKE_FAILED = "invoke-failed"  # a consequence: the cause, if printed, is an earlier fault
+    SETUP_FAILED = "setup-failed"  # likewise
     # cfsr (0 if not known), [exception], [pc], [lr], [bfar], [mmfar], [handler] (of an unexpected
     # interrupt); and Zephyr's [fatal], [assertion], [secure], [thread] and [interrupt].
     CPU_FAULT = "cpu-fault"

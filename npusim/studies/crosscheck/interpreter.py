@@ -71,7 +71,7 @@ def interpreter_error(fault: Fault, logged: LoggedInference, twin: Twin | None) 
             return quoting(
                 fault, Cause.OPERATOR_FAILED, f"{why or 'The log gives no cause.'} {advice}"
             )
-        case FaultKind.IMPULSE_STATUS if fault is logged.faults[0]:
+        case FaultKind.IMPULSE_STATUS:
             known = _IMPULSE_STATUSES.get(int(fields["status"]))
             return quoting(fault, *known) if known else None
         case kind if kind in _ADVICE:
