@@ -124,8 +124,6 @@ RULES = (
         marks="heading",
         after="heading",
     ),
-    # The SDK prints this with no line end.
-    fault(FaultKind.ALLOCATION, "ailed", r"AllocateTensors\(\) failed(?=[A-Za-z])", _DIALECT),
     rule(
         _DIALECT,
         "ailed",

@@ -20,7 +20,7 @@ from npusim.logs import (
     vendors,
 )
 from npusim.logs.records import Capture, LoggedInference
-from npusim.logs.rules import Rule
+from npusim.logs.rules import Match, Rule
 from npusim.logs.state import Log
 from npusim.logs.text import CUT, Passage, Passages
 
@@ -95,13 +95,24 @@ class Reader:
             yield from self._finished()
 
     def _apply(self, keys: list[str], line: str) -> bool:
+        if not (found := self._find(keys, line)):
+            return False
+        rule, match = found
+        # Some errors are printed with no line end, so the next one runs on from them.
+        if "fault" in rule.marks and (earlier := self._find(keys, line[: match.start()])):
+            earlier_rule, earlier_match = earlier
+            if "fault" in earlier_rule.marks:
+                earlier_rule.apply(self._log, earlier_match)
+        rule.apply(self._log, match)
+        return True
+
+    def _find(self, keys: list[str], line: str) -> tuple[Rule, Match] | None:
         for key in keys:
             if key in line:
                 for rule in self._rules[key]:
                     if match := rule.pattern.search(line):
-                        rule.apply(self._log, match)
-                        return True
-        return False
+                        return rule, match
+        return None
 
     def _note_cut(self, last: Passage) -> None:
         self._log.line = last.first_line

@@ -115,7 +115,7 @@ SAMPLES = {
     **{form: edge_impulse(form, 0.75, [0.25, 0.125, 0.625]) * 2 for form in EDGE_IMPULSE},
     "alif": alif(0.412) * 2,
     "label_image": label_image(3.8, [(3, 0.78125), (1, 0.125)]),
-    "label_image.py": "Warm-up time: 6.1 ms\n\nInference time: 3.9 ms\n\n0.870588: 3:cat\n",
+    "label_image.py": "Warm-up time: 6.1 ms\n\nInference time: 3.9 ms\n\n0.870588: 3:cat\n$\n",
     "benchmark_model": benchmark_model(
         "Inference timings in us: Init: 9, First inference: 5, Warmup (avg): 5, Inference (avg): 4",
         "Ethos_u PMUs : [ 90 7 0 0 ]\nEthos-u cycle counter: 100\n",
