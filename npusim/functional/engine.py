@@ -1,7 +1,8 @@
 """Execute operations on memory, each whole and in the stream's order."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from npusim.arch.registers import Status
 from npusim.arrays import Array
 from npusim.functional import convolution, dma, elementwise, pooling, resize
 from npusim.functional.dma import Faulted
+from npusim.functional.fast.payback import Payback
 from npusim.functional.feature_maps import direct_view
 from npusim.functional.output_stage import OutputWriter
-from npusim.functional.recipe import Recipe, Workspace
+from npusim.functional.recipe import Parameters, Recipe, Workspace
 from npusim.functional.tables import Lookup, expand
 from npusim.program.accesses import parameters
 from npusim.program.bitstream import CorruptWeights
@@ -30,48 +32,62 @@ from npusim.program.stream import Segment
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore, read_records
 
+if TYPE_CHECKING:
+    from npusim.functional.fast.machine_code import Runner
+    from npusim.functional.fast.planner import Planner
+
 Observer = Callable[[Kernel | Dma, Workspace], None]
 
 
 class _Step:
-    """An operation's recipe, and the weights, scales and table that it was written for."""
+    """An operation's recipe, and tests that its weights, scales and table are still in memory."""
 
-    def __init__(self, operation: Kernel | Dma, workspace: Workspace) -> None:
+    __slots__ = "calls", "operation", "tests"
+
+    def __init__(self, operation: Kernel | Dma) -> None:
         self.operation = operation
-        spans = [span for span, _ in parameters(operation)] if isinstance(operation, Kernel) else []
-        self.readers = [workspace.bytes_of(span).tobytes for span in spans]
-        self.contents: list[bytes] | None = None
-        self.calls: list[Callable[[], object]] = []
+        self.tests: Sequence[Callable[[], bool]] = (bool,)  # false, until there is a recipe
+        self.calls: Sequence[Callable[[], object]] = ()
 
 
 class Engine:
     """Runs segments on one set of regions. The caller has already checked their accesses."""
 
     def __init__(
-        self, regions: Mapping[int, Array], weights: WeightStore, observer: Observer | None = None
+        self,
+        regions: Mapping[int, Array],
+        weights: WeightStore,
+        observer: Observer | None = None,
+        payback: Payback | None = None,
     ) -> None:
-        """`observer` is shown each operation, as soon as it has run."""
+        """`observer` sees each operation as soon as it has run. `payback` starts the kernels."""
         self._workspace, self._weights, self._observer = Workspace(regions), weights, observer
+        self._payback = payback
+        self._planner: Planner | None = None
         self._steps: dict[Segment, list[_Step]] = {}
         self._filters: dict[tuple[str, np.dtype[Any]], convolution.Filters] = {}
         self._lookups: dict[tuple[Table, bytes, np.dtype[Any]], Lookup] = {}
         self._last_kernel: Kernel | None = None
 
     def run(self, segment: Segment) -> Fault | None:
-        if segment not in self._steps:
+        if self._payback and not self._planner and (runner := self._payback.runner_for(segment)):
+            self._use_kernels(runner)
+        if (steps := self._steps.get(segment)) is None:
             work = (each for each in segment.operations if isinstance(each, Kernel | Dma))
-            self._steps[segment] = [_Step(operation, self._workspace) for operation in work]
+            steps = self._steps[segment] = list(map(_Step, work))
+        observer = self._observer
         try:
-            for step in self._steps[segment]:
-                contents = [read() for read in step.readers]
-                if contents != step.contents:
-                    step.calls, step.contents = self._write_recipe(step.operation), contents
+            for step in steps:
+                for is_current in step.tests:
+                    if not is_current():
+                        self._prepare(step)
+                        break
                 for call in step.calls:
                     call()
-                if isinstance(step.operation, Kernel):
+                if type(step.operation) is Kernel:
                     self._last_kernel = step.operation
-                if self._observer:
-                    self._observer(step.operation, self._workspace)
+                if observer:
+                    observer(step.operation, self._workspace)
         except CorruptWeights as error:
             return Fault(step.operation.offset, Status.WEIGHT_DECODER_FAULT, f"weights: {error}")
         except Faulted as error:
@@ -84,38 +100,49 @@ class Engine:
         result = direct_view(self._workspace, ofm) if ofm else None
         return result is not None and bool(result.any())
 
-    def _write_recipe(self, operation: Kernel | Dma) -> list[Callable[[], object]]:
-        recipe = Recipe(self._workspace)
+    def _use_kernels(self, runner: "Runner") -> None:
+        from npusim.functional.fast.planner import Planner
+
+        self._planner, self._steps, self._filters = Planner(self._workspace, runner), {}, {}
+
+    def _prepare(self, step: _Step) -> None:
+        operation = step.operation
         if isinstance(operation, Dma):
-            dma.copy(recipe, operation)
-            return recipe.calls
-        writer = self._output_writer(recipe, operation)
-        match compute := operation.compute:
-            case Convolution(weights=None):
-                convolution.multiply_matrices(recipe, operation, compute, writer)
+            dma.copy(recipe := Recipe(self._workspace), operation)
+            step.calls, step.tests = recipe.calls, ()
+            return
+        given = self._parameters(operation)
+        call = self._planner.call_for(operation, given) if self._planner else None
+        step.calls = [call] if call else self._write_recipe(operation, given)
+        # `startswith` compares bytes with an array where it lies, and makes no copy.
+        views = (self._workspace.bytes_of(span) for span, _ in parameters(operation))
+        step.tests = [partial(view.tobytes().startswith, view.data) for view in views]
+
+    def _write_recipe(self, kernel: Kernel, given: Parameters) -> list[Callable[[], object]]:
+        recipe = Recipe(self._workspace)
+        writer = OutputWriter(recipe, kernel, given.channels, given.lookup)
+        match compute := kernel.compute:
+            case Convolution() if given.weights and kernel.ifm:
+                filters = self._filters_of(*given.weights, kernel.ifm.dtype)
+                convolution.convolve(recipe, kernel, compute, filters, writer)
             case Convolution():
-                filters = self._filters_of(operation, compute)
-                convolution.convolve(recipe, operation, compute, filters, writer)
+                convolution.multiply_matrices(recipe, kernel, compute, writer)
             case Pooling():
-                pooling.pool(recipe, operation, compute, writer)
+                pooling.pool(recipe, kernel, compute, writer)
             case Elementwise():
-                elementwise.combine(recipe, operation, compute, writer)
+                elementwise.combine(recipe, kernel, compute, writer)
             case Resize():
-                resize.resize(recipe, operation, compute, writer)
+                resize.resize(recipe, kernel, compute, writer)
         return recipe.calls
 
-    def _filters_of(self, kernel: Kernel, compute: Convolution) -> convolution.Filters:
-        assert compute.weights and kernel.ifm
-        streams = [self._read(span) for span in compute.weights.streams]
-        key, weights = self._weights.decode(streams, WeightLayout.of(kernel, compute))
-        dtype = kernel.ifm.dtype
+    def _filters_of(self, key: str, weights: Array, dtype: np.dtype[Any]) -> convolution.Filters:
         if (key, dtype) not in self._filters:
             self._filters[key, dtype] = convolution.prepare_filters(weights, dtype)
         return self._filters[key, dtype]
 
-    def _output_writer(self, recipe: Recipe, kernel: Kernel) -> OutputWriter:
-        records, table = kernel.output.records, kernel.output.table
-        channels = lookup = None
+    def _parameters(self, kernel: Kernel) -> Parameters:
+        records, table, compute = kernel.output.records, kernel.output.table, kernel.compute
+        channels = lookup = weights = None
         if kernel.ofm and records:
             streams = [self._read(span) for span in records.streams]
             channels = read_records(streams, records, kernel.shape[2])
@@ -124,7 +151,10 @@ class Engine:
             if key not in self._lookups:
                 self._lookups[key] = expand(*key)
             lookup = self._lookups[key]
-        return OutputWriter(recipe, kernel, channels, lookup)
+        if isinstance(compute, Convolution) and compute.weights:
+            streams = [self._read(span) for span in compute.weights.streams]
+            weights = self._weights.decode(streams, WeightLayout.of(kernel, compute))
+        return Parameters(channels, lookup, weights)
 
     def _read(self, span: Span) -> bytes:
         return self._workspace.bytes_of(span).tobytes()

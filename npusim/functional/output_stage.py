@@ -16,13 +16,22 @@ from npusim.functional.float_scaling import (
     in_rows,
 )
 from npusim.functional.recipe import Recipe
-from npusim.functional.scaling import apply_factors, factors_of, simplified
+from npusim.functional.scaling import Factors, apply_factors, factors_of, simplified
 from npusim.functional.tables import Lookup
 from npusim.program.operations import Accumulators, Kernel, PoolingMode
 from npusim.program.weights import ChannelScales
 
 _BAND_ELEMENTS = 1 << 16  # so that a band's 64-bit values stay in the processor's cache
 _SHORT_ROW = 512  # numpy is slow along fewer elements than this
+
+
+def output_factors(kernel: Kernel, channels: ChannelScales | None) -> Factors:
+    output = kernel.output
+    factors = factors_of(output.scale, channels)
+    if output.clamp and output.clamp[0] >= output.zero_point:
+        # The clamp catches every negative value, so their rounding does not matter.
+        return factors._replace(negative_change=np.zeros(1, np.int64))
+    return factors
 
 
 class OutputWriter:
@@ -32,14 +41,10 @@ class OutputWriter:
         self, recipe: Recipe, kernel: Kernel, channels: ChannelScales | None, lookup: Lookup | None
     ) -> None:
         self._recipe, self._kernel, self._lookup = recipe, kernel, lookup
-        self._factors = factors_of(kernel.output.scale, channels)
+        self._factors = output_factors(kernel, channels)
         self._initial = self._initial_accumulators()
         self._bias_now = np.zeros(1, np.int64)
         self._result, self._is_stored = self._destination()
-        output = kernel.output
-        if output.clamp and output.clamp[0] >= output.zero_point:
-            # The clamp catches every negative value, so their rounding does not matter.
-            self._factors = self._factors._replace(negative_change=np.zeros(1, np.int64))
 
     def add_bias(self, bias: Array) -> None:
         """Add one value for each channel to all of that channel's accumulators."""

@@ -8,6 +8,7 @@ from npusim.arrays import Array
 from npusim.functional.feature_maps import load_windows
 from npusim.functional.output_stage import OutputWriter
 from npusim.functional.recipe import Recipe
+from npusim.program.operands import Operand
 from npusim.program.operations import Axis, Kernel, Pooling, PoolingMode
 from npusim.program.registers import value_range
 
@@ -20,11 +21,7 @@ def pool(recipe: Recipe, kernel: Kernel, pooling: Pooling, writer: OutputWriter)
         for _, values in writer.bands():
             recipe.call(values.fill, 0)
         return
-    lowest, highest = value_range(ifm.dtype)
-    is_sum = mode in (PoolingMode.SUM, PoolingMode.AVERAGE, PoolingMode.REDUCE_SUM)
-    # The padding's value adds nothing to a sum, and is never the maximum or minimum.
-    padding = ifm.zero_point if is_sum else highest if mode is PoolingMode.MIN else lowest
-    windows = load_windows(recipe, ifm, window, kernel.shape[:2], padding)
+    windows = load_windows(recipe, ifm, window, kernel.shape[:2], padding_of(ifm, mode))
     taps = window.y.taps * window.x.taps
     for rows, values in writer.bands():
         part, terms = windows[rows], 1
@@ -51,8 +48,15 @@ def pool(recipe: Recipe, kernel: Kernel, pooling: Pooling, writer: OutputWriter)
             recipe.update(values, np.subtract, ifm.zero_point * terms)
         if mode is PoolingMode.AVERAGE:
             height, width, _ = kernel.shape
-            counts = np.outer(_real_taps(window.y, height)[rows], _real_taps(window.x, width))
+            counts = np.outer(real_taps(window.y, height)[rows], real_taps(window.x, width))
             recipe.compute(values, partial(_divide_ties_away, values, counts[..., None].clip(1)))
+
+
+def padding_of(ifm: Operand, mode: PoolingMode) -> int:
+    """Return a value that adds nothing to a sum, and is never the maximum or minimum."""
+    lowest, highest = value_range(ifm.dtype)
+    is_sum = mode in (PoolingMode.SUM, PoolingMode.AVERAGE, PoolingMode.REDUCE_SUM)
+    return ifm.zero_point if is_sum else highest if mode is PoolingMode.MIN else lowest
 
 
 def _reduce(recipe: Recipe, ufunc: np.ufunc, windows: Array, result: Array) -> None:
@@ -71,7 +75,7 @@ def _argmax(windows: Array, along: int, other: int) -> Array:
     return indices
 
 
-def _real_taps(axis: Axis, outputs: int) -> Array:
+def real_taps(axis: Axis, outputs: int) -> Array:
     """Count the taps of each output that are not padding."""
     positions = np.arange(outputs)[:, None] * axis.stride + np.arange(axis.taps) * axis.dilation
     positions -= axis.pad_before

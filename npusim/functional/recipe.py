@@ -7,13 +7,23 @@ import operator
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from npusim.arrays import Array
+from npusim.functional.tables import Lookup
 from npusim.program.operands import Span
+from npusim.program.weights import ChannelScales
+
+
+class Parameters(NamedTuple):
+    """What a recipe is written for, besides its operation. All of it was read from memory."""
+
+    channels: ChannelScales | None
+    lookup: Lookup | None
+    weights: tuple[str, Array] | None  # with their key in the store
 
 
 class Workspace:

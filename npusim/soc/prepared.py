@@ -7,6 +7,7 @@ from typing import TypeAlias
 from npusim.arch.timing import TimingRules
 from npusim.arrays import Array
 from npusim.functional.engine import Engine, Observer
+from npusim.functional.fast.payback import Payback
 from npusim.program.stream import Programs, Segment
 from npusim.program.weights import WeightStore
 from npusim.soc.execution import Execution
@@ -31,11 +32,12 @@ def no_engine(regions: Mapping[int, Array]) -> None:
 class Prepared:
     programs: Programs = field(default_factory=Programs)
     weights: WeightStore = field(default_factory=WeightStore)
+    payback: Payback = field(default_factory=Payback)
     schedules: dict[tuple[_Path, TimingRules], Schedule] = field(default_factory=dict)
     timings: dict[tuple[Schedule, _Ports], StreamTiming] = field(default_factory=dict)
 
     def engines(self, observer: Observer | None = None) -> EngineFor:
-        return lambda regions: Engine(regions, self.weights, observer)
+        return lambda regions: Engine(regions, self.weights, observer, self.payback)
 
     def timing(self, execution: Execution, rules: TimingRules, ports: _Ports) -> StreamTiming:
         path, program = execution.path, execution.program

@@ -1,0 +1,1 @@
+"""Compiled kernels for the common operations. They give the same bytes as the numpy recipes."""
