@@ -4,8 +4,8 @@ import csv
 
 import pytest
 
-from npusim import Simulator
 from npusim.arch.spec import NPUS
+from tests.support.engines import design_of, infer_on_both
 
 _ON_EVERY_U55_AND_U65 = ("mlperf_", "micronet", "rnnoise", "yolo", "mlzoo_mobilenet")
 _FOR_ALL = ("none", "ethos-u55-128", "ethos-u65-256", "ethos-u85-128", "ethos-u85-2048")
@@ -29,12 +29,13 @@ def pytest_generate_tests(metafunc):
 
 
 def test_gives_the_expected_bytes(corpus, case, npu):
-    simulator = Simulator(corpus / case / "model.tflite", npu=npu)
-    inputs = [(corpus / case / f"input{n}.bin").read_bytes() for n in range(len(simulator.inputs))]
+    design = design_of(corpus / case / "model.tflite", npu)
+    tensors = design.workloads[0].model.inputs
+    inputs = [(corpus / case / f"input{n}.bin").read_bytes() for n in range(len(tensors))]
     arrays = [
         memoryview(data).cast(tensor.dtype.char)
-        for data, tensor in zip(inputs, simulator.inputs, strict=True)
+        for data, tensor in zip(inputs, tensors, strict=True)
     ]
-    outputs = simulator.infer(arrays)
+    outputs = infer_on_both(design, arrays)
     expected = [path.read_bytes() for path in sorted((corpus / case).glob("expected*.bin"))]
     assert [output.tobytes() for output in outputs] == expected

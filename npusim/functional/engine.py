@@ -42,10 +42,10 @@ Observer = Callable[[Kernel | Dma, Workspace], None]
 class _Step:
     """An operation's recipe, and tests that its weights, scales and table are still in memory."""
 
-    __slots__ = "calls", "operation", "tests"
+    __slots__ = "calls", "is_compiled", "operation", "tests"
 
     def __init__(self, operation: Kernel | Dma) -> None:
-        self.operation = operation
+        self.operation, self.is_compiled = operation, False
         self.tests: Sequence[Callable[[], bool]] = (bool,)  # false, until there is a recipe
         self.calls: Sequence[Callable[[], object]] = ()
 
@@ -100,6 +100,11 @@ class Engine:
         result = direct_view(self._workspace, ofm) if ofm else None
         return result is not None and bool(result.any())
 
+    @property
+    def compiled_kernels(self) -> int:
+        """Count the operations that the compiled kernels have taken over."""
+        return sum(step.is_compiled for steps in self._steps.values() for step in steps)
+
     def _use_kernels(self, runner: "Runner") -> None:
         from npusim.functional.fast.planner import Planner
 
@@ -114,6 +119,7 @@ class Engine:
         given = self._parameters(operation)
         call = self._planner.call_for(operation, given) if self._planner else None
         step.calls = [call] if call else self._write_recipe(operation, given)
+        step.is_compiled = call is not None
         # `startswith` compares bytes with an array where it lies, and makes no copy.
         views = (self._workspace.bytes_of(span) for span, _ in parameters(operation))
         step.tests = [partial(view.tobytes().startswith, view.data) for view in views]

@@ -55,7 +55,11 @@ class FeatureMap:
             channels = [0, brick * self.stride_brick + channel * element_bytes]
             if brick:  # the last brick may be partial, and bricks need not ascend
                 full = (BRICK_DEPTH - 1) * element_bytes
-                channels += [full, (brick - 1) * self.stride_brick + full]
+                channels += [
+                    full,
+                    (brick - 1) * self.stride_brick + full,
+                    brick * self.stride_brick,
+                ]
         for tile in self.tiles:
             down, across = (tile.height - 1) * self.stride_y, (tile.width - 1) * self.stride_x
             low = tile.base + min(0, down) + min(0, across) + min(channels)

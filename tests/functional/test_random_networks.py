@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from firmware_model.tflm.flatbuffer import read_tflite
-from npusim import Network, Simulator
+from npusim import Network
 from npusim.arch.spec import NPUS
+from tests.support.engines import design_of, infer_on_both
 from tests.support.random_networks import build, random_inputs, random_network, with_every_output
 from tests.support.reference import run_tflm
 
@@ -17,7 +18,7 @@ def compare(network, npu, tmp_path, **settings):
     model = build(network)
     (tmp_path / "model.tflite").write_bytes(model)
     inputs = random_inputs(model, network.seed)
-    ours = Simulator(tmp_path / "model.tflite", npu=npu, settings=settings).infer(inputs)
+    ours = infer_on_both(design_of(tmp_path / "model.tflite", npu, settings), inputs)
     graph = read_tflite(model).subgraphs[0]
     pairs = dict(zip(graph.outputs, zip(ours, run_tflm(model, inputs), strict=True), strict=True))
     return [(op.name, *pairs[op.outputs[0]]) for op in graph.operators if op.outputs[0] in pairs]
@@ -67,5 +68,5 @@ def test_int16_tanh_and_sigmoid_equal_tflite_micros_on_every_input(npu, scale, t
     )
     (tmp_path / "model.tflite").write_bytes(model)
     inputs = [np.arange(-32768, 32768, dtype=np.int16).reshape(1, 64, 64, 16)]
-    ours = Simulator(tmp_path / "model.tflite", npu=npu).infer(inputs)
+    ours = infer_on_both(design_of(tmp_path / "model.tflite", npu), inputs)
     np.testing.assert_array_equal(ours, run_tflm(model, inputs))

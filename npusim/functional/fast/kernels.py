@@ -36,11 +36,13 @@ from npusim.functional.fast.plan import (
 
 Vector: TypeAlias = Any  # of the numba type `Lanes`
 
-# Inlined, they are seen never to raise. Wrappers for calls from outside would only cost time.
-OPTIONS = {"forceinline": True, "error_model": "numpy"}
-_kernel = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+# No kernel is called from Python, and wrappers for that would only take time to compile.
+_kernel = njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, error_model="numpy"
+)
 
 
+@_kernel
 def run(plans: Any) -> None:
     plan = plans[0]
     work, ofm = plan.work, plan.output.stored

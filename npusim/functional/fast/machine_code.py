@@ -17,7 +17,16 @@ from npusim.disk_cache import cache_key, read_entry, write_entry
 from npusim.functional.fast.plan import Plan
 
 Runner: TypeAlias = Callable[[ctypes.c_void_p], None]  # takes the address of a plan
-_ENTRY = "npusim_run"
+# A function of numba's first takes places for its result and its exception. The wrapper that
+# `cfunc` writes would call Python to report the exception, which the kernels never raise.
+_WRAPPER = """
+declare i32 @kernels(i8*, i8*, i8*)
+define void @run(i8* %plan) {
+    %unused = alloca i8, i32 16, align 8
+    call i32 @kernels(i8* %unused, i8* %unused, i8* %plan)
+    ret void
+}
+"""
 
 
 class MachineCode:
@@ -32,27 +41,25 @@ class MachineCode:
         if not self._has_read:
             self._has_read = True
             with suppress(Exception):
-                self._load(read_entry(_key()))
+                for code in read_entry(_key()) or ():
+                    self._load(code)
 
     def compile(self) -> None:
-        """Load the kernels, whatever it takes."""
+        """Load the kernels, and compile them first if no earlier run has."""
         if self.runner or self._has_compiled:
             return
         self._has_compiled = True
         with suppress(Exception):  # a numba that does not suit this numpy can raise anything
-            key = _key()
-            if not (entry := read_entry(key)):
-                write_entry(key, entry := [_target().emit_object(compiled_module())])
-            self._load(entry)
+            self._load(cached_object())
 
-    def _load(self, entry: list[bytes] | None) -> None:
-        if entry:
-            llvm = _llvm()
-            self._engine = engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
-            engine.add_object_file(llvm.ObjectFileRef.from_data(entry[0]))
-            engine.finalize_object()
-            if address := engine.get_function_address(_ENTRY):
-                self.runner = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+    def _load(self, code: bytes) -> None:
+        llvm = _llvm()
+        # The code lives as long as this engine.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        if address := self._engine.get_function_address("run"):
+            self.runner = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
 
 
 @cache
@@ -60,24 +67,32 @@ def machine_code() -> MachineCode:
     return MachineCode()
 
 
+def cached_object() -> bytes:
+    if not (entry := read_entry(key := _key())):
+        write_entry(key, entry := [target_machine().emit_object(compiled_module())])
+    return entry[0]
+
+
 @cache
 def compiled_module() -> Any:
     """Return the kernels as an LLVM module that needs nothing of numba or Python."""
-    from numba import cfunc, types
+    from numba import types
 
-    from npusim.functional.fast import kernels
+    from npusim.functional.fast.kernels import run
 
     def type_of(hint: Any) -> Any:
         if not hasattr(record := get_origin(hint) or hint, "_fields"):
             return types.int64
         return types.BaseTuple.from_types([*map(type_of, get_type_hints(record).values())], record)
 
-    function = cfunc(types.void(types.CPointer(type_of(Plan))), **kernels.OPTIONS)(kernels.run)
-    module = _llvm().parse_assembly(function.inspect_llvm())
-    outside = (each.name for each in module.functions if each.is_declaration)
-    if missing := [name for name in outside if not name.startswith("llvm.")]:
-        raise RuntimeError(f"the kernels call {missing}")
-    module.get_function(function.native_name).name = _ENTRY
+    run.compile(arguments := (types.CPointer(type_of(Plan)),))
+    module = _llvm().parse_assembly(run.inspect_llvm(arguments))
+    function = module.get_function(run.overloads[arguments].fndesc.mangled_name)
+    outside = [f for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
+    if outside or len([*function.arguments]) != 3:
+        raise RuntimeError("this numba compiles the kernels in an unknown way")
+    function.name = "kernels"
+    module.link_in(_llvm().parse_assembly(_WRAPPER))
     return module
 
 
@@ -90,7 +105,7 @@ def _key() -> str:
     return cache_key("kernels", repr((software, llvm.get_process_triple(), _processor())))
 
 
-def _target() -> Any:
+def target_machine() -> Any:
     llvm = _llvm()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(*_processor(), opt=3, jit=True)
