@@ -28,6 +28,7 @@ _ATTEMPTS = 3
 _GRACE_SECONDS = 2
 _MOST_HANDLES = 60  # before Python 3.13, Windows waits on at most 63 at once
 _TURN_SECONDS = 0.002
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"
 _STARTING = threading.Lock()
 
 
@@ -144,6 +145,8 @@ def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:
     # Leaving by an exception ends Vela too, and removes its temporary folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     gc.set_threshold(*gc_thresholds)
+    for name in _BLAS_THREADS:  # before numpy is imported; the other workers need the other cores
+        os.environ.setdefault(name, "1")
     work: Callable[[Any], Any] | None = None
     with suppress(EOFError, OSError):
         while True:

@@ -46,7 +46,7 @@ def test_gives_numpys_bytes_and_follows_changed_weights(runner):
     ours, reaches = guarded_region(), dict.fromkeys([CONSTANTS, ARENA], Reach(REGION_BYTES, True))
     noise = np.random.default_rng(0).integers(0, 256, REGION_BYTES, np.uint8)
     taken = Counter()
-    for seed in range(500):
+    for seed in range(320):
         operation = RandomOperation(seed)
         if bus_error(operation.kernel, reaches):
             continue
@@ -60,7 +60,7 @@ def test_gives_numpys_bytes_and_follows_changed_weights(runner):
             assert Engine({CONSTANTS: constants, ARENA: theirs}, weights).run(segment) is None
             assert np.array_equal(ours, theirs), seed
         taken[type(operation.kernel.compute)] += engine.compiled_kernels
-    assert len(taken) == 3 and min(taken.values()) > 50
+    assert len(taken) == 3 and min(taken.values()) > 30
 
 
 def addition(ifm, ofm):

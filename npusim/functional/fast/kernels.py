@@ -47,8 +47,9 @@ def run(plans: Any) -> None:
     plan = plans[0]
     work, ofm = plan.work, plan.output.stored
     is_convolution = work <= Work.DEPTHWISE
+    # The usual case gets its own copy of the loop, from which LLVM drops the other branches.
     if is_convolution and plan.ifm.stored.element == Element.INT8:
-        _gather(plan.ifm, int64(Element.INT8), True, plan.spare)  # a copy with fewer branches
+        _gather(plan.ifm, int64(Element.INT8), is_convolution, plan.spare)
     else:
         for ifm in (plan.ifm, plan.ifm2):
             _gather(ifm, ifm.stored.element, is_convolution, plan.spare)
@@ -172,11 +173,11 @@ def _requantise(plan: Plan[int], count: int, channel: int) -> None:
 
 @_kernel
 def _pool(plan: Plan[int], first: int, count: int, channel: int) -> None:
-    origins, taps = pointer(plan.ifm.origins, int32), pointer(plan.taps, int32)
+    taps = pointer(plan.taps, int32)
     for pixel in range(first, first + count):
-        result = _operand(plan.ifm, origins[pixel] + taps[0], channel)
+        result = _operand(plan.ifm, pixel, int64(taps[0]), channel)
         for tap in range(1, plan.tap_count):
-            value = _operand(plan.ifm, origins[pixel] + taps[tap], channel)
+            value = _operand(plan.ifm, pixel, int64(taps[tap]), channel)
             if plan.work == Work.POOL_MAX:
                 result = maximum(result, value)
             elif plan.work == Work.POOL_MIN:
@@ -193,12 +194,12 @@ def _pool(plan: Plan[int], first: int, count: int, channel: int) -> None:
 @_kernel
 def _combine(plan: Plan[int], first: int, count: int, channel: int) -> None:
     work, zero, one = plan.work, splat(0, int64), splat(1, int64)
+    none = int64(0)  # a bare 0 would have a type of its own, and compile each helper again
     for pixel in range(first, first + count):
-        a = _operand(plan.ifm, pointer(plan.ifm.origins, int32)[pixel], channel)
-        b = _operand(plan.ifm2, pointer(plan.ifm2.origins, int32)[pixel], channel)
+        a, b = _operand(plan.ifm, pixel, none, channel), _operand(plan.ifm2, pixel, none, channel)
         if work == Work.LRELU:
             a, b = maximum(a, zero), minimum(b, zero)
-        a, b = _scaled(a, plan.ifm.factors, 0), _scaled(b, plan.ifm2.factors, 0)
+        a, b = _scaled(a, plan.ifm.factors, none), _scaled(b, plan.ifm2.factors, none)
         if work == Work.MUL:
             result = a * b
         elif work == Work.SUB:
@@ -221,8 +222,8 @@ def _combine(plan: Plan[int], first: int, count: int, channel: int) -> None:
 
 
 @_kernel
-def _operand(ifm: Input[int], index: int, channel: int) -> Vector:
-    values = pointer(ifm.values, int32)
+def _operand(ifm: Input[int], pixel: int, tap: int, channel: int) -> Vector:
+    values, index = pointer(ifm.values, int32), pointer(ifm.origins, int32)[pixel] + tap
     raw = splat(values[index], int32) if ifm.is_shared else load(values, index + channel)
     return convert(raw, int64) - splat(ifm.zero_point, int64)
 

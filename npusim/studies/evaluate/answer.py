@@ -43,9 +43,10 @@ class Answer(NamedTuple):
 class Answerer:
     """Answers a batch of samples. A bad sample's answer is its error."""
 
-    def __init__(self, judge: Judge, reference: Judge | None, clips: Clips) -> None:
-        self._own = _Player(judge, clips)
-        self._reference = _Player(reference, clips) if reference else None
+    def __init__(self, judge: Judge, reference: Judge | None, clips: Clips, samples: int) -> None:
+        """`samples` is the size of the data set, which decides whether kernels are compiled."""
+        self._own = _Player(judge, clips, samples)
+        self._reference = _Player(reference, clips, samples) if reference else None
 
     def __call__(self, batch: Sequence[Sample]) -> list[Answer | NpusimError]:
         # The evaluation carries these checks itself.
@@ -69,12 +70,14 @@ class Answerer:
 class _Player:
     """Holds one model's state from step to step."""
 
-    def __init__(self, judge: Judge, clips: Clips) -> None:
+    def __init__(self, judge: Judge, clips: Clips, samples: int) -> None:
         self._model, self._reading = judge
         self._clips, setup = clips, judge.model.setup
         # A model that overflows a memory has failed its check, and its outputs are still of use.
         roomy = replace(setup, platform=setup.platform.model_copy(update={"enforce_sizes": False}))
-        self._simulator = Simulator(build(roomy, Cache(), judge.model.built))
+        cache = Cache()
+        cache.prepared.payback.announce(samples)
+        self._simulator = Simulator(build(roomy, cache, judge.model.built))
         self._reset()
 
     def feed(self, sample: Sample) -> list[Fed]:

@@ -19,7 +19,7 @@ from npusim.studies.evaluate.stacks import open_stack
 from npusim.studies.evaluate.truth import Labeller, Truth
 
 _BATCH_SAMPLES = 32
-_BATCH_BYTES = 1 << 18  # of tensors; large samples are slow enough to travel alone
+_BATCH_BYTES = 1 << 21  # of tensors; a worker waits between batches, so few should be short
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Evaluation:
         size = self._batch_samples()
         count, samples = ceil(self.dataset.count / size), self.dataset.samples()
         judge = Judge(self.model, self.truth.reading)
-        start = partial(Answerer, judge, self.reference, self.dataset.clips)
+        start = partial(Answerer, judge, self.reference, self.dataset.clips, self.dataset.count)
         tasks = (Task(number, start, list(islice(samples, size))) for number in range(count))
         early, due = {}, 0
         for number, batch in workers.run(tasks, count):
