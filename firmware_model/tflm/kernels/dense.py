@@ -56,7 +56,9 @@ def fully_connected(node: Node) -> Kernel:
     project = projection(node.input_quantization(), node, 1, bias, to.scale, wide)
     rows = source.reshape(-1, weights.shape[1])
     results = output.reshape(len(rows), len(weights))
-    low, high = _clamp(options.fusedActivationFunction if options else 0, to, output.dtype)
+    low, high = activation_range(
+        options.fusedActivationFunction if options else 0, to, output.dtype
+    )
 
     def kernel() -> None:
         results[...] = np.clip(project(rows) + to.zero_point, low, high)
@@ -91,7 +93,7 @@ def _multiplier(first: Quantization, second: Quantization, result: Quantization)
     )
 
 
-def _clamp(activation: int, to: Quantization, dtype: Any) -> list[int]:
+def activation_range(activation: int, to: Quantization, dtype: Any) -> list[int]:
     reals = np.array(_ACTIVATION_RANGES.get(activation, (-np.inf, np.inf)), np.float32)
     steps = round_half_away(reals / np.float32(to.scale)) + to.zero_point
     return [int(step) for step in saturate(steps, dtype)]

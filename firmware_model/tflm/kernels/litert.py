@@ -14,6 +14,8 @@ from firmware_model.tflm.kernels.rewrites import as_tflite_micro
 from firmware_model.tflm.writer import write_tflite
 
 _RESOLVER = "BUILTIN_REF"  # the default resolver's XNNPACK kernels round differently
+# Before LiteRT 2.4 the reference resolver lacks these. Each has only one kernel.
+_RESOLVERS = dict.fromkeys(("CEIL", "ELU", "ROUND"), "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
 
 
 class LiteRt:
@@ -27,7 +29,7 @@ class LiteRt:
         self._keys = count()
 
     def kernel(self, node: Node, timeout_seconds: float) -> Kernel:
-        key = str(next(self._keys))
+        key, resolver = str(next(self._keys)), _RESOLVERS.get(node.operator.name, _RESOLVER)
         arrays = dict(zip(node.operator.inputs, node.inputs, strict=True))
         tensors = {index: node.subgraph.tensors[index] for index in arrays if index >= 0}
         fed = [index for index, tensor in tensors.items() if tensor.data is None]
@@ -43,7 +45,7 @@ class LiteRt:
                 model = write_tflite(Model((as_tflite_micro(alone) if self._as_micro else alone,)))
             inputs = [arrays[index].tobytes() for index in fed]
             try:
-                results = child.run(_RESOLVER, key, model, inputs, timeout_seconds)
+                results = child.run(resolver, key, model, inputs, timeout_seconds)
             except ValueError as error:
                 raise ValueError(_first_cause(str(error))) from None
             except ChildProcessError as error:

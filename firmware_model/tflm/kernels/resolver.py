@@ -11,6 +11,7 @@ from firmware_model.tflm.kernels import (
     lstm,
     movement,
     quantize,
+    rescaled,
     signal,
     softmax,
 )
@@ -50,7 +51,7 @@ class HostKernels:
     def resolve(self, node: Node, work: Work) -> Kernel:
         """Return the node's kernel. LiteRT's stands in even if TFLite Micro would refuse it."""
         name = node.operator.name
-        if own := self._any_type.get(name):
+        if own := self._any_type.get(name) or rescaled.resolver(node):
             return own(node)
         if self._as_micro and (own := _BY_TYPE.get((name, work.dtype))):
             return own(node)

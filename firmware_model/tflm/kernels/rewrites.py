@@ -59,6 +59,10 @@ def _with_bias(alone: Subgraph) -> Subgraph:
         return alone
     if depthwise and output.dtype == np.int16:
         values = values.astype(np.int64)
+    elif output.dtype == np.int16 and values.dtype == np.int32:
+        options = copy(operator.options)
+        options.quantizedBiasType = INT32_TYPE  # before 2.4, LiteRT goes by this and not the bias
+        operator = replace(operator, options=options)
     tensor = Tensor("bias", values.shape, values.dtype, quantization, values.tobytes())
     operator = replace(operator, inputs=(source, weights, len(alone.tensors)))
     return replace(alone, tensors=(*alone.tensors, tensor), operators=(operator,))
