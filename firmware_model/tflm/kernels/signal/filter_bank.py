@@ -27,7 +27,7 @@ def filter_bank(node: Node) -> Kernel:
         bins, weights, spans = fixed or _spans(tables, bands, source.size)
         sums = np.zeros((bands + 1, 2), np.uint64)
         np.add.at(sums, spans, source.ravel()[bins, None] * weights)
-        output.flat = (sums[1:, 0] + sums[:-1, 1])[: output.size]
+        output.flat[:] = (sums[1:, 0] + sums[:-1, 1])[: output.size]
 
     return kernel
 

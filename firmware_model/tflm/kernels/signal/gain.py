@@ -32,7 +32,7 @@ def spectral_subtraction(node: Node) -> Kernel:
             noise[:] = removed
         floor = (signal * np.uint64(least % 2**32) >> bits).astype(np.uint32)
         output.flat[:bands] = np.maximum((raised - removed) >> extra_bits, floor)
-        reported.flat = noise
+        reported.flat[:] = noise
 
     return kernel
 
@@ -49,7 +49,7 @@ def pcan(node: Node) -> Kernel:
         snr = (source.ravel().astype(np.uint64) * gain >> shift).astype(np.uint32)
         squared = snr * snr >> 2 + 2 * _SNR_BITS - _OUTPUT_BITS
         linear = (snr >> _SNR_BITS - _OUTPUT_BITS) - (1 << _OUTPUT_BITS)
-        output.flat = np.where(snr < 2 << _SNR_BITS, squared, linear)
+        output.flat[:] = np.where(snr < 2 << _SNR_BITS, squared, linear)
 
     return kernel
 

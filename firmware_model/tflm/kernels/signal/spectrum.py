@@ -15,7 +15,7 @@ def window(node: Node) -> Kernel:
 
     def kernel() -> None:
         products = source.reshape(-1, weights.size).astype(np.int32) * weights.ravel()
-        output.flat = np.clip(products >> shift, -(2**15), 2**15 - 1)
+        output.flat[:] = np.clip(products >> shift, -(2**15), 2**15 - 1)
 
     return kernel
 
@@ -28,7 +28,7 @@ def auto_scale(node: Node) -> Kernel:
         samples = source.ravel()[: output.size]
         peak = _peak(samples.tolist())
         bits = 15 - peak.bit_length() if peak > 0 else 0
-        output.flat = samples << bits
+        output.flat[:] = samples << bits
         scale_bits.fill(bits)
 
     return kernel
@@ -55,7 +55,7 @@ def rfft(node: Node) -> Kernel:
     def kernel() -> None:
         padded = np.zeros((rows, length), source.dtype)
         padded[:, :given] = source.reshape(rows, given)
-        output.flat = fft.forward(padded)
+        output.flat[:] = fft.forward(padded)
 
     return kernel
 
@@ -68,7 +68,7 @@ def irfft(node: Node) -> Kernel:
     require(fits, "the output does not have fft_length values for each row")
 
     def kernel() -> None:
-        output.flat = fft.inverse(source.reshape(rows, given)[:, : length + 2])
+        output.flat[:] = fft.inverse(source.reshape(rows, given)[:, : length + 2])
 
     return kernel
 

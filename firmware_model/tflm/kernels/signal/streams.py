@@ -18,7 +18,7 @@ def delay(node: Node) -> Kernel:
 
     def kernel() -> None:
         line = np.hstack([held, source.reshape(rows, size)])
-        output.flat, held[...] = line[:, :size], line[:, size:]
+        output.flat[:], held[...] = line[:, :size], line[:, size:]
 
     return kernel
 
