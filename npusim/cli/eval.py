@@ -22,12 +22,8 @@ def command(
     vela_options: options.VelaOption = None,
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
-    labels: Annotated[
-        Path | None, Option(metavar="FILE", help="Rows of NAME,LABEL, or a label for each sample.")
-    ] = None,
-    classes: Annotated[
-        Path | None, Option(metavar="FILE", help="The classes' names, in the model's order.")
-    ] = None,
+    labels: options.LabelsOption = None,
+    classes: options.ClassesOption = None,
     min_top1: Annotated[
         float | None, Option(metavar="X", help="Fail below this share, from 0 to 1.")
     ] = None,
@@ -40,15 +36,11 @@ def command(
     reference: Annotated[
         Path | None, Option(metavar="MODEL", help="Compare with this model, such as the float one.")
     ] = None,
-    cutoff: Annotated[
-        float | None, Option(metavar="X", help="A single score above this means class 1.")
-    ] = None,
+    cutoff: options.CutoffOption = None,
     scores_output: Annotated[
         int | None, Option(metavar="N", min=0, help="The output to judge, counted from 0.")
     ] = None,
-    stream: Annotated[
-        bool, Option("--stream", help="Samples are clips, along which state is kept.")
-    ] = False,
+    stream: options.StreamOption = False,
     clip_score: Annotated[
         str | None, Option(metavar="HOW", help="Score a clip by its steps' last, max or mean.")
     ] = None,

@@ -57,6 +57,23 @@ InputOption = Annotated[
         help="For each input: a file, zeros, random:SEED, mlek or tflm-benchmark.",
     ),
 ]
+LabelsOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--labels", metavar="FILE", help="Rows of NAME,LABEL, or a label for each sample."
+    ),
+]
+ClassesOption = Annotated[
+    Path | None,
+    typer.Option("--classes", metavar="FILE", help="The classes' names, in the model's order."),
+]
+CutoffOption = Annotated[
+    float | None,
+    typer.Option("--cutoff", metavar="X", help="A single score above this means class 1."),
+]
+StreamOption = Annotated[
+    bool, typer.Option("--stream", help="Samples are clips, along which state is kept.")
+]
 JsonOption = Annotated[
     Path | None,
     typer.Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output."),

@@ -14,6 +14,16 @@ def command(
         list[str] | None,
         Option("--vary", metavar="KEY=A,B,...", help="Values to try, or a range FIRST:LAST:STEP."),
     ] = None,
+    least: Annotated[
+        str | None,
+        Option(metavar="KEY[=LOW:HIGH]", help="Search for the least value that meets every limit."),
+    ] = None,
+    most: Annotated[
+        str | None, Option(metavar="KEY[=LOW:HIGH]", help="Search for the greatest such value.")
+    ] = None,
+    margin: Annotated[
+        bool, Option("--margin", help="Search for a value that is not too close to call.")
+    ] = False,
     platform: options.PlatformOption = None,
     npu: options.NpuOption = None,
     memory_mode: options.MemoryModeOption = None,
@@ -24,6 +34,19 @@ def command(
     threshold_ms: Annotated[
         float | None, Option(metavar="X", help="Name the smallest designs this fast; fail if none.")
     ] = None,
+    rank_by: Annotated[
+        str | None, Option(metavar="FIGURE", help="Order the designs, as by energy_uj or top1.")
+    ] = None,
+    dataset: Annotated[
+        Path | None, Option(metavar="PATH", help="Give each point's top-1 on these samples.")
+    ] = None,
+    labels: options.LabelsOption = None,
+    classes: options.ClassesOption = None,
+    min_top1: Annotated[
+        float | None, Option(metavar="X", help="A point below this share is infeasible.")
+    ] = None,
+    cutoff: options.CutoffOption = None,
+    stream: options.StreamOption = False,
     json_path: options.JsonOption = None,
     csv_path: options.CsvOption = None,
     plot: Annotated[
@@ -41,7 +64,12 @@ def command(
     settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
     common = platform, npu, memory_mode, settings
     files = {"json": json_path, "csv": csv_path, "plot": plot, "html": html}
+    asked = {"least": least, "most": most, "margin": margin, "threshold_ms": threshold_ms}
+    samples = {"dataset": dataset, "labels": labels, "classes": classes, "stream": stream}
+    scoring = {"min_top1": min_top1, "cutoff": cutoff, "rank_by": rank_by}
     with progress_bar() as progress:
         running = {"jobs": jobs, "scheduler": scheduler, "progress": progress}
-        found = sweep(target, *common, vary=varied, threshold_ms=threshold_ms, **files, **running)
+        found = sweep(
+            target, *common, vary=varied, **asked, **samples, **scoring, **files, **running
+        )
     options.finish(found, print_sweep, *files.values())

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import PlainValidator
+from pydantic import FiniteFloat, PlainValidator
 
 from npusim.commands.arguments import (
     Count,
@@ -14,10 +14,12 @@ from npusim.commands.arguments import (
     Name,
     Overrides,
     PathOrNetwork,
+    Share,
     checked,
     plain_value,
 )
-from npusim.config.scenario import with_program
+from npusim.config.base import suggest
+from npusim.config.scenario import Scenario, with_program
 from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.files import Outputs
@@ -26,10 +28,13 @@ from npusim.report.plot import check_can_plot, plot_sweep
 from npusim.report.sweep import sweep_csv
 from npusim.simulator.target import Target, common_settings
 from npusim.studies.document import write_json
+from npusim.studies.evaluate.run import Request
+from npusim.studies.sweep.accuracy import Scorer
 from npusim.studies.sweep.axes import grid_of, parse_varied
 from npusim.studies.sweep.journal import Journal
-from npusim.studies.sweep.records import Sweep
+from npusim.studies.sweep.records import FIGURES, Sweep
 from npusim.studies.sweep.run import run_sweep
+from npusim.studies.sweep.search import goal_of
 
 
 def _varied(value: Any) -> Mapping[str, Iterable[Any]]:
@@ -73,6 +78,16 @@ def sweep(
     tensors: File | None = None,
     vary: Annotated[Mapping[str, Iterable[Any]], PlainValidator(_varied)] | None = None,
     threshold_ms: float | None = None,
+    least: str | None = None,
+    most: str | None = None,
+    margin: bool = False,
+    rank_by: str | None = None,
+    dataset: File | None = None,
+    labels: File | None = None,
+    classes: File | None = None,
+    min_top1: Share | None = None,
+    cutoff: FiniteFloat | None = None,
+    stream: bool = False,
     json: File | None = None,
     csv: File | None = None,
     plot: File | None = None,
@@ -88,10 +103,20 @@ def sweep(
     settings = common_settings(platform, npu, memory_mode, settings)
     if threshold_ms is not None:
         settings["threshold_ms"] = threshold_ms
+    if rank_by is not None and rank_by not in FIGURES:
+        raise BadInput(f"--rank-by: there is no '{rank_by}'; {suggest(rank_by, list(FIGURES))}")
+    if not dataset and (labels or classes or stream or {min_top1, cutoff} != {None}):
+        raise BadInput("accuracy needs a data set; give --dataset")
+    goal, scorer = goal_of(least, most, margin=margin), None
     with Outputs({"--json": json, "--csv": csv, "--html": html, "--plot": plot}) as outputs:
-        grid = grid_of(Target.of(target), settings, vary or {})
+        grid = grid_of(Target.of(target), settings, vary or {}, goal.key if goal else None)
+        if dataset:
+            grid.base.check_paths(Scenario.model_construct(jobs=()), dataset, labels, classes)
+            request = Request(dataset, labels, classes, stream, cutoff=cutoff)
+            scorer = Scorer(request, min_top1, [Path(grid.base.name)])
         with open_workers(jobs, scheduler, progress) as workers:
-            found = run_sweep(grid, workers, Journal(Path(grid.base.name)), progress)
+            journal = Journal(Path(grid.base.name))
+            found = run_sweep(grid, workers, journal, progress, goal, scorer, rank_by)
         write_json(outputs, json, found)
         if csv:
             outputs.write(csv, sweep_csv(found.to_json()))

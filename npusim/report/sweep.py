@@ -2,16 +2,23 @@
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from textwrap import fill
+from typing import Any, NamedTuple, TypeAlias
 
 from rich.console import Console
 from rich.table import Table
 
+from npusim.arch.spec import NPUS
 from npusim.findings import Kind
-from npusim.report.cells import cell_text, csv_cell
-from npusim.report.console import checks_table, milliseconds, show, table
+from npusim.report.cells import cell_text, csv_cell, plain
+from npusim.report.console import checks_table, milliseconds, percent, show, table
+from npusim.studies.sweep.costs import ENERGY
 from npusim.studies.sweep.records import Sweep
 
 Record: TypeAlias = Mapping[str, Any]
@@ -19,13 +26,40 @@ Record: TypeAlias = Mapping[str, Any]
 _MOST_ROWS = 40
 _MOST_REASONS = 8
 _MOST_NAMED = 5
-_MOST_KEY_COLUMNS = 4
+_NUMBERS_WIDTH = 16
 _CSV_FIGURES = (
     *("latency_ms", "npu_cycles", "macs", "sram_bytes", "bandwidth_mb_s"),
     *("feasible", "pareto", "meets_threshold", "smallest", "reason"),
 )
+_CSV_LATER_FIGURES = (
+    *("npu_mhz", "cpu_mhz", "fitted_sram_bytes", "energy_uj", "mean_power_mw", "top1"),
+    *("slowest_ms", "worst_slack_ms", "too_close_to_call", "rank", "command"),
+)
 _CSV_JOB_FIGURES = ("latency_ms", "released", "missed", "worst_response_ms", "worst_case_ms")
+_CSV_SEARCH_FIGURES = ("value", "fails_at", "monotonic")
 _REMARKS = ("caveats", "notes")
+
+
+class Cost(NamedTuple):
+    heading: str
+    title: str
+    phrase: str
+    unit: int = 1
+    form: str = ",.0f"
+
+    def text(self, value: float | None) -> str:
+        return "-" if value is None else format(value / self.unit, self.form)
+
+
+COSTS = {
+    "macs": Cost("MACs", "MACs per cycle", "{} MACs"),
+    "npu_mhz": Cost("NPU\nMHz", "NPU clock (MHz)", "an NPU at {} MHz", form="g"),
+    "cpu_mhz": Cost("CPU\nMHz", "CPU clock (MHz)", "a CPU at {} MHz", form="g"),
+    "fitted_sram_bytes": Cost("SRAM\nKiB", "SRAM to fit (KiB)", "{} KiB of SRAM", 1024, ",.1f"),
+    "bandwidth_mb_s": Cost("ext.\nMB/s", "external bandwidth (MB/s)", "{} MB/s external"),
+    "energy_uj": Cost("uJ", "energy (uJ)", "{} uJ", form=",.5g"),
+    "mean_power_mw": Cost("mW", "mean power (mW)", "{} mW", form=",.4g"),
+}
 
 
 def print_sweep(console: Console, sweep: Sweep) -> None:
@@ -33,24 +67,47 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
     points, names = document["points"], short_names(document["varied"])
     rows = _abridged(points)
     title = "Points" if len(rows) == len(points) else f"Points ({len(rows)} of {len(points):,})"
-    show(console, _points(title, rows, points, names), _reasons(rows, points), _notes(rows, points))
+    if document["rank_by"]:
+        title += f", by {document['rank_by']}"
+        rows.sort(key=lambda number: points[number]["rank"] or len(points) + 1)
+    show(console, _points(title, rows, document, names, console.width))
+    show(console, _searches(rows, document, names), _reasons(rows, points), _notes(rows, points))
     show(console, table("Summary", (), _summary(document, names, sweep.resumed, len(rows))))
     checks = (c for c in sweep.checks if not c.passed or c.kind is not Kind.FEASIBLE)
     show(console, checks_table(checks))
+    for number in _smallest(document)[:1]:
+        if command := points[number]["command"]:
+            console.print(f"To run point {number + 1}:")
+            console.out(plain(f"  {command}"))  # unwrapped, so that it can be copied
 
 
 def sweep_csv(document: Record) -> bytes:
     points, text = document["points"], io.StringIO()
     jobs = max(len(point["jobs"]) for point in points)
     of_jobs = [f"jobs.{number}.{key}" for number in range(jobs) for key in _CSV_JOB_FIGURES]
+    parts = list(dict.fromkeys(part for point in points for part in point["load"]))
+    of_search = _CSV_SEARCH_FIGURES * bool(document["search"])
+    later = *_CSV_LATER_FIGURES, *(f"load.{p}" for p in parts), *(f"search.{k}" for k in of_search)
     writer = csv.writer(text)
-    writer.writerow(map(csv_cell, (*document["varied"], *_CSV_FIGURES, *of_jobs, *_REMARKS)))
+    writer.writerow(
+        map(csv_cell, (*document["varied"], *_CSV_FIGURES, *of_jobs, *_REMARKS, *later))
+    )
     for point in points:
         figures = [job[key] for job in point["jobs"] for key in _CSV_JOB_FIGURES]
         figures += [None] * (len(of_jobs) - len(figures))
-        cells = *point["settings"].values(), *(point[key] for key in _CSV_FIGURES), *figures
-        writer.writerow(map(csv_cell, (*cells, *("; ".join(point[key]) for key in _REMARKS))))
+        cells = [*point["settings"].values(), *map(point.get, _CSV_FIGURES), *figures]
+        cells += ["; ".join(point[key]) for key in _REMARKS]
+        cells += [*map(point.get, _CSV_LATER_FIGURES), *map(point["load"].get, parts)]
+        writer.writerow(map(csv_cell, (*cells, *(point["search"][key] for key in of_search))))
     return text.getvalue().encode(errors="backslashreplace")
+
+
+def telling_costs(document: Record) -> list[str]:
+    """The costs that differ between points. A CPU clock that is the NPU's says no more."""
+    points = [point for point in document["points"] if point["macs"] is not None]
+    costs = [key for key in document["costs"] if len({point[key] for point in points}) > 1]
+    has_one_clock = all(point["cpu_mhz"] == point["npu_mhz"] for point in points)
+    return [key for key in costs if not (key == "cpu_mhz" and has_one_clock)]
 
 
 def short_names(keys: Sequence[str]) -> dict[str, str]:
@@ -74,6 +131,7 @@ def _abridged(points: Sequence[Record]) -> list[int]:
     if len(points) <= _MOST_ROWS:
         return list(numbers)
     smallest = _spread([n for n in numbers if points[n]["smallest"]], _MOST_NAMED)
+    smallest += [n for n in numbers if 0 < (points[n]["rank"] or 0) <= _MOST_ROWS // 2]
     failed = _spread([n for n in numbers if not points[n]["feasible"]], _MOST_REASONS)
     front = sorted(
         (n for n in numbers if points[n]["pareto"]), key=lambda n: points[n]["latency_ms"]
@@ -88,48 +146,113 @@ def _spread(numbers: list[int], count: int) -> list[int]:
     return [numbers[n * (len(numbers) - 1) // (count - 1)] for n in range(count)]
 
 
-def _points(title: str, rows: list[int], points: Sequence[Record], names: dict[str, str]) -> Table:
-    has_jobs = any(points[number]["jobs"] for number in rows)
-    has_columns = len(names) <= _MOST_KEY_COLUMNS
-    keys = [name.replace("_", " ") for name in names.values()] if has_columns else ["settings"]
-    figures = "ms>", *["missed>", "worst\ncase>"] * has_jobs, "MACs>", "SRAM\nKiB>", "ext.\nMB/s>"
-
-    def row(number: int) -> Iterator[object]:
-        point = points[number]
-        yield number + 1
-        yield from (
-            map(cell_text, point["settings"].values())
-            if has_columns
-            else [design_text(point, names)]
-        )
-        latencies = (each["latency_ms"] for each in point["jobs"] or [point])
-        yield ", ".join("-" if ms is None else milliseconds(ms) for ms in latencies)
-        if has_jobs:
-            yield f"{sum(job['missed'] for job in point['jobs']):,}" if point["jobs"] else "-"
-            worst = (job["worst_case_ms"] for job in point["jobs"])
-            yield ", ".join("no bound" if ms is None else milliseconds(ms) for ms in worst) or "-"
-        yield "-" if point["macs"] is None else point["macs"]
-        yield "-" if point["sram_bytes"] is None else f"{point['sram_bytes'] / 1024:,.1f}"
-        yield "-" if point["bandwidth_mb_s"] is None else f"{point['bandwidth_mb_s']:,.0f}"
-        yield _verdict(point)
-
-    result = table(title, ("#>", *keys, *figures, ""), map(list, map(row, rows)))
+def _points(
+    title: str, rows: list[int], document: Record, names: dict[str, str], width: int
+) -> Table:
+    """Each varied key has a column, unless the figures need the room."""
+    points = [document["points"][number] for number in rows]
+    figures = {f"{heading}>": list(map(cell, points)) for heading, cell in _figures(document)}
+    rest = figures | {"": list(map(_verdict, points))}
+    numbers = {"#>": [str(number + 1) for number in rows]}
+    keys = {
+        re.sub("[_.]", " ", name): [_value_text(point["settings"][key]) for point in points]
+        for key, name in names.items()
+    }
+    if len(keys) < len(names) or _width({**numbers, **keys, **rest}) > width:
+        keys = {"settings": [design_text(point, names) for point in points]}
+    columns = [*numbers.items(), *keys.items(), *rest.items()]
+    cells = zip(*(column for _, column in columns), strict=True)
+    result = table(title, [heading for heading, _ in columns], cells)
     result.columns[-1].no_wrap = True
-    for column in result.columns[1 : 1 + len(keys) * has_columns]:
-        widths = [len(str(cell)) for cell in column.cells]
-        column.max_width = max(*widths, *map(len, str(column.header).split()))
+    for column, (heading, own) in zip(result.columns[1:], keys.items(), strict=False):
+        column.max_width = _width({heading: own}) - 1
     return result
 
 
+def _width(columns: Mapping[str, Sequence[str]]) -> int:
+    texts = ([*heading.removesuffix(">").split(), *cells] for heading, cells in columns.items())
+    return sum(2 + max(map(len, each), default=0) for each in texts) - 1
+
+
+def _value_text(value: object) -> str:
+    text = cell_text(value)
+    return text.removeprefix("ethos-") if text in NPUS else text
+
+
+def _figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
+    """The heading of each column, and what gives its cells."""
+    points = document["points"]
+    limits = {limit["kind"] for point in points for limit in point["limits"]}
+    has_several = any(len(point["jobs"]) > 1 for point in points)
+    if not (has_several and limits == {"deadline"}):
+        yield "slowest\nms" if has_several else "ms", lambda point: _time(point["slowest_ms"])
+    if "deadline" in limits:
+        yield "slack\nms", _slack
+    if any(point["load"] for point in points):
+        yield "load", _load
+    if any(point["top1"] is not None for point in points):
+        yield "top-1", lambda point: "-" if point["top1"] is None else f"{point['top1']:.1%}"
+    timed = [point for point in points if point["macs"] is not None]
+    for key in telling_costs(document):
+        # A cost that is itself a varied key has its column already.
+        if not all(point[key] == point["settings"].get(f"platform.{key}") for point in timed):
+            yield COSTS[key].heading, partial(_cost, key)
+
+
+def _cost(key: str, point: Record) -> str:
+    return COSTS[key].text(point[key])
+
+
+def _time(time_ms: float | None) -> str:
+    return "-" if time_ms is None else "-" * (time_ms < 0) + milliseconds(abs(time_ms))
+
+
+def _slack(point: Record) -> str:
+    slack_ms = point["worst_slack_ms"]
+    if slack_ms is None and any(limit["time_ms"] is None for limit in point["limits"]):
+        return "none"
+    return f"{slack_ms:,.1f}" if abs(slack_ms or 0) >= 10 else _time(slack_ms)
+
+
+def _load(point: Record) -> str:
+    """Of the busiest part."""
+    if not point["load"]:
+        return "-"
+    part = max(point["load"], key=point["load"].get)
+    return f"{part} {percent(point['load'][part]):>4}"
+
+
 def _verdict(point: Record) -> str:
+    mark = "front" * point["pareto"]
     if not point["feasible"]:
-        return "infeasible"
-    marks = {
-        "front": point["pareto"],
-        "smallest": point["smallest"],
-        "slow": point["meets_threshold"] is False,
-    }
-    return ", ".join(mark for mark, applies in marks.items() if applies)
+        mark = "infeasible"
+    elif point["smallest"]:
+        mark = "smallest"
+    elif point["meets_threshold"] is False:
+        mark = "front, slow" if mark else "slow"
+    return f"{mark} ?".strip() if point["too_close_to_call"] else mark
+
+
+def _searches(rows: list[int], document: Record, names: dict[str, str]) -> Table:
+    if not (goal := document["search"]):
+        return Table()
+    answers = {n: [_answer(document["points"][n]["search"], goal["direction"])] for n in rows}
+    title = f"The {goal['direction']} {names[goal['key']]} that works"
+    return table(title, ("#", "answer"), _by_text(answers, rows))
+
+
+def _answer(search: Record, direction: str) -> str:
+    values = [each["value"] for each in search["tried"]]
+    if search["value"] is None:
+        tried = f"of {len(values)} values from {min(values)} to {max(values)}" if values else ""
+        return f"none {tried}".strip()
+    if search["fails_at"] is None:
+        text = f"{search['value']}, the {direction} that was tried, so the limit was not found"
+    else:
+        text = f"{search['value']} was run and works, and {search['fails_at']} fails"
+    if search["exceptions"]:
+        text += f"; not monotonic, as it also fails at {', '.join(map(str, search['exceptions']))}"
+    return text
 
 
 def _reasons(rows: list[int], points: Sequence[Record]) -> Table:
@@ -138,18 +261,30 @@ def _reasons(rows: list[int], points: Sequence[Record]) -> Table:
 
 
 def _notes(rows: list[int], points: Sequence[Record]) -> Table:
-    notes = {number: points[number]["notes"] for number in rows}
+    notes = {number: points[number]["notes"] + points[number]["caveats"] for number in rows}
     return table("Notes on points", ("#", "note"), _by_text(notes, rows))
 
 
 def _by_text(texts: Mapping[int, Sequence[str]], rows: list[int]) -> Iterator[tuple[str, str]]:
     """Each text once, after the numbers of the points that have it."""
-    numbers: dict[str, list[str]] = {}
-    for number, own in texts.items():
-        for text in own:
-            numbers.setdefault(text, []).append(str(number + 1))
+    numbers: dict[str, list[int]] = {}
+    for number, own in sorted(texts.items()):
+        for text in dict.fromkeys(own):
+            numbers.setdefault(text, []).append(number + 1)
     for text, each in numbers.items():
-        yield "all" if len(each) == len(rows) > 1 else ", ".join(each), text
+        yield "all" if len(each) == len(rows) > 1 else fill(_runs(each), _NUMBERS_WIDTH), text
+
+
+def _runs(numbers: Sequence[int]) -> str:
+    """Such as "1-4, 7"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda e: e[1] - e[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def _smallest(document: Record) -> list[int]:
+    points, costs = document["points"], document["costs"]
+    numbers = (number for number, point in enumerate(points) if point["smallest"])
+    return sorted(numbers, key=lambda n: (points[n]["rank"] or 0, *map(points[n].get, costs)))
 
 
 def _summary(
@@ -172,14 +307,24 @@ def _summary(
 
     if feasible:
         yield "fastest", described(min(feasible, key=total_ms))
-    smallest = [point for point in points if point["smallest"]]
-    smallest.sort(key=lambda p: (p["macs"], p["sram_bytes"], p["bandwidth_mb_s"], p["latency_ms"]))
-    yield from (("smallest", described(point)) for point in smallest[:_MOST_NAMED])
+    energy = [key for key in document["costs"] if key in ENERGY]
+    for key, cost in ((each, COSTS[each]) for each in energy):
+        working = [point for point in feasible if point["meets_threshold"] is not False]
+        if least := min(working, key=itemgetter(key), default=None):
+            figure = cost.phrase.format(cost.text(least[key]))
+            yield "least energy", f"{figure} with {design_text(least, names)}"
+    smallest = _smallest(document)
+    for number in smallest[:_MOST_NAMED]:
+        slack_ms, point = points[number]["worst_slack_ms"], points[number]
+        spare = f"{_slack(point)} ms to spare with {design_text(point, names)}"
+        yield "smallest", f"#{number + 1}: {described(point) if slack_ms is None else spare}"
     if len(smallest) > _MOST_NAMED:
         yield "smallest", f"and {len(smallest) - _MOST_NAMED:,} more"
-    caveats = Counter(caveat for point in points for caveat in point["caveats"])
-    for caveat, count in caveats.most_common(_MOST_REASONS):
-        yield "note", caveat + f" ({count:,} of the points)" * (count < len(points))
+    if same := [key for key in document["costs"] if len({p[key] for p in feasible}) == 1]:
+        costs = (COSTS[key].phrase.format(_cost(key, feasible[0])) for key in same)
+        yield "all feasible", ", ".join(costs)
+    if any(point["too_close_to_call"] for point in points):
+        yield "?", "too close to call: a limit lies within the range that a board may give"
     yield from (("note", note) for note in document["notes"])
     if shown < len(points):
         yield "note", "the table is abridged; --csv and --json hold every point"

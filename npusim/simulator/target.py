@@ -13,6 +13,7 @@ from npusim.config.tables import Table, merged, read_toml, with_key
 from npusim.errors import BadInput
 from npusim.files import protect
 
+NETWORK_NAME = "the network"  # of a target that is no file
 _ARRAY_KEYS = ("weights", "bias", "constant")
 _FILES = ("model", "tensors", "input", "expected")
 
@@ -30,7 +31,7 @@ class Target:
         if isinstance(source, Target):
             return source
         if isinstance(source, Settings):
-            return cls({"jobs": [{"network": source}]}, "the network")
+            return cls({"jobs": [{"network": source}]}, NETWORK_NAME)
         if not isinstance(source, str | PathLike):
             raise BadInput(f"the target is {type(source).__name__}; give a path or a Network")
         path = Path(source)

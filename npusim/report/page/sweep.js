@@ -45,7 +45,7 @@ publish(`Sweep of ${figures.name}`, varied.join(", "),
     threshold && [`within ${threshold} ms`, number(points.filter((p) => p.meets_threshold).length)],
   ],
   timed.length > 0 && section("Latency against cost",
-    "No other point beats one on the front in latency and all three costs. "
+    "No other point beats one on the front in latency and every cost. "
     + "The line is the lowest latency that one cost allows.",
     html("div", { class: "charts thirds" }, COSTS.map(front)), [...new Set(timed.map(kindOf))].map(keyOf)),
   section("Points",

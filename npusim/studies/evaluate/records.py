@@ -52,7 +52,7 @@ class Demands:
             reason = "no accuracy: the data set has no labels; give them with --labels"
             raise BadInput(truth.findings[0].detail if truth.findings else reason)
         if self.min_top1 is not None and not reading.gives_classes:
-            raise BadInput("--min-top1: the model gives a score and no class; give --cutoff too")
+            raise BadInput("no top-1: the model gives a score and no class; give --cutoff")
         if self.min_auc is not None and not reading.classes == len(set(truth.labels)) == 2:
             raise BadInput("--min-auc needs a model of two classes, and samples of both")
         if self.baseline:

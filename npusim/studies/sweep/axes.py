@@ -15,10 +15,10 @@ from npusim.config.platform_files import preset_names
 from npusim.config.scenario import Job
 from npusim.config.tables import parse_value
 from npusim.errors import BadInput
-from npusim.simulator.target import Target
+from npusim.simulator.target import NETWORK_NAME, Target
 
-_NUMBER = r"\s*(-?[0-9]{1,12}(?:\.[0-9]{1,12})?)\s*"
-_RANGE = re.compile(rf"{_NUMBER}(?:\.\.|:){_NUMBER}(?:(?:\.\.|:){_NUMBER})?")
+NUMBER = r"\s*(-?[0-9]{1,12}(?:\.[0-9]{1,12})?)\s*"
+_RANGE = re.compile(rf"{NUMBER}(?:\.\.|:){NUMBER}(?:(?:\.\.|:){NUMBER})?")
 _QUOTED = re.compile(r"""\s*("(?:[^"\\]|\\.)*"|'[^']*')""")
 _EXAMPLE = "as in --vary platform.npu_mhz=200,400"
 _DEEPEST_TABLE = 32
@@ -44,7 +44,13 @@ class Grid:
 
     base: Target
     axes: Sequence[VariedKey]
-    overridden: Sequence[str] = ()  # keys that an option also gave one value
+    fixed: Mapping[str, Any]  # the options that `base` has taken
+    is_file: bool  # and not a network that was described in Python
+
+    @property
+    def overridden(self) -> list[str]:
+        """The varied keys that an option also gave one value."""
+        return [axis.key for axis in self.axes if self.fixed.get(axis.key) is not None]
 
     @property
     def size(self) -> int:
@@ -60,9 +66,9 @@ class Grid:
     def settings(self, positions: Sequence[int]) -> dict[str, Any]:
         return {axis.key: axis.values[n] for axis, n in zip(self.axes, positions, strict=True)}
 
-    def target(self, positions: Sequence[int]) -> Target:
-        chosen = zip(self.axes, positions, strict=True)
-        return self.base.with_settings({a.key: a.setting(a.values[n]) for a, n in chosen})
+    def changes(self, positions: Sequence[int]) -> dict[str, Any]:
+        """The settings, with paths that start from the working directory."""
+        return {a.key: a.setting(a.values[n]) for a, n in zip(self.axes, positions, strict=True)}
 
 
 def parse_varied(texts: Iterable[str]) -> dict[str, list[Any]]:
@@ -77,23 +83,28 @@ def parse_varied(texts: Iterable[str]) -> dict[str, list[Any]]:
 
 
 def grid_of(
-    target: Target, settings: Mapping[str, Any], varied: Mapping[str, Iterable[Any]]
+    target: Target,
+    settings: Mapping[str, Any],
+    varied: Mapping[str, Iterable[Any]],
+    searched: str | None = None,
 ) -> Grid:
-    """A key in `settings` or `varied` replaces the scenario's own values for that key."""
+    """A key in `settings`, `varied` or `searched` replaces the scenario's own values for it."""
     base = target.with_settings(settings)
     table, own = base.table.get("sweep", {}), {}
     if not isinstance(table, Mapping):
         raise BadInput(f"{base.name}: sweep must be a table of keys, each with a list of values")
     limits = validate(Limits, base.table.get("limits", {}), f"{base.name}: limits")
     for key, values in _flattened(table, "", base.name):
-        if settings.get(key) is None:
+        if settings.get(key) is None and key != searched:
             own[key] = _axis(key, values, base.base_dir, limits)
     axes = own | {key: _axis(key, values, Path(), limits) for key, values in varied.items()}
-    if not axes:
+    if searched in axes:
+        raise BadInput(f"{searched} is searched for, so it cannot be varied too")
+    if not axes and searched is None:
         raise BadInput(f"nothing to vary; name a key and its values, {_EXAMPLE}")
     rest = {key: value for key, value in base.table.items() if key != "sweep"}
-    overridden = [key for key in varied if settings.get(key) is not None]
-    grid = Grid(replace(base, table=rest), list(axes.values()), overridden)
+    is_file = target.name != NETWORK_NAME
+    grid = Grid(replace(base, table=rest), list(axes.values()), settings, is_file)
     if grid.size > limits.sweep_points:
         raise limits.exceeded("sweep_points", f"a sweep of {grid.size:,} points")
     return grid
@@ -135,12 +146,16 @@ def _value(text: str) -> Any:
     return text if _RANGE.fullmatch(text) else parse_value(text)  # TOML reads 10:40:10 as a time
 
 
-def _axis(key: str, items: Iterable[Any], folder: Path, limits: Limits) -> VariedKey:
+def check_key(key: str) -> None:
     if key in Platform.model_fields or (key in Job.model_fields and key != "name"):
         table = "platform" if key in Platform.model_fields else "jobs.0"
         raise BadInput(f"there is no key '{key}' to vary; did you mean '{table}.{key}'?")
     if key.partition(".")[0] == "sweep":
         raise BadInput(f"{key}: a sweep cannot vary itself")
+
+
+def _axis(key: str, items: Iterable[Any], folder: Path, limits: Limits) -> VariedKey:
+    check_key(key)
     values: dict[str, Any] = {}
     for item in items:
         span = _RANGE.fullmatch(item) if isinstance(item, str) else None

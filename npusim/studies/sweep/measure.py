@@ -9,10 +9,15 @@ from npusim.errors import NpusimError, Unfinished
 from npusim.findings import Kind, Severity
 from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
-from npusim.result.records import Result
+from npusim.result.records import JobResult, Result
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import ModelFile, Setup, build
 from npusim.simulator.simulator import Simulator
+from npusim.studies.sweep.costs import cores_of, hardware_costs, memory_needs
+
+_OF_TIME = Kind.DEADLINE, Kind.LOAD
+# A run goes on past these, but such a design cannot be built.
+_TOO_LARGE = Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.BUDGET
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,80 +25,118 @@ class PointOutcome:
     """Plain values only, as it is kept in JSON. None is a figure that could not be found."""
 
     reason: str | None = None  # why the point is not feasible
+    is_unsound: bool = False  # whether any of the reason is other than time
+    name: str = ""  # of the first job
     latency_ms: float | None = None
+    latency_range_ms: list[float] | None = None
     npu: str | None = None
     npu_cycles: int | None = None
     macs: int | None = None
+    npu_mhz: float | None = None
+    cpu_mhz: float | None = None
     sram_bytes: int | None = None
     bandwidth_mb_s: float | None = None
+    energy_uj: float | None = None
+    mean_power_mw: float | None = None
+    budget_kib: int | None = None  # of all the jobs, if each has one
+    memory: list[dict[str, Any]] = field(default_factory=list)
+    load: dict[str, float] = field(default_factory=dict)
     jobs: list[dict[str, Any]] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     findings: list[dict[str, Any]] = field(default_factory=list)  # but for checks that passed
 
     @property
-    def latencies_ms(self) -> list[float]:
-        """Of each job, with the chip to itself."""
-        latencies = [job["latency_ms"] for job in self.jobs] or [self.latency_ms]
-        return [latency for latency in latencies if latency is not None]
+    def inferences(self) -> list[dict[str, Any]]:
+        """Each job that ran, with the chip to itself."""
+        only = {key: getattr(self, key) for key in ("name", "latency_ms", "latency_range_ms")}
+        return [job for job in self.jobs or [only] if job["latency_ms"] is not None]
 
     @property
-    def costs(self) -> tuple[float, float, float]:
-        return self.macs or 0, self.sram_bytes or 0, self.bandwidth_mb_s or 0
+    def latencies_ms(self) -> list[float]:
+        return [job["latency_ms"] for job in self.inferences]
 
 
-def measurer(
-    files: tuple[ModelFile, ...], built: Mapping[Build, Compiled]
-) -> Callable[[Setup], PointOutcome | Unfinished]:
-    cache = Cache()
+@dataclass(frozen=True, eq=False)
+class Measurer:
+    """The start of tasks that time the same models. What it has decoded stays in its process."""
 
-    def measure(setup: Setup) -> PointOutcome | Unfinished:
+    files: tuple[ModelFile, ...]
+    built: Mapping[Build, Compiled]
+    cache: Cache = field(default_factory=Cache)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Measurer, (self.files, self.built)
+
+    def __call__(self) -> Callable[[Setup], PointOutcome | Unfinished]:
+        return self._measure
+
+    def _measure(self, setup: Setup) -> PointOutcome | Unfinished:
         # The last point's board holds its memories in a cycle: few objects, but many bytes.
         gc.collect(1)
+        setup = replace(setup, files=self.files)
         try:
-            simulator = Simulator(build(replace(setup, files=files), cache, built))
-            return _measurement(simulator, simulator.estimate())
+            simulator = Simulator(build(setup, self.cache, self.built))
+            return _measurement(setup, simulator, simulator.estimate())
         except Unfinished as error:
             return error
         except NpusimError as error:
-            return PointOutcome(str(error))
-
-    return measure
+            return PointOutcome(str(error), is_unsound=True)
 
 
-def _measurement(simulator: Simulator, result: Result) -> PointOutcome:
-    platform = result.platform
-    in_sram = [use for use in result.memory if platform.memories[use.memory].kind == "sram"]
-    ran = result.latency_ms is not None
+def _measurement(setup: Setup, simulator: Simulator, result: Result) -> PointOutcome:
+    cores, ran = cores_of(result), result.latency_ms is not None
+    faults = list(_faults(simulator, result))
+    budgets_kib = [setup.platform.stated_budget_kib]
     return PointOutcome(
-        reason="; ".join(dict.fromkeys(_reasons(simulator, result))) or None,
+        reason="; ".join(dict.fromkeys([*faults, *_lateness(result)])) or None,
+        is_unsound=bool(faults),
+        name=result.name,
         latency_ms=result.latency_ms,
-        npu=platform.npu,
+        latency_range_ms=_listed(result.latency_range_ms),
+        npu=result.platform.npu,
         npu_cycles=result.npu.active_cycles if ran else None,
-        macs=platform.spec.macs if platform.spec else 0,
-        sram_bytes=sum(use.used_bytes for use in in_sram) if ran else None,
-        bandwidth_mb_s=_bandwidth_mb_s(result) if ran else None,
-        jobs=[
-            {
-                "name": job.name,
-                "latency_ms": job.alone.latency_ms,
-                "released": job.released,
-                "missed": job.missed,
-                "worst_response_ms": job.worst_response_ms,
-                "worst_case_ms": job.worst_case_ms,
-            }
-            for job in result.jobs
-        ],
+        **hardware_costs(cores),
+        energy_uj=result.energy_uj,
+        mean_power_mw=result.mean_power_mw,
+        budget_kib=sum(filter(None, budgets_kib)) if all(budgets_kib) else None,
+        memory=list(memory_needs(cores)),
+        load=dict(result.load),
+        jobs=list(map(_job, result.jobs)),
         caveats=list(result.confidence.caveats),
         notes=result.notes,
         findings=[each.to_json() for each in result.findings if each.severity is not Severity.PASS],
     )
 
 
-def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
+def _job(job: JobResult) -> dict[str, Any]:
+    return {
+        "name": job.name,
+        "latency_ms": job.alone.latency_ms,
+        "latency_range_ms": _listed(job.alone.latency_range_ms),
+        "energy_uj": job.alone.energy_uj,
+        "released": job.released,
+        "missed": job.missed,
+        "deadline_ms": job.deadline_ms,
+        "worst_response_ms": job.worst_response_ms,
+        "worst_case_ms": job.worst_case_ms,
+        "worst_case_range_ms": _listed(job.worst_case_range_ms),
+    }
+
+
+def _listed(range_ms: tuple[float, float] | None) -> list[float] | None:
+    return list(range_ms) if range_ms else None
+
+
+def _faults(simulator: Simulator, result: Result) -> Iterator[str]:
     for workload in simulator.workloads:
         if not result.passed and workload.compiled_for not in (None, result.platform.npu):
             yield f"{workload.name} is compiled for {workload.compiled_for}; give its source model"
+    yield from (c.detail for c in result.checks if not c.passed and c.kind not in _OF_TIME)
+    yield from (each.detail for each in result.findings if each.kind in _TOO_LARGE)
+
+
+def _lateness(result: Result) -> Iterator[str]:
     for job in result.jobs:
         if job.missed:
             yield f"{job.name} misses {job.missed:,} of {job.released:,} deadlines"
@@ -101,24 +144,4 @@ def _reasons(simulator: Simulator, result: Result) -> Iterator[str]:
     for check in result.checks:
         if check.kind is Kind.DEADLINE and not check.passed and check.job not in missing:
             yield f"{check.job} fails its deadline: {check.detail}"
-    yield from (c.detail for c in result.checks if not c.passed and c.kind is not Kind.DEADLINE)
-    # A run goes on past these, but such a design cannot be built.
-    too_large = Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.BUDGET
-    yield from (each.detail for each in result.findings if each.kind in too_large)
-
-
-def _bandwidth_mb_s(result: Result) -> float:
-    """The peak at which the NPU can read the flash and DRAM that the models use."""
-    platform, total = result.platform, 0.0
-    if (spec := platform.spec) is None:
-        return total
-    for name in dict.fromkeys(use.memory for use in result.memory):
-        memory, port_mb_s = platform.memories[name], spec.beat_bytes * platform.npu_mhz
-        if memory.kind == "sram":
-            continue
-        own = (memory.bytes_per_cycle or spec.beat_bytes) * (memory.clock_mhz or platform.npu_mhz)
-        period = memory.pulse_on_cycles + memory.pulse_off_cycles
-        beats = min(memory.bandwidth_cap_beats or period, memory.pulse_on_cycles)
-        share = beats / period if period else 1
-        total += spec.ports[memory.port] * min(own, share * port_mb_s)
-    return round(total, 3)
+    yield from (c.detail for c in result.checks if not c.passed and c.kind is Kind.LOAD)

@@ -120,7 +120,7 @@ def test_a_model_that_vela_refuses_fails_every_point(sweep, model):
 
 
 def test_bandwidth_is_a_cost_and_the_threshold_names_the_smallest(sweep, model):
-    varied = "platform.memories.ext.bandwidth_cap_beats=16,32,64", "platform.cpu_mhz=100,500"
+    varied = "platform.memories.ext.bandwidth_cap_beats=16,32,64", f"{LATENCY}=500,10"
     points = sweep(model, *varied)
     # 16 beats of 8 bytes in 400 cycles, at 500 MHz
     assert [point["bandwidth_mb_s"] for point in points[::2]] == [160, 320, 640]
