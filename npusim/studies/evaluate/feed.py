@@ -13,8 +13,10 @@ from npusim.config.limits import Limits
 from npusim.errors import BadInput
 from npusim.formats.kinds import NPY_MAGIC, ZIP_MAGIC
 from npusim.formats.numpy_files import read_npy, unzip
+from npusim.formats.wav import is_wav, read_wav
 from npusim.inputs.fit import Change, Input, describe, fit, long_axes
 from npusim.inputs.formats import Wanted, choose_array, read_file
+from npusim.inputs.sound import read_sound
 from npusim.studies.evaluate.dataset import File, Sample
 from npusim.studies.evaluate.reading import real_values
 
@@ -37,7 +39,9 @@ def feed(sample: Sample, tensors: Sequence[Tensor], limits: Limits, *, is_clip: 
     for index, part in enumerate(sample):
         wanted = Wanted(tensors, [index] if len(sample) > 1 else range(len(tensors)), "input")
         own = [tensors[each] for each in wanted.indices]
-        if arrays := list(_arrays(part, wanted, limits, is_clip)):
+        if is_clip and isinstance(part, File) and is_wav(part.data):
+            fed.append(_sound(part.data, wanted.only(), limits))
+        elif arrays := list(_arrays(part, wanted, limits, is_clip)):
             fed += map(_steps if is_clip else _one_step, arrays, own)
         else:
             assert isinstance(part, File)
@@ -76,6 +80,19 @@ def _arrays(part: File | Array, wanted: Wanted, limits: Limits, is_clip: bool) -
                 f"{describe(tensor)} ({tensor.size_bytes:,} bytes)"
             )
         yield np.frombuffer(part.data, tensor.dtype)
+
+
+def _sound(data: bytes, tensor: Tensor, limits: Limits) -> Fed:
+    """A long sound can be cut to any length, so only the type tells samples from features."""
+    if tensor.dtype != np.int16 or len(long_axes(tensor.shape)) != 1:
+        raise BadInput(
+            f"got sound, but {describe(tensor)}, which is not a row of 16-bit samples; "
+            "compute its input as in training, and give a .npy file"
+        )
+    frames = len(read_wav(data, limits).samples)
+    sound = read_sound(data, replace(tensor, shape=(frames,)), limits)
+    fed = _steps(sound.array, tensor)
+    return fed._replace(input=fed.input.after(f"{sound.note}; ", *sound.changes))
 
 
 def _one_step(array: Array, tensor: Tensor) -> Fed:

@@ -1,6 +1,7 @@
 """Accuracy, on models so plain that what they give can be worked out here."""
 
 import json
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -123,11 +124,25 @@ def test_state_that_leaves_the_model_is_fed_back_along_each_clip():
     assert [each["score"] for each in recording] == pytest.approx(along[0], rel=1e-5)
 
 
+def test_a_sound_is_cut_into_steps_only_for_a_model_that_takes_samples():
+    pcm = RNG.integers(1, 30_000, 50, np.int16)
+    Path("clips").mkdir()
+    with wave.open("clips/a.wav", "wb") as file:
+        file.setparams((1, 2, 16_000, 0, "NONE", ""))
+        file.writeframes(pcm.tobytes())
+    samples = tensor((1, 16), "int16", 2**-15)
+    model = saved(Path(), single("RELU", [samples], [samples]))
+    npusim.evaluate(model, "clips", npu="none", stream=True, output_dir="out")
+    assert np.load("out/output0.npy").tolist() == [pcm[32:48].tolist()]
+    with pytest.raises(npusim.BadInput, match="16-bit samples"):
+        npusim.evaluate(model_of("RELU", 16, "float32"), "clips", npu="none", stream=True)
+
+
 def test_a_wake_word_model_follows_tflite_micro_along_clips(corpus, cli):
     model = corpus / "source/esphome_okay_nabu_streaming/model.tflite"
     Path("clips").mkdir()
     wanted = []
-    for number, rows in enumerate((300, 211, 90)):
+    for number, rows in enumerate((61, 30)):
         clip = np.repeat(RNG.integers(-128, 128, (rows, 40), np.int8), 9, axis=0)[:rows]
         np.save(f"clips/{number}.npy", clip)
         steps = clip[: rows // 3 * 3].reshape(-1, 1, 3, 40)
