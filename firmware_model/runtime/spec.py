@@ -48,4 +48,4 @@ class RuntimeSpec:
         return sorted({self.kernel_name(op) for op in operators if op.name not in self.built_in})
 
 
-DRIVER_ALONE = RuntimeSpec(Runner)
+DRIVER_ALONE = RuntimeSpec(Runner, registration=lambda kernels: [])

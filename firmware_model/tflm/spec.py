@@ -3,12 +3,14 @@
 The kernels and the support tables are imported late, because `inspect` needs neither.
 """
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from firmware_model.runtime.model import COPY, Model
+from firmware_model.runtime.arena import plan_arena
+from firmware_model.runtime.model import COPY, ETHOS_U, Model
 from firmware_model.runtime.protocol import Runtime
-from firmware_model.runtime.spec import RuntimeSpec
+from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
 from firmware_model.tflm.arena_use import arena_use
 from npusim.findings import Finding
 
@@ -62,3 +64,22 @@ def tflite_micro(portable: frozenset[str]) -> RuntimeSpec:
 
 
 TFLITE_MICRO = tflite_micro(frozenset())
+
+
+def without_interpreter(arena_bytes: int | None) -> RuntimeSpec:
+    """TFLite Micro's kernels, as generated code calls them, which declares its own arena."""
+
+    def declared(model: Model, has_helium: bool) -> ArenaUse:
+        tensor_bytes = plan_arena(model).size_bytes
+        size_bytes = max(arena_bytes or 0, tensor_bytes)
+        parts = {"tensors": tensor_bytes, "records": size_bytes - tensor_bytes}
+        return ArenaUse(parts, size_bytes, size_bytes)
+
+    return replace(
+        TFLITE_MICRO,
+        arena_use=declared,
+        reads_file_in_place=False,
+        built_in=frozenset({COPY, ETHOS_U}),
+        registration=lambda _: [],
+        declarations=lambda *_: [],
+    )

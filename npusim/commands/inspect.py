@@ -3,6 +3,7 @@
 from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
 from npusim.config.scenario import with_program
 from npusim.config.vela_words import with_vela_options
+from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.formats.c_files import in_form_of
 from npusim.simulator.target import Target, common_settings
@@ -30,6 +31,8 @@ def inspect(
     settings = common_settings(platform, npu, memory_mode, settings)
     with Outputs({"--json": json, "--save": save}) as outputs:
         found = inspect_target(Target.of(target), settings, disassemble=disassemble)
+        if save and not found.binary:
+            raise BadInput(f"{target}: it holds no model file that --save could write")
         if save:
             outputs.write(save, in_form_of(save, found.binary))
         if save and len(found.models) > 1:

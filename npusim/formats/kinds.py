@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 Kind = Literal["tflite", "tosa", "pte", "npz"]
+BareKind = Literal["ruhmi", "eon", "tvm", "ambiq"]  # C source with a stream apart from its weights
 
 ZIP_MAGIC = b"PK\x03\x04"
 NPY_MAGIC = b"\x93NUMPY"

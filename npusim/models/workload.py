@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 from firmware_model.runtime.graph import FAST_SCRATCH_REGION
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.spec import DRIVER_ALONE, RuntimeSpec
-from firmware_model.tflm.spec import TFLITE_MICRO, tflite_micro
+from firmware_model.tflm.spec import TFLITE_MICRO, tflite_micro, without_interpreter
 from npusim.config.platform import GENERATED, LITERT, TFLM_PORTABLE, Platform
-from npusim.models.containers import Container, Declaration
+from npusim.errors import BadInput, Unsupported
+from npusim.models.containers import Container
+from npusim.models.containers.records import Declaration
 from npusim.program.stream import Program
 
 T = TypeVar("T")
@@ -73,13 +75,23 @@ class Workload:
         result: T = self._known[key][1]
         return result
 
+    def require_whole(self, *, computes: bool) -> None:
+        """Refuse to run a bare command stream whose files lack what such a run needs."""
+        if (bare := self.file.bare) and bare.cannot_run:
+            raise Unsupported(f"{self.source}: {bare.cannot_run}")
+        if bare and bare.lacks_weights and computes:
+            timed = "Without its weights it can only be timed, with --timing-only"
+            raise BadInput(f"{self.source}: {bare.lacks_weights}. {timed}")
+
     @property
     def runtime(self) -> RuntimeSpec:
         match self.file.kind:
             case "tflite" | "tosa":
                 return self.tflite_runtime
-            case "npz":
+            case "npz" | "ruhmi" | "tvm" | "ambiq":
                 return DRIVER_ALONE
+            case "eon":
+                return without_interpreter(self.file.bare and self.file.bare.arena_bytes)
             case "pte":
                 from firmware_model.executorch.spec import EXECUTORCH
 

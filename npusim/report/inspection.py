@@ -17,7 +17,16 @@ from npusim.report.console import (
 )
 from npusim.studies.inspection import Inspection
 
-_KINDS = {"tflite": "TFLite", "pte": "ExecuTorch", "npz": "Vela raw output", "tosa": "TOSA graph"}
+_KINDS = {
+    "tflite": "TFLite",
+    "pte": "ExecuTorch",
+    "npz": "Vela raw output",
+    "tosa": "TOSA graph",
+    "ruhmi": "RUHMI command stream",
+    "eon": "EON model",
+    "tvm": "TVM command stream",
+    "ambiq": "Ambiq command stream",
+}
 
 
 def print_inspection(console: Console, inspection: Inspection) -> None:

@@ -62,6 +62,8 @@ class Board:
         """With `no_engine` the board only keeps time, and its host computes no tensor either."""
         self.platform, self.workloads = platform, workloads
         self._computes = engine_for is not no_engine
+        for workload in workloads:
+            workload.require_whole(computes=self._computes)
         usual = Evaluator if self._computes else TimingOnly
         self._evaluator = evaluator or usual(limits.loop_iterations)
         chip = Chip(chip_spec(platform, limits), prepared, engine_for)

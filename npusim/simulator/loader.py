@@ -14,7 +14,8 @@ from npusim.config.tables import Table
 from npusim.errors import BadInput, Unsupported, blaming
 from npusim.formats.c_files import exported_tensors, read_as_named, read_binary
 from npusim.formats.kinds import kind_of
-from npusim.models.containers import Declaration, Selection
+from npusim.models.containers import Selection
+from npusim.models.containers.records import Declaration, Files
 from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.loading import as_compiled, as_given
 from npusim.models.vela import Compiled
@@ -109,7 +110,8 @@ def read_model(job: Job, target: Target, limits: Limits, cache: Cache) -> Worklo
             name, source, data = path.stem, str(path), read_as_named(path, limits)
         else:
             name, source, data = "network", target.name, _described(job, target, limits)
-        selection = Selection(job.method, _tensor_file(job, target, data, limits))
+        files = _bare_files(Path(source), data, limits)
+        selection = Selection(job.method, _tensor_file(job, target, data, limits), files)
         workload = _parsed(data, source, selection, limits, cache)
         if workload.file.kind == "pte":
             from npusim.models.module_names import layers_beside
@@ -121,6 +123,14 @@ def read_model(job: Job, target: Target, limits: Limits, cache: Cache) -> Worklo
         return read()
     files = job.model or repr(job.network), job.tensors, target.base_dir
     return cache.once((*files, job.method, limits), read)
+
+
+def _bare_files(path: Path, data: bytes, limits: Limits) -> Files:
+    if kind_of(data):
+        return ()
+    from npusim.models.containers.bare import gather
+
+    return gather(path, data, limits)
 
 
 def _tensor_file(job: Job, target: Target, model: bytes, limits: Limits) -> bytes | None:

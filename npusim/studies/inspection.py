@@ -27,7 +27,7 @@ REGION_NAMES = {0: "constants", 1: "scratch", 2: "fast scratch", 3: "inputs", 4:
 @dataclass(frozen=True)
 class Inspection(Judged):
     models: list[dict[str, Any]]  # for each job, with the JSON's keys
-    binary: bytes = field(repr=False)  # the first job's model, as it is shown
+    binary: bytes = field(repr=False)  # the first job's model, as it is shown, if it is one file
     remarks: list[str]  # on options that did less than the user may expect
     findings: Sequence[Finding]  # on what Vela is known to have got wrong, if it ran
 
@@ -54,7 +54,12 @@ def inspect_target(target: Target, settings: Mapping[str, Any], *, disassemble: 
     ]
     models = [_model(workload, with_commands=disassemble) for workload in workloads]
     faults = [fault for each in workloads if each.went_through_vela for fault in _faults(each)]
-    return Inspection(models, workloads[0].binary, remarks, faults)
+    for bare in filter(None, (each.file.bare for each in workloads)):
+        remarks += [each.text for each in bare.findings]
+        remarks += [f"the weights are missing. {bare.lacks_weights}"] * bool(bare.lacks_weights)
+    return Inspection(
+        models, b"" if workloads[0].file.bare else workloads[0].binary, remarks, faults
+    )
 
 
 def _faults(workload: Workload) -> list[Finding]:

@@ -7,24 +7,30 @@ from typing import NamedTuple
 
 from firmware_model.runtime.model import Model
 from firmware_model.tflm.flatbuffer import read_tflite
+from npusim.arch.payload import COP1, COP2
 from npusim.config.limits import Limits
 from npusim.errors import BadInput, blaming
-from npusim.formats.kinds import Kind, kind_of, mistake_in
+from npusim.formats.kinds import BareKind, Kind, kind_of, mistake_in
+from npusim.models.containers.records import Bare, Declaration, Files
 from npusim.models.containers.regions import with_io_regions
 
 _EXPECTED = "give a .tflite, .pte, .tosa or Vela .npz file, or a C array of one"
-
-
-class Declaration(NamedTuple):
-    name: str
-    alignment_bytes: int | None  # None if the file does not show it
+_UNKNOWN_LAYOUT = (
+    "a bare command stream, in none of the layouts that are read (RUHMI, EON, TVM and Ambiq); "
+    "give Vela's .tflite or .npz"
+)
 
 
 class Selection(NamedTuple):
-    """What an ExecuTorch program needs beside its own bytes."""
+    """What a model needs beside its own bytes."""
 
     method: str | None = None
     tensors: bytes | None = None  # the bytes of a .ptd
+    files: Files = ()  # the C files of a bare command stream
+
+    @property
+    def contents(self) -> list[bytes]:
+        return [self.tensors or b"", *(text for _, text in self.files)]
 
 
 WHOLE = Selection()
@@ -32,12 +38,13 @@ WHOLE = Selection()
 
 @dataclass(frozen=True)
 class Container:
-    kind: Kind
-    data: bytes  # the binary itself, out of any C array
+    kind: Kind | BareKind
+    data: bytes  # the binary itself, out of any C array; or a bare stream's constants in a row
     model: Model | None  # None for TOSA, which Vela must compile first
     memory_mode: str | None = None  # where the file records it
     array: Declaration | None = None  # if it came as a C array
     selection: Selection = WHOLE
+    bare: Bare | None = None
 
     @cached_property
     def sha256(self) -> str:
@@ -50,10 +57,22 @@ def read_container(
     with blaming(source):
         if len(data) > limits.file_bytes:
             raise limits.exceeded("file_mib", "the file's size")
+        if selection.files:
+            return _bare(selection, limits)
         if kind := kind_of(data):
             return _lower(kind, data, limits, selection)
         (kind, binary), array = _model_in_c_source(data, limits)
         return replace(_lower(kind, binary, limits, selection), array=array)
+
+
+def _bare(selection: Selection, limits: Limits) -> Container:
+    from npusim.models.containers.bare import read_bare
+
+    if selection.tensors:
+        raise BadInput("it is no ExecuTorch program, so leave --tensors out")
+    kind, bare = read_bare(selection.files, selection.method, limits)
+    constants = b"".join(tensor.data or b"" for tensor in bare.model.subgraphs[0].tensors)
+    return Container(kind, constants, bare.model, array=bare.array, selection=selection, bare=bare)
 
 
 def _lower(kind: Kind, data: bytes, limits: Limits, selection: Selection) -> Container:
@@ -92,7 +111,9 @@ def _model_in_c_source(text: bytes, limits: Limits) -> tuple[tuple[Kind, bytes],
         except BadInput as error:
             unreadable.append((len(array.initialiser), error))
             continue
-        if kind := kind_of(binary):
+        if binary.startswith((COP1, COP2)):
+            unreadable.append((len(text), BadInput(f"array '{array.name}' is {_UNKNOWN_LAYOUT}")))
+        elif kind := kind_of(binary):
             size_bytes = min(array.declared_length * array.dtype.itemsize, limits.file_bytes)
             models[kind, binary.ljust(size_bytes, b"\0")] = Declaration(
                 array.name, array.alignment_bytes

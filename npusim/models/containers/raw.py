@@ -5,25 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from firmware_model.runtime.arena import align
 from firmware_model.runtime.graph import (
     FAST_SCRATCH_REGION,
-    INPUT_REGION,
-    OUTPUT_REGION,
     SCRATCH_REGION,
-    Graph,
 )
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.tensor import Quantization, Tensor
 from npusim.config.limits import Limits
-from npusim.errors import BadInput, Unsupported
+from npusim.errors import BadInput
 from npusim.formats.kinds import mistake_in_archive
 from npusim.formats.numpy_files import npy_body, read_npy, unzip
-from npusim.models.containers.regions import state_is_lost
+from npusim.models.containers.calls import NpuCall, Operand, model_of
 
 _Members = dict[str, bytes]
-# A region's number, and a tensor whose offset counts from that region's start.
-_Operand = tuple[int, Tensor]
 
 
 def read_raw(data: bytes, limits: Limits) -> Model:
@@ -39,43 +33,15 @@ def read_raw(data: bytes, limits: Limits) -> Model:
 
 
 def _model(members: _Members) -> Model:
-    inputs, outputs = _operands(members, "input"), _operands(members, "output")
-    variables = _variables(members)
-    if not outputs:
-        raise BadInput("the model has no outputs")
-    if variables and any(region != SCRATCH_REGION for region, _ in inputs + outputs + variables):
-        raise state_is_lost()
-    sizes = {SCRATCH_REGION: _size(members, "scratch"), INPUT_REGION: 0, OUTPUT_REGION: 0}
-    for region, tensor in inputs + outputs + variables:
-        if region not in sizes:
-            raise Unsupported(f"{tensor.name} lies in region {region}, which is not modelled")
-        sizes[region] = max(sizes[region], (tensor.arena_offset or 0) + tensor.size_bytes)
-    starts = {SCRATCH_REGION: 0, INPUT_REGION: align(sizes[SCRATCH_REGION])}
-    starts[OUTPUT_REGION] = starts[INPUT_REGION] + align(sizes[INPUT_REGION])
-
-    graph = Graph()
-    payload = graph.add_constant("command stream", read_npy(members["cmd_data"]).tobytes())
-    constants = graph.add_constant("constants", read_npy(members["weight_data"]).tobytes())
-    scratch = fast_scratch = graph.add_memory("scratch", sizes[SCRATCH_REGION], 0)
+    sizes = {SCRATCH_REGION: _size(members, "scratch")}
     if _integers(members, "scratch_fast_region") == [FAST_SCRATCH_REGION]:
-        fast_scratch = graph.add_memory("fast scratch", _size(members, "scratch_fast"), 0)
-    memory = [payload, constants, scratch, fast_scratch]
-    if sizes[INPUT_REGION] or sizes[OUTPUT_REGION]:
-        for name, region in ("input region", INPUT_REGION), ("output region", OUTPUT_REGION):
-            memory.append(graph.add_memory(name, sizes[region], starts[region]))
-
-    def place(operands: list[_Operand]) -> list[int]:
-        return [
-            graph.add(replace(tensor, arena_offset=starts[region] + (tensor.arena_offset or 0)))
-            for region, tensor in operands
-        ]
-
-    placed_inputs, placed_outputs = place(inputs), place(outputs)
-    graph.call_npu(memory + placed_inputs + place(variables), placed_outputs)
-    return Model((graph.finish(placed_inputs, placed_outputs),))
+        sizes[FAST_SCRATCH_REGION] = _size(members, "scratch_fast")
+    payload, weights = (read_npy(members[key]).tobytes() for key in ("cmd_data", "weight_data"))
+    inputs, outputs = _operands(members, "input"), _operands(members, "output")
+    return model_of(NpuCall(payload, weights, sizes, inputs, outputs, _variables(members)))
 
 
-def _operands(members: _Members, role: str) -> list[_Operand]:
+def _operands(members: _Members, role: str) -> list[Operand]:
     columns = [_integers(members, f"{role}_{key}") for key in ("elem_size", "region", "offset")]
     shapes = _integers(members, f"{role}_shape")
     operands = []
@@ -89,7 +55,7 @@ def _operands(members: _Members, role: str) -> list[_Operand]:
     return operands
 
 
-def _variables(members: _Members) -> list[_Operand]:
+def _variables(members: _Members) -> list[Operand]:
     if "variable_shape" not in members:  # older releases
         return []
     operands = _operands(members, "variable")

@@ -19,14 +19,14 @@ from npusim.simulator.findings.npu import (
 )
 from npusim.simulator.findings.operators import check_operators, note_host_reasons
 from npusim.simulator.findings.plan import check_plan
-from npusim.simulator.findings.streams import check_commands, check_regions
+from npusim.simulator.findings.streams import check_commands, check_has_weights, check_regions
 from npusim.simulator.loader import Setup
 
 
 def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) -> list[Finding]:
     """With `flashing`, what only may go wrong on a board also fails."""
     doubts = [*check_npu_is_used(workload, setup.platform), *check_declaration(workload)]
-    doubts += workload.once(check_file_alignment)
+    doubts += [*workload.once(check_file_alignment), *check_has_weights(workload)]
     with blaming(workload.source):
         findings = [
             check_npu(workload, setup.board),
@@ -38,6 +38,7 @@ def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) 
             *workload.once(check_plan),
             *(doubts if flashing else map(as_note, doubts)),
             *workload.once(note_host_reasons),
+            *(workload.file.bare.findings if workload.file.bare else ()),
         ]
     return without_refuted(findings)
 

@@ -44,6 +44,11 @@ def check_regions(workload: Workload) -> Finding:
     return verdict(Kind.REGIONS, True, "every access is inside its region")
 
 
+def check_has_weights(workload: Workload) -> list[Finding]:
+    lack = workload.file.bare and workload.file.bare.lacks_weights
+    return [verdict(Kind.WEIGHTS, False, f"the weights are missing. {lack}")] if lack else []
+
+
 def check_weights(workload: Workload) -> Finding:
     store = WeightStore()
     cache = WeightCache([workload], store)

@@ -31,7 +31,10 @@ def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *ext
     if workload.file.kind == "pte":
         flags = shlex.join([*options, *extra])
         return verdict(name, False, detail, f"export it again for {board.npu}, with {flags}")
-    if workload.file.kind == "npz":
+    if workload.file.kind in ("ruhmi", "eon", "tvm"):
+        tool = f"generate it again with {workload.file.kind.upper()}"
+        return verdict(name, False, detail, f"{tool}, for {board.npu} in {board.memory_mode}")
+    if workload.file.kind in ("npz", "ambiq"):
         options += ["--output-format", "raw"]
     is_source = workload.binary != workload.file.data and not workload.array
     is_model = is_source and Path(workload.source).suffix.lower() != ".toml"

@@ -20,7 +20,7 @@ from npusim.simulator.findings.build import (
 from npusim.simulator.findings.memory import AREA_KINDS
 from npusim.simulator.findings.miscompiles import known_miscompiles
 from npusim.simulator.findings.operators import check_operators
-from npusim.simulator.findings.streams import check_weights
+from npusim.simulator.findings.streams import check_has_weights, check_weights
 from npusim.simulator.loader import Design, Setup, build, settle
 from npusim.simulator.target import Target
 from npusim.studies.check.resolver import Resolver, check_registered
@@ -76,7 +76,7 @@ def _check_model(
     if resolver:
         others = [each for each in findings if each not in workload.once(check_operators)]
         findings = [*others, *check_registered(workload, resolver)]
-    if workload.has_streams:
+    if workload.has_streams and not check_has_weights(workload):
         with blaming(workload.source):
             findings.append(check_weights(workload))
     findings += workload.runtime.trial_findings(workload.model)

@@ -42,7 +42,7 @@ def export_target(target: Target, folder: Path, given: Sequence[Source] = ()) ->
     built = {wanted: compile_to_fit(wanted)} if wanted else {}
     design = build(setup, cache, built)
     [workload] = design.workloads
-    if not workload.runtime.arena_use:
+    if workload.file.bare or not workload.runtime.arena_use:
         raise BadInput(
             f"{workload.source}: neither TFLite Micro nor ExecuTorch can load this file; "
             "export the .tflite or .pte"

@@ -34,7 +34,7 @@ class Journal:
         scenario = setup.scenario.model_dump(exclude={"jobs": {"__all__": {"network"}}})
         platforms = (p.model_dump_json() for p in (setup.platform, setup.designed, setup.board))
         files = [
-            (file.name, file.source, self._digest(file.data, file.selection.tensors or b""))
+            (file.name, file.source, self._digest(file.data, *file.selection.contents))
             for file in setup.files
         ]
         return cache_key(self._software, ascii((scenario, files)), *platforms)
