@@ -200,16 +200,20 @@ def _options(change: Suggestion) -> list[str]:
 
 
 def _advice_lines(advice: Advice) -> Iterator[str]:
-    best = next((each for each in advice.changes if each.gain_percent is not None), None)
-    if best and best.time_ms and (best.gain_percent or 0) >= WORTHWHILE_PERCENT:
-        gain = f"by {best.gain_percent:.0f}%, to {milliseconds(best.time_ms)} ms"
-        yield "\n".join([f"with {best.change}, the {advice.measure} falls {gain}", *_options(best)])
-    elif advice.is_thorough:
+    worthwhile = [each for each in advice.changes if each.is_worthwhile]
+    for of in dict.fromkeys(each.of for each in worthwhile):
+        best = next(each for each in worthwhile if each.of == of)
+        gain = f"by {best.gain_percent:.0f}%, to {milliseconds(best.time_ms or 0)} ms"
+        how = _options(best) or ["the model must be trained again"] * best.needs_training
+        yield "\n".join([f"with {best.change}, the {advice.measure} falls {gain}", *how])
+    if advice.is_thorough and not worthwhile:
         yield f"no change that was simulated gains {WORTHWHILE_PERCENT}%"
-    yield from (f"{each.change} ({each.note})" for each in advice.changes if not each.settings)
+    left = (each for each in advice.changes if each.of == "model" and each.gain_percent is None)
+    yield from (f"{each.change} ({each.note})" for each in left)
     untried = [each for each in advice.changes if each.gain_percent is None and not each.note]
     if untried:
-        count = f"{len(untried)} {'more ' * bool(best)}change{'s' * (len(untried) > 1)}"
+        more = "more " * any(each.gain_percent is not None for each in advice.changes)
+        count = f"{len(untried)} {more}change{'s' * (len(untried) > 1)}"
         yield f"--advise simulates {count}, first {untried[0].change}"
 
 

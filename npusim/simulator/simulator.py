@@ -70,6 +70,18 @@ class Simulator:
             build(settle(self.target.with_settings(settings), self._cache), self._cache)
         )
 
+    def with_model(self, number: int, tflite: bytes) -> "Simulator":
+        """Another simulator, in which a job's source model is replaced and built as that was."""
+        files = list(self._setup.files)
+        wanted = files[number].build
+        assert wanted
+        files[number] = files[number]._replace(data=tflite, build=wanted._replace(source=tflite))
+        return Simulator(build(replace(self._setup, files=tuple(files)), self._cache))
+
+    @property
+    def names_platform(self) -> bool:
+        return self._setup.names_platform
+
     def infer(self, inputs: Sequence[Any], out: Sequence[Array] | None = None) -> list[Array]:
         """The outputs alone, with no timing: the fast path. They go into `out` if it is given."""
         if len(inputs := _listed(inputs)) != len(self.inputs):

@@ -1,22 +1,28 @@
 """Which change would help most. What bounds the layers suggests changes, and each is simulated.
 
-A change is one step that a designer could take: one part twice as good, or the next size up.
+A change to the hardware is one step that a designer could take: one part twice as good, or the next
+size up. A change to the model is made in its graph, which is then compiled and timed.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import islice
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+from firmware_model.runtime.model import Model
 from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform
 from npusim.errors import NpusimError
 from npusim.findings import Kind
+from npusim.models.workload import Workload
 from npusim.program.operations import Kernel
 from npusim.result.records import Layer, Result
+from npusim.simulator.findings.wording import quoted
 from npusim.simulator.simulator import Simulator
 from npusim.timing.jobs import count_jobs
 from npusim.timing.stream_timing import MACS, OUTPUT_UNIT, WAITING, WEIGHT_DECODER
@@ -25,6 +31,8 @@ from npusim.timing.system import rules_of
 WORTHWHILE_PERCENT = 1
 _CHEAP_BLOCK_JOBS = 1_000  # re-timed in less time than Python takes to start the command
 _NOTABLE_HOST_SHARE = 0.05
+MOST_MODEL_COMPILES = 5
+_IN_PIECES = ("TRANSPOSE", "BATCH_MATMUL")  # A U55 or U65 takes many steps over these.
 _FASTEST_CPU = "cortex-m85"
 
 
@@ -35,12 +43,19 @@ class Suggestion:
     gain_percent: float | None = None  # of the time, as simulated; None if it was not
     time_ms: float | None = None
     note: str = ""
+    of: Literal["hardware", "model"] = "hardware"
+    layers: Sequence[str] = ()  # that a change to the model is about
+    needs_training: bool = False
+
+    @property
+    def is_worthwhile(self) -> bool:
+        return (self.gain_percent or 0) >= WORTHWHILE_PERCENT
 
 
 @dataclass(frozen=True)
 class Advice:
     measure: str  # the time that the gains are of
-    changes: Sequence[Suggestion]  # the largest gain first
+    changes: Sequence[Suggestion]  # the largest gain first, but on a given board the model's lead
     is_thorough: bool
 
     def to_json(self) -> dict[str, Any]:
@@ -51,6 +66,9 @@ class _Candidate(NamedTuple):
     change: Suggestion
     promise_ms: float  # a guess at the gain, which only decides what to try first
     recompiles: bool = False
+
+
+_Trial: TypeAlias = Callable[[Suggestion, Callable[[], Simulator]], Suggestion]
 
 
 class _Measure(NamedTuple):
@@ -71,12 +89,54 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
     retimings = [each for each in candidates if not each.recompiles]
     chosen = candidates if thorough else retimings[:1] if _is_cheap(result) else []
     measure = _measure(result)
+    trial = partial(_tried, simulator, result, measure)
     changes = [
-        _tried(simulator, result, each.change, measure) if each in chosen else each.change
+        trial(each.change, partial(simulator.with_settings, each.change.settings))
+        if each in chosen
+        else each.change
         for each in candidates
     ]
+    has_board = thorough and simulator.names_platform
+    edited = list(_of_the_model(simulator, result, trial, least_ms)) if has_board else []
+    changes += [*edited, *_not_simulated(simulator, result, edited, has_board)]
     changes.sort(key=lambda each: inf if each.gain_percent is None else -each.gain_percent)
-    return Advice(measure.name, [*changes, *_off_the_host(result, layers)], thorough)
+    changes.sort(key=lambda each: not (each.of == "model" and each.is_worthwhile))
+    return Advice(measure.name, changes, thorough)
+
+
+def _of_the_model(
+    simulator: Simulator, result: Result, trial: _Trial, least_ms: float
+) -> Iterator[Suggestion]:
+    """Try the most promising changes, for as long as there are compiles left."""
+    from firmware_model.tflm.writer import write_tflite
+    from npusim.studies.model_changes import proposals
+
+    found = [
+        (proposal, job, source)
+        for job, workload in enumerate(simulator.workloads)
+        if (source := _source_of(workload))
+        for proposal in proposals(
+            source.subgraphs[0], result.inferences[job].layers, result.platform
+        )
+        if proposal.promise_ms > least_ms
+    ]
+    compiles_left = MOST_MODEL_COMPILES
+    for proposal, job, source in sorted(found, key=lambda each: -each[0].promise_ms):
+        whose = f"in {simulator.workloads[job].name}, " * (len(simulator.workloads) > 1)
+        for edit in islice(proposal.edits, compiles_left):
+            compiles_left -= 1
+            names = [layer.name for layer in edit.layers]
+            change = Suggestion(whose + edit.change, {}, note=edit.note, of="model", layers=names)
+            model = write_tflite(Model((edit.graph, *source.subgraphs[1:])))
+            change = trial(change, partial(simulator.with_model, job, model))
+            if change.is_worthwhile:
+                yield replace(change, needs_training=edit.needs_training)
+                break
+
+
+def _source_of(workload: Workload) -> Model | None:
+    is_source = workload.file.kind == "tflite" and workload.went_through_vela
+    return workload.file.model if is_source else None
 
 
 def _measure(result: Result) -> _Measure:
@@ -102,10 +162,14 @@ def _is_cheap(result: Result) -> bool:
 
 
 def _tried(
-    simulator: Simulator, before: Result, change: Suggestion, measure: _Measure
+    simulator: Simulator,
+    before: Result,
+    measure: _Measure,
+    change: Suggestion,
+    changed: Callable[[], Simulator],
 ) -> Suggestion:
     try:
-        after = simulator.with_settings(change.settings).estimate()
+        after = changed().estimate()
     except NpusimError as error:
         return replace(change, note=str(error))
     full = {use.memory for use in after.memory if not use.fits}
@@ -125,14 +189,29 @@ def _tried(
     return replace(change, gain_percent=gain_percent, time_ms=after_ms)
 
 
-def _off_the_host(result: Result, layers: list[Layer]) -> Iterator[Suggestion]:
-    """That takes another model, so there is only a bound on its gain."""
+def _not_simulated(
+    simulator: Simulator, result: Result, edited: list[Suggestion], has_board: bool
+) -> Iterator[Suggestion]:
+    """What is known of changes to a model whose graph was not changed, or not for that layer."""
+    if not result.platform.spec:
+        return
+    layers = [layer for inference in result.inferences for layer in inference.layers]
     least_ms = _NOTABLE_HOST_SHARE * sum(layer.time_ms for layer in layers)
-    hosted = [layer for layer in layers if layer.unit == "cpu" and layer.time_ms > least_ms]
-    if hosted and result.platform.spec:
-        slowest = max(hosted, key=lambda layer: layer.time_ms)
-        change = f"move {slowest.operator} '{slowest.name.split(';')[0]}' off the host"
-        yield Suggestion(change, {}, note=f"not simulated; saves at most {slowest.time_ms:.4g} ms")
+    moved = {name for change in edited for name in change.layers}
+    suspects = [each for each in layers if each.unit == "cpu" or each.operator in _IN_PIECES]
+    suspects = [each for each in suspects if each.name not in moved]
+    slowest = max(suspects, key=lambda layer: layer.time_ms, default=None)
+    if slowest and slowest.time_ms > least_ms:
+        note = f"not simulated; saves at most {slowest.time_ms:.4g} ms"
+        if slowest.number is not None and not has_board:
+            note += "; --advise with --platform tries it"
+        note += f". Vela's reason: {slowest.host_reason}" * bool(slowest.host_reason)
+        which = f"{slowest.operator} {quoted(slowest.name)}"
+        change = f"move {which} off the host" if slowest.unit == "cpu" else f"do without {which}"
+        yield Suggestion(change, {}, note=note, of="model", layers=[slowest.name])
+    if has_board and not any(map(_source_of, simulator.workloads)):
+        note = "not simulated; give the uncompiled .tflite to have such changes tried"
+        yield Suggestion("change the model's layers", {}, note=note, of="model")
 
 
 def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> Iterator[_Candidate]:

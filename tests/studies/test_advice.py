@@ -1,7 +1,10 @@
 import pytest
 
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from npusim import Simulator
 from npusim.studies.advice import advise
+from tests.firmware_model.tflm.graphs import constant, options, tensor
+from tests.support.builds import saved
 from tests.support.scenarios import HOSTED, LARGE, SMALL, conv, network, write_scenario
 
 DENSE = {"input": [512], "layers": [{"type": "fully_connected", "name": "dense", "units": 128}]}
@@ -103,3 +106,53 @@ def test_of_several_jobs_the_one_nearest_its_deadline_is_measured(tmp_path):
 def test_the_same_run_gives_the_same_json(cli, scenario):
     first, second = (cli("run", scenario(DENSE), "--json", "-").out for _ in range(2))
     assert first == second and '"gain_percent"' in first
+
+
+BOARD = {"preset": "himax-we2"}
+
+
+def model_changes(target):
+    advice = advice_for(target, True)
+    changes = [each for each in advice.changes if each.of == "model"]
+    assert changes and advice.changes[: len(changes)] == changes
+    return changes
+
+
+def test_rounder_channels_lead_and_gain_what_a_model_built_that_way_gains(scenario):
+    def built(channels):
+        return network(conv("wide", channels), conv("next", 16), conv("last", 8, kernel=1))
+
+    changes = model_changes(scenario(built(17), platform=BOARD))
+    [change] = [each for each in changes if "fill the MAC array: 'wide' 17 to 16" in each.change]
+    assert change.needs_training and "trained again" in change.note
+    wanted_ms = Simulator(scenario(built(16), platform=BOARD)).estimate().latency_ms
+    assert change.time_ms == pytest.approx(wanted_ms, rel=0.03)
+
+
+def test_a_layer_that_its_weights_bound_is_narrowed_and_pruned(cli, scenario):
+    last = {"type": "fully_connected", "name": "classes", "units": 8}
+    target = scenario(DENSE | {"layers": [*DENSE["layers"], last]}, platform=BOARD)
+    first, second, *_ = cli("run", target, "--advise", "--json", "-").json["advice"]["changes"]
+    assert "(128 to 64) in 'dense', whose weights bound it" in first["change"]
+    assert 40 < first["gain_percent"] < 50 and first["layers"] == ["dense"]
+    assert "pruned" in second["change"] and second["needs_training"]
+    assert "trained again" in cli("run", target, "--advise").out.partition("Summary")[2]
+
+
+def test_a_host_operator_is_moved_with_velas_reason_and_no_training(scenario):
+    change = model_changes(scenario(HOSTED, platform=BOARD))[0]
+    assert change.change.startswith("CONV_2D 'second' off the host") and not change.needs_training
+    assert change.gain_percent > 20 and "Unsupported kernel stride: 4, 4" in change.note
+
+
+def test_a_transposed_input_is_named_with_what_it_costs(tmp_path):
+    planes, pixels = (tensor(shape, "int8", 0.1) for shape in [(1, 3, 32, 32), (1, 32, 32, 3)])
+    operators = Operator("TRANSPOSE", (0, 1), (2,)), Operator("ADD", (2, 2), (3,), options("Add"))
+    tensors = planes, constant([0, 2, 3, 1]), pixels, pixels
+    model = saved(tmp_path, Model((Subgraph(tensors, operators, (0,), (3,)),)))
+    [change] = model_changes(
+        write_scenario(tmp_path / "m.toml", {"model": model.name}, platform=BOARD)
+    )
+    assert change.change.startswith("TRANSPOSE") and change.gain_percent > 20
+    assert not change.needs_training
+    assert "TRANSPOSE" in advice_for(model).changes[-1].change

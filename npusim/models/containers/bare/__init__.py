@@ -52,8 +52,8 @@ def gather(path: Path, text: bytes, limits: Limits) -> Files:
 
 
 def read_bare(files: Files, method: str | None, limits: Limits) -> tuple[BareKind, Bare]:
-    found = _format_of(files[0][1])
-    assert found
+    if not (found := _format_of(files[0][1])):
+        raise BadInput("it holds no bare command stream")
     if method and found.kind != "tvm":
         raise Unsupported("it has no methods, so leave --method out")
     try:
