@@ -91,7 +91,7 @@ class Workload:
             case "npz" | "ruhmi" | "tvm" | "ambiq":
                 return DRIVER_ALONE
             case "eon":
-                return without_interpreter(self.file.bare and self.file.bare.arena_bytes)
+                return without_interpreter(self.file.bare.arena_bytes if self.file.bare else None)
             case "pte":
                 from firmware_model.executorch.spec import EXECUTORCH
 

@@ -129,8 +129,9 @@ def _of_the_model(
             change = Suggestion(whose + edit.change, {}, note=edit.note, of="model", layers=names)
             model = write_tflite(Model((edit.graph, *source.subgraphs[1:])))
             change = trial(change, partial(simulator.with_model, job, model))
-            if change.is_worthwhile:
+            if change.gain_percent is not None:
                 yield replace(change, needs_training=edit.needs_training)
+            if change.is_worthwhile:
                 break
 
 

@@ -38,7 +38,7 @@ def residual(channels):
         conv("stem", channels),
         {"type": "depthwise", "name": "spatial", "kernel": 3},
         conv("mix", channels, kernel=1),
-        {"type": "add", "name": "sum", "inputs": ["stem", "mix"]},
+        {"type": "add", "name": "sum", "input": ["stem", "mix"]},
         {"type": "fully_connected", "name": "classes", "units": 5},
     )
 

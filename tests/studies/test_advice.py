@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from firmware_model.runtime.model import Model, Operator, Subgraph
@@ -108,12 +110,13 @@ def test_the_same_run_gives_the_same_json(cli, scenario):
     assert first == second and '"gain_percent"' in first
 
 
-BOARD = {"preset": "himax-we2"}
+# No change to this hardware needs a compile.
+BOARD = {"preset": "corstone-300", "npu": "ethos-u55-256", "memory_mode": "Sram_Only"}
 
 
 def model_changes(target):
     advice = advice_for(target, True)
-    changes = [each for each in advice.changes if each.of == "model"]
+    changes = [each for each in advice.changes if each.of == "model" and each.is_worthwhile]
     assert changes and advice.changes[: len(changes)] == changes
     return changes
 
@@ -131,12 +134,17 @@ def test_rounder_channels_lead_and_gain_what_a_model_built_that_way_gains(scenar
 
 def test_a_layer_that_its_weights_bound_is_narrowed_and_pruned(cli, scenario):
     last = {"type": "fully_connected", "name": "classes", "units": 8}
-    target = scenario(DENSE | {"layers": [*DENSE["layers"], last]}, platform=BOARD)
-    first, second, *_ = cli("run", target, "--advise", "--json", "-").json["advice"]["changes"]
+    target = scenario(
+        DENSE | {"layers": [*DENSE["layers"], last]}, platform={"preset": "himax-we2"}
+    )
+    printed = cli(
+        "run", target, "--advise", "--json", saved_json := target.with_suffix(".json")
+    ).out
+    first, second, *_ = json.loads(saved_json.read_text())["advice"]["changes"]
     assert "(128 to 64) in 'dense', whose weights bound it" in first["change"]
     assert 40 < first["gain_percent"] < 50 and first["layers"] == ["dense"]
     assert "pruned" in second["change"] and second["needs_training"]
-    assert "trained again" in cli("run", target, "--advise").out.partition("Summary")[2]
+    assert "trained again" in printed.partition("Summary")[2]
 
 
 def test_a_host_operator_is_moved_with_velas_reason_and_no_training(scenario):

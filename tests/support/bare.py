@@ -44,9 +44,9 @@ def ruhmi_whole(model, *calls):
 
 
 def ambiq(model):
-    payload, weights, scratch_bytes, inputs, outputs = parts(model)
+    payload, weights, scratch_bytes, *_ = parts(model)
     macros = {"SCRATCH_REGION": 1, "SCRATCH_SIZE": scratch_bytes}
-    for role, tensors in ("INPUT", inputs), ("OUTPUT", outputs):
+    for role, tensors in ("INPUT", model.inputs), ("OUTPUT", model.outputs):
         for number, each in enumerate(tensors):
             facts = {"REGION": 1, "OFFSET": each.arena_offset, "SIZE": each.size_bytes}
             macros |= {f"{role}{number}_{key}": value for key, value in facts.items()}

@@ -90,7 +90,7 @@ def _lower(kind: Kind, data: bytes, limits: Limits, selection: Selection) -> Con
         case "pte":
             from firmware_model.executorch.reader import read_pte
 
-            method = read_pte(data, *selection)
+            method = read_pte(data, selection.method, selection.tensors)
             return Container(kind, data, method, method.memory_mode, selection=selection)
 
 

@@ -1,6 +1,7 @@
 """Look up the arrays of a set of generated C files, and what its command streams show."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -125,7 +126,7 @@ def as_used_by(program: Program, call: NpuCall) -> NpuCall:
     reads = [(s.ifm, s.ifm2) if isinstance(s, Kernel) else (s.source,) for s in steps]
     writes = [(s.ofm,) if isinstance(s, Kernel) else (s.destination,) for s in steps]
 
-    def typed(operand: Operand, turns: list[tuple[Kernel | Dma, tuple[object, ...]]]) -> Operand:
+    def typed(operand: Operand, turns: Sequence[tuple[Kernel | Dma, Sequence[object]]]) -> Operand:
         uses = ((step, each) for step, maps in turns for each in maps)
         for step, used in uses:
             if isinstance(used, FeatureMap) and _starts_in(used, operand):
