@@ -60,9 +60,9 @@ class PointSettler:
         errors = []
         for number, search in enumerate(searches):
             outcomes = [self.setup(Place(number, each)) for each in goal.bounds or [search.start]]
-            if not (failed := [each for each in outcomes if isinstance(each, NpusimError)]):
+            if any(isinstance(each, Setup) for each in outcomes):
                 return searches
-            errors += failed
+            errors += [each for each in outcomes if isinstance(each, NpusimError)]
         with blaming(f"--{goal.direction} {goal.key}"):
             raise errors[0]
 
@@ -73,7 +73,7 @@ class PointSettler:
         setup = self.setup(Place(number))
         own = _value_of(goal.key, setup) if isinstance(setup, Setup) else None
         start = own if isinstance(own, int | float) and own > 0 else _USUAL_START
-        start = goal.bounds[1] if goal.bounds else start
+        start = max(filter(is_valid, goal.bounds or ()), default=start)
         is_whole = not (is_valid(int(start) + 0.5) or is_valid(int(start) - 0.5))
         return Search(goal, start, is_whole, is_valid)
 

@@ -129,6 +129,9 @@ def test_accuracy_keeps_a_costlier_model_on_the_front(tmp_path):
     right = np.mean(np.round(x / 0.25).argmax(1) == x.argmax(1))
     assert [(point["top1"], point["pareto"]) for point in points] == [(right, True), (1, True)]
     assert having("smallest", swept("exact.tflite", min_top1=1, **options)) == [("exact.tflite",)]
+    np.savez("set.npz", x=np.int8(x / 0.25), y=x.argmax(1))
+    with pytest.raises(npusim.BadInput, match="different scales"):
+        swept("exact.tflite", **options)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the cache with XDG_CACHE_HOME")
