@@ -3,18 +3,19 @@
 import os
 import re
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from npusim.config.base import Settings
+from npusim.config.base import Settings, WrongKey, suggest
+from npusim.config.chip import Duration, Interval, Master, SharedMemory
 from npusim.config.limits import Limits
-from npusim.config.platform import Platform, one_of
+from npusim.config.platform import Budget, Platform, one_of
 
 LOG_FORMATS = ("core-22.02", "core-22.05", "core-22.11", "mlek", "executorch")
 
-Duration = Annotated[float, Field(ge=0, le=1e9)]
-Interval = Annotated[float, Field(ge=1e-6, le=1e9)]
+_PLACEMENT = "weights_in", "arena_in", "io_in", "sram_budget_kib"
 
 
 def _portable(path: str) -> str:
@@ -50,10 +51,25 @@ class Job(Settings):
     """For each input tensor, a file or a generator such as "random:1"."""
     expected: Names = ()
     """For each output tensor, a file to compare it with."""
+    core: str | None = None
+    """The core that runs it, if the scenario has several."""
+    weights_in: str | None = None
+    """The memory that holds this job's model, if not its platform's."""
+    arena_in: str | None = None
+    """The memory that holds this job's arena, if not its platform's."""
+    io_in: str | None = None
+    """The memory that holds this job's inputs and outputs, if not its platform's."""
+    sram_budget_kib: Budget | None = None
+    """The SRAM that Vela should plan this job for, if not its platform's."""
+    after: str | None = None
+    """The job whose end releases this one, in place of a period."""
+    every: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    """With `after`: only each so-manyth end releases it."""
     period_ms: Interval | None = None
     """The time between releases. Without one, the job is released once."""
     deadline_ms: Interval | None = None
-    """The longest response that is not a miss. Without one, the period."""
+    """The longest response that is not a miss. Without one, the period. In a chain it counts from
+    the release of the first job."""
     priority: int = 0
     """Higher runs first."""
     offset_ms: Duration = 0
@@ -71,12 +87,33 @@ class Job(Settings):
             raise ValueError("give either a model or a network")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_cause(self) -> Self:
+        if self.after is not None and (self.period_ms or self.offset_ms):
+            raise WrongKey("after", "a job that follows another has no period_ms or offset_ms")
+        if self.after is None and self.every != 1:
+            raise WrongKey("every", "it needs `after`, the job whose ends are counted")
+        return self
+
+    @property
+    def placement(self) -> dict[str, Any]:
+        """The keys of its platform that this job sets for itself."""
+        return {key: value for key in _PLACEMENT if (value := getattr(self, key)) is not None}
+
 
 class Scenario(Settings):
     """A scenario file."""
 
     platform: Mapping[str, Any] = Field(default_factory=dict)
     """A `preset` (a name or a file), and any of the platform's keys to change."""
+    cores: Annotated[Mapping[str, Mapping[str, Any]], Field(max_length=64)] = Field(
+        default_factory=dict
+    )
+    """In place of `platform`: each CPU with its NPU, by name, with the keys of a platform."""
+    shared_memories: Mapping[str, SharedMemory] = Field(default_factory=dict)
+    """The memories that the cores share, by name. All others are each core's own."""
+    masters: Annotated[tuple[Master, ...], Field(max_length=64)] = ()
+    """Cameras, displays and DMAs that use the memories."""
     jobs: Annotated[tuple[Job, ...], Field(min_length=1, max_length=256)]
     """What runs on it."""
     duration_ms: Interval | None = None
@@ -110,6 +147,65 @@ class Scenario(Settings):
                     raise ValueError(f"unknown key '{key}'; did you mean '{home}.{key}'?")
         return values
 
+    @model_validator(mode="after")
+    def _knows_every_core(self) -> Self:
+        if self.cores and self.platform:
+            key = next(iter(self.platform))
+            example = f"cores.{next(iter(self.cores))}.{key}"
+            raise WrongKey(f"platform.{key}", f"this scenario has cores; set {example} instead")
+        for number, (job, core) in enumerate(zip(self.jobs, self.job_cores, strict=True)):
+            if job.core is None and len(self.cores) > 1:
+                raise WrongKey(f"jobs.{number}.core", f"name one of {', '.join(self.cores)}")
+            if core not in self.core_tables:
+                hint = suggest(core, list(self.cores)) if self.cores else f"add [cores.{core}]"
+                raise WrongKey(f"jobs.{number}.core", f"there is no core '{core}'; {hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _has_whole_chains(self) -> Self:
+        names = self._job_names
+        for number, job in enumerate(self.jobs):
+            if job.after is not None and names.count(job.after) != 1:
+                missing = f"there is no job '{job.after}'; {suggest(job.after, names)}"
+                twice = f"several jobs are called '{job.after}'; give each its own name"
+                raise WrongKey(f"jobs.{number}.after", twice if job.after in names else missing)
+        triggers = self.triggers
+        for number, job in enumerate(self.jobs):
+            chain = [number]
+            while (earlier := triggers[chain[-1]]) is not None:
+                chain.append(earlier)
+                if earlier in chain[:-1]:
+                    cycle = " after ".join(f"'{names[n]}'" for n in chain[chain.index(earlier) :])
+                    raise WrongKey(f"jobs.{earlier}.after", f"these jobs form a cycle: {cycle}")
+            if job.every > 1 and not self.jobs[chain[-1]].period_ms:
+                reason = f"'{names[chain[-1]]}' runs only once, so this job would never run"
+                raise WrongKey(f"jobs.{number}.every", reason)
+        return self
+
+    @property
+    def core_tables(self) -> Mapping[str, Mapping[str, Any]]:
+        """A scenario without cores has one, whose name is empty."""
+        return self.cores or {"": self.platform}
+
+    @property
+    def job_cores(self) -> list[str]:
+        first = next(iter(self.core_tables))
+        return [first if job.core is None else job.core for job in self.jobs]
+
+    @property
+    def triggers(self) -> list[int | None]:
+        """For each job, the number of the job that it follows."""
+        names = self._job_names
+        return [None if job.after is None else names.index(job.after) for job in self.jobs]
+
+    @property
+    def master_names(self) -> list[str]:
+        return [master.name or f"master {n}" for n, master in enumerate(self.masters)]
+
+    @property
+    def _job_names(self) -> list[str]:
+        return [job.name or PurePath(job.model or "network").stem for job in self.jobs]
+
     @property
     def shares_arena(self) -> bool:
         return self.arenas == "shared"
@@ -118,7 +214,7 @@ class Scenario(Settings):
     def is_scheduled(self) -> bool:
         first = self.jobs[0]
         timed = first.period_ms or first.deadline_ms or first.preprocess_ms or first.postprocess_ms
-        return len(self.jobs) > 1 or bool(timed)
+        return len(self.jobs) > 1 or bool(timed or self.masters)
 
 
 def with_program(

@@ -29,6 +29,8 @@ class MemoryUse:
     tensor_bytes: int
     parts: Mapping[str, int]
     pools: Mapping[str, int]
+    core: str = ""  # in a scenario with cores
+    jobs: Sequence[str] = ()  # whose it is, unless it is that of all the jobs
 
 
 def needs_of(workload: Workload, has_helium: bool) -> Mapping[Area, Need]:

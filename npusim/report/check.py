@@ -10,7 +10,7 @@ from npusim.studies.check import Checked
 
 
 def print_checked(console: Console, checked: Checked) -> None:
-    show(console, checks_table(checked.checks), arena_table(checked.memory.values()))
+    show(console, checks_table(checked.checks), arena_table(checked.memory))
     print_fixes(console, sorted(checked.checks, key=lambda check: check.passed))
     for note in checked.notes:
         console.print(plain(f"Note: {note}"))
@@ -18,7 +18,7 @@ def print_checked(console: Console, checked: Checked) -> None:
 
 
 def _verdict(checked: Checked) -> str:
-    board = f"{checked.platform.name} ({checked.platform.npu})"
+    board = " and ".join(f"{each.name} ({each.npu})" for each in checked.cores.values())
     failed, unchecked = (
         ", ".join(dict.fromkeys(each.name for each in checked.findings if each.severity is wanted))
         for wanted in (Severity.FAIL, Severity.UNCHECKED)

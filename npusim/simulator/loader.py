@@ -1,5 +1,7 @@
 """From a target to a design: `settle` reads the user's files, and `build` compiles the models."""
 
+from collections import defaultdict
+from npusim.simulator.seats import Seat, seats_of
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -41,14 +43,57 @@ class Setup:
 
     target: Target
     scenario: Scenario
-    platform: Platform
-    designed: Platform  # the preset or file, without the scenario's changes
-    board: Platform  # in the firmware's own memory mode, where `platform` has followed the model's
+    cores: Mapping[str, Platform]  # a scenario without cores has one, whose name is empty
+    seats: tuple[Seat, ...]  # for each job
     files: tuple[ModelFile, ...]  # for each job
 
     @property
+    def platform(self) -> Platform:
+        """The first job's, like `designed` and `board`."""
+        return self.seats[0].platform
+
+    @property
+    def designed(self) -> Platform:
+        return self.seats[0].designed
+
+    @property
+    def board(self) -> Platform:
+        return self.seats[0].board
+
+    @property
+    def platforms(self) -> list[Platform]:
+        return [seat.platform for seat in self.seats]
+
+    @property
+    def stated(self) -> Mapping[str, Any]:
+        """What the scenario says of the first job's platform."""
+        return self.scenario.core_tables[self.seats[0].core]
+
+    @property
     def names_platform(self) -> bool:
-        return "preset" in self.scenario.platform
+        return "preset" in self.stated
+
+    @property
+    def alike(self) -> list[list[int]]:
+        """The numbers of the jobs, in groups that have one core and one placement."""
+        groups = defaultdict(list)
+        for number, (job, seat) in enumerate(zip(self.scenario.jobs, self.seats, strict=True)):
+            groups[seat.core, *job.placement.items()].append(number)
+        return list(groups.values())
+
+    def seen_by(self, job: int) -> "Setup":
+        """The same, with that job's seat as the only one."""
+        return replace(self, seats=(self.seats[job],))
+
+    def owner_of(self, memory: str) -> str:
+        return next(core for core, platform in self.cores.items() if memory in platform.memories)
+
+    def memory_name(self, core: str, memory: str) -> str:
+        """What the whole chip calls a core's memory."""
+        return memory if memory in self.scenario.shared_memories else self.part_name(core, memory)
+
+    def part_name(self, core: str, part: str) -> str:
+        return f"{core}.{part}" if len(self.cores) > 1 else part
 
 
 @dataclass(frozen=True)
@@ -65,27 +110,19 @@ def settle(target: Target, cache: Cache) -> Setup:
     scenario = target.scenario()
     target.check_paths(scenario)
     files = [read_model(job, target, scenario.limits, cache) for job in scenario.jobs]
-    source = f"{target.name}: platform" if target.name.lower().endswith(".toml") else "platform"
-    if compiled := [file for file in files if file.compiled_for]:
-        # The other two modes show in the stream.
-        mode = {"memory_mode": SRAM_ONLY} if compiled[0].file.memory_mode == SRAM_ONLY else {}
-        model = compiled[0].compiled_for, any(file.uses_fast_scratch for file in compiled)
-        platform = _platform({**mode, **scenario.platform}, source, cache, *model)
-        board = _platform({**scenario.platform, "npu": platform.npu}, source, cache)
-    else:
-        # A program with no delegate was exported for the CPU, and Vela cannot change that.
-        is_for_cpu = all(file.file.kind == "pte" for file in files)
-        npu = {"npu": NO_NPU} if is_for_cpu and "preset" not in scenario.platform else {}
-        platform = board = _platform({**npu, **scenario.platform}, source, cache)
-    designed, _ = _preset({**scenario.platform, "npu": platform.npu}, source, cache)
-    models = tuple(_model_file(file, platform, designed, scenario.limits) for file in files)
-    return Setup(target, scenario, platform, designed, board, models)
+    source = f"{target.name}: " * target.name.lower().endswith(".toml")
+    cores, seats = seats_of(scenario, files, source, cache)
+    models = tuple(
+        _model_file(file, seat.platform, seat.designed, scenario.limits)
+        for file, seat in zip(files, seats, strict=True)
+    )
+    return Setup(target, scenario, cores, seats, models)
 
 
 def build(setup: Setup, cache: Cache, built: Mapping[Build, Compiled] = {}) -> Design:
     """Compile what is not `built` already, and decode it. No file of the user's is opened."""
     workloads: list[Workload] = []
-    for job, file in zip(setup.scenario.jobs, setup.files, strict=True):
+    for job, file, seat in zip(setup.scenario.jobs, setup.files, setup.seats, strict=True):
         workload = _parsed(file.data, file.source, file.selection, setup.scenario.limits, cache)
         if file.build:
             with blaming(file.source):
@@ -96,7 +133,7 @@ def build(setup: Setup, cache: Cache, built: Mapping[Build, Compiled] = {}) -> D
         name = job.name or file.name
         if any(name == other.name for other in workloads):
             name = f"{name} {len(workloads)}"
-        workload = replace(workload, tflite_runtime=tflite_runtime(setup.platform))
+        workload = replace(workload, tflite_runtime=tflite_runtime(seat.platform))
         workloads.append(replace(workload, name=name, source=file.source, array=file.array))
     return Design(setup, workloads, cache)
 
@@ -159,25 +196,6 @@ def _compiled(
 ) -> Workload:
     compiled = built.get(build) or compile_to_fit(build)
     return as_compiled(given, compiled, cache.prepared.programs, build.limits)
-
-
-def _platform(settings: Mapping[str, Any], source: str, cache: Cache, *model: Any) -> Platform:
-    designed, table = _preset(settings, source, cache, *model)
-    changes = {key: value for key, value in settings.items() if key != "preset"}
-    return with_changes(designed, table, changes, source)
-
-
-def _preset(
-    settings: Mapping[str, Any], source: str, cache: Cache, *model: Any
-) -> tuple[Platform, Table]:
-    """The platform that `settings` start from. Reading it costs more than some estimates."""
-    start = {key: settings[key] for key in ("preset", "npu") if key in settings}
-
-    def read() -> tuple[Platform, Table]:
-        platform = resolve_platform(start, source, *model)
-        return platform, platform.model_dump(exclude_unset=True)
-
-    return cache.once(repr((start, model)), read)
 
 
 def _model_file(

@@ -15,6 +15,7 @@ from npusim.files import protect
 
 NETWORK_NAME = "the network"  # of a target that is no file
 _ARRAY_KEYS = ("weights", "bias", "constant")
+_TABLES = ("platform", "cores", "shared_memories", "limits")
 _FILES = ("model", "tensors", "input", "expected")
 
 
@@ -38,11 +39,11 @@ class Target:
         if path.suffix.lower() != ".toml":
             return cls({"jobs": [{"model": str(path)}]}, str(path))
         table = read_toml(path)
-        preset = (
-            table["platform"].get("preset") if isinstance(table.get("platform"), dict) else None
-        )
-        if isinstance(preset, str) and preset.lower() not in preset_names():
-            table = with_key(table, "platform.preset", str(path.parent / preset))
+        cores = table.get("cores")
+        for own in table.get("platform"), *(cores.values() if isinstance(cores, dict) else ()):
+            preset = own.get("preset") if isinstance(own, dict) else None
+            if isinstance(preset, str) and preset.lower() not in preset_names():
+                own["preset"] = str(path.parent / preset)
         return cls(table, str(path), path.parent)
 
     def on(
@@ -65,7 +66,7 @@ class Target:
             # Inside a network, `input` is a shape or a layer's name.
             if key.startswith("jobs.") and last in (_ARRAY_KEYS if ".network." in key else _FILES):
                 value = self._from_here(value)
-            if isinstance(value, Mapping) and key.partition(".")[0] in ("platform", "limits"):
+            if isinstance(value, Mapping) and key.partition(".")[0] in _TABLES:
                 table = merged(table, with_key({}, key, value))  # it lists changes, not the whole
             else:
                 table = with_key(table, key, str(value) if isinstance(value, PathLike) else value)
@@ -98,8 +99,8 @@ class Target:
             raise BadInput(f"no such file{'s' * (len(missing) > 1)}: {', '.join(missing)}")
 
     def _paths(self, scenario: Scenario) -> Iterator[Path]:
-        if (preset := str(scenario.platform.get("preset"))).lower().endswith(".toml"):
-            yield Path(preset)
+        presets = (str(table.get("preset")) for table in scenario.core_tables.values())
+        yield from (Path(preset) for preset in presets if preset.lower().endswith(".toml"))
         for job in scenario.jobs:
             inputs = [source for source in job.input if not _is_generator(source)]
             names = [*filter(None, [job.model, job.tensors]), *inputs, *job.expected]

@@ -65,6 +65,16 @@ def port_timing(link: Link, spec: NpuSpec, rules: TimingRules, npu_mhz: float) -
     return replace(timing, beats_per_cycle=min(timing.beats_per_cycle, lanes))
 
 
+def reach_mb_s(platform: Platform, memory: str) -> float:
+    """Return the highest rate at which a platform's NPU can read a memory for long."""
+    settings, spec = platform.memories[memory], platform.spec
+    if spec is None or not settings.reachable:
+        return 0
+    link = Link(memory, settings.port, settings)
+    timing = port_timing(link, spec, rules_of(platform, spec), platform.npu_mhz)
+    return timing.sustained(timing.beats_per_cycle) * spec.beat_bytes * platform.npu_mhz
+
+
 def _with_adapter(timing: PortTiming, memory: Memory, burst_beats: float) -> PortTiming:
     period = memory.pulse_on_cycles + memory.pulse_off_cycles
     # Requests go out in waves a round trip apart, and a wave that starts in time finishes.

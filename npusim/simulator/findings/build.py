@@ -1,5 +1,7 @@
 """What can be told of a build and its platform without running it. Every command starts here."""
 
+from npusim.config.scenario import Job
+from npusim.simulator.occupancy import check_occupancy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -47,9 +49,21 @@ def platform_findings(
     workloads: Sequence[Workload], setup: Setup, arena_bytes: int | None = None
 ) -> list[Finding]:
     """What concerns all the jobs together. `arena_bytes` is the arena that the firmware has."""
+    findings = []
+    for jobs in setup.alike:
+        own = [workloads[job] for job in jobs]
+        names = " and ".join(each.name for each in own) * (len(own) < len(workloads))
+        found = _of_alike(own, setup.seen_by(jobs[0]), setup.scenario.jobs[jobs[0]], arena_bytes)
+        findings += of_job(names, found)
+    return [*findings, *check_occupancy(workloads, setup)]
+
+
+def _of_alike(
+    workloads: Sequence[Workload], setup: Setup, job: Job, arena_bytes: int | None
+) -> list[Finding]:
     platform, findings = setup.platform, list(check_sizes(workloads, setup, arena_bytes))
     if all(each.came_compiled for each in workloads):
-        keys = [f"platform.{key}" for key in setup.scenario.platform]
+        keys = [f"platform.{key}" for key in (*setup.stated, *job.placement)]
         findings += (note(Kind.SETTINGS, text) for text in unused_compiler_keys(keys, platform))
     return findings + [note(Kind.PLATFORM, remark) for remark in platform.remarks]
 

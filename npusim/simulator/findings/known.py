@@ -12,8 +12,9 @@ from npusim.simulator.loader import Setup
 
 def known_findings(workloads: Sequence[Workload], setup: Setup) -> list[Finding]:
     findings = []
-    for workload in workloads:
-        own = [*build_findings(workload, setup), *workload.once(known_miscompiles)]
+    for number, workload in enumerate(workloads):
+        own = build_findings(workload, setup.seen_by(number))
+        own += workload.once(known_miscompiles)
         findings += of_workload(workload, setup, own)
     return findings + platform_findings(workloads, setup)
 

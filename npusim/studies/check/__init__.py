@@ -1,5 +1,6 @@
 """Will a model run on a board, and if not, what fixes it."""
 
+from npusim.simulator.occupancy import chip_memory
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -32,15 +33,16 @@ from npusim.studies.verify import hold_against_source
 class Checked(Judged):
     name: str
     platform: Platform
-    memory: Mapping[Area, MemoryUse]
+    memory: Sequence[MemoryUse]
     findings: Sequence[Finding]
+    cores: Mapping[str, Platform]
 
     def to_json(self) -> dict[str, Any]:
         facts = {
             "name": self.name,
             "platform": self.platform.name,
             "npu": self.platform.npu,
-            "memory": [asdict(use) for use in self.memory.values()],
+            "memory": [asdict(use) for use in self.memory],
         }
         return document_of(facts, self.findings)
 
@@ -57,16 +59,18 @@ def check_design(
     design: Design, arena_bytes: int | None = None, resolver: Resolver | None = None
 ) -> Checked:
     setup, workloads, cache = design.setup, design.workloads, design.cache
-    scenario, platform = setup.scenario, setup.platform
     findings: list[Finding] = []
-    for workload in workloads:
-        findings += of_workload(workload, setup, _check_model(workload, setup, cache, resolver))
+    for number, workload in enumerate(workloads):
+        own = _check_model(workload, setup.seen_by(number), cache, resolver)
+        findings += of_workload(workload, setup, own)
     findings += map(_overflow_fails, platform_findings(workloads, setup, arena_bytes))
-    if platform.spec and platform.npus and platform.npu not in platform.npus:
-        comes_with = f"comes with {', '.join(platform.npus)}, and not {platform.npu}"
-        findings.append(note(Kind.PLATFORM, f"hypothetical hardware: {platform.name} {comes_with}"))
-    memory = memory_use(workloads, platform, shares_arena=scenario.shares_arena)
-    return Checked(", ".join(workload.name for workload in workloads), platform, memory, findings)
+    for platform in setup.cores.values():
+        if platform.spec and platform.npus and platform.npu not in platform.npus:
+            comes_with = f"comes with {', '.join(platform.npus)}, and not {platform.npu}"
+            detail = f"hypothetical hardware: {platform.name} {comes_with}"
+            findings.append(note(Kind.PLATFORM, detail))
+    names = ", ".join(workload.name for workload in workloads)
+    return Checked(names, setup.platform, chip_memory(workloads, setup), findings, setup.cores)
 
 
 def _check_model(
