@@ -87,11 +87,6 @@ class Print:
 
 
 @dataclass(frozen=True)
-class SleepUntil:
-    time_ps: int
-
-
-@dataclass(frozen=True)
 class WaitForInterrupt:
     """Sleep until a device raises this interrupt."""
 
@@ -110,7 +105,7 @@ class Unlock:
     name: str
 
 
-Request: TypeAlias = Work | Busy | Print | SleepUntil | WaitForInterrupt | Lock | Unlock
+Request: TypeAlias = Work | Busy | Print | WaitForInterrupt | Lock | Unlock
 
 T = TypeVar("T")
 Task: TypeAlias = Generator[Request, None, T]

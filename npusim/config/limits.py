@@ -26,7 +26,7 @@ class Limits(Settings):
     """The block jobs that one command stream may be timed in."""
     loop_iterations: PositiveInt = 10_000
     """The iterations of the WHILE operators on the host, in one inference."""
-    releases: PositiveInt = 50_000
+    releases: PositiveInt = 5_000_000
     """The releases of all periodic jobs in one run. One with many host steps counts as several."""
     sweep_points: PositiveInt = 100_000
     """The points of one sweep."""

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right, insort
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -21,12 +21,6 @@ from npusim.soc.spec import NpuUnit
 
 T = TypeVar("T")
 _ALIGNMENT_BYTES = 16
-
-
-class Thread(NamedTuple):
-    name: str
-    priority: int
-    task: Task[Any]
 
 
 class Host:
@@ -84,22 +78,20 @@ class Host:
             result: T = stop.value
             return result
 
-    def run_timed(self, threads: Sequence[Thread]) -> tuple[list[Any], Timeline]:
-        """What each task returns, and what happened meanwhile."""
+    def run_timed(self, name: str, task: Task[T]) -> tuple[T, Timeline]:
+        """What the task returns, and what happened meanwhile."""
         spans: list[NpuSpan] = []
 
         def record(unit: NpuUnit, run: NpuRun) -> None:
-            spans.append(NpuSpan(cpu.waiting[unit.irq], *run, unit.name))
+            spans.append(NpuSpan(name, *run, unit.name))
 
         with self._chip.clock.running() as env:
             cpu = Cpu(env, self._platform, self._chip.interrupts)
             for npu in self._chip.npus:
                 npu.on_end = partial(record, npu.unit)
-            by_priority = sorted(threads, key=lambda thread: -thread.priority)
-            processes = {id(thread): env.process(cpu.run(*thread)) for thread in by_priority}
+            process = env.process(cpu.run(name, task))
             env.run()
-        timeline = Timeline(cpu.spans, spans, "".join(cpu.uart), int(env.now))
-        return [processes[id(thread)].value for thread in threads], timeline
+        return cast(T, process.value), Timeline(cpu.spans, spans, "".join(cpu.uart), int(env.now))
 
 
 def _aligned(address: int) -> int:

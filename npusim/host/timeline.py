@@ -28,12 +28,23 @@ class NpuSpan(NamedTuple):
     unit: str
 
 
+class BurstSpan(NamedTuple):
+    """A burst of a camera, a display or a DMA."""
+
+    master: str
+    start_ps: int
+    end_ps: int
+
+
 @dataclass(frozen=True)
 class Timeline:
     cpu: Sequence[CpuSpan] = ()
     npu: Sequence[NpuSpan] = ()
     uart: str = ""
     end_ps: int = 0
+    bursts: Sequence[BurstSpan] = ()
+    # After this, a long schedule keeps only what surrounds misses and each job's worst response.
+    whole_until_ps: int | None = None
 
     @property
     def work_end_ps(self) -> int:

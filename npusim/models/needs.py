@@ -30,7 +30,7 @@ class MemoryUse:
     parts: Mapping[str, int]
     pools: Mapping[str, int]
     core: str = ""  # in a scenario with cores
-    jobs: Sequence[str] = ()  # whose it is, unless it is that of all the jobs
+    jobs: list[str] = field(default_factory=list)  # whose it is, unless it is that of all the jobs
 
 
 def needs_of(workload: Workload, has_helium: bool) -> Mapping[Area, Need]:

@@ -10,7 +10,7 @@ from npusim.arrays import Array
 from npusim.config.scenario import Scenario
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.inputs.fit import usable_quantization
-from npusim.result.records import JobResult
+from npusim.result.records import Inference, JobResult
 
 
 def byte_rmse(actual: Array, expected: Array) -> float:
@@ -101,12 +101,13 @@ def not_compared(file: str) -> Finding:
     return unchecked(Kind.EXPECTED, detail)
 
 
-def threshold_check(
-    latency_ms: float, range_ms: tuple[float, float], threshold_ms: float
-) -> Finding:
-    detail = f"{latency_ms:.4g} ms, {_margin(latency_ms, threshold_ms, ' ms')}"
+def threshold_check(inference: Inference, slowing_ms: float, threshold_ms: float) -> Finding:
+    latency_ms = (inference.latency_ms or 0) + slowing_ms
+    detail = f"{latency_ms:.4g} ms{' with the other masters' * bool(slowing_ms)}"
+    detail += f", {_margin(latency_ms, threshold_ms, ' ms')}"
+    low, high = inference.latency_range_ms or (0, 0)
     judged = verdict(Kind.THRESHOLD, latency_ms <= threshold_ms, detail)
-    return _if_close(judged, range_ms, threshold_ms)
+    return _if_close(judged, (low + slowing_ms, high + slowing_ms), threshold_ms)
 
 
 def _if_close(check: Finding, range_ms: tuple[float, float], limit_ms: float) -> Finding:

@@ -1,6 +1,7 @@
 """How far to trust an estimate. docs/accuracy.md has the measurements behind the figures."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from npusim.arch.areas import Area
 from npusim.arch.spec import U55
@@ -56,6 +57,13 @@ def confidence_in(
     rules = timing_rules(platform.spec)
     errors = rules.typical_error_percent, rules.worst_error_percent
     return Confidence(*errors, "Arm's model of this NPU", caveats, evidence)
+
+
+def least_sure(confidences: Sequence[Confidence]) -> Confidence:
+    """Speak for a whole chip, with the caveats of all its parts."""
+    weakest = max(confidences, key=lambda each: list(Evidence).index(each.evidence))
+    caveats = dict.fromkeys(caveat for each in confidences for caveat in each.caveats)
+    return replace(weakest, caveats=list(caveats))
 
 
 def latency_range_ms(

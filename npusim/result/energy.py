@@ -1,6 +1,6 @@
 """Energy, from the powers that the user gives. npusim has no figure of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from npusim.config.platform import Platform
 from npusim.findings import Finding, Kind, unchecked
@@ -16,10 +16,16 @@ def energy_uj(platform: Platform, npu_ms: float, cpu_ms: float, whole_ms: float)
     return idle_mw * whole_ms + sum(added)
 
 
-def missing_powers(platform: Platform, *, ever_idles: bool) -> Iterator[Finding]:
-    keys = ["npu_active_mw"] * bool(platform.spec) + ["cpu_active_mw"] + ["idle_mw"] * ever_idles
-    missing = " and ".join(f"platform.{key}" for key in keys if getattr(platform, key) is None)
-    if missing and energy_uj(platform, 0, 0, 0) is not None:
+def missing_powers(cores: Mapping[str, Platform], *, ever_idles: bool) -> Iterator[Finding]:
+    powers = {
+        f"{f'cores.{core}' if core else 'platform'}.{key}": getattr(platform, key)
+        for core, platform in cores.items()
+        for key in ["npu_active_mw"] * bool(platform.spec)
+        + ["cpu_active_mw"]
+        + ["idle_mw"] * ever_idles
+    }
+    missing = " and ".join(key for key, power in powers.items() if power is None)
+    if missing and any(energy_uj(each, 0, 0, 0) is not None for each in cores.values()):
         yield unchecked(Kind.ENERGY, f"the energy is too low, as it leaves out {missing}")
-    elif missing and platform.idle_mw is not None:
+    elif missing and any(each.idle_mw is not None for each in cores.values()):
         yield unchecked(Kind.ENERGY, f"there is no energy without {missing}")

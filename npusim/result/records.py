@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from itertools import zip_longest
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -96,6 +96,8 @@ class Inference:
     timeline: Timeline = field(repr=False)
     model_sha256: str  # of the model as it was given, before any compile
     inputs_sha256: str | None  # of the input tensors; None if only timed
+    platform: Platform = field(repr=False)  # of its core, with its own placement
+    core: str = field(default="", kw_only=True)  # in a scenario with cores
     latency_range_ms: tuple[float, float] | None = field(default=None, kw_only=True)  # on a board
     energy_uj: float | None = field(default=None, kw_only=True)  # None unless powers are given
 
@@ -106,6 +108,34 @@ class Inference:
     @property
     def crc32(self) -> list[str]:
         return list(map(crc32_of, self.outputs))
+
+
+@dataclass(frozen=True)
+class Delay:
+    """A part of a response in which a job did not advance at its own speed."""
+
+    BACKLOG: ClassVar = "its earlier release"
+    CHAIN: ClassVar = "its own work"  # of an earlier job of the chain
+
+    job: str  # the job itself, or an earlier one of its chain
+    waited_for: str  # cpu, npu, arena, the name of a memory, or one of the two above
+    held_by: Sequence[str]  # the jobs and masters that had it
+    time_ms: float
+
+
+@dataclass(frozen=True)
+class Release:
+    release_ms: float  # in a chain, that of its first job
+    end_ms: float
+    response_ms: float
+    delays: Sequence[Delay]  # the longest first
+
+
+@dataclass(frozen=True)
+class CoreResult:
+    name: str  # empty in a scenario without cores
+    platform: Platform
+    memory: Sequence[MemoryUse]
 
 
 @dataclass(frozen=True)
@@ -123,6 +153,11 @@ class JobResult:
     worst_response_ms: float  # of this one schedule
     alone: Inference
     worst_case_ms: float | None = None  # at any phasing that is allowed; None if it has no bound
+    worst_slowing_ms: float = 0  # the most that other masters can add to its latency
+    worst_release: Release | None = None
+    misses: Sequence[Release] = ()  # the first thousand
+    after: str | None = None
+    every: int = 1
 
     @property
     def worst_case_range_ms(self) -> tuple[float, float] | None:
@@ -145,18 +180,14 @@ class JobResult:
 class Result(Inference, Judged):
     """The fields of `Inference` are those of the first job; `uart` and `timeline` are of all."""
 
-    platform: Platform
-    memory: Sequence[MemoryUse]
+    memory: Sequence[MemoryUse]  # of all the cores
     confidence: Confidence
     findings: Sequence[Finding]
+    inferences: Sequence[Inference]  # each job, as it ran alone
+    cores: Sequence[CoreResult]
     jobs: Sequence[JobResult] = ()
     load: Mapping[str, float] = field(default_factory=dict)  # of the cpu, the npu and each memory
     mean_power_mw: float | None = None  # over the schedule, if powers are given
-
-    @property
-    def inferences(self) -> list[Inference]:
-        """Each job, as it ran alone."""
-        return [job.alone for job in self.jobs] or [self]
 
     def to_json(self) -> dict[str, Any]:
         """Scripts rely on these keys: add to them, and change none."""
@@ -202,12 +233,20 @@ def _result_json(result: Result) -> dict[str, Any]:
         **_inference(result),
         "memory": [asdict(use) for use in result.memory],
         "confidence": asdict(result.confidence) | {"caveats": list(result.confidence.caveats)},
-        "platform": result.platform.model_dump(mode="json", exclude={"origins", "description"}),
+        "platform": _platform(result.platform),
         **findings_json(result.findings),
     }
+    if any(core.name for core in result.cores):
+        document["cores"] = {core.name: _platform(core.platform) for core in result.cores}
+    if len(result.inferences) > 1 and not result.jobs:  # a failure left nothing to schedule
+        document["unscheduled"] = list(map(_inference, result.inferences))
     if result.jobs:
         document |= {"jobs": [_job(job) for job in result.jobs], "load": dict(result.load)}
     return document | _if_known(mean_power_mw=result.mean_power_mw)
+
+
+def _platform(platform: Platform) -> dict[str, Any]:
+    return platform.model_dump(mode="json", exclude={"origins", "description"})
 
 
 def _if_known(**figures: float | None) -> dict[str, float]:
@@ -245,4 +284,14 @@ def _output(inference: Inference, index: int, crc32: str | None) -> dict[str, An
 
 def _job(job: JobResult) -> dict[str, Any]:
     figures = {key: value for key, value in vars(job).items() if key != "alone"}
-    return figures | {"alone": _inference(job.alone)}
+    return figures | {
+        "core": job.alone.core or None,
+        "worst_release": job.worst_release and _release(job.worst_release),
+        "misses": list(map(_release, job.misses)),
+        "alone": _inference(job.alone),
+    }
+
+
+def _release(release: Release) -> dict[str, Any]:
+    delays = [vars(delay) | {"held_by": list(delay.held_by)} for delay in release.delays]
+    return vars(release) | {"delays": delays}

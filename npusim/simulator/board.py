@@ -15,7 +15,7 @@ from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.errors import FirmwareFailure, blaming
 from npusim.host.cpu import on_the_wire
-from npusim.host.host import Host, Thread
+from npusim.host.host import Host
 from npusim.host.timeline import Timeline
 from npusim.models.needs import excess_bytes, memory_use, needs_of
 from npusim.models.workload import Workload
@@ -121,7 +121,7 @@ class Board:
             return Outcome(self._inference(workload, job, None, timeline), runtime, [])
         task = self.task(number, job, dialect)
         with blaming(workload.source):
-            [invoked], timeline = self.host.run_timed([Thread(workload.name, 0, task)])
+            invoked, timeline = self.host.run_timed(workload.name, task)
         timeline, notes = replace(timeline, uart=opening + timeline.uart), list(runtime.notes)
         if any(span.execution.guessed for span in timeline.npu):
             notes.append(
@@ -194,6 +194,7 @@ class Board:
             timeline=timeline,
             model_sha256=workload.file.sha256,
             inputs_sha256=sha256_of(job.inputs) if self._computes else None,
+            platform=platform,
         )
         if not invoked:
             return inference

@@ -18,7 +18,7 @@ def boards_of(
     setup: Setup, workloads: Sequence[Workload], prepared: Prepared, engine_for: EngineFor
 ) -> list[Boarded]:
     """Return each job's board. Jobs of one core that are placed alike have the same one."""
-    scenario, boarded = setup.scenario, {}
+    scenario, boarded = setup.scenario, dict[int, Boarded]()
     for jobs in setup.alike:
         parts = setup.seats[jobs[0]].platform, [workloads[job] for job in jobs], prepared
         board = Board(*parts, scenario.limits, engine_for, shares_arena=scenario.shares_arena)

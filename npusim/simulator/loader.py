@@ -1,7 +1,6 @@
 """From a target to a design: `settle` reads the user's files, and `build` compiles the models."""
 
 from collections import defaultdict
-from npusim.simulator.seats import Seat, seats_of
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,10 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from npusim.config.limits import Limits
-from npusim.config.platform import NO_NPU, SRAM_ONLY, Platform
-from npusim.config.platform_files import resolve_platform, with_changes
+from npusim.config.platform import Platform
 from npusim.config.scenario import Job, Scenario
-from npusim.config.tables import Table
 from npusim.errors import BadInput, Unsupported, blaming
 from npusim.formats.c_files import exported_tensors, read_as_named, read_binary
 from npusim.formats.kinds import kind_of
@@ -24,6 +21,7 @@ from npusim.models.vela import Compiled
 from npusim.models.vela_config import vela_options
 from npusim.models.workload import SourceLayer, Workload, tflite_runtime
 from npusim.simulator.cache import Cache
+from npusim.simulator.seats import Seat, seats_of
 from npusim.simulator.target import Target
 
 

@@ -42,15 +42,19 @@ def check_occupancy(workloads: Sequence[Workload], setup: Setup) -> Iterator[Fin
             detail += f", which is {needed - each.size_bytes:,} too many" * (not each.fits)
             fix = "move a job's weights_in or arena_in, or give it a smaller sram_budget_kib"
             item = f"memory {each.name}"
-            yield verdict(Kind.SIZES, each.fits, f"{detail}: {parts}", fix * (not each.fits), item=item)
+            yield verdict(
+                Kind.SIZES, each.fits, f"{detail}: {parts}", fix * (not each.fits), item=item
+            )
 
 
 def _uses(workloads: Sequence[Workload], setup: Setup) -> Iterator[tuple[int, MemoryUse]]:
     """Yield each use with the number of its group of jobs."""
     for group, jobs in enumerate(setup.alike):
         seat, own = setup.seats[jobs[0]], [workloads[job] for job in jobs]
-        names = tuple(each.name for each in own) if len(workloads) > len(own) else ()
-        for use in memory_use(own, seat.platform, shares_arena=setup.scenario.shares_arena).values():
+        names = [each.name for each in own] * (len(workloads) > len(own))
+        for use in memory_use(
+            own, seat.platform, shares_arena=setup.scenario.shares_arena
+        ).values():
             yield group, replace(use, core=seat.core, jobs=names)
 
 

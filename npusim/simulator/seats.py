@@ -28,11 +28,15 @@ def seats_of(
     """Return each core's platform, and each job's seat. `source` is blamed for a wrong key."""
 
     def seat(core: str, changes: Table) -> Seat:
+        if not changes and core in plain:
+            return plain[core]
         own = [file for file, name in zip(files, scenario.job_cores, strict=True) if name == core]
         where = source + (f"cores.{core}" if core else "platform")
         return _seat(core, merged(dict(scenario.core_tables[core]), changes), own, where, cache)
 
-    cores = {core: seat(core, {}).platform for core in scenario.core_tables}
+    plain: dict[str, Seat] = {}
+    plain |= {core: seat(core, {}) for core in scenario.core_tables}
+    cores = {core: each.platform for core, each in plain.items()}
     _check_memories(scenario, cores)
     slowed = {core: _within_totals(scenario, platform) for core, platform in cores.items()}
     seats = [
@@ -61,8 +65,7 @@ def _seat(core: str, table: Table, files: Sequence[Workload], source: str, cache
 def _platform(settings: Mapping[str, Any], source: str, cache: Cache, *model: Any) -> Platform:
     designed, table = _preset(settings, source, cache, *model)
     changes = {key: value for key, value in settings.items() if key != "preset"}
-    changed = repr((settings, model))
-    return cache.once((changed, source), lambda: with_changes(designed, table, changes, source))
+    return with_changes(designed, table, changes, source)
 
 
 def _preset(

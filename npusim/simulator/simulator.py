@@ -1,7 +1,7 @@
 """The library's front door."""
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -17,20 +17,19 @@ from npusim.config.base import Settings
 from npusim.config.scenario import with_program
 from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput, FailedCheck
-from npusim.findings import Finding, Kind, Severity, unchecked, verdict
+from npusim.findings import Finding, Severity
 from npusim.inputs import Input, Source, fit_array, load_expected, load_inputs
 from npusim.models import weight_cache
-from npusim.models.needs import memory_use
 from npusim.result import checks
 from npusim.result.checks import Tolerance, tolerance_of
-from npusim.result.confidence import confidence_in, latency_range_ms
-from npusim.result.energy import missing_powers
 from npusim.result.records import Result
 from npusim.simulator.board import Board, Outcome
+from npusim.simulator.boards import Boarded, boards_of
 from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
 from npusim.simulator.findings.known import known_findings
 from npusim.simulator.loader import Design, build, settle
+from npusim.simulator.results import result_of, with_verdicts
 from npusim.simulator.target import Target
 from npusim.soc.prepared import EngineFor, no_engine
 
@@ -111,7 +110,8 @@ class Simulator:
         jobs = [self._job(n, *((inputs, expected) if n == 0 else ())) for n in self._job_numbers]
         outcomes, verdicts = [], []
         for number, (job, notes, wanted, allowed) in enumerate(jobs):
-            outcome = self.board.run_alone(number, job, dialect_of(self.scenario.log_format))
+            board, place = self._boards[number]
+            outcome = board.run_alone(place, job, dialect_of(self.scenario.log_format))
             outcomes.append(
                 outcome._replace(inference=replace(outcome.inference, input_notes=notes))
             )
@@ -129,10 +129,10 @@ class Simulator:
 
     def estimate(self) -> Result:
         """Timing alone: no tensor is computed."""
-        board, dialect = self._new_board(no_engine), dialect_of(self.scenario.log_format)
+        dialect = dialect_of(self.scenario.log_format)
         outcomes = [
-            board.run_alone(number, InferenceJob(self.workloads[number].name), dialect)
-            for number in self._job_numbers
+            board.run_alone(place, InferenceJob(board.workloads[place].name), dialect)
+            for board, place in self._new_boards(no_engine)
         ]
         left_out = [
             finding
@@ -147,7 +147,8 @@ class Simulator:
 
     def reset(self) -> None:
         """Put the state that is kept between inferences back to its start."""
-        self.board.reset()
+        for board, _ in self._boards:
+            board.reset()
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -178,8 +179,13 @@ class Simulator:
 
     @cached_property
     def board(self) -> Board:
+        """The first job's."""
+        return self._boards[0].board
+
+    @cached_property
+    def _boards(self) -> list[Boarded]:
         self._weights.load()
-        return self._new_board(self._cache.prepared.engines())
+        return self._new_boards(self._cache.prepared.engines())
 
     @cached_property
     def _weights(self) -> weight_cache.WeightCache:
@@ -189,9 +195,8 @@ class Simulator:
     def _job_numbers(self) -> range:
         return range(len(self.workloads))
 
-    def _new_board(self, engine_for: EngineFor) -> Board:
-        parts = self.platform, self.workloads, self._cache.prepared, self.scenario.limits
-        return Board(*parts, engine_for, shares_arena=self.scenario.shares_arena)
+    def _new_boards(self, engine_for: EngineFor) -> list[Boarded]:
+        return boards_of(self._setup, self.workloads, self._cache.prepared, engine_for)
 
     def _job(
         self,
@@ -220,40 +225,12 @@ class Simulator:
         return request, [each.note for each in loaded], wanted, allowed
 
     def _result(self, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
-        alone, shares_arena = [each.inference for each in outcomes], self.scenario.shares_arena
-        confidence = confidence_in(alone, self.platform, self._setup.designed)
-        alone = [
-            replace(each, latency_range_ms=latency_range_ms(each, self.platform, confidence))
-            for each in alone
-        ]
-        outcomes = [each._replace(inference=own) for each, own in zip(outcomes, alone, strict=True)]
-        verdicts += missing_powers(self.platform, ever_idles=self.scenario.is_scheduled)
-        notes = dict.fromkeys(
-            unchecked(Kind.TIMING, text) for each in outcomes for text in each.notes
-        )
-        memory = memory_use(self.workloads, self.platform, shares_arena=shares_arena)
-        result = Result(
-            **vars(alone[0]),
-            platform=self.platform,
-            memory=list(memory.values()),
-            confidence=confidence,
-            findings=[*self._checks(outcomes), *self.findings, *verdicts, *notes],
-        )
-        result = replace(result, uart="".join(inference.uart for inference in alone))
-        if not self.scenario.is_scheduled or any(outcome.failure for outcome in outcomes):
-            return result
-        from npusim.simulator.schedule.releases import scheduled
+        result = result_of(outcomes, [*self.findings, *verdicts], self.workloads, self._setup)
+        if self.scenario.is_scheduled and not any(outcome.failure for outcome in outcomes):
+            from npusim.simulator.schedule.releases import scheduled
 
-        return scheduled(result, alone, self._new_board(no_engine), self.scenario)
-
-    def _checks(self, outcomes: list[Outcome]) -> Iterator[Finding]:
-        threshold_ms = self.scenario.threshold_ms
-        for number, (inference, failure, _) in enumerate(outcomes):
-            own = [verdict(Kind.FIRMWARE, not failure, failure or "Invoke succeeded")]
-            if threshold_ms is not None and inference.latency_range_ms:
-                latency = inference.latency_ms or 0, inference.latency_range_ms
-                own.append(checks.threshold_check(*latency, threshold_ms))
-            yield from self._of(number, own)
+            result = scheduled(result, self._new_boards(no_engine), self._setup)
+        return with_verdicts(result, outcomes, self.workloads, self._setup)
 
     def _of(self, number: int, findings: list[Finding]) -> list[Finding]:
         return of_workload(self.workloads[number], self._setup, findings)

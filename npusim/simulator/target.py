@@ -41,9 +41,9 @@ class Target:
         table = read_toml(path)
         cores = table.get("cores")
         for own in table.get("platform"), *(cores.values() if isinstance(cores, dict) else ()):
-            preset = own.get("preset") if isinstance(own, dict) else None
-            if isinstance(preset, str) and preset.lower() not in preset_names():
-                own["preset"] = str(path.parent / preset)
+            match own:
+                case dict({"preset": str(preset)}) if preset.lower() not in preset_names():
+                    own["preset"] = str(path.parent / preset)
         return cls(table, str(path), path.parent)
 
     def on(

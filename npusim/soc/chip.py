@@ -1,6 +1,5 @@
-"""A chip: the clock, the bus, the memories' arbiter and the NPUs. Hosts are attached to it."""
+"""A chip: the clock, the bus and the NPUs. Hosts are attached to it."""
 
-from npusim.soc.arbiter import Arbiter
 from npusim.soc.bus import Bus
 from npusim.soc.clock import Clock, InterruptLine
 from npusim.soc.npu import Npu
@@ -13,11 +12,9 @@ class Chip:
 
     def __init__(self, spec: ChipSpec, prepared: Prepared, engine_for: EngineFor) -> None:
         self.spec, self.clock, self.bus = spec, Clock(), Bus()
-        totals = {name: each.total_mb_s for name, each in spec.memories.items() if each.total_mb_s}
-        self.arbiter = Arbiter(self.clock, totals)
         self.interrupts = {unit.irq: InterruptLine() for unit in spec.npus}
         self.npus = [
-            Npu(unit, self.bus, self.arbiter, self.interrupts[unit.irq], prepared, engine_for)
+            Npu(unit, self.bus, self.clock, self.interrupts[unit.irq], prepared, engine_for)
             for unit in spec.npus
         ]
         for npu in self.npus:

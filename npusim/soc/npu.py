@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,8 @@ from npusim.arch.spec import TABLE_BYTES, NpuSpec
 from npusim.program.accesses import Reach
 from npusim.program.operands import TABLE_REGION
 from npusim.program.operations import Fault, Stop
-from npusim.soc.arbiter import Arbiter, Load, Run
 from npusim.soc.bus import Bus, Mapped
-from npusim.soc.clock import InterruptLine
+from npusim.soc.clock import Clock, InterruptLine
 from npusim.soc.execution import Execution, Executor
 from npusim.soc.pmu import Pmu, events_of
 from npusim.soc.prepared import EngineFor, Prepared
@@ -71,23 +69,23 @@ class Npu:
         self,
         unit: NpuUnit,
         bus: Bus,
-        arbiter: Arbiter,
+        clock: Clock,
         irq: InterruptLine,
         prepared: Prepared,
         engine_for: EngineFor,
     ) -> None:
         self.unit, self._generation = unit, unit.spec.generation
         self.links = unit.links  # firmware can change these, through a timing adapter
-        self._bus, self._arbiter, self._clock, self._irq = bus, arbiter, arbiter.clock, irq
+        self._bus, self._clock, self._irq = bus, clock, irq
         self._prepared, self._engine_for = prepared, engine_for
         self._tables = np.zeros(TABLE_BYTES, np.uint8)
         self._bindings: dict[tuple[int, ...], _Binding] = {}
         self._registers = _after_reset(unit.spec)
         self._pmu = Pmu(self._generation)
-        self._run: Run | None = None
+        self._run: NpuRun | None = None
         self.execution: Execution | None = None  # the latest, unless it could fetch no command
         self.fault: Fault | None = None  # that ended the latest
-        self.ends_at_ps = 0  # when the present run will end, if no other master slows it
+        self.ends_at_ps = 0  # when the present run will end
         self.on_end: Callable[[NpuRun], None] = lambda run: None
 
     def read(self, offset: int) -> int:
@@ -114,8 +112,6 @@ class Npu:
             registers[offset] = value
 
     def _reset(self, value: int) -> None:
-        if self._run:
-            self._arbiter.cancel(self._run)
         self._run, self._registers = None, _after_reset(self.unit.spec)
         self._registers[reg.PROT] = value & 3
         self._pmu.reset()
@@ -134,18 +130,17 @@ class Npu:
             self._finish(end, start_cycles)
             return
         timing = self._timing(self.execution, binding.routes)
-        alone_ps = self._ps(timing.active_cycles)
-        self.ends_at_ps += alone_ps
-        run = NpuRun(self.execution, timing, self._clock.now_ps, self.ends_at_ps)
-        self._run = Run(
-            alone_ps, partial(self._loads, timing), partial(self._end, run, start_cycles)
+        duration_ps = round(timing.active_cycles * 1e6 / self.unit.mhz)
+        self.ends_at_ps += duration_ps
+        self._run = run = NpuRun(self.execution, timing, self._clock.now_ps, self.ends_at_ps)
+        self._clock.env.timeout(duration_ps).callbacks.append(
+            lambda _: self._end(run, start_cycles)
         )
-        self._arbiter.start(self._run)
 
-    def _end(self, planned: NpuRun, start_cycles: int) -> None:
-        self._run, run = None, planned._replace(end_ps=self._clock.now_ps)
-        events = events_of(run.timing, self._generation)
-        events["NPU_ACTIVE"] += round((run.end_ps - planned.end_ps) * self.unit.mhz / 1e6)
+    def _end(self, run: NpuRun, start_cycles: int) -> None:
+        if run is not self._run:  # a reset has cancelled it
+            return
+        self._run, events = None, events_of(run.timing, self._generation)
         self._pmu.count(events)
         self.on_end(run)
         self._finish(run.execution.end, start_cycles + events["NPU_ACTIVE"])
@@ -222,15 +217,6 @@ class Npu:
             if link
         )
         return self._prepared.timing(execution, unit.rules, ports)
-
-    def _loads(self, timing: StreamTiming) -> list[Load]:
-        return [
-            Load(self._ps(step.end) - self._ps(step.start), moved)
-            for step, moved in zip(timing.steps, timing.moved_bytes(), strict=True)
-        ]
-
-    def _ps(self, cycles: int) -> int:
-        return round(cycles * 1e6 / self.unit.mhz)
 
     def _fault_bits(self, fault: Fault) -> int:
         if fault.status is Status.BUS_ERROR:

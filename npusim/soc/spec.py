@@ -18,7 +18,6 @@ _FIRST_ADDRESS = _MEMORY_SPACING = 0x2000_0000  # where a platform gives no addr
 class MemorySpec:
     base_address: int
     size_bytes: int
-    total_mb_s: float | None = None  # for all its masters together; None is no limit
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules, timing_rules
 from npusim.config.platform import Memory, Platform
 from npusim.errors import BadInput
-from npusim.timing.port import PortTiming
+from npusim.timing.port import Flow, PortTiming
 
 _DECODER_RATES = "decoder_bytes_per_cycle", "delivered_weights_per_cycle", "fast_weights_per_cycle"
 
@@ -70,9 +70,10 @@ def reach_mb_s(platform: Platform, memory: str) -> float:
     settings, spec = platform.memories[memory], platform.spec
     if spec is None or not settings.reachable:
         return 0
-    link = Link(memory, settings.port, settings)
-    timing = port_timing(link, spec, rules_of(platform, spec), platform.npu_mhz)
-    return timing.sustained(timing.beats_per_cycle) * spec.beat_bytes * platform.npu_mhz
+    rules = rules_of(platform, spec)
+    timing = port_timing(Link(memory, settings.port, settings), spec, rules, platform.npu_mhz)
+    flow = Flow(timing, False, rules.burst_bytes / spec.beat_bytes, inf, inf)
+    return timing.sustained(flow.port_limit) * spec.beat_bytes * platform.npu_mhz
 
 
 def _with_adapter(timing: PortTiming, memory: Memory, burst_beats: float) -> PortTiming:

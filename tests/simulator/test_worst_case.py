@@ -1,4 +1,4 @@
-"""The bound, the replay and the search, against the real dispatcher on random sets of jobs."""
+"""The bound, the replay and the search, against a plain dispatcher on random sets of jobs."""
 
 from math import lcm
 from random import Random

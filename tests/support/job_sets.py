@@ -1,18 +1,14 @@
-"""Random sets of jobs as firmware's requests, and what the real dispatcher makes of them."""
+"""Random sets of jobs as firmware's requests, and what the plain dispatcher makes of them."""
 
 from random import Random
 from typing import NamedTuple
 
 import simpy
 
-from firmware_model import rtos
 from firmware_model.hal import Busy, Lock, Unlock, WaitForInterrupt
-from npusim.config.platform_files import resolve_platform
-from npusim.host.cpu import Cpu
 from npusim.simulator.schedule.steps import Profile, recorded
 from npusim.soc.clock import InterruptLine
-
-PLATFORM = resolve_platform({"npu": "none"})
+from tests.support.dispatcher import Dispatcher, periodic
 
 
 class OnNpu(NamedTuple):
@@ -26,12 +22,12 @@ class Job(NamedTuple):
 
 
 class Bench:
-    """The real dispatcher, with an NPU that only takes time."""
+    """The plain dispatcher, with an NPU that only takes time."""
 
     def __init__(self):
         self.env = simpy.Environment()
         self.irq = InterruptLine()
-        self.cpu = Cpu(self.env, PLATFORM, {0: self.irq})
+        self.cpu = Dispatcher(self.env, {0: self.irq})
 
     def time_ps(self):
         return self.env.now
@@ -47,7 +43,7 @@ class Bench:
                 yield Busy("work", request) if isinstance(request, int) else request
 
     def run(self, tasks):
-        processes = [self.env.process(self.cpu.run("", *task)) for task in tasks]
+        processes = [self.env.process(self.cpu.run(*task)) for task in tasks]
         self.env.run()
         return [process.value for process in processes]
 
@@ -66,7 +62,7 @@ def dispatched(jobs, offsets_ps, until_ps):
         for job, offset in zip(jobs, offsets_ps, strict=True)
     ]
     responses = bench.run(
-        (job.priority, rtos.periodic(bench, times, lambda job=job: bench.release(job)))
+        (job.priority, periodic(bench, times, lambda job=job: bench.release(job)))
         for job, times in zip(jobs, releases, strict=True)
     )
     return [list(zip(*pair, strict=True)) for pair in zip(releases, responses, strict=True)]

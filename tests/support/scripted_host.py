@@ -13,19 +13,15 @@ from npusim.soc.prepared import Prepared, no_engine
 from npusim.soc.spec import chip_spec
 
 
-def chip_of(npus, total_mb_s=None, computes=True, **platform):
+def chip_of(npus, computes=True, **platform):
     """One chip with an NPU of each name, which all reach the first one's memories."""
     specs = [chip_spec(resolve_platform({"npu": npu, **platform}), Limits()) for npu in npus]
     units = tuple(
         replace(spec.npus[0], name=f"npu{n}", base_address=0x4000_0000 + 0x2000 * n, irq=n)
         for n, spec in enumerate(specs)
     )
-    memories = {
-        name: replace(memory, total_mb_s=(total_mb_s or {}).get(name))
-        for name, memory in specs[0].memories.items()
-    }
     prepared = Prepared()
-    spec = replace(specs[0], memories=memories, npus=units)
+    spec = replace(specs[0], npus=units)
     return Chip(spec, prepared, prepared.engines() if computes else no_engine)
 
 

@@ -1,10 +1,9 @@
 """What can be told of a build and its platform without running it. Every command starts here."""
 
-from npusim.config.scenario import Job
-from npusim.simulator.occupancy import check_occupancy
 from collections.abc import Sequence
 from dataclasses import replace
 
+from npusim.config.scenario import Job
 from npusim.errors import blaming
 from npusim.findings import Finding, Kind, Severity, note, of_job
 from npusim.models.vela_config import unused_compiler_keys
@@ -23,6 +22,7 @@ from npusim.simulator.findings.operators import check_operators, note_host_reaso
 from npusim.simulator.findings.plan import check_plan
 from npusim.simulator.findings.streams import check_commands, check_has_weights, check_regions
 from npusim.simulator.loader import Setup
+from npusim.simulator.occupancy import check_occupancy
 
 
 def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) -> list[Finding]:

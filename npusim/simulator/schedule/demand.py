@@ -2,9 +2,9 @@
 
 A release alternates between *stretches* on the CPU and *sections* under the mutex. A *burst* is
 its CPU time from one sleep to the next. For a job, the others are *rivals* if their priority is at
-least its own, and else *lower*. A job's *lag* is its longest response less its time alone. No part
-of a release starts later than that lag allows, so a window of length w holds the work of at most
-(w + lag) // period + 1 releases.
+least its own, and else *lower*. A job's *lag* is its longest response, from its earliest release,
+less its shortest time alone. No part of a release starts later than that lag allows, so a window
+of length w holds the work of at most (w + lag) // period + 1 releases.
 
 Times are whole picoseconds in floats, which are exact for two and a half hours. Windows include
 their end, because a step that takes no time still needs its turn. Arrays have a column for each
@@ -37,13 +37,13 @@ class Shape:
 
     def __init__(self, job: Profile) -> None:
         self.stretches, self.sections, self.bursts = [0], list[Section](), [0]
-        for action, duration_ps in job.steps:
+        for action, duration_ps, _, slack_ps in job.steps:
             if action is Action.LOCK:
                 self.sections.append(Section())
             elif action is Action.UNLOCK:
                 self.stretches.append(0)
             elif action is Action.SLEEP:
-                self.sections[-1].npu += duration_ps
+                self.sections[-1].npu += duration_ps + slack_ps
                 self.sections[-1].sleeps += 1
                 self.bursts.append(0)
             else:
@@ -92,7 +92,10 @@ class Demand:
         self.held = each(lambda s: [sum(x.cpu for x in s.sections), sum(x.npu for x in s.sections)])
         self.work = self.held + np.array([[1], [0]]) * self.free
         self.alone = self.work.sum(axis=0)
-        self._pace = np.maximum(self.alone, 1)
+        self.least = np.array([job.alone_ps for job in jobs], float)  # with no stream slowed
+        self.jitter = np.minimum([job.jitter_ps for job in jobs], UNBOUNDED)
+        self._apart = [list(job.apart) for job in jobs]
+        self._pace = np.maximum(self.least, 1)
         self._stretch = each(lambda s: max(s.stretches))
         self._joined = each(lambda s: max(*s.stretches, s.stretches[-1] + s.stretches[0]))
         every = [(x.cpu + x.npu, n) for n, shape in enumerate(shapes) for x in shape.sections]
@@ -104,8 +107,8 @@ class Demand:
         self._first_sum = np.cumsum(self._cycle) - self._cycle
         self._never_sleeps = NO_LIMIT * (self.section_sleeps == 0)
 
-        self.lag = np.zeros(len(jobs))
-        self.request_lag = np.zeros(len(jobs))  # how late its requests for the mutex can come
+        self.lag = self.jitter.copy()
+        self.request_lag = self.jitter.copy()  # how late its requests for the mutex can come
         self.holdups = np.zeros((len(jobs), len(jobs)))  # a row for each holder of the mutex
 
     def releases(self, window: float | Array) -> Array:
@@ -136,6 +139,11 @@ class Demand:
         mask[number] = False
         return mask
 
+    def can_meet(self, number: int) -> Array:
+        mask = np.ones(len(self.alone), bool)
+        mask[self._apart[number]] = False
+        return mask
+
     def holdup(self, holder: int) -> Array:
         """For how long each job can keep the holder of the mutex off the CPU, in one section."""
         section, rivals = self.shapes[holder].largest, self.rivals(holder)
@@ -161,8 +169,8 @@ class Demand:
 class Blocking:
     """How long a job and its rivals can wait for the sections of lower jobs."""
 
-    def __init__(self, demand: Demand, number: int) -> None:
-        lower = demand.priority < demand.priority[number]
+    def __init__(self, demand: Demand, number: int, among: Array | bool = True) -> None:
+        lower = (demand.priority < demand.priority[number]) & among
         self._demand, is_lower = demand, lower[demand.owners]
         self._owners, self._lengths = demand.owners[is_lower], demand.lengths[is_lower]
         self._held_up = self._lengths + (demand.holdups @ lower)[self._owners]

@@ -1,5 +1,11 @@
-"""Play jobs' steps by the rules of `soc/cpu.py`, to the picosecond and many times faster."""
+"""Play jobs' steps on a whole chip, to the picosecond.
 
+Each CPU runs the highest priority that is ready. Equals run in the order they became ready, with no
+time slices, and switching takes no time. A mutex passes straight to its highest waiter, and lends
+no priority. `worst_case.py` rests on these rules, and changes with them.
+"""
+
+from collections import deque
 from collections.abc import Hashable, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -7,7 +13,9 @@ from math import lcm
 from operator import mul
 from typing import NamedTuple
 
-from npusim.simulator.schedule.steps import Action, Profile
+from npusim.simulator.schedule.sharing import Sharing
+from npusim.simulator.schedule.steps import Action, Profile, Step, first_of
+from npusim.simulator.schedule.traffic import Run, Traffic
 
 _RUN, _SLEEP, _LOCK = Action.RUN, Action.SLEEP, Action.LOCK
 _TURNS_A_RELEASE = 10  # about what a job with one command stream takes
@@ -15,55 +23,82 @@ _CYCLES = 3  # in which a schedule nearly always settles and then repeats
 
 
 class Response(NamedTuple):
-    duration_ps: int
+    duration_ps: int  # from the release of the first job of its chain
     end_ps: int
+
+
+class Core:
+    def __init__(self) -> None:
+        # Both are heaps, by priority and then by since when. Each entry ends in its job's number.
+        self.ready: list[tuple[int, int, int]] = []
+        self.waiting: list[tuple[int, int, int]] = []  # for the mutex
+        self.holder: int | None = None  # of the mutex
 
 
 class Replay:
     """Jobs are released for ever. The replay stops for good once it has used up `effort` turns."""
 
-    def __init__(self, jobs: Sequence[Profile], offsets_ps: Sequence[int], effort: int) -> None:
+    def __init__(
+        self,
+        jobs: Sequence[Profile],
+        offsets_ps: Sequence[int],
+        effort: int,
+        sharing: Sharing | None = None,
+    ) -> None:
         self.effort, self.now_ps = effort, 0
         self.worst = [Response(0, 0)] * len(jobs)
         self.finished = [0] * len(jobs)
-        self.turns_ps: list[int] = []  # when a task ended a step or woke
-        self._jobs = jobs
-        self._release_ps = list(offsets_ps)  # of each job's oldest release that has not finished
+        self._jobs, self._traffic = jobs, Traffic(sharing or Sharing({}))
+        self._cores = [Core() for _ in range(1 + max(job.core for job in jobs))]
+        self._core_of = [self._cores[job.core] for job in jobs]
+        self._followers: list[list[int]] = [[] for _ in jobs]
+        # When each job's unfinished releases count from. A periodic job has only its oldest here.
+        self._pending: list[deque[int]] = [deque() for _ in jobs]
+        self._asleep: list[tuple[int, int]] = []  # a heap of when each wakes, and its number
+        for number, (job, offset_ps) in enumerate(zip(jobs, offsets_ps, strict=True)):
+            if job.after is None:
+                self._pending[number].append(offset_ps)
+                self._asleep.append((offset_ps, number))
+            else:
+                self._followers[job.after].append(number)
+        heapify(self._asleep)
         self._next_step = [0] * len(jobs)
         self._left_ps = [0] * len(jobs)
-        # These three are heaps, and each entry ends in the number of its job.
-        self._asleep = [(offset_ps, number) for number, offset_ps in enumerate(offsets_ps)]
-        self._ready: list[tuple[int, int, int]] = []  # by priority, and then by since when
-        self._waiting: list[tuple[int, int, int]] = []  # for the mutex, in the same order
-        self._is_locked = False
-        heapify(self._asleep)
 
     def run(self, until_ps: int) -> None:
         """Go on to that time, and stop before any task wakes at it."""
-        jobs, asleep, ready, left_ps = self._jobs, self._asleep, self._ready, self._left_ps
+        jobs, asleep, left_ps, traffic = self._jobs, self._asleep, self._left_ps, self._traffic
+        readies, core_of = [core.ready for core in self._cores], self._core_of
         while self.now_ps < until_ps and self.effort > 0:
             self.effort -= 1
             now_ps = self.now_ps
             while asleep and asleep[0][0] <= now_ps:
                 number = heappop(asleep)[1]
-                heappush(ready, (-jobs[number].priority, now_ps, number))
-            wake_ps = asleep[0][0] if asleep and asleep[0][0] < until_ps else until_ps
-            if not ready:
-                self.now_ps = wake_ps
-                continue
-            number = ready[0][2]
-            if now_ps + left_ps[number] > wake_ps:
-                left_ps[number] -= wake_ps - now_ps
-                self.now_ps = wake_ps
-            else:
-                self.now_ps += left_ps[number]
-                self._advance(number)
+                heappush(core_of[number].ready, (-jobs[number].priority, now_ps, number))
+            step_ps = (asleep[0][0] if asleep and asleep[0][0] < until_ps else until_ps) - now_ps
+            for ready in readies:
+                if ready and left_ps[ready[0][2]] < step_ps:
+                    step_ps = left_ps[ready[0][2]]
+            if step_ps:
+                if traffic.runs:
+                    step_ps = traffic.advance(step_ps)
+                self._spend(step_ps)
+            for ready in readies:
+                if ready:
+                    number = ready[0][2]
+                    left_ps[number] -= step_ps
+                    if not left_ps[number]:
+                        self._advance(number)
 
     def finish(self, number: int, releases: int) -> None:
         """Go on until a job has finished that many releases, and perhaps a little further."""
-        stride_ps = self._jobs[number].alone_ps + 1
+        stride_ps, first = (
+            self._jobs[number].alone_ps + 1,
+            self._pending[first_of(self._jobs, number)],
+        )
         while self.finished[number] < releases and self.effort > 0:
-            self.run(max(self.now_ps, self._release_ps[number]) + stride_ps)
+            pending = self._pending[number] or (first if self._is_idle else ())
+            self.run(max(self.now_ps, pending[0] if pending else 0) + stride_ps)
             stride_ps += stride_ps // 4 + 1
 
     def outlast(self, number: int, response_ps: int) -> None:
@@ -75,64 +110,99 @@ class Replay:
 
     def longest(self, number: int) -> Response:
         """A job's worst response so far, where a release that has not ended counts up to now."""
-        if self.finished[number] and not self._jobs[number].period_ps:
+        if not (pending := self._pending[number]):
             return self.worst[number]
-        return max(
-            self.worst[number], Response(self.now_ps - self._release_ps[number], self.now_ps)
-        )
+        return max(self.worst[number], Response(self.now_ps - pending[0], self.now_ps))
 
     def state(self) -> Hashable:
         """All that the future depends on, with times counted from now."""
-        now_ps, releases = self.now_ps, zip(self._jobs, self._release_ps, strict=True)
+        now_ps, jobs = self.now_ps, self._jobs
         return (
-            tuple(release_ps - now_ps for job, release_ps in releases if job.period_ps),
+            tuple(tuple(each - now_ps for each in pending) for pending in self._pending),
+            tuple(self.finished[job.after] % job.every for job in jobs if job.after is not None),
             tuple((wake_ps - now_ps, number) for wake_ps, number in sorted(self._asleep)),
-            tuple((since_ps == now_ps, number) for _, since_ps, number in sorted(self._ready)),
-            tuple(number for *_, number in sorted(self._waiting)),
+            tuple((at == now_ps, n) for core in self._cores for _, at, n in sorted(core.ready)),
+            tuple(number for core in self._cores for *_, number in sorted(core.waiting)),
+            tuple((run.job, round(run.progress_ps)) for run in self._traffic.runs),
             tuple(self._next_step),
             tuple(self._left_ps),
         )
 
+    @property
+    def _is_idle(self) -> bool:
+        return not self._traffic.runs and not any(core.ready for core in self._cores)
+
+    def _spend(self, step_ps: int) -> None:
+        """Let time pass, in which nobody wakes and no step ends."""
+        self.now_ps += step_ps
+        if self._traffic.runs:
+            for number in self._traffic.take_ended():
+                heappush(self._asleep, (self.now_ps, number))
+
     def _advance(self, number: int) -> None:
-        """Take the steps of the task that has the CPU, up to one that must wait for a turn."""
-        job, now_ps, ready = self._jobs[number], self.now_ps, self._ready
-        self.turns_ps.append(now_ps)
-        position, self._left_ps[number] = self._next_step[number], 0
+        """Take the steps of the task that has its CPU, up to one that must wait for a turn."""
+        steps, core, position = (
+            self._jobs[number].steps,
+            self._core_of[number],
+            self._next_step[number],
+        )
         heir = None
         if position < 0:  # it stopped at a lock on its last turn
             self._next_step[number] = -position
-            if self._is_locked:
-                heappush(self._waiting, (heappop(ready)[0], -self.effort, number))
-            self._is_locked = True
+            if core.holder is None:
+                core.holder = number
+            else:
+                heappush(core.waiting, (heappop(core.ready)[0], -self.effort, number))
             return
-        while position < len(job.steps):
-            action, duration_ps = job.steps[position]
+        while position < len(steps):
+            step = steps[position]
             position += 1
-            if action is _RUN:
-                self._left_ps[number] = duration_ps
+            if step.action is _RUN:
+                self._left_ps[number] = step.duration_ps
                 break
-            if action is _LOCK:
+            if step.action is _LOCK:
                 position = -position
                 break
-            if action is _SLEEP:
-                heappush(self._asleep, (now_ps + duration_ps, heappop(ready)[2]))
+            if step.action is _SLEEP:
+                heappop(core.ready)
+                self._sleep(number, step, position - 1)
                 break
-            heir = heappop(self._waiting) if self._waiting else None
-            self._is_locked = heir is not None
+            heir = heappop(core.waiting) if core.waiting else None
+            core.holder = heir[2] if heir else None
         else:
             position = 0
-            self._end_release(heappop(ready)[2])
+            self._end_release(heappop(core.ready)[2])
         self._next_step[number] = position
         if heir:
-            heappush(ready, (heir[0], now_ps, heir[2]))
+            heappush(core.ready, (heir[0], self.now_ps, heir[2]))
+
+    def _sleep(self, number: int, step: Step, position: int) -> None:
+        if step.loads:
+            self._traffic.runs.append(Run(number, step.loads))
+        else:
+            heappush(self._asleep, (self.now_ps + step.duration_ps, number))
 
     def _end_release(self, number: int) -> None:
+        job, pending, now_ps = self._jobs[number], self._pending[number], self.now_ps
+        release_ps = pending.popleft()
         self.finished[number] += 1
-        if (duration_ps := self.now_ps - self._release_ps[number]) > self.worst[number][0]:
-            self.worst[number] = Response(duration_ps, self.now_ps)
-        if period_ps := self._jobs[number].period_ps:
-            self._release_ps[number] += period_ps
-            heappush(self._asleep, (self._release_ps[number], number))
+        if now_ps - release_ps > self.worst[number][0]:
+            self.worst[number] = Response(now_ps - release_ps, now_ps)
+        if job.after is None and job.period_ps and self._goes_on(number):
+            pending.append(release_ps + job.period_ps)
+        if pending:
+            heappush(self._asleep, (pending[0], number))
+        for follower in self._followers[number]:
+            if not self.finished[number] % self._jobs[follower].every:
+                self._trigger(follower, release_ps)
+
+    def _goes_on(self, number: int) -> bool:
+        return True
+
+    def _trigger(self, number: int, release_ps: int) -> None:
+        if not self._pending[number]:
+            heappush(self._asleep, (self.now_ps, number))
+        self._pending[number].append(release_ps)
 
 
 def turns_of(job: Profile) -> int:
@@ -141,7 +211,10 @@ def turns_of(job: Profile) -> int:
 
 
 def worst_for_all_time(
-    jobs: Sequence[Profile], offsets_ps: Sequence[int], most_releases: int
+    jobs: Sequence[Profile],
+    offsets_ps: Sequence[int],
+    most_releases: int,
+    sharing: Sharing | None = None,
 ) -> list[Response] | None:
     """Each job's longest response, or None if the schedule does not repeat soon enough."""
     cycle_ps, start_ps = lcm(*(job.period_ps or 1 for job in jobs)), max(offsets_ps) + 1
@@ -153,7 +226,7 @@ def worst_for_all_time(
     effort = _TURNS_A_RELEASE * most_releases
     if sum(map(mul, released(start_ps + cycle_ps), map(turns_of, jobs))) > effort:
         return None
-    replay, seen = Replay(jobs, offsets_ps, _CYCLES * effort), set()
+    replay, seen = Replay(jobs, offsets_ps, _CYCLES * effort, sharing), set()
     for number in (number for number, job in enumerate(jobs) if not job.period_ps):
         replay.finish(number, 1)
     for time_ps in count(max(start_ps, replay.now_ps), cycle_ps):

@@ -1,10 +1,11 @@
 """A job as the dispatcher sees it: a priority, a period and the steps of one release."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from firmware_model.hal import Hal, Lock, Request, Task, Unlock, WaitForInterrupt
+from npusim.simulator.schedule.sharing import Loads
 
 PS_PER_MS = 10**9
 
@@ -19,25 +20,46 @@ class Action(Enum):
 class Step(NamedTuple):
     action: Action
     duration_ps: int = 0
+    loads: Loads | None = None  # what a sleep asks of the memories that others use too
+    slack_ps: int = 0  # by how much they can lengthen it
 
 
 class Profile(NamedTuple):
-    """Jobs contend for one mutex: the shared arena's if there is one, and else the NPU's."""
+    """A core's jobs contend for one mutex: the shared arena's, or else the NPU's."""
 
     priority: int
-    period_ps: int | None
+    period_ps: int | None  # in a chain, the mean time between its releases
     steps: tuple[Step, ...]
     weight: int = 1  # how many releases each one counts as against `limits.releases`
+    core: int = 0  # a master with bursts has one to itself
+    after: int | None = None  # the job whose ends release it
+    every: int = 1
+    jitter_ps: float = 0  # how much later than at the earliest it can be released
+    apart: frozenset[int] = frozenset()  # the jobs that are never under way while it is
+
+    @property
+    def is_burst(self) -> bool:
+        return len(self.steps) == 1 and self.steps[0].action is Action.SLEEP
 
     @property
     def alone_ps(self) -> int:
         return sum(step.duration_ps for step in self.steps)
 
-    def releases(self, first_ps: int, until_ps: int) -> range:
-        """When the job is released. Its first release always comes."""
-        if self.period_ps is None:
-            return range(first_ps, first_ps + 1)
-        return range(first_ps, max(until_ps, first_ps + 1), self.period_ps)
+    def releases(self, first_ps: int, until_ps: int) -> int:
+        """How often the job is released. Its first release always comes."""
+        return max(-((first_ps - until_ps) // self.period_ps), 1) if self.period_ps else 1
+
+
+def chain_of(jobs: Sequence[Profile], number: int) -> list[int]:
+    """A job, the job that it follows, and so on back to the first."""
+    chain = [number]
+    while (earlier := jobs[chain[-1]].after) is not None:
+        chain.append(earlier)
+    return chain
+
+
+def first_of(jobs: Sequence[Profile], number: int) -> int:
+    return chain_of(jobs, number)[-1]
 
 
 def to_ps(milliseconds: float) -> int:

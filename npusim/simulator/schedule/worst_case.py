@@ -1,4 +1,4 @@
-"""An upper bound on each job's response at any offsets, under the rules of `soc/cpu.py`.
+"""An upper bound on the response of one core's jobs at any offsets, under the rules of `replay.py`.
 
 `demand.py` explains the words. Every bound is a window that is long enough for all the work that
 can fall into it. Two are worked out for each job, and the shorter is taken:
@@ -39,7 +39,7 @@ def worst_cases_ps(jobs: Sequence[Profile]) -> list[int | None]:
         for number, analysis in _round(demand, np.ones(len(jobs), bool)):
             bounds[number] = bound = analysis.response()
             if bound < UNBOUNDED:
-                demand.lag[number] = bound - demand.alone[number]
+                demand.lag[number] = bound - demand.least[number]
     pairs = zip(bounds, demand.lag, strict=True)
     return [int(bound) if lag < UNBOUNDED else None for bound, lag in pairs]
 
@@ -53,7 +53,7 @@ def _grown_from_nothing(demand: Demand) -> Array | None:
             if demand.windows_tried > _MOST_WINDOWS:
                 return None
             bounds[number] = bound = analysis.response()
-            if (lag := bound - demand.alone[number]) > lags[number]:
+            if (lag := bound - demand.least[number]) > lags[number]:
                 is_bounded = bound < UNBOUNDED and overshoot < _MOST_OVERSHOOT
                 lags[number] = np.ceil(lag * (1 + overshoot)) if is_bounded else UNBOUNDED
         if np.array_equal(before, lags):
@@ -79,9 +79,13 @@ class _Analysis:
         self._demand, self._number, shape = demand, number, demand.shapes[number]
         self._alone, self._period = float(demand.alone[number]), float(demand.period[number])
         self._requests = requests = len(shape.sections)
-        self._rivals = demand.rivals(number)
+        self._jitter, meets = float(demand.jitter[number]), demand.can_meet(number)
+        self._rivals = demand.rivals(number) & meets
         self._equals = self._rivals & (demand.priority == demand.priority[number])
-        self._blocking = Blocking(demand, number)
+        self._blocking = Blocking(demand, number, meets)
+        # A window that starts before the release also holds the jobs that this one never meets.
+        self._all_rivals = demand.rivals(number)
+        self._all_blocking = self._blocking if meets.all() else Blocking(demand, number)
         first, *later = shape.stretches
         self._head = self._in_stretch(first, equals_go_first=True)
         self._head_delay = self._first_delay = float(self._head[_CPU].sum())
@@ -107,14 +111,18 @@ class _Analysis:
         )
 
     def response(self) -> float:
+        """From the job's earliest release."""
+        if self._jitter >= UNBOUNDED:
+            return UNBOUNDED
         from_idle = self._over_backlog(self._from_idle, UNBOUNDED)
-        return self._over_backlog(self._from_release, from_idle)
+        return self._jitter + self._over_backlog(self._from_release, from_idle)
 
     def request_lag(self, lag: float) -> float:
         """A job's only request for the mutex comes before most of its lag."""
         if self._requests != 1:
             return lag
-        return min(lag, max(0, self._alone + lag - self._period) + self._first_delay)
+        late = max(self._jitter, self._alone + lag - self._period)
+        return min(lag, late + self._first_delay)
 
     def _over_backlog(self, bound: Callable[[int], tuple[float, bool]], known: float) -> float:
         """The worst of a row of releases, or `known` if that is less.
@@ -159,19 +167,19 @@ class _Analysis:
             delays = self._limited(delays + self._tail)
             whole = demand.settle(alone + blocked(head), lambda window: by_rivals(window).sum())
             end = min(whole, head + self._tail_alone + in_tail)
-        return end, end <= releases * self._period
+        return end, end <= releases * self._period - self._jitter
 
     def _from_idle(self, releases: int) -> tuple[float, bool]:
         demand, alone = self._demand, releases * self._alone
 
         def released(window: float) -> Array:
-            counts: Array = self._rivals * (window // demand.period + 1)
+            counts: Array = self._all_rivals * ((window + demand.jitter) // demand.period + 1)
             return counts
 
         def delay(window: float) -> float:
             counts = released(window)
             requests = releases * self._requests + counts @ demand.sections
-            return float(counts @ demand.alone) + self._blocking.within(window, requests)
+            return float(counts @ demand.alone) + self._all_blocking.within(window, requests)
 
         def in_tail(window: float) -> float:
             """The head has counted the whole of all earlier releases."""
@@ -183,7 +191,7 @@ class _Analysis:
             head = demand.settle(alone - self._tail_alone, delay)
             in_head = released(head)
             end = min(idle, demand.settle(head + self._tail_alone, in_tail))
-        return end, idle < releases * self._period
+        return end, idle < releases * self._period - self._jitter
 
     def _limited(self, delays: Array) -> Array:
         """A rival needs to sleep to get from one burst to the next."""

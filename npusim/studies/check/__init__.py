@@ -1,15 +1,13 @@
 """Will a model run on a board, and if not, what fixes it."""
 
-from npusim.simulator.occupancy import chip_memory
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from npusim.arch.areas import Area
 from npusim.config.platform import Platform
 from npusim.errors import blaming
 from npusim.findings import Finding, Judged, Kind, Severity, note
-from npusim.models.needs import MemoryUse, memory_use
+from npusim.models.needs import MemoryUse
 from npusim.models.workload import Workload
 from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import (
@@ -23,6 +21,7 @@ from npusim.simulator.findings.miscompiles import known_miscompiles
 from npusim.simulator.findings.operators import check_operators
 from npusim.simulator.findings.streams import check_has_weights, check_weights
 from npusim.simulator.loader import Design, Setup, build, settle
+from npusim.simulator.occupancy import chip_memory
 from npusim.simulator.target import Target
 from npusim.studies.check.resolver import Resolver, check_registered
 from npusim.studies.document import document_of

@@ -74,7 +74,8 @@ class _Player:
         self._model, self._reading = judge
         self._clips, setup = clips, judge.model.setup
         # A model that overflows a memory has failed its check, and its outputs are still of use.
-        roomy = replace(setup, platform=setup.platform.model_copy(update={"enforce_sizes": False}))
+        platform = setup.platform.model_copy(update={"enforce_sizes": False})
+        roomy = replace(setup, seats=(setup.seats[0]._replace(platform=platform),))
         cache = Cache()
         cache.prepared.payback.announce(samples)
         self._simulator = Simulator(build(roomy, cache, judge.model.built))

@@ -57,7 +57,7 @@ class Exported(Judged):
             "name": self.checked.name,
             "platform": platform.name,
             "npu": platform.npu,
-            "memory": [asdict(use) for use in self.checked.memory.values()],
+            "memory": [asdict(use) for use in self.checked.memory],
             "files": list(self.files),
             "arena_bytes": kit and kit.arena_bytes,
             "operators": kit and kit.operators,

@@ -1,4 +1,4 @@
-"""The CPU's dispatcher, against response-time analysis and schedules worked out by hand."""
+"""The rules of a core, against response-time analysis and schedules worked out by hand."""
 
 from math import ceil, lcm
 
@@ -6,31 +6,21 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from firmware_model import rtos
-from firmware_model.hal import Busy, Lock, Print, Unlock
-from npusim.config.limits import Limits
-from npusim.config.platform_files import resolve_platform
-from npusim.host.host import Host, Thread
-from npusim.soc.chip import Chip
-from npusim.soc.prepared import Prepared, no_engine
-from npusim.soc.spec import chip_spec
-
-PLATFORM = resolve_platform({"npu": "none", "uart_baud": 10_000})
+from firmware_model.hal import Lock, Unlock
+from npusim.simulator.schedule.recording import Recording
+from npusim.simulator.schedule.sharing import Sharing
+from tests.support.job_sets import Job, profile
 
 
 def run(*tasks):
-    """A task is a priority, its releases and its steps; a number is that much work."""
-    chip = Chip(chip_spec(PLATFORM, Limits()), Prepared(), no_engine)
-    host = Host(chip, PLATFORM, Limits())
-
-    def thread(number, priority, releases, steps):
-        def body():
-            for step in steps:
-                yield Busy("work", step) if isinstance(step, int) else step
-
-        return Thread(str(number), priority, rtos.periodic(host, releases, body))
-
-    return host.run_timed([thread(number, *task) for number, task in enumerate(tasks)])
+    """A task is a priority, its regular releases and its steps; a number is that much work."""
+    jobs = [
+        profile(Job(priority, times[1] - times[0] if len(times) > 1 else None, steps))
+        for priority, times, steps in tasks
+    ]
+    offsets, counts = [task[1][0] for task in tasks], [len(task[1]) for task in tasks]
+    played = Recording(jobs, offsets, Sharing({}), counts, [None] * len(jobs))
+    return [list(each) for each in played.responses_ps], played.slices
 
 
 def responses(*tasks):
@@ -49,7 +39,7 @@ def analysed(cost, higher):
     return response
 
 
-@given(st.lists(st.tuples(st.sampled_from([6, 8, 12, 16, 24]), st.integers(1, 4)), max_size=4))
+@given(st.lists(st.tuples(st.sampled_from([6, 8, 12, 16, 24]), st.integers(1, 4)), min_size=1, max_size=4))
 def test_worst_responses_are_those_of_response_time_analysis(tasks):
     assume(sum(cost / period for period, cost in tasks) < 0.99)
     expected = [analysed(cost, tasks[:n]) for n, (_, cost) in enumerate(tasks)]
@@ -60,18 +50,18 @@ def test_worst_responses_are_those_of_response_time_analysis(tasks):
 
 
 def test_preemption_cuts_work_in_two_and_loses_none():
-    found, timeline = run((1, [0], [10]), (2, [4], [3]))
+    found, slices = run((1, [0], [10]), (2, [4], [3]))
     assert found == [[13], [3]]
-    spans = [(span.task, span.start_ps, span.end_ps) for span in timeline.cpu]
-    assert spans == [("0", 0, 4), ("1", 4, 7), ("0", 7, 13)]
+    spans = [(span.job, span.start_ps, span.end_ps) for span in slices]
+    assert spans == [(0, 0, 4), (1, 4, 7), (0, 7, 13)]
 
 
 def test_a_lower_priority_does_not_even_cut_the_span():
-    assert [span.task for span in run((2, [0], [10]), (1, [4], [3]))[1].cpu] == ["0", "1"]
+    assert [span.job for span in run((2, [0], [10]), (1, [4], [3]))[1]] == [0, 1]
 
 
 def test_work_that_ends_as_a_higher_priority_is_released_is_not_delayed():
-    assert responses((1, [0], [5, 0, Print("")]), (2, [5], [7])) == [[5], [7]]
+    assert responses((1, [0], [5, 0]), (2, [5], [7])) == [[5], [7]]
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -112,8 +102,3 @@ def test_an_overrun_delays_later_releases_and_drops_none():
 
 def test_no_lower_priority_slips_in_between_overrunning_releases():
     assert responses((2, [0, 10], locked(13)), (1, [1], locked(5))) == [[13, 16], [30]]
-
-
-def test_printing_takes_ten_bits_a_character_and_a_newline_is_two():
-    found, timeline = run((1, [0], [Print("abc\n")]))
-    assert (found, timeline.uart) == ([[5 * 10**9]], "abc\r\n")

@@ -1,0 +1,116 @@
+"""How busy a schedule keeps each part of the chip, and whether a part is asked for too much."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+
+from firmware_model.hal import Print
+from npusim.findings import Finding, Kind, unchecked, verdict
+from npusim.result.energy import energy_uj
+from npusim.simulator.loader import Setup
+from npusim.simulator.schedule.cast import Cast, memory_of
+from npusim.simulator.schedule.recording import Recording
+
+_NOTICEABLE_SPEED = 0.98
+
+
+def load_of(setup: Setup, cast: Cast, played: Recording, duration_ps: int) -> dict[str, float]:
+    """The share of the time for which each part is busy.
+
+    For a memory with several users, it is the share of its rate that they use.
+    """
+    busy_ps: defaultdict[str, float] = defaultdict(float)
+    for core in setup.cores:
+        busy_ps[setup.part_name(core, "cpu")] = 0
+    for number, (seat, timeline) in enumerate(zip(setup.seats, cast.timelines, strict=True)):
+        releases = played.finished[number]
+        cpu, npu = (setup.part_name(seat.core, part) for part in ("cpu", "npu"))
+        busy_ps[cpu] += releases * sum(span.end_ps - span.start_ps for span in timeline.cpu)
+        for span in timeline.npu:
+            busy_ps[npu] += releases * (span.end_ps - span.start_ps)
+            for memory, cycles in span.timing.memory_busy_cycles.items():
+                if (name := setup.memory_name(seat.core, memory)) not in cast.sharing.total_mb_s:
+                    busy_ps[name] += releases * cycles * 1e6 / seat.platform.npu_mhz
+        if played.slowed_ps[number]:
+            busy_ps[npu] += played.slowed_ps[number]
+    load = {part: busy / duration_ps for part, busy in busy_ps.items()}
+    load |= _memory_shares(setup, cast, [count / duration_ps for count in played.finished])
+    return {part: round(share, 6) for part, share in load.items()}
+
+
+def mean_power_mw(setup: Setup, load: dict[str, float]) -> float | None:
+    name = setup.part_name
+    powers = [
+        energy_uj(platform, load.get(name(core, "npu"), 0), load[name(core, "cpu")], 1)
+        for core, platform in setup.cores.items()
+    ]
+    known = [power for power in powers if power is not None]
+    return sum(known) if known else None
+
+
+def overload(setup: Setup, cast: Cast, played: Recording) -> Finding | None:
+    """What the periodic work needs more than all of. A deadline is then missed, however late."""
+    demand: defaultdict[str, float] = defaultdict(float)
+    for number, (seat, timeline) in enumerate(zip(setup.seats, cast.timelines, strict=True)):
+        if not (period_ps := cast.profiles[number].period_ps):
+            continue
+        on_cpu = sum(span.end_ps - span.start_ps for span in timeline.cpu)
+        on_npu = sum(span.end_ps - span.start_ps for span in timeline.npu)
+        slowed_ps = played.slowed_ps[number] / played.finished[number]
+        printing = sum(s.end_ps - s.start_ps for s in timeline.cpu if isinstance(s.request, Print))
+        whole, where = on_cpu + on_npu + slowed_ps, f" on {seat.core}" * (len(setup.cores) > 1)
+        demand[f"the CPU's time{where}"] += on_cpu / period_ps
+        demand[f"the period of {cast.names[number]}"] += whole / period_ps
+        if setup.scenario.shares_arena:
+            demand[f"the shared arena's time{where}"] += (whole - printing) / period_ps
+        demand[f"the NPU's time{where}"] += (on_npu + slowed_ps) / period_ps
+    rates = [1 / job.period_ps if job.period_ps else 0 for job in cast.profiles]
+    demand |= {f"the rate of {name}": s for name, s in _memory_shares(setup, cast, rates).items()}
+    part, share = max(demand.items(), key=itemgetter(1), default=("", 0))
+    if share <= 1 + 1e-9:
+        return None
+    return verdict(
+        Kind.LOAD, False, f"the work needs {share:.1%} of {part}, so responses grow without end"
+    )
+
+
+def sharing_notes(setup: Setup, cast: Cast) -> Iterator[Finding]:
+    """Say that contention is unmeasured, and which masters may not get what they ask."""
+    scenario, sharing = setup.scenario, cast.sharing
+    peaks: defaultdict[int, list[int]] = defaultdict(list)
+    for job in cast.profiles[: len(scenario.jobs)]:
+        peaks[job.core] += [step.loads.peak for step in job.steps if step.loads]
+    streams = [sharing.most_of(own) for own in peaks.values() if own]
+    if streams and len(streams) + len(scenario.masters) > 1:
+        detail = "the slowing by shared memories is unmeasured: no board's figures cover contention"
+        yield unchecked(Kind.TIMING, detail)
+    bursts = [n for n, master in enumerate(scenario.masters) if master.period_ms]
+    order = bursts + [n for n in range(len(scenario.masters)) if n not in bursts]
+    speeds = sharing.speeds((*streams, *(cast.asks[n] for n in bursts)))[len(streams) :]
+    for number, speed in sorted(zip(order, speeds, strict=True)):
+        name, memory = scenario.master_names[number], memory_of(scenario.masters[number], setup)
+        if memory not in sharing.total_mb_s:
+            detail = f"no NPU reaches {memory}, so nothing tells whether it can serve {name}"
+            yield unchecked(Kind.LOAD, detail, "give its total_mb_s under [shared_memories]")
+        elif speed < _NOTICEABLE_SPEED:
+            detail = (
+                f"{name} can get as little as {speed:.0%} of its rate while others use {memory}"
+            )
+            fix = f"if the memory serves it first, set masters.{number}.has_priority = true"
+            yield unchecked(Kind.LOAD, detail, fix * (not scenario.masters[number].has_priority))
+
+
+def _memory_shares(setup: Setup, cast: Cast, releases_a_ps: Sequence[float]) -> dict[str, float]:
+    """The share of each shared memory's rate that is used, in its busier direction."""
+    mb_s: defaultdict[tuple[str, bool], float] = defaultdict(float)
+    for seat, timeline, rate in zip(setup.seats, cast.timelines, releases_a_ps, strict=False):
+        for span in timeline.npu if cast.sharing.total_mb_s else ():
+            for moved in span.timing.moved_bytes():
+                for (memory, writes), size_bytes in moved.items():
+                    mb_s[setup.memory_name(seat.core, memory), writes] += 1e6 * size_bytes * rate
+    shares = {}
+    for name, total_mb_s in cast.sharing.total_mb_s.items():
+        masters = (each for each in setup.scenario.masters if memory_of(each, setup) == name)
+        of_masters = sum((each.read_mb_s + each.write_mb_s) * each.duty for each in masters)
+        shares[name] = (max(mb_s[name, False], mb_s[name, True]) + of_masters) / total_mb_s
+    return shares
