@@ -58,13 +58,18 @@ def compared(jobs: list[dict], system: dict, delay: float) -> list[tuple[float, 
     starts = [round(delay * (max(alone) - cycles)) for cycles in alone]
     khz = 1e3 * platform.npu_mhz
     offsets = {f"jobs.{n}.offset_ms": start / khz for n, start in enumerate(starts)}
-    quick = [job.worst_response_ms * khz for job in simulator.with_settings(offsets).estimate().jobs]
+    quick = [
+        job.worst_response_ms * khz for job in simulator.with_settings(offsets).estimate().jobs
+    ]
 
     rules, ports = rules_of(platform, spec), Ports()
     links = {region: usual_link(platform, area) for region, area in AREAS.items()}
     regions = {n: port_timing(link, spec, rules, platform.npu_mhz) for n, link in links.items()}
     pipelines = [Pipeline(timing.recording.schedule, regions, ports) for timing in timings]
-    ends = [each.start(at) for each, at in zip(pipelines, starts, strict=True)]
+    ends = []
+    for at, number in sorted(zip(starts, (0, 1), strict=True)):
+        ports.env.run(ports.env.timeout(at - ports.env.now))
+        ends.append(pipelines[number].start())
     ports.env.run(ports.env.all_of(ends))
     plain = [each.end - at for each, at in zip(pipelines, starts, strict=True)]
     return list(zip(alone, quick, plain, strict=True))

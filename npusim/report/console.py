@@ -45,6 +45,13 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) 
     return result
 
 
+def table_without(
+    hidden: Sequence[str], title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]
+) -> Table:
+    kept = [number for number, header in enumerate(headers) if header not in hidden]
+    return table(title, [headers[n] for n in kept], ([row[n] for n in kept] for row in rows))
+
+
 def show(console: Console, *tables: Table) -> None:
     for each in tables:
         if each.row_count:

@@ -1,6 +1,6 @@
 """The tables of what a design needs of each memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.table import Table
 
@@ -8,22 +8,31 @@ from npusim.arch.areas import Area
 from npusim.config.platform import Platform
 from npusim.models.needs import MemoryUse
 from npusim.report.console import size_text, table
+from npusim.result.records import CoreResult
 
 
-def memory_table(uses: Iterable[MemoryUse], platform: Platform) -> Table:
-    def room(use: MemoryUse) -> tuple[str, str]:
+def memory_table(cores: Sequence[CoreResult]) -> Table:
+    def room(use: MemoryUse, platform: Platform) -> tuple[str, str]:
         is_drivers = use.area == Area.FAST_SCRATCH.value and platform.fast_memory_bytes
         if platform.enforce_sizes or is_drivers:
             return size_text(use.size_bytes), "yes" if use.fits else "NO"
         return "", "not checked"
 
-    rows = ((use.area, use.memory, size_text(use.needed_bytes), *room(use)) for use in uses)
+    rows = (
+        (area_text(use), use.memory, size_text(use.needed_bytes), *room(use, core.platform))
+        for core in cores
+        for use in core.memory
+    )
     return table("Memory", ("area", "in", "needs>", "memory has>", "fits"), rows)
+
+
+def area_text(use: MemoryUse) -> str:
+    return use.area + f" of {', '.join(use.jobs)}" * bool(use.jobs)
 
 
 def arena_table(uses: Iterable[MemoryUse]) -> Table:
     rows = [
-        (name, f"{size_bytes:,}")
+        (f"{', '.join(use.jobs)}: " * bool(use.jobs) + name, f"{size_bytes:,}")
         for use in uses
         if len(use.parts) > 1
         for name, size_bytes in (

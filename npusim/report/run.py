@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Table
 
-from npusim.config.platform import TFLM_CMSIS_NN
+from npusim.config.platform import TFLM_CMSIS_NN, Platform
 from npusim.findings import Kind
 from npusim.models.needs import MemoryUse
 from npusim.report.cells import plain
@@ -20,6 +20,7 @@ from npusim.report.console import (
     shortened,
     show,
     table,
+    table_without,
 )
 from npusim.report.memory import memory_table
 from npusim.result.records import Inference, Layer, Result, dequantise, top_classes
@@ -52,7 +53,11 @@ def print_result(
         whose = f" of {inference.name}" if len(inferences) > 1 else ""
         show(console, layers_table(inference.layers, inference.latency_ms, whose, console.width))
         show(console, _outputs(inference, whose, console.width // 4))
-    show(console, memory_table(result.memory, result.platform), _jobs(result, console.width))
+    show(console, memory_table(result.cores))
+    if result.jobs:
+        from npusim.report.schedule import schedule_tables
+
+        show(console, *schedule_tables(result.jobs, console.width))
     if advice and advice.is_thorough:
         show(console, _changes(advice))
     if comparison:
@@ -97,7 +102,7 @@ def layers_table(
     room = width - sum(2 + min(17, max(len(cell.rstrip(">")) for cell in each)) for each in others)
     for row in rows:
         row[0] = shortened(row[0], max(10, room))
-    return _without(hidden, title, headers, rows)
+    return table_without(hidden, title, headers, rows)
 
 
 def _layer_rows(layer: Layer, total_ms: float) -> Iterator[list[str]]:
@@ -142,44 +147,6 @@ def _values(inference: Inference, number: int) -> str:
     return ", ".join(texts) + (", ..." if output.size > _VALUES_SHOWN else "")
 
 
-def _jobs(result: Result, width: int) -> Table:
-    headers = (
-        "job",
-        "priority>",
-        "period>",
-        "deadline>",
-        "released>",
-        "missed>",
-        "median>",
-        "99%>",
-        "worst>",
-        "worst\ncase>",
-    )
-    rows = (
-        (
-            job.name,
-            job.priority,
-            *(f"{limit:g}" if limit else "" for limit in (job.period_ms, job.deadline_ms)),
-            f"{job.released:,}",
-            f"{job.missed:,}",
-            *map(
-                milliseconds, (job.median_response_ms, job.p99_response_ms, job.worst_response_ms)
-            ),
-            "no bound" if job.worst_case_ms is None else milliseconds(job.worst_case_ms),
-        )
-        for job in result.jobs
-    )
-    hidden = ("priority>", "period>", "released>") if width < _WIDE else ()
-    return _without(hidden, "Response times (ms)", headers, list(rows))
-
-
-def _without(
-    hidden: Sequence[str], title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]
-) -> Table:
-    kept = [number for number, header in enumerate(headers) if header not in hidden]
-    return table(title, [headers[n] for n in kept], ([row[n] for n in kept] for row in rows))
-
-
 def _changes(advice: Advice) -> Table:
     rows = (
         (
@@ -218,20 +185,14 @@ def _advice_lines(advice: Advice) -> Iterator[str]:
 
 
 def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[str, str]]:
-    platform, confidence = result.platform, result.confidence
-    host = f"{platform.cpu} at {platform.host_mhz:g} MHz"
-    host += f", {platform.runtime}" * (platform.runtime != TFLM_CMSIS_NN)
-    npu = (
-        f"{platform.npu} at {platform.npu_mhz:g} MHz, {platform.memory_mode}"
-        if platform.spec
-        else "no NPU"
-    )
-    yield "platform", f"{platform.name}: {npu}; {host}"
+    confidence = result.confidence
+    for core in result.cores:
+        yield f"core {core.name}" if core.name else "platform", _platform_text(core.platform)
     for inference in inferences:
-        yield "model", inference.name
+        yield "model", inference.name + f", on {inference.core}" * (len(result.cores) > 1)
         notes = list(dict.fromkeys(inference.input_notes))
         yield from (("input", note) for note in notes)
-        yield from _times(inference, result)
+        yield from _times(inference)
     yield from (("arena", _arena(use)) for use in result.memory if len(use.parts) > 1)
     if result.load:
         yield "load", ", ".join(f"{part} {100 * share:.1f}%" for part, share in result.load.items())
@@ -241,6 +202,13 @@ def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[st
         typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
         yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
     yield from (("note", note) for note in (*confidence.caveats, *result.notes))
+
+
+def _platform_text(platform: Platform) -> str:
+    host = f"{platform.cpu} at {platform.host_mhz:g} MHz"
+    host += f", {platform.runtime}" * (platform.runtime != TFLM_CMSIS_NN)
+    npu = f"{platform.npu} at {platform.npu_mhz:g} MHz, {platform.memory_mode}"
+    return f"{platform.name}: {npu if platform.spec else 'no NPU'}; {host}"
 
 
 def _operator_text(operator: str) -> str:
@@ -253,7 +221,10 @@ def _operator_text(operator: str) -> str:
 
 def _arena(use: MemoryUse) -> str:
     parts = ", ".join(f"{name} {size:,}" for name, size in use.parts.items() if size)
-    return f"give the firmware {use.needed_bytes:,} bytes; it uses {use.used_bytes:,}: {parts}"
+    whose = f"{', '.join(use.jobs)}: " * bool(use.jobs)
+    return (
+        f"{whose}give the firmware {use.needed_bytes:,} bytes; it uses {use.used_bytes:,}: {parts}"
+    )
 
 
 def latency_text(inference: Inference) -> str:
@@ -266,11 +237,11 @@ def latency_text(inference: Inference) -> str:
     )
 
 
-def _times(inference: Inference, result: Result) -> Iterator[tuple[str, str]]:
+def _times(inference: Inference) -> Iterator[tuple[str, str]]:
     if inference.latency_ms is None:
         yield "latency", "none, as the firmware failed"
         return
-    platform, npu, host = result.platform, inference.npu, inference.host
+    platform, npu, host = inference.platform, inference.npu, inference.host
     yield "latency", latency_text(inference)
     if inference.energy_uj is not None:
         yield (

@@ -4,17 +4,18 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from heapq import merge
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from firmware_model.hal import Busy, Print, Routine, Work
-from npusim.host.timeline import CpuSpan, NpuSpan, Timeline
+from npusim.host.timeline import BurstSpan, CpuSpan, NpuSpan, Timeline
 from npusim.models.workload import Workload
 from npusim.result.accounting import named_steps
 from npusim.result.records import Result
 
 TRACE_SLICES = 200_000  # about 20 MB of JSON
 _GROUPS = TASKS, HOST, NPU, PORTS = "Tasks", "Host", "NPU", "Memory ports"
+_MISSES = 20  # that a timeline keeps when it is cut
 _FINEST_GAP = 20_000  # gaps shorter than one part in this many of a stream are closed
 
 
@@ -43,24 +44,32 @@ def tracks_of(result: Result, workloads: Sequence[Workload], most_slices: int) -
     timeline = result.timeline
     if not result.jobs:  # the report that a single inference prints afterwards would dwarf it
         timeline = replace(timeline, end_ps=timeline.work_end_ps or timeline.end_ps)
-    return timeline_tracks(timeline, result.platform.npu_mhz, workloads, most_slices)
+    worsts = (job.worst_release for job in result.jobs if job.worst_release)
+    misses = sorted((miss for job in result.jobs for miss in job.misses), key=attrgetter("end_ms"))
+    wanted = [(each.release_ms * 1e9, each.end_ms * 1e9) for each in (*worsts, *misses[:_MISSES])]
+    return timeline_tracks(timeline, result.platform.npu_mhz, workloads, most_slices, wanted)
 
 
 def timeline_tracks(
-    timeline: Timeline, npu_mhz: float, workloads: Sequence[Workload], most_slices: int
+    timeline: Timeline,
+    npu_mhz: float,
+    workloads: Sequence[Workload],
+    most_slices: int,
+    wanted_ps: Sequence[tuple[float, float]] = (),
 ) -> Tracks:
     """Tasks and layers may take half of the slices, and units and ports take what is left.
 
-    The workloads give the layers their names. Real firmware has none.
+    The workloads give the layers their names. Real firmware has none. A timeline that must be
+    cut still shows the stretches in `wanted_ps`.
     """
     streams = _Streams(workloads, npu_mhz, most_slices // (2 * len(workloads) or 2))
-    placed, spans, notes = _outline(timeline, streams, most_slices // 2)
+    placed, spans, notes = _outline(timeline, streams, most_slices // 2, wanted_ps)
     firsts = {id(span.timing): id(span) for span in reversed(spans)}
     detailed = 0
     # Every stream's first run goes before any repeat.
     for span in sorted(spans, key=lambda span: firsts[id(span.timing)] != id(span)):
         if len(placed) + len(streams.detail(span)) <= most_slices:
-            placed += _shifted(streams.detail(span), span)
+            placed += streams.at(span, streams.detail(span))
             detailed += 1
     if detailed < len(spans):
         notes.append(f"units and ports are shown for {detailed:,} of {len(spans):,} NPU runs")
@@ -108,13 +117,21 @@ class _Streams:
     def detail(self, span: NpuSpan) -> Placed:
         if (key := (span.task, id(span.timing))) not in self._details:
             by_track = _by_track(self._activities(span))
-            length_ns = (span.end_ps - span.start_ps) / 1e3
+            length_ns = span.timing.active_cycles * self._cycle_ns
             gap_ns, count = length_ns / _FINEST_GAP, self._most_slices + 1
             while count > self._most_slices and gap_ns <= length_ns:
                 by_track = {track: _joined(its, gap_ns) for track, its in by_track.items()}
                 gap_ns, count = 2 * gap_ns + 1, sum(map(len, by_track.values()))
             self._details[key] = [(t, each) for t, its in by_track.items() for each in its]
         return self._details[key]
+
+    def at(self, span: NpuSpan, placed: Placed) -> Iterator[tuple[Track, Slice]]:
+        """Move a stream's slices to one of its runs, which a shared memory may have stretched."""
+        by_ns, own_ns = span.start_ps // 1000, span.timing.active_cycles * self._cycle_ns
+        scale = round((span.end_ps - span.start_ps) / 1e3 / (own_ns or 1), 6)
+        for track, (name, start_ns, end_ns, size_bytes) in placed:
+            times = (by_ns + round(scale * each) for each in (start_ns, end_ns))
+            yield _of_core(track, span), Slice(name, next(times), next(times), size_bytes)
 
     def _activities(self, span: NpuSpan) -> Iterator[tuple[Track, Slice]]:
         names = {
@@ -132,29 +149,59 @@ class _Streams:
 
 
 def _outline(
-    timeline: Timeline, streams: _Streams, most_slices: int
+    timeline: Timeline,
+    streams: _Streams,
+    most_slices: int,
+    wanted_ps: Sequence[tuple[float, float]],
 ) -> tuple[Placed, list[NpuSpan], list[str]]:
     """Tasks, the CPU and layers; the NPU's runs among them; and where they were cut."""
-    placed: Placed = []
-    spans: list[NpuSpan] = []
-    end_ps = timeline.end_ps
-    both: list[Sequence[CpuSpan | NpuSpan]] = [timeline.cpu, timeline.npu]
-    for span in merge(*both, key=lambda span: span.start_ps):
-        if span.start_ps >= end_ps:
-            break
-        if len(placed) >= most_slices:
-            cut = f"the timeline is cut at {span.start_ps / 1e9:,.3f} of {end_ps / 1e9:,.3f} ms"
-            return placed, spans, [cut]
-        times = span.start_ps // 1000, span.end_ps // 1000
-        if isinstance(span, NpuSpan):
-            placed.append((Track(TASKS, span.task), Slice("on the NPU", *times)))
-            placed.append((Track(NPU, "command stream"), Slice(span.task, *times)))
-            placed += _shifted(streams.layers(span), span)
-            spans.append(span)
-        else:
-            placed.append((Track(TASKS, span.task), Slice(_doing(span.request), *times)))
-            placed.append((Track(HOST, "CPU"), Slice(span.task, *times)))
-    return placed, spans, []
+    spans: list[CpuSpan | NpuSpan | BurstSpan] = [*timeline.cpu, *timeline.npu, *timeline.bursts]
+    spans = sorted((s for s in spans if s.start_ps < timeline.end_ps), key=attrgetter("start_ps"))
+    shown: dict[int, Placed] = {}
+    count, cut_ps = 0, timeline.whole_until_ps
+    wanted = (
+        number
+        for start_ps, end_ps in wanted_ps
+        for number, span in enumerate(spans)
+        if span.start_ps < end_ps and start_ps < span.end_ps
+    )
+    for numbers, most in (wanted, most_slices // 2), (iter(range(len(spans))), most_slices):
+        for number in (each for each in numbers if each not in shown):
+            if count >= most:
+                break
+            shown[number] = _slices(spans[number], streams)
+            count += len(shown[number])
+    if left_out := [span.start_ps for number, span in enumerate(spans) if number not in shown]:
+        cut_ps = min(left_out[0], cut_ps or left_out[0])
+    notes = []
+    if cut_ps is not None:
+        notes.append(
+            f"the timeline is cut at {cut_ps / 1e9:,.3f} of {timeline.end_ps / 1e9:,.3f} ms"
+        )
+        notes[0] += ", but for misses and the worst responses" * bool(wanted_ps)
+    placed = [each for number in sorted(shown) for each in shown[number]]
+    return placed, [span for n in shown if isinstance(span := spans[n], NpuSpan)], notes
+
+
+def _slices(span: CpuSpan | NpuSpan | BurstSpan, streams: _Streams) -> Placed:
+    times = span.start_ps // 1000, span.end_ps // 1000
+    if isinstance(span, BurstSpan):
+        return [(Track(TASKS, span.master), Slice("a burst", *times))]
+    if isinstance(span, CpuSpan):
+        return [
+            (Track(TASKS, span.task), Slice(_doing(span.request), *times)),
+            (_of_core(Track(HOST, "CPU"), span), Slice(span.task, *times)),
+        ]
+    return [
+        (Track(TASKS, span.task), Slice("on the NPU", *times)),
+        (_of_core(Track(NPU, "command stream"), span), Slice(span.task, *times)),
+        *streams.at(span, streams.layers(span)),
+    ]
+
+
+def _of_core(track: Track, span: CpuSpan | NpuSpan) -> Track:
+    core = span.unit.rpartition(".")[0]
+    return Track(track.group, f"{core}: {track.name}") if core else track
 
 
 def _doing(request: Work | Busy | Print) -> str:
@@ -165,12 +212,6 @@ def _doing(request: Work | Busy | Print) -> str:
             return name
         case Work(name=name, kind=kind):
             return name or (kind.value if isinstance(kind, Routine) else kind)
-
-
-def _shifted(placed: Placed, span: NpuSpan) -> Iterator[tuple[Track, Slice]]:
-    by_ns = span.start_ps // 1000
-    for track, (name, start_ns, end_ns, size_bytes) in placed:
-        yield track, Slice(name, start_ns + by_ns, end_ns + by_ns, size_bytes)
 
 
 def _by_track(placed: Iterable[tuple[Track, Slice]]) -> dict[Track, list[Slice]]:

@@ -39,7 +39,11 @@ def analysed(cost, higher):
     return response
 
 
-@given(st.lists(st.tuples(st.sampled_from([6, 8, 12, 16, 24]), st.integers(1, 4)), min_size=1, max_size=4))
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([6, 8, 12, 16, 24]), st.integers(1, 4)), min_size=1, max_size=4
+    )
+)
 def test_worst_responses_are_those_of_response_time_analysis(tasks):
     assume(sum(cost / period for period, cost in tasks) < 0.99)
     expected = [analysed(cost, tasks[:n]) for n, (_, cost) in enumerate(tasks)]

@@ -124,4 +124,3 @@ class Dispatcher:
         outranks = self._current is None or thread.priority > self._current.priority
         if outranks and not self._outranked.triggered:
             self._outranked.succeed()
-
