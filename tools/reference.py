@@ -23,6 +23,8 @@ SECTIONS = {
     "Job": "`[[jobs]]`",
     "Network": "`[jobs.network]`",
     "Limits": "`[limits]`",
+    "SharedMemory": "`[shared_memories.NAME]`",
+    "Master": "`[[masters]]`",
     "Platform": "`[platform]`, or the top of a platform file",
     "Memory": "`[platform.memories.NAME]`",
     "DriverCosts": "`[platform.driver]`",
