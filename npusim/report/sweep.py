@@ -70,7 +70,7 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
     if document["rank_by"]:
         title += f", by {document['rank_by']}"
         rows.sort(key=lambda number: points[number]["rank"] or len(points) + 1)
-    show(console, _points(title, rows, document, names, console.width))
+    show(console, *_points(title, rows, document, names, console.width))
     show(console, _searches(rows, document, names), _reasons(rows, points), _notes(rows, points))
     show(console, table("Summary", (), _summary(document, names, sweep.resumed, len(rows))))
     checks = (c for c in sweep.checks if not c.passed or c.kind is not Kind.FEASIBLE)
@@ -148,29 +148,37 @@ def _spread(numbers: list[int], count: int) -> list[int]:
 
 def _points(
     title: str, rows: list[int], document: Record, names: dict[str, str], width: int
-) -> Table:
-    """Each varied key has a column, unless the figures need the room."""
+) -> Iterator[Table]:
+    """Where room is short, the costs get a table of their own, and then the keys share a column."""
     points = [document["points"][number] for number in rows]
-    figures = {f"{heading}>": list(map(cell, points)) for heading, cell in _figures(document)}
-    rest = figures | {"": list(map(_verdict, points))}
-    numbers = {"#>": [str(number + 1) for number in rows]}
-    keys = {
-        re.sub("[_.]", " ", name): [_value_text(point["settings"][key]) for point in points]
-        for key, name in names.items()
-    }
-    if len(keys) < len(names) or _width({**numbers, **keys, **rest}) > width:
-        keys = {"settings": [design_text(point, names) for point in points]}
-    columns = [*numbers.items(), *keys.items(), *rest.items()]
-    cells = zip(*(column for _, column in columns), strict=True)
-    result = table(title, [heading for heading, _ in columns], cells)
+    numbers, marks = {"#>": [str(n + 1) for n in rows]}, {"": list(map(_verdict, points))}
+    times, costs = (
+        {f"{heading}>": list(map(cell, points)) for heading, cell in figures(document)}
+        for figures in (_figures, _cost_figures)
+    )
+    keys = {name: [_value_text(p["settings"][key]) for p in points] for key, name in names.items()}
+    if _width(numbers | keys | times | costs | marks) <= width:
+        times, costs = times | costs, {}
+    elif _width(numbers | keys | times | marks) > width:
+        keys = {", ".join(keys): [", ".join(row) for row in zip(*keys.values(), strict=True)]}
+    columns = numbers | keys | times | marks
+    headings = [_words(heading) if heading in keys else heading for heading in columns]
+    result = table(title, headings, zip(*columns.values(), strict=True))
     result.columns[-1].no_wrap = True
-    for column, (heading, own) in zip(result.columns[1:], keys.items(), strict=False):
-        column.max_width = _width({heading: own}) - 1
-    return result
+    for column, (heading, cells) in zip(result.columns[1:], keys.items(), strict=False):
+        column.max_width = _width({heading: cells}) - 1
+    yield result
+    if costs:
+        yield table("Costs", [*numbers, *costs], zip(*(numbers | costs).values(), strict=True))
+
+
+def _words(name: str) -> str:
+    """A heading can break between them."""
+    return re.sub("[_.]", " ", name)
 
 
 def _width(columns: Mapping[str, Sequence[str]]) -> int:
-    texts = ([*heading.removesuffix(">").split(), *cells] for heading, cells in columns.items())
+    texts = ([*_words(name).removesuffix(">").split(), *cells] for name, cells in columns.items())
     return sum(2 + max(map(len, each), default=0) for each in texts) - 1
 
 
@@ -192,7 +200,10 @@ def _figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
         yield "load", _load
     if any(point["top1"] is not None for point in points):
         yield "top-1", lambda point: "-" if point["top1"] is None else f"{point['top1']:.1%}"
-    timed = [point for point in points if point["macs"] is not None]
+
+
+def _cost_figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
+    timed = [point for point in document["points"] if point["macs"] is not None]
     for key in telling_costs(document):
         # A cost that is itself a varied key has its column already.
         if not all(point[key] == point["settings"].get(f"platform.{key}") for point in timed):

@@ -60,6 +60,8 @@ def rank_points(
     smallest = _best(points, meeting) if has_aim else set()
     for number, row in enumerate(rows):
         row |= {"pareto": number in front, "smallest": number in smallest}
+    if rank_by in ENERGY and costs[-1] in ENERGY:
+        rank_by = costs[-1]  # one job's energy says little about a schedule's
     if rank_by:
         _rank(rows, list(meeting), rank_by)
     threshold_ms = next(iter(thresholds_ms)) if len(thresholds_ms) == 1 else None
