@@ -1,4 +1,4 @@
-"""Quantised MUL and SUM, which LiteRT rounds as TFLite Micro does only from its release 2.4 on."""
+"""Quantised ABS, MUL and SUM, which LiteRT rounds as TFLite Micro does only from 2.4 on."""
 
 import numpy as np
 
@@ -8,9 +8,21 @@ from firmware_model.tflm.kernels.dense import activation_range
 
 
 def resolver(node: Node) -> Resolver | None:
-    own = {"MUL": _multiply, "SUM": _sum}.get(node.operator.name)
+    own = {"ABS": _absolute, "MUL": _multiply, "SUM": _sum}.get(node.operator.name)
     is_narrow = own and node.inputs[0].dtype.name in ("int8", "int16")
     return own if is_narrow and node.output_tensor().quantization else None
+
+
+def _absolute(node: Node) -> Kernel:
+    (source,), (output,) = node.inputs, node.outputs
+    given, to = node.input_quantization(), node.output_quantization()
+    multiplier = Multiplier.of(given.scale / to.scale)  # as the wheel, in double precision
+
+    def kernel() -> None:
+        steps = multiplier.round_twice(abs(source.astype(np.int64) - given.zero_point))
+        output[...] = saturate(steps + to.zero_point, output.dtype).reshape(output.shape)
+
+    return kernel
 
 
 def _multiply(node: Node) -> Kernel:
