@@ -65,7 +65,13 @@ class Work:
     window: int = 1  # the height times the width of a convolution's or a pool's kernel
     channels: int = 1  # the length of the output's last axis
     weight_bytes: int = 0  # the size of the constants, if the operator has MACs
-    broadcasts: bool = False  # the inputs of an elementwise operator differ in shape
+    variant: str = ""  # which of the kernel's routines runs, such as "1x1" or "broadcast"
+    rows: int = 0  # how many the output has, each as long as its last two axes
+    runs: int = 0  # how often its inner loop starts; 0 stands for once in each pixel
+    depth: int = 0  # the length of a dot product; 0 stands for the MACs of one element
+    side_steps: int = 0  # the steps of a second loop, such as that over a reduction's results
+    index_steps: int = 4  # to work out one element's address, about one for each axis
+    padded: float = 0  # the share of the windows, or of PAD's output, that lies on the padding
     like: str = ""  # for another runtime's operator, the TFLite operator whose cost it is given
     is_portable: bool = False  # it is plain C, even where CMSIS-NN has such a kernel
     note: str = ""  # why the operator is on the host, where that is known

@@ -9,6 +9,7 @@ from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.node import Kernel, Node, require
 
 POST_PROCESS = "TFLite_Detection_PostProcess"
+_DETECTIONS_PER_CLASS = 100  # unless the options give it
 
 
 def with_static_outputs(subgraph: Subgraph) -> Subgraph:
@@ -49,6 +50,18 @@ def with_unused_rows_zeroed(node: Node, kernel: Kernel) -> Kernel:
             table[:, int(count.item()) * rows_each :] = 0
 
     return run
+
+
+def search(operator: Operator) -> tuple[bool, bool, int]:
+    """Return whether it searches class by class, whether every box passes the score's threshold,
+    and how many detections one search looks for.
+    """
+    from flatbuffers import flexbuffers
+
+    options = flexbuffers.GetRoot(operator.custom_options).AsMap.Value
+    by_class, wanted = bool(options.get("use_regular_nms")), options["max_detections"]
+    wanted = options.get("detections_per_class", _DETECTIONS_PER_CLASS) if by_class else wanted
+    return by_class, options.get("nms_score_threshold", 0) <= 0, int(wanted)
 
 
 def _capacity(operator: Operator) -> tuple[int, int]:

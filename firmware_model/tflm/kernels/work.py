@@ -7,6 +7,7 @@ from firmware_model.hal import Work
 from firmware_model.runtime.node import Node, plain_work
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.kernels import fixed_point, signal
+from firmware_model.tflm.kernels.loops import with_loops
 
 _POOLS = frozenset({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"})
 # These operators take their data in another input than the first.
@@ -18,7 +19,6 @@ _READS_ALL = frozenset({
     "ARG_MAX", "ARG_MIN", "ASSIGN_VARIABLE", "MEAN", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX",
     "REDUCE_MIN", "REDUCE_PROD", "SUM", "TOPK_V2", "TFLite_Detection_PostProcess",
 })  # fmt: skip
-_BROADCASTING = frozenset({"ADD", "MUL"})  # CMSIS-NN has kernels only for equal shapes
 
 
 def work_of(node: Node) -> Work:
@@ -30,14 +30,15 @@ def work_of(node: Node) -> Work:
     if name in _READS_ALL:
         read = max(node.inputs, key=lambda array: array.size)
         work = replace(work, elements=read.size, size_bytes=read.nbytes)
-    return replace(
+    work = replace(
         work,
         macs=macs,
         weight_bytes=sum(t.size_bytes for t in _constants(node)) if macs else 0,
         window=_window(node),
-        broadcasts=name in _BROADCASTING and node.inputs[0].shape != node.inputs[1].shape,
+        rows=prod(node.outputs[0].shape[:-2]) if node.outputs else 0,
         note=fixed_point.REASONS.get(name, ""),
     )
+    return with_loops(work, node)
 
 
 def _constants(node: Node) -> list[Tensor]:

@@ -1,0 +1,1 @@
+"""Derive the host's table of instructions from counts of real firmware."""
