@@ -1,6 +1,6 @@
 """Describe a platform to Vela: its command line and its configuration file."""
 
-from collections.abc import Container
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from npusim.arch.areas import Area
@@ -74,14 +74,14 @@ def vela_options(platform: Platform, spec: NpuSpec, as_designed: Platform) -> Ve
     return VelaOptions(arguments, "\n".join(lines) + "\n", room)
 
 
-def unused_compiler_keys(keys: Container[str], platform: Platform | None = None) -> list[str]:
+def unused_compiler_keys(keys: Iterable[str], platform: Platform | None = None) -> list[str]:
     """Return a note for each of `keys` that has no effect, because nothing is compiled."""
     sizes_fast_memory = platform and platform.memory_mode == DEDICATED_SRAM
-    budget = ["platform.sram_budget_kib"] * (not sizes_fast_memory)
+    steering = *["sram_budget_kib"] * (not sizes_fast_memory), "optimise", "vela_options"
     return [
         f"{key} steers Vela, and nothing is compiled here; give the source model"
-        for key in (*budget, "platform.optimise", "platform.vela_options")
-        if key in keys
+        for key in keys
+        if key.rpartition(".")[2] in steering
     ]
 
 

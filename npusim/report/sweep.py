@@ -53,8 +53,8 @@ class Cost(NamedTuple):
 
 COSTS = {
     "macs": Cost("MACs", "MACs per cycle", "{} MACs"),
-    "npu_mhz": Cost("NPU\nMHz", "NPU clock (MHz)", "an NPU at {} MHz", form="g"),
-    "cpu_mhz": Cost("CPU\nMHz", "CPU clock (MHz)", "a CPU at {} MHz", form="g"),
+    "npu_mhz": Cost("NPU\nMHz", "NPU clock (MHz)", "{} MHz of NPU clock", form="g"),
+    "cpu_mhz": Cost("CPU\nMHz", "CPU clock (MHz)", "{} MHz of CPU clock", form="g"),
     "fitted_sram_bytes": Cost("SRAM\nKiB", "SRAM to fit (KiB)", "{} KiB of SRAM", 1024, ",.1f"),
     "bandwidth_mb_s": Cost("ext.\nMB/s", "external bandwidth (MB/s)", "{} MB/s external"),
     "energy_uj": Cost("uJ", "energy (uJ)", "{} uJ", form=",.5g"),
@@ -204,10 +204,11 @@ def _figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
 
 def _cost_figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
     timed = [point for point in document["points"] if point["macs"] is not None]
+    has_cores = any(job["core"] for point in timed for job in point["jobs"])
     for key in telling_costs(document):
         # A cost that is itself a varied key has its column already.
         if not all(point[key] == point["settings"].get(f"platform.{key}") for point in timed):
-            yield COSTS[key].heading, partial(_cost, key)
+            yield "total\n" * has_cores + COSTS[key].heading, partial(_cost, key)
 
 
 def _cost(key: str, point: Record) -> str:

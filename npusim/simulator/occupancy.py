@@ -26,7 +26,7 @@ class Occupied(NamedTuple):
 
 def chip_memory(workloads: Sequence[Workload], setup: Setup) -> list[MemoryUse]:
     """Every area of every core. One fits only if all that shares its memory does."""
-    full = {each.name for each in _occupied(workloads, setup) if not each.fits}
+    full = {each.name for each in occupied(workloads, setup) if not each.fits}
     return [
         replace(use, fits=use.fits and setup.memory_name(use.core, use.memory) not in full)
         for _, use in _uses(workloads, setup)
@@ -34,7 +34,7 @@ def chip_memory(workloads: Sequence[Workload], setup: Setup) -> list[MemoryUse]:
 
 
 def check_occupancy(workloads: Sequence[Workload], setup: Setup) -> Iterator[Finding]:
-    for each in _occupied(workloads, setup):
+    for each in occupied(workloads, setup):
         if each.is_mixed and each.is_enforced:
             needed = sum(each.users.values())
             parts = ", ".join(f"{user} {size:,}" for user, size in each.users.items())
@@ -58,7 +58,7 @@ def _uses(workloads: Sequence[Workload], setup: Setup) -> Iterator[tuple[int, Me
             yield group, replace(use, core=seat.core, jobs=names)
 
 
-def _occupied(workloads: Sequence[Workload], setup: Setup) -> list[Occupied]:
+def occupied(workloads: Sequence[Workload], setup: Setup) -> list[Occupied]:
     scenario = setup.scenario
     in_turns = {Area.FAST_SCRATCH.value, *[Area.ARENA.value] * scenario.shares_arena}
     users: defaultdict[str, dict[str, int]] = defaultdict(dict)

@@ -81,6 +81,20 @@ def test_a_sweep_on_a_cluster_equals_single_runs(cli, address, scenario):
     assert [p["latency_ms"] for p in swept.json["points"]] == [r["latency_ms"] for r in single]
 
 
+def test_a_whole_chip_is_searched_on_a_cluster_as_it_is_here(cli, address, scenario):
+    Path(scenario).write_text(
+        SCENARIO.replace("[platform]", "[cores.a]")
+        + 'core = "a"\nperiod_ms = 0.05\n[cores.b]\n[shared_memories.ext]\n'
+        + '[[masters]]\nname = "dma"\nmemory = "ext"\nread_mb_s = 1\n'
+    )
+    options = "--vary=masters.dma.read_mb_s=1,50", "--vary=shared_memories.ext.total_mb_s=20"
+    command = "sweep", scenario, *options, "--least=cores.a.npu_mhz=100:400:100", "--json", "-"
+    remote = cli(*command, "--scheduler", address)
+    Journal(Path(scenario)).path.unlink()
+    assert remote.status == 0
+    assert remote == cli(*command, "--jobs", 1)
+
+
 def test_eval_on_a_cluster_equals_eval_here(cli, address, scenario):
     np.save("x.npy", np.random.default_rng(1).integers(-128, 128, (300, 16), np.int8))
     remote = cli("eval", scenario, "x.npy", "--scheduler", address, "--json", "-")

@@ -108,13 +108,14 @@ def load_reference(source: Path | Settings, limits: Limits, workers: Workers) ->
     scenario = target.scenario()
     target.check_paths(scenario)
     given = read_model(scenario.jobs[0], target, limits, Cache())
-    if given.file.kind == "tflite" and not given.programs:
+    if given.file.kind == "tflite" and not given.programs and not scenario.cores:
         target = target.on(None, NO_NPU, None, None)
     return load_model(target, workers)
 
 
 def first_job(target: Target) -> Target:
-    first = {**target.table["jobs"][0], "input": (), "expected": ()}
+    """It follows no other job, and takes its inputs from the data set."""
+    first = {**target.table["jobs"][0], "input": (), "expected": (), "after": None, "every": 1}
     return replace(target, table={**target.table, "jobs": [first]})
 
 

@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from npusim.config.base import validate
+from npusim.config.base import suggest, validate
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.platform_files import preset_names
@@ -30,10 +30,14 @@ class VariedKey:
     values: Sequence[Any]  # as the user wrote them
     folder: Path = Path()  # that those which are paths start from
 
+    @property
+    def is_preset(self) -> bool:
+        return bool(re.fullmatch(r"(platform|cores\.[^.]+)\.preset", self.key))
+
     def setting(self, value: Any) -> Any:
         if not isinstance(value, str) or self.folder == Path():
             return value
-        is_platform_file = self.key == "platform.preset" and value.lower() not in preset_names()
+        is_platform_file = self.is_preset and value.lower() not in preset_names()
         is_path = is_platform_file or self.key.endswith(".model")
         return str((self.folder / value).absolute()) if is_path else value
 
@@ -102,6 +106,8 @@ def grid_of(
         raise BadInput(f"{searched} is searched for, so it cannot be varied too")
     if not axes and searched is None:
         raise BadInput(f"nothing to vary; name a key and its values, {_EXAMPLE}")
+    for key in filter(None, (*axes, searched)):
+        _check_key(key, base)
     rest = {key: value for key, value in base.table.items() if key != "sweep"}
     is_file = target.name != NETWORK_NAME
     grid = Grid(replace(base, table=rest), list(axes.values()), settings, is_file)
@@ -146,16 +152,20 @@ def _value(text: str) -> Any:
     return text if _RANGE.fullmatch(text) else parse_value(text)  # TOML reads 10:40:10 as a time
 
 
-def check_key(key: str) -> None:
+def _check_key(key: str, target: Target) -> None:
+    first, _, rest = key.partition(".")
+    core, cores = rest.partition(".")[0], target.table.get("cores")
+    if first == "cores" and isinstance(cores, Mapping) and core and core not in cores:
+        # It would make a new core that runs nothing.
+        raise BadInput(f"{key}: there is no core '{core}'; {suggest(core, list(cores))}")
     if key in Platform.model_fields or (key in Job.model_fields and key != "name"):
         table = "platform" if key in Platform.model_fields else "jobs.0"
         raise BadInput(f"there is no key '{key}' to vary; did you mean '{table}.{key}'?")
-    if key.partition(".")[0] == "sweep":
+    if first == "sweep":
         raise BadInput(f"{key}: a sweep cannot vary itself")
 
 
 def _axis(key: str, items: Iterable[Any], folder: Path, limits: Limits) -> VariedKey:
-    check_key(key)
     values: dict[str, Any] = {}
     for item in items:
         span = _RANGE.fullmatch(item) if isinstance(item, str) else None

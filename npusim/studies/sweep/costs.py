@@ -1,80 +1,85 @@
 """What a design costs: its MACs, its clocks, its SRAM and its external bandwidth."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from npusim.config.platform import Platform
-from npusim.models.needs import MemoryUse
+from npusim.models.workload import Workload
 from npusim.result.records import Result
+from npusim.simulator.loader import Setup
+from npusim.simulator.occupancy import occupied
 
 HARDWARE = "macs", "npu_mhz", "cpu_mhz", "fitted_sram_bytes", "bandwidth_mb_s"
 ENERGY = "mean_power_mw", "energy_uj"  # of a schedule, or else of one inference
 
 
-class Core(NamedTuple):
-    table: str  # the start of its keys
-    platform: Platform
-    memory: Sequence[MemoryUse]
-
-
-def cores_of(result: Result) -> list[Core]:
-    return [Core("platform", result.platform, result.memory)]
-
-
-def hardware_costs(cores: Sequence[Core]) -> dict[str, Any]:
+def hardware_costs(result: Result, setup: Setup) -> dict[str, Any]:
     """Each is summed over the cores."""
-    platforms = [core.platform for core in cores]
+    platforms = setup.cores.values()
     return {
         "macs": sum(each.spec.macs for each in platforms if each.spec),
         "npu_mhz": sum(each.npu_mhz for each in platforms if each.spec),
         "cpu_mhz": sum(each.host_mhz for each in platforms),
         "sram_bytes": sum(
             use.used_bytes
-            for core in cores
-            for use in core.memory
-            if core.platform.memories[use.memory].kind == "sram"
+            for use in result.memory
+            if setup.cores[use.core].memories[use.memory].kind == "sram"
         ),
-        "bandwidth_mb_s": round(sum(map(_bandwidth_mb_s, cores)), 3),
+        "bandwidth_mb_s": round(_bandwidth_mb_s(result, setup), 3),
     }
 
 
-def memory_needs(cores: Sequence[Core]) -> Iterator[dict[str, Any]]:
-    """All that the models need of each memory, whether or not it fits."""
-    for core in cores:
-        for name in dict.fromkeys(use.memory for use in core.memory):
-            uses = [use for use in core.memory if use.memory == name]
-            memory = core.platform.memories[name]
-            yield {
-                "key": f"{core.table}.memories.{name}",
-                "memory": name,
-                "kind": memory.kind,
-                "needed_bytes": sum(use.needed_bytes for use in uses),
-                "size_bytes": 1024 * memory.size_kib,
-                "fits": all(use.fits for use in uses),
-            }
+def memory_needs(workloads: Sequence[Workload], setup: Setup) -> Iterator[dict[str, Any]]:
+    """All that the jobs and masters need of each memory, whether or not it fits."""
+    for each in occupied(workloads, setup):
+        views = [
+            (f"cores.{core}" if core else "platform", name, memory.kind)
+            for core, platform in setup.cores.items()
+            for name, memory in platform.memories.items()
+            if setup.memory_name(core, name) == each.name
+        ]
+        size_keys = [f"{table}.memories.{name}.size_kib" for table, name, _ in views]
+        if each.name in setup.scenario.shared_memories:
+            size_keys.append(f"shared_memories.{each.name}.size_kib")
+        yield {
+            "memory": each.name,
+            "kind": views[0][2],
+            "needed_bytes": sum(each.users.values()),
+            "size_bytes": each.size_bytes,
+            "fits": each.fits,
+            "size_keys": size_keys,
+        }
 
 
 def fitted_sram_bytes(needs: Sequence[Mapping[str, Any]], varied: Container[str]) -> int:
-    """What the models need, or more where the size that is fitted is the sweep's own choice."""
+    """What is needed, or more where the size that is fitted is the sweep's own choice."""
     return sum(
-        max(need["needed_bytes"], need["size_bytes"] * (f"{need['key']}.size_kib" in varied))
+        max(need["needed_bytes"], need["size_bytes"] * any(k in varied for k in need["size_keys"]))
         for need in needs
         if need["kind"] == "sram"
     )
 
 
-def _bandwidth_mb_s(core: Core) -> float:
-    """The peak at which the NPU can read the flash and DRAM that the models use."""
-    platform, total = core.platform, 0.0
-    if (spec := platform.spec) is None:
-        return total
-    for name in dict.fromkeys(use.memory for use in core.memory):
-        memory, port_mb_s = platform.memories[name], spec.beat_bytes * platform.npu_mhz
-        if memory.kind == "sram":
-            continue
-        own = (memory.bytes_per_cycle or spec.beat_bytes) * (memory.clock_mhz or platform.npu_mhz)
-        period = memory.pulse_on_cycles + memory.pulse_off_cycles
-        beats = min(memory.bandwidth_cap_beats or period, memory.pulse_on_cycles)
-        share = beats / period if period else 1
-        total += spec.ports[memory.port] * min(own, share * port_mb_s)
-    return total
+def _bandwidth_mb_s(result: Result, setup: Setup) -> float:
+    """A shared memory counts once: by its stated total, or else by its fastest reader."""
+    rates: defaultdict[str, float] = defaultdict(float)
+    for use in result.memory:
+        name = setup.memory_name(use.core, use.memory)
+        rates[name] = max(rates[name], _peak_mb_s(setup.cores[use.core], use.memory))
+    shared = setup.scenario.shared_memories.items()
+    return sum(
+        (rates | {name: each.total_mb_s for name, each in shared if each.total_mb_s}).values()
+    )
+
+
+def _peak_mb_s(platform: Platform, name: str) -> float:
+    """The peak at which the NPU can read a flash or a DRAM."""
+    memory, spec = platform.memories[name], platform.spec
+    if spec is None or memory.kind == "sram":
+        return 0
+    own = (memory.bytes_per_cycle or spec.beat_bytes) * (memory.clock_mhz or platform.npu_mhz)
+    period = memory.pulse_on_cycles + memory.pulse_off_cycles
+    beats = min(memory.bandwidth_cap_beats or period, memory.pulse_on_cycles)
+    share = beats / period if period else 1
+    return spec.ports[memory.port] * min(own, share * spec.beat_bytes * platform.npu_mhz)

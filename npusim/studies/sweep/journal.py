@@ -32,7 +32,8 @@ class Journal:
     def key(self, setup: Setup) -> str:
         # A described network is covered by the model that was built from it.
         scenario = setup.scenario.model_dump(exclude={"jobs": {"__all__": {"network"}}})
-        platforms = (p.model_dump_json() for p in (setup.platform, setup.designed, setup.board))
+        seated = (each for s in setup.seats for each in (s.platform, s.designed, s.board))
+        platforms = (each.model_dump_json() for each in (*setup.cores.values(), *seated))
         files = [
             (file.name, file.source, self._digest(file.data, *file.selection.contents))
             for file in setup.files

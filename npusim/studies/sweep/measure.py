@@ -1,7 +1,7 @@
 """Time one point, and say what it costs and whether it is feasible."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from npusim.result.records import JobResult, Result
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import ModelFile, Setup, build
 from npusim.simulator.simulator import Simulator
-from npusim.studies.sweep.costs import cores_of, hardware_costs, memory_needs
+from npusim.studies.sweep.costs import hardware_costs, memory_needs
 
+_NO_BUDGET_KIB = 1 << 40
 _OF_TIME = Kind.DEADLINE, Kind.LOAD
 # A run goes on past these, but such a design cannot be built.
 _TOO_LARGE = Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.BUDGET
@@ -38,7 +39,7 @@ class PointOutcome:
     bandwidth_mb_s: float | None = None
     energy_uj: float | None = None
     mean_power_mw: float | None = None
-    budget_kib: int | None = None  # of all the jobs, if each has one
+    budget_kib: int = 0  # summed over the jobs
     memory: list[dict[str, Any]] = field(default_factory=list)
     load: dict[str, float] = field(default_factory=dict)
     jobs: list[dict[str, Any]] = field(default_factory=list)
@@ -54,7 +55,8 @@ class PointOutcome:
 
     @property
     def latencies_ms(self) -> list[float]:
-        return [job["latency_ms"] for job in self.inferences]
+        """With the most that other masters can add, as a threshold judges them."""
+        return [job["latency_ms"] + job.get("worst_slowing_ms", 0) for job in self.inferences]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +87,8 @@ class Measurer:
 
 
 def _measurement(setup: Setup, simulator: Simulator, result: Result) -> PointOutcome:
-    cores, ran = cores_of(result), result.latency_ms is not None
-    faults = list(_faults(simulator, result))
-    budgets_kib = [setup.platform.stated_budget_kib]
+    needs, ran = list(memory_needs(simulator.workloads, setup)), result.latency_ms is not None
+    faults = list(_faults(simulator, result)) or list(_overflows(needs))
     return PointOutcome(
         reason="; ".join(dict.fromkeys([*faults, *_lateness(result)])) or None,
         is_unsound=bool(faults),
@@ -96,11 +97,11 @@ def _measurement(setup: Setup, simulator: Simulator, result: Result) -> PointOut
         latency_range_ms=_listed(result.latency_range_ms),
         npu=result.platform.npu,
         npu_cycles=result.npu.active_cycles if ran else None,
-        **hardware_costs(cores),
+        **hardware_costs(result, setup),
         energy_uj=result.energy_uj,
         mean_power_mw=result.mean_power_mw,
-        budget_kib=sum(filter(None, budgets_kib)) if all(budgets_kib) else None,
-        memory=list(memory_needs(cores)),
+        budget_kib=sum(each.stated_budget_kib or _NO_BUDGET_KIB for each in setup.platforms),
+        memory=needs,
         load=dict(result.load),
         jobs=list(map(_job, result.jobs)),
         caveats=list(result.confidence.caveats),
@@ -112,9 +113,11 @@ def _measurement(setup: Setup, simulator: Simulator, result: Result) -> PointOut
 def _job(job: JobResult) -> dict[str, Any]:
     return {
         "name": job.name,
+        "core": job.alone.core or None,
         "latency_ms": job.alone.latency_ms,
         "latency_range_ms": _listed(job.alone.latency_range_ms),
         "energy_uj": job.alone.energy_uj,
+        "worst_slowing_ms": job.worst_slowing_ms,
         "released": job.released,
         "missed": job.missed,
         "deadline_ms": job.deadline_ms,
@@ -129,11 +132,17 @@ def _listed(range_ms: tuple[float, float] | None) -> list[float] | None:
 
 
 def _faults(simulator: Simulator, result: Result) -> Iterator[str]:
-    for workload in simulator.workloads:
-        if not result.passed and workload.compiled_for not in (None, result.platform.npu):
+    for workload, alone in zip(simulator.workloads, result.inferences, strict=True):
+        if not result.passed and workload.compiled_for not in (None, alone.platform.npu):
             yield f"{workload.name} is compiled for {workload.compiled_for}; give its source model"
     yield from (c.detail for c in result.checks if not c.passed and c.kind not in _OF_TIME)
     yield from (each.detail for each in result.findings if each.kind in _TOO_LARGE)
+
+
+def _overflows(needs: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """Where no platform is named, a run does not check what several users need together."""
+    for need in (each for each in needs if not each["fits"]):
+        yield "{memory} needs {needed_bytes:,} of its {size_bytes:,} bytes".format_map(need)
 
 
 def _lateness(result: Result) -> Iterator[str]:

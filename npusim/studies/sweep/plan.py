@@ -11,7 +11,7 @@ from npusim.config.platform_files import platform_path
 from npusim.errors import NpusimError, blaming
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import Setup, settle
-from npusim.studies.sweep.axes import Grid, check_key
+from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.command import run_command
 from npusim.studies.sweep.search import Goal, Search
 
@@ -32,7 +32,7 @@ class PointSettler:
         self._ever_works = cache(self._probe)
         for axis in grid.axes:  # a missing file is always a mistake
             for value in map(axis.setting, axis.values):
-                if axis.key == "platform.preset":
+                if axis.is_preset:
                     platform_path(str(value))
                 elif axis.key.endswith(".model") and isinstance(value, str):
                     target = grid.base.with_settings({axis.key: value})
@@ -55,7 +55,6 @@ class PointSettler:
         """One for each point of the grid. The key must take a number at some point."""
         goal = self._goal
         assert goal
-        check_key(goal.key)
         searches = [self._search(goal, number) for number in range(self.grid.size)]
         errors = []
         for number, search in enumerate(searches):
@@ -125,7 +124,7 @@ class PointSettler:
 
 def _value_of(key: str, setup: Setup) -> Any:
     """What a key is set to, even if that comes from a preset."""
-    node: Any = dict(setup.scenario) | {"platform": setup.platform}
+    node: Any = dict(setup.scenario) | {"platform": setup.platform, "cores": setup.cores}
     for part in key.split("."):
         if isinstance(node, list | tuple):
             named = (each for n, each in enumerate(node) if part in (str(n), _name_of(each)))

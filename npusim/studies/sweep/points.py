@@ -30,7 +30,7 @@ class Limit:
     @property
     def is_too_close(self) -> bool:
         low, high = self.range_ms or (0, 0)
-        return low < high and low <= self.limit_ms <= high
+        return low <= self.limit_ms < high
 
     def to_json(self) -> dict[str, Any]:
         verdicts = {"met": self.is_met, "too_close_to_call": self.is_too_close}
@@ -84,7 +84,9 @@ class Point:
 
     def _limits(self) -> Iterator[Limit]:
         for job in self.outcome.inferences if self.threshold_ms is not None else ():
-            times = job["latency_ms"], job["latency_range_ms"]
+            slowing_ms = job.get("worst_slowing_ms", 0)
+            range_ms = [each + slowing_ms for each in job["latency_range_ms"] or ()] or None
+            times = job["latency_ms"] + slowing_ms, range_ms
             yield Limit(job["name"], "threshold", self.threshold_ms or 0, *times)
         for job in (each for each in self.outcome.jobs if each["deadline_ms"]):
             times = job["worst_case_ms"], job["worst_case_range_ms"]

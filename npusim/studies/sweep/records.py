@@ -111,7 +111,7 @@ def _merits(point: Point) -> Iterator[float]:
 def _best(points: Sequence[Point], figures: Mapping[int, Sequence[float]]) -> set[int]:
     """Of points that are equal in every figure, one with a needlessly large budget is left out."""
     best, least_kib = undominated(figures), dict[tuple[float, ...], float]()
-    budgets_kib = {number: points[number].outcome.budget_kib or inf for number in best}
+    budgets_kib = {number: points[number].outcome.budget_kib for number in best}
     for number, budget_kib in budgets_kib.items():
         row = tuple(figures[number])
         least_kib[row] = min(budget_kib, least_kib.get(row, inf))

@@ -24,6 +24,32 @@ name = "seldom"
 model = "my model.tflite"
 period_ms = 8
 """
+CHIP = """
+[cores.a]
+npu_mhz = 100
+[cores.b]
+preset = "b.toml"
+[shared_memories.ext]
+total_mb_s = 30
+[shared_memories.sram]
+[[masters]]
+name = "camera"
+memory = "ext"
+read_mb_s = 0
+[[masters]]
+memory = "sram"
+write_mb_s = 0
+size_kib = 10
+[[jobs]]
+core = "b"
+model = "my model.tflite"
+after = "first"
+[[jobs]]
+name = "first"
+core = "a"
+model = "my model.tflite"
+period_ms = 50
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -106,6 +132,26 @@ def test_a_command_repeats_its_point_exactly(cli, model):
         run = cli(*shlex.split(point["command"])[1:], "--json", "-").json
         assert run["latency_ms"] == point["latency_ms"]
         assert run["name"] == point["settings"]["jobs.0.name"]
+
+
+def test_a_whole_chip_sums_its_cores_and_counts_a_shared_memory_once(cli, model):
+    Path("chip.toml").write_text(CHIP)
+    Path("b.toml").write_text('preset = "corstone-300"\nnpu_mhz = 50')
+    vary = {"masters.camera.read_mb_s": [0, 25]}
+    quiet, busy = swept("chip.toml", vary=vary)
+    [alone] = swept(model, vary={MHZ: [100]})
+    assert (quiet["macs"], quiet["npu_mhz"], quiet["bandwidth_mb_s"]) == (256, 150, 30)
+    assert quiet["fitted_sram_bytes"] == 2 * alone["fitted_sram_bytes"] + 10 * 1024
+    # The threshold counts what the camera adds, as it does in a run.
+    points = swept(
+        "chip.toml", vary=vary, threshold_ms=(quiet["slowest_ms"] + busy["slowest_ms"]) / 2
+    )
+    assert [point["meets_threshold"] for point in points] == [True, False]
+    assert [cli(*shlex.split(point["command"])[1:]).status for point in points] == [0, 1]
+    Path("b.toml").write_text('preset = "corstone-300"\nnpu_mhz = 60')
+    sizes = swept("chip.toml", vary={"shared_memories.sram.size_kib": [12, 64, 128]})
+    assert (having("smallest", sizes), sizes[1]["npu_mhz"]) == ([(64,)], 160)
+    assert "no core 'c'" in cli("sweep", "chip.toml", "--vary=cores.c.npu_mhz=1,2").err
 
 
 def test_an_overflow_gives_the_whole_need(model):
