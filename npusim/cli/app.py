@@ -21,6 +21,7 @@ _COMMANDS = (
     "sweep",
     "calibrate",
 )
+_WITH_LIVE_OUTPUT = ("boot", "eval", "sweep")  # the firmware's text, or a bar of their own
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -41,3 +42,7 @@ def _main(
     if version or context.invoked_subcommand is None:
         typer.echo(f"npusim {__version__}" if version else context.get_help())
         raise typer.Exit
+    if context.invoked_subcommand not in _WITH_LIVE_OUTPUT:
+        from npusim.report.progress import bar_for_long_work
+
+        context.with_resource(bar_for_long_work())

@@ -1,6 +1,7 @@
 """Execute operations on memory, each whole and in the stream's order."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from npusim.functional.fast.payback import Payback
 from npusim.functional.feature_maps import direct_view
 from npusim.functional.output_stage import OutputWriter
 from npusim.functional.recipe import Parameters, Recipe, Workspace
+from npusim.functional.staging import StagedRecipe, is_small
 from npusim.functional.tables import Lookup, expand
 from npusim.program.accesses import parameters
 from npusim.program.bitstream import CorruptWeights
@@ -31,12 +33,16 @@ from npusim.program.operations import (
 from npusim.program.stream import Segment
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore, read_records
+from npusim.progress import tracked
 
 if TYPE_CHECKING:
     from npusim.functional.fast.machine_code import Runner
     from npusim.functional.fast.planner import Planner
 
 Observer = Callable[[Kernel | Dma, Workspace], None]
+_Tests = Sequence[Callable[[], bool]]
+
+_OWN_RECIPES = 16  # for each pattern; further kernels share one
 
 
 class _Step:
@@ -46,7 +52,7 @@ class _Step:
 
     def __init__(self, operation: Kernel | Dma) -> None:
         self.operation, self.is_compiled = operation, False
-        self.tests: Sequence[Callable[[], bool]] = (bool,)  # false, until there is a recipe
+        self.tests: _Tests = (bool,)  # false, until there is a recipe
         self.calls: Sequence[Callable[[], object]] = ()
 
 
@@ -67,14 +73,18 @@ class Engine:
         self._steps: dict[Segment, list[_Step]] = {}
         self._filters: dict[tuple[str, np.dtype[Any]], convolution.Filters] = {}
         self._lookups: dict[tuple[Table, bytes, np.dtype[Any]], Lookup] = {}
+        self._recipes: Counter[object] = Counter()  # by pattern, as is the next
+        self._shared: dict[object, tuple[StagedRecipe, _Tests]] = {}
         self._last_kernel: Kernel | None = None
 
     def run(self, segment: Segment) -> Fault | None:
         if self._payback and not self._planner and (runner := self._payback.runner_for(segment)):
             self._use_kernels(runner)
-        if (steps := self._steps.get(segment)) is None:
+        steps: Iterable[_Step] | None = self._steps.get(segment)
+        if steps is None:
             work = (each for each in segment.operations if isinstance(each, Kernel | Dma))
-            steps = self._steps[segment] = list(map(_Step, work))
+            self._steps[segment] = list(map(_Step, work))
+            steps = tracked("computing", self._steps[segment])
         observer = self._observer
         try:
             for step in steps:
@@ -109,6 +119,7 @@ class Engine:
         from npusim.functional.fast.planner import Planner
 
         self._planner, self._steps, self._filters = Planner(self._workspace, runner), {}, {}
+        self._shared = {}
 
     def _prepare(self, step: _Step) -> None:
         operation = step.operation
@@ -116,13 +127,31 @@ class Engine:
             dma.copy(recipe := Recipe(self._workspace), operation)
             step.calls, step.tests = recipe.calls, ()
             return
+        shared = self._shared.get(operation.pattern)
+        if shared and all(is_current() for is_current in shared[1]):
+            step.calls, step.tests, step.is_compiled = (
+                shared[0].calls_for(operation),
+                shared[1],
+                False,
+            )
+            return
         given = self._parameters(operation)
-        call = self._planner.call_for(operation, given) if self._planner else None
-        step.calls = [call] if call else self._write_recipe(operation, given)
-        step.is_compiled = call is not None
         # `startswith` compares bytes with an array where it lies, and makes no copy.
         views = (self._workspace.bytes_of(span) for span, _ in parameters(operation))
-        step.tests = [partial(view.tobytes().startswith, view.data) for view in views]
+        tests = [partial(view.tobytes().startswith, view.data) for view in views]
+        call = self._planner.call_for(operation, given) if self._planner else None
+        step.calls = [call] if call else self._recipe_for(operation, given, tests)
+        step.tests, step.is_compiled = tests, call is not None
+
+    def _recipe_for(
+        self, kernel: Kernel, given: Parameters, tests: _Tests
+    ) -> list[Callable[[], object]]:
+        self._recipes[kernel.pattern] += 1
+        if self._recipes[kernel.pattern] <= _OWN_RECIPES or not is_small(kernel):
+            return self._write_recipe(kernel, given)
+        recipe = StagedRecipe(kernel, self._workspace, partial(self._write_recipe, given=given))
+        self._shared[kernel.pattern] = recipe, tests
+        return recipe.calls_for(kernel)
 
     def _write_recipe(self, kernel: Kernel, given: Parameters) -> list[Callable[[], object]]:
         recipe = Recipe(self._workspace)

@@ -114,7 +114,7 @@ def _runs(
     workspace: Workspace, fm: FeatureMap, tile: Tile, first: int, area: Array, run_depth: int
 ) -> tuple[Array, Array]:
     """View each run of channels as one opaque item, which numpy copies far faster."""
-    run = np.dtype((np.void, run_depth * fm.dtype.itemsize))
+    run = np.dtype(f"V{run_depth * fm.dtype.itemsize}")
     plain, stride_brick = area.view(run), fm.stride_brick or 0
     base = tile.base + first // BRICK_DEPTH * stride_brick
     strides = fm.stride_y, fm.stride_x, stride_brick

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from firmware_model.runtime.graph import SCRATCH_REGION
 from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
+from firmware_model.runtime.tensor import Tensor
 from npusim.models.containers import Container
 from npusim.models.module_names import modules_of
 from npusim.models.vela import Compiled, Origins, command_origins
@@ -14,6 +15,7 @@ from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
 
 _Numbers: TypeAlias = dict[int, int]  # the source operator's number, by a command's offset
+_Outputs: TypeAlias = list[tuple[Tensor, int]]  # each with the source operator that writes it
 # Vela does these in the output stage of the layer before. Others vanish into the layer after.
 _ACTIVATIONS = frozenset({
     "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "PRELU", "HARD_SWISH", "GELU",
@@ -51,7 +53,7 @@ def npu_layers(
         zip(file.model.subgraphs, built.subgraphs, strict=False)
     ):
         own = [
-            (program, _known(found, source) | dict(_last_copies(program, call, graph, source)))
+            (program, _numbers(found, program, _outputs(call, graph, source), source))
             for number, call, program, found in streams
             if number == subgraph
         ]
@@ -95,12 +97,22 @@ def _matched(
     """The database leaves out a stream that only copies, so each is found by its offsets."""
     unclaimed = list(origins)
     for program in programs:
-        fitting = [each for each in unclaimed if program and command_origins(each, program)]
-        if program and fitting:
-            unclaimed.remove(own := max(fitting, key=len))
-            yield command_origins(own, program)
-        else:
-            yield {}
+        found = {}
+        for listed in sorted(unclaimed, key=len, reverse=True):
+            if program and (found := command_origins(listed, program)):
+                unclaimed.remove(listed)
+                break
+        yield found
+
+
+def _numbers(
+    found: Mapping[int, tuple[int, str]], program: Program, outputs: _Outputs, source: Subgraph
+) -> _Numbers:
+    numbers = _known(found, source)
+    if not numbers and len(writers := {number for _, number in outputs}) == 1:
+        # Vela gives no source for any step of an ARG_MAX, which can have tens of thousands.
+        numbers = dict.fromkeys(found, writers.pop())
+    return numbers | dict(_last_copies(program, outputs))
 
 
 def _known(found: Mapping[int, tuple[int, str]], source: Subgraph) -> _Numbers:
@@ -114,27 +126,29 @@ def _known(found: Mapping[int, tuple[int, str]], source: Subgraph) -> _Numbers:
     return numbers
 
 
-def _last_copies(
-    program: Program, call: Operator, built: Subgraph, source: Subgraph
-) -> Iterator[tuple[int, int]]:
-    """The database omits the DMAs after the last kernel. Each belongs to the output it writes."""
+def _outputs(call: Operator, built: Subgraph, source: Subgraph) -> _Outputs:
     writers = {
         source.tensors[index].name: number
         for number, operator in enumerate(source.operators)
         for index in operator.outputs
     }
-    outputs = [t for index in call.outputs if (t := built.tensors[index]).name in writers]
+    tensors = (built.tensors[index] for index in call.outputs)
+    return [(tensor, writers[tensor.name]) for tensor in tensors if tensor.name in writers]
+
+
+def _last_copies(program: Program, outputs: _Outputs) -> Iterator[tuple[int, int]]:
+    """The database omits the DMAs after the last kernel. Each belongs to the output it writes."""
     for copy in reversed(program.operations() if outputs else []):
         if isinstance(copy, Kernel):
             return
         if isinstance(copy, Dma) and (span := next(copy.destination.spans(), None)):
             written = (
-                each
-                for each in outputs
+                number
+                for each, number in outputs
                 if span.region == SCRATCH_REGION
                 and 0 <= span.offset - (each.arena_offset or 0) < each.size_bytes
             )
-            yield copy.offset, writers[next(written, outputs[0]).name]
+            yield copy.offset, next(written, outputs[0][1])
 
 
 def _layers(

@@ -20,6 +20,7 @@ from npusim.models.vela_config import VelaOptions
 from npusim.models.vela_reasons import Refusal, read_refusals
 from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
+from npusim.progress import stage
 
 _OLDER_CORE = "--debug-force-legacy-core"
 _ATTEMPTS = 2
@@ -54,7 +55,8 @@ def compile_model(source: bytes, suffix: str, options: VelaOptions, limits: Limi
     key = cache_key("vela", version("ethos-u-vela"), source, options.ini, *options.arguments)
     entry = read_entry(key)
     if entry is None:
-        compiled = _compile(source, suffix, options, limits)
+        with stage("compiling with Vela"):
+            compiled = _compile(source, suffix, options, limits)
         rows = [[[offset, *origin] for offset, origin in each.items()] for each in compiled.origins]
         facts = json.dumps([rows, compiled.note, compiled.arguments, compiled.refusals])
         write_entry(key, [compiled.tflite, facts.encode()])

@@ -5,7 +5,8 @@ from contextlib import closing, contextmanager
 
 from npusim.errors import BadInput
 from npusim.parallel.pool import Pool
-from npusim.parallel.tasks import Progress, Task, Workers, no_progress
+from npusim.parallel.tasks import Task, Workers
+from npusim.progress import Progress, no_progress
 
 __all__ = ["Progress", "Task", "Workers", "no_progress", "open_workers"]
 

@@ -16,7 +16,8 @@ from typing import Any
 
 from npusim.errors import BadInput, NpusimError
 from npusim.parallel.software import software
-from npusim.parallel.tasks import Progress, Task, no_progress
+from npusim.parallel.tasks import Task
+from npusim.progress import Progress, no_progress
 
 _LOG = logging.getLogger(__name__)
 _POLL_SECONDS = 1

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-# Told the stage of the work, how much of it is done, and how much there is.
-Progress: TypeAlias = Callable[[str, int, int], None]
 Start: TypeAlias = Callable[[], Callable[[Any], Any]]
 
 
@@ -27,7 +25,3 @@ class Workers(Protocol):
         """Each task's number and result, as they finish. The tasks drawn ahead are bounded."""
 
     def close(self) -> None: ...
-
-
-def no_progress(stage: str, done: int, total: int) -> None:
-    """The `Progress` of a caller that shows none."""

@@ -1,6 +1,6 @@
 """Find the memory that an operation touches, and the bus error if that memory is missing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from npusim.arch.registers import Channel, Status
@@ -40,8 +40,29 @@ def parameters(kernel: Kernel) -> Iterator[tuple[Span, Channel]]:
         yield kernel.output.table.entries, Channel.SCALE_READ
 
 
+def extents(operations: Iterable[Operation]) -> list[tuple[Span, Channel]]:
+    """Return one span for each region and channel, which covers all of its accesses."""
+    found: dict[tuple[int, Channel], tuple[int, int]] = {}
+    for operation in operations:
+        for (region, offset, size_bytes), channel in accesses(operation):
+            low, high = found.get((region, channel), (offset, offset))
+            found[region, channel] = min(low, offset), max(high, offset + size_bytes)
+    return [
+        (Span(region, low, high - low), channel) for (region, channel), (low, high) in found.items()
+    ]
+
+
 def bus_error(operation: Operation, regions: Mapping[int, Reach]) -> Fault | None:
-    for span, channel in accesses(operation):
+    for span, channel, reason in out_of_reach(accesses(operation), regions):
+        return Fault(operation.offset, Status.BUS_ERROR, reason, span.region, channel)
+    return None
+
+
+def out_of_reach(
+    wanted: Iterable[tuple[Span, Channel]], regions: Mapping[int, Reach]
+) -> Iterator[tuple[Span, Channel, str]]:
+    """Yield each access that would fail, with the reason."""
+    for span, channel in wanted:
         size_bytes, writable = regions.get(span.region, Reach(0, True))
         where = "the lookup tables" if span.region == TABLE_REGION else f"region {span.region}"
         if span.offset < 0 or span.end > size_bytes:
@@ -50,9 +71,7 @@ def bus_error(operation: Operation, regions: Mapping[int, Reach]) -> Fault | Non
             problem = f"{where}, which the NPU cannot write"
         else:
             continue
-        reason = f"{channel.name} reaches {problem}"
-        return Fault(operation.offset, Status.BUS_ERROR, reason, span.region, channel)
-    return None
+        yield span, channel, f"{channel.name} reaches {problem}"
 
 
 def _spans(operand: object, channel: Channel) -> Iterator[tuple[Span, Channel]]:

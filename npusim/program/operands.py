@@ -1,8 +1,8 @@
 """Where an operation's data is: in memory as tiles and bricks, in a chain buffer, or a scalar."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,7 @@ BRICK_DEPTH = 16
 TABLE_REGION = 8  # the NPU's own memory for lookup tables, after the eight that BASEP points to
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     region: int
     offset: int
     size_bytes: int
@@ -23,8 +22,7 @@ class Span:
         return self.offset + self.size_bytes
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     """A rectangle of a feature map that has a base address of its own."""
 
     base: int
@@ -34,7 +32,7 @@ class Tile:
     width: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FeatureMap:
     shape: Shape
     dtype: np.dtype[Any]
@@ -44,6 +42,13 @@ class FeatureMap:
     stride_y: int
     stride_x: int
     stride_brick: int | None  # None for NHWC, whose channels are all together
+    # The register that gave each tile its base, if it is the operand of a kernel.
+    bases: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+    def with_tiles(self, tiles: tuple[Tile, ...]) -> "FeatureMap":
+        """This is several times as fast as `dataclasses.replace`."""
+        strides = self.stride_y, self.stride_x, self.stride_brick
+        return FeatureMap(self.shape, self.dtype, self.zero_point, self.region, tiles, *strides)
 
     def spans(self) -> Iterator[Span]:
         """Return each tile's span, from the first byte that it touches to the last."""

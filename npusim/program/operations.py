@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeAlias
 
@@ -241,7 +241,7 @@ class Blocking:
     buffer_layout: tuple[int, ...] = ()  # a change of layout drains the pipeline
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Kernel:
     """An operation that computes a feature map."""
 
@@ -254,6 +254,17 @@ class Kernel:
     output: OutputStage
     blocking: Blocking
     accumulators: Accumulators = Accumulators.ZERO
+    # Kernels that have the same pattern differ only in their offsets and their tiles' bases.
+    pattern: object = field(default_factory=object, init=False, compare=False, repr=False)
+
+    def moved(
+        self, offset: int, ifm: Operand | None, ifm2: Operand | None, ofm: Storage | None
+    ) -> Kernel:
+        """Return a kernel of the same pattern, given the same operands at other addresses."""
+        rest = self.output, self.blocking, self.accumulators
+        kernel = Kernel(offset, self.compute, self.shape, ifm, ifm2, ofm, *rest)
+        object.__setattr__(kernel, "pattern", self.pattern)
+        return kernel
 
     @property
     def name(self) -> str:

@@ -1,7 +1,8 @@
 """The registers that commands set, and the fields that every generation lays out alike."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,8 @@ from npusim.program.operations import Axis, Upscale, Window
 E = TypeVar("E", bound=Enum)
 
 _ADDRESS_MASK = (1 << 40) - 1
+# What a kernel does depends on none of these, but for where its feature maps lie.
+_OUTSIDE_PATTERNS = ("IFM_BASE", "IFM2_BASE", "OFM_BASE", "DMA0_")
 _DTYPES = [[np.dtype(f"<{kind}{1 << size}") for size in range(4)] for kind in "ui"]
 
 
@@ -47,9 +50,18 @@ class Registers(dict[str, int]):
     def __init__(self, fields: Fields, values: Iterable[tuple[str, int]]) -> None:
         super().__init__(values)
         self._fields = fields
+        self._written = -1  # how many registers had been written when `_settings` was made
+        self._settings: Callable[[Registers], object]
 
     def __missing__(self, name: str) -> int:
         return 0
+
+    def kernel_settings(self) -> object:
+        """Return a value that is equal only when kernels would differ in nothing but addresses."""
+        if self._written != len(self):
+            names = [name for name in self if not name.startswith(_OUTSIDE_PATTERNS)]
+            self._written, self._settings = len(self), itemgetter("BLOCKDEP", *names)
+        return self._settings(self)
 
     def data(self, name: str) -> int:
         return self[name] & 0xFFFFFFFF
@@ -101,19 +113,21 @@ class Registers(dict[str, int]):
         layout = self.field(f"{prefix}_PRECISION", "activation_format")
         if layout > 1:
             raise IllegalCommand(f"{prefix}_PRECISION format {layout} does not exist")
-        dtype = self.dtype(prefix)
+        dtype, tiles = self.dtype(prefix), self._tiles(prefix, shape)
         return FeatureMap(
             shape,
             dtype,
             self.value16(f"{prefix}_ZERO_POINT", dtype),
             self.field(f"{prefix}_REGION", "region"),
-            self._tiles(prefix, shape),
+            tuple(tiles.values()),
             self.stride(f"{prefix}_STRIDE_Y"),
             self.stride(f"{prefix}_STRIDE_X"),
             self.stride(f"{prefix}_STRIDE_C") if layout else None,
+            tuple(tiles),
         )
 
-    def _tiles(self, prefix: str, shape: Shape) -> tuple[Tile, ...]:
+    def _tiles(self, prefix: str, shape: Shape) -> dict[str, Tile]:
+        """Return each tile by the register that holds its base."""
         height, width, _ = shape
         left = min(width, self[f"{prefix}_WIDTH0_M1"] + 1)
         top_left = min(height, self[f"{prefix}_HEIGHT0_M1"] + 1)
@@ -124,11 +138,11 @@ class Registers(dict[str, int]):
             (top_left, 0, height - top_left, left),
             (top_right, left, height - top_right, width - left),
         )
-        return tuple(
-            Tile(self.address(f"{prefix}_BASE{number}"), *rectangle)
+        return {
+            f"{prefix}_BASE{number}": Tile(self.address(f"{prefix}_BASE{number}"), *rectangle)
             for number, rectangle in enumerate(rectangles)
             if rectangle[2] and rectangle[3]
-        )
+        }
 
     def window(self) -> Window:
         return Window(

@@ -4,23 +4,24 @@ Registers keep their values, so what a command means depends on the path to it. 
 lowered in segments that end at a branch, each once for every state that it is entered with.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
+from typing import TypeVar
 
 from npusim.arch.fields import FIELDS
 from npusim.arch.payload import CommandStream, PayloadError, actions
 from npusim.arch.payload import OptimizerConfig as PayloadConfig
-from npusim.arch.registers import Status
+from npusim.arch.registers import Channel, Status
 from npusim.arch.spec import U55, U65, U85, NpuSpec, npu_with_config
 from npusim.config.limits import Limits
 from npusim.errors import Unsupported
 from npusim.program import lower_u55, lower_u85
-from npusim.program.accesses import accesses
+from npusim.program.accesses import Reach, extents, out_of_reach
 from npusim.program.commands import Command, decode
-from npusim.program.operands import TABLE_REGION
+from npusim.program.operands import TABLE_REGION, Span
 from npusim.program.operations import (
     Branch,
     Convolution,
@@ -32,9 +33,14 @@ from npusim.program.operations import (
     Stop,
     Wait,
 )
+from npusim.program.patterns import Patterns
 from npusim.program.registers import IllegalCommand, NotModelled, Registers
+from npusim.progress import stage, tracked
+
+_Work = TypeVar("_Work", Kernel, Dma)
 
 _LOWERINGS = {U55: lower_u55, U65: lower_u55, U85: lower_u85}
+_OPERATIONS_A_REPORT = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +48,13 @@ class Segment:
     start: int
     operations: tuple[Operation, ...]  # the last, and no other, is a Branch, Stop or Fault
     registers: frozenset[tuple[str, int]]  # as the segment leaves them
+
+    @cached_property
+    def extents(self) -> list[tuple[Span, Channel]]:
+        return extents(tracked("checking addresses", self.operations))
+
+    def stays_inside(self, regions: Mapping[int, Reach]) -> bool:
+        return not any(out_of_reach(self.extents, regions))
 
 
 class Program:
@@ -69,16 +82,21 @@ class Program:
                     pending.append(following)
         return [found[start] for start in sorted(found)]
 
-    def operations(self) -> list[Operation]:
+    def operations(self) -> Sequence[Operation]:
+        """Return the operations of every reachable segment, in the stream's order."""
+        return self._operations
+
+    @cached_property
+    def _operations(self) -> tuple[Operation, ...]:
         by_offset = {op.offset: op for segment in self.reachable() for op in segment.operations}
-        return [by_offset[offset] for offset in sorted(by_offset)]
+        return tuple(by_offset[offset] for offset in sorted(by_offset))
 
     @cached_property
     def region_sizes(self) -> dict[int, int]:
         """Return how many bytes the stream reaches in each region that it uses."""
         sizes: dict[int, int] = {}
-        for operation in self.operations():
-            for span, _ in accesses(operation):
+        for segment in self.reachable():
+            for span, _ in segment.extents:
                 if span.region != TABLE_REGION:
                     sizes[span.region] = max(sizes.get(span.region, 0), span.end)
         return sizes
@@ -86,24 +104,31 @@ class Program:
     def _segment(self, start: int, registers: frozenset[tuple[str, int]]) -> Segment:
         if (start, registers) not in self._segments:
             state = Registers(FIELDS[self.spec.generation], registers)
-            operations = tuple(self._lower_from(start, state))
-            self._segments[start, registers] = Segment(start, operations, frozenset(state.items()))
+            operations = []
+            with stage("decoding bytes", len(self.stream)) as advance:
+                for count, operation in enumerate(self._lower_from(start, state)):
+                    operations.append(operation)
+                    if not count % _OPERATIONS_A_REPORT:
+                        advance(operation.offset)
+            segment = Segment(start, tuple(operations), frozenset(state.items()))
+            self._segments[start, registers] = segment
         return self._segments[start, registers]
 
     def _lower_from(self, start: int, registers: Registers) -> Iterator[Operation]:
+        patterns = Patterns(registers, partial(self._first_kernel, registers))
         for command in decode(self.stream, self.spec, start):
             _, name, _, parameter, data = command
             if name and not name.startswith("OP_"):
                 registers[name] = parameter if data is None else parameter << 32 | data
             elif name != "OP_PMU_MASK":  # it acts only if PMCR enables it, and no driver does
-                operation = self._lower(command, registers)
+                operation = self._lower(command, registers, patterns)
                 yield operation
                 if isinstance(operation, Branch | Stop | Fault):
                     return
         yield Stop(len(self.stream))
 
-    def _lower(self, command: Command, registers: Registers) -> Operation:
-        lowering, offset = _LOWERINGS[self.spec.generation], command.offset
+    def _lower(self, command: Command, registers: Registers, patterns: Patterns) -> Operation:
+        offset = command.offset
         try:
             match command.name:
                 case None:
@@ -119,13 +144,20 @@ class Program:
                 case "OP_BRANCH":
                     return self._branch(command, registers)
                 case "OP_DMA_START":
-                    return self._bounded(lowering.lower_dma(command, registers, self.spec))
+                    lowering = _LOWERINGS[self.spec.generation]
+                    dma: Dma = lowering.lower_dma(command, registers, self.spec)
+                    return self._bounded(dma)
                 case _:
-                    return self._bounded(lowering.lower_kernel(command, registers, self.spec))
+                    return patterns.kernel(command)
         except IllegalCommand as error:
             return Fault(offset, Status.PARSE_ERROR, str(error))
         except NotModelled as error:
             raise Unsupported(f"command stream offset {offset}: {error} is not modelled") from None
+
+    def _first_kernel(self, registers: Registers, command: Command) -> Kernel:
+        lowering = _LOWERINGS[self.spec.generation]
+        kernel: Kernel = lowering.lower_kernel(command, registers, self.spec)
+        return self._bounded(kernel)
 
     def _branch(self, command: Command, registers: Registers) -> Branch | Fault:
         target = command.data or 0
@@ -133,7 +165,7 @@ class Program:
             return Fault(command.offset, Status.BRANCH_FAULT, f"a branch to offset {target}")
         return Branch(command.offset, target, bool(registers.option(command, "branch_cond")))
 
-    def _bounded(self, operation: Kernel | Dma) -> Kernel | Dma:
+    def _bounded(self, operation: _Work) -> _Work:
         """Refuse a huge operation. With strides of zero, a damaged one could be of any size."""
         if isinstance(operation, Dma):
             elements = max(prod(operation.source.shape), prod(operation.destination.shape))

@@ -13,6 +13,7 @@ from npusim.host.timeline import NpuSpan, Timeline
 from npusim.models.workload import SourceLayer, Workload
 from npusim.program.operations import Kernel
 from npusim.program.stream import Program
+from npusim.progress import tracked
 from npusim.result.records import HostTotals, Layer, NpuTotals
 from npusim.soc.pmu import events_of
 from npusim.timing.stream_timing import MACS, StepTiming, bound
@@ -59,18 +60,21 @@ def layers(timeline: Timeline, workload: Workload | None, platform: Platform) ->
     merged: dict[LayerName, LayerName] = {}  # each layer that is counted with another, and that one
     turns: Counter[Program] = Counter()
     for span in timeline.npu:
+        last_sources: list[SourceLayer] = []
         turn = turns[span.execution.program]
         turns[span.execution.program] += 1
-        for step, name in named_steps(span, workload, turn):
+        for step, name, sources in _traced_steps(span, workload, turn):
             starts.setdefault(name, (span.start_ps, step.start))
             steps[name].append(step)
-            for source in _sources(step, span, workload, turn):
-                merged |= dict.fromkeys(map(_name_of, (source, *source.fused)), name)
+            if sources != last_sources:
+                last_sources = sources
+                for source in sources:
+                    merged |= dict.fromkeys(map(_name_of, (source, *source.fused)), name)
     fused: defaultdict[LayerName, list[dict[str, str]]] = defaultdict(list)
     for each in (each for each in merged if each not in steps):
         fused[merged[each]].append({"name": each.name, "operator": each.operator})
-    for name, its in steps.items():
-        found[name] = replace(_npu_layer(name, its, platform), fused=fused[name])
+    for name, its in tracked("summing layers", list(steps.items())):
+        found[name] = _npu_layer(name, its, fused[name], platform)
     runs: Counter[int] = Counter()  # equal operators are told apart by identity
     for _, work, start_ps, *_ in timeline.cpu:
         if isinstance(work, Work) and not is_driver(work):
@@ -84,29 +88,35 @@ def named_steps(
     span: NpuSpan, workload: Workload | None, turn: int = 0
 ) -> Iterator[tuple[StepTiming, LayerName]]:
     """`turn` is how often this stream has run before, as several operators can share one."""
+    return ((step, name) for step, name, _ in _traced_steps(span, workload, turn))
+
+
+def _traced_steps(
+    span: NpuSpan, workload: Workload | None, turn: int
+) -> Iterator[tuple[StepTiming, LayerName, list[SourceLayer]]]:
     program, programs = span.execution.program, workload.programs if workload else ()
     stream = f"{programs.index(program)}:" if len(programs) > 1 and program in programs else ""
-    for step in span.timing.steps:
-        kernels = [operation for operation in step.operations if isinstance(operation, Kernel)]
-        offset = (kernels or step.operations)[0].offset
-        if sources := _sources(step, span, workload, turn):
-            # The links of a chain run as one, so they are counted with its first.
-            yield step, _name_of(sources[0])
-        elif kernels:
-            shape, operator = (
-                "x".join(map(str, kernels[0].shape)),
-                "+".join(k.name for k in kernels),
-            )
-            yield step, LayerName((stream, offset), f"{shape} at {stream}{offset}", operator)
-        else:
-            yield step, LayerName((stream, offset), f"copy at {stream}{offset}", "DMA")
+    for step in tracked("naming steps", span.timing.steps):
+        sources = _sources(step, span, workload, turn)
+        # The links of a chain run as one, so they are counted with its first.
+        yield step, _name_of(sources[0]) if sources else _name_by_offset(step, stream), sources
+
+
+def _name_by_offset(step: StepTiming, stream: str) -> LayerName:
+    kernels = [operation for operation in step.operations if isinstance(operation, Kernel)]
+    offset = (kernels or step.operations)[0].offset
+    what = "x".join(map(str, kernels[0].shape)) if kernels else "copy"
+    operator = "+".join(kernel.name for kernel in kernels) or "DMA"
+    return LayerName((stream, offset), f"{what} at {stream}{offset}", operator)
 
 
 def _sources(
     step: StepTiming, span: NpuSpan, workload: Workload | None, turn: int
 ) -> list[SourceLayer]:
     """The layers of a step's commands, with those of its kernels first."""
-    known, stream = workload.layers if workload else {}, span.execution.program.stream
+    if not (workload and workload.layers):
+        return []
+    known, stream = workload.layers, span.execution.program.stream
     commands = sorted(step.operations, key=lambda each: not isinstance(each, Kernel))
     found = filter(None, (known.get((stream, each.offset)) for each in commands))
     return [(each, *each.again)[turn % (1 + len(each.again))] for each in found]
@@ -117,19 +127,22 @@ def _name_of(source: SourceLayer) -> LayerName:
     return LayerName((source.subgraph, source.number), source.name, source.operator, number)
 
 
-def _npu_layer(name: LayerName, steps: list[StepTiming], platform: Platform) -> Layer:
+def _npu_layer(
+    name: LayerName, steps: list[StepTiming], fused: list[dict[str, str]], platform: Platform
+) -> Layer:
     assert platform.spec
     cycles = sum(step.end - step.start for step in steps)
     busy: defaultdict[str, float] = defaultdict(float)
-    moved: Counter[str] = Counter()
+    moved: defaultdict[str, int] = defaultdict(int)
     for step in steps:
-        moved.update({memory: round(size) for memory, size in step.memory_bytes.items()})
+        for memory, size_bytes in step.memory_bytes.items():
+            moved[memory] += round(size_bytes)
         for unit, unit_cycles in step.busy_cycles.items():
             busy[unit] += unit_cycles
     macs = sum(op.macs for step in steps for op in step.operations if isinstance(op, Kernel))
     time_ms = cycles / platform.npu_mhz / 1e3
-    layer = Layer(name.name, name.operator, "npu", cycles, time_ms, bound(busy, cycles), macs)
-    layer = replace(layer, memory_bytes=dict(moved), number=name.number)
+    basics = name.name, name.operator, "npu", cycles, time_ms, bound(busy, cycles), macs
+    layer = Layer(*basics, memory_bytes=dict(moved), number=name.number, fused=fused)
     if not macs or not cycles:
         return layer
     at_peak = macs / platform.spec.macs

@@ -266,8 +266,14 @@ def _inference(inference: Inference) -> dict[str, Any]:
         **_if_known(energy_uj=inference.energy_uj),
         "npu": asdict(inference.npu) | {"pmu_not_modelled": list(inference.npu.pmu_not_modelled)},
         "host": asdict(inference.host),
-        "layers": [asdict(layer) for layer in inference.layers],
+        "layers": [_layer(layer) for layer in inference.layers],
     }
+
+
+def _layer(layer: Layer) -> dict[str, Any]:
+    """There can be tens of thousands, and `asdict` takes twenty times as long."""
+    fused = [dict(each) for each in layer.fused]
+    return vars(layer) | {"memory_bytes": dict(layer.memory_bytes), "fused": fused}
 
 
 def _output(inference: Inference, index: int, crc32: str | None) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from npusim.functional.engine import Engine
 from npusim.program.accesses import Reach, bus_error
@@ -49,14 +48,14 @@ class Executor:
 
     def _within_regions(self, segment: Segment) -> Segment:
         if segment not in self._checked:
-            fault = _first_bus_error(segment, tuple(self._regions.items()))
+            fault = _first_bus_error(segment, self._regions)
             self._checked[segment] = _cut_short(segment, fault) if fault else segment
         return self._checked[segment]
 
 
-@lru_cache(maxsize=16)  # each point of a sweep asks again
-def _first_bus_error(segment: Segment, reaches: tuple[tuple[int, Reach], ...]) -> Fault | None:
-    regions = dict(reaches)
+def _first_bus_error(segment: Segment, regions: Mapping[int, Reach]) -> Fault | None:
+    if segment.stays_inside(regions):
+        return None
     return next(filter(None, (bus_error(each, regions) for each in segment.operations)), None)
 
 

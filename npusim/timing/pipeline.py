@@ -13,6 +13,7 @@ from typing import Self, TypeAlias
 import simpy
 
 from npusim.program.operations import Kernel
+from npusim.progress import tracked
 from npusim.timing import channels
 from npusim.timing.channels import ChannelRoutes
 from npusim.timing.milestones import Feed, Milestones
@@ -223,7 +224,7 @@ class Pipeline:
     def _output_unit(self) -> Process:
         env, channel, free, complete = self._env, self.channels[channels.OUTPUT], 0.0, 0.0
         ready, mac_left = self._results_ready, self.mac_left
-        for block, jobs, feed_names, ends_kernel in self.schedule.blocks:
+        for block, jobs, feed_names, ends_kernel in tracked("timing", self.schedule.blocks):
             if len(ready) <= jobs:
                 yield ready.known(jobs)
             start, feeds = max(free, ready[jobs]), [self._feeds[name] for name in feed_names]

@@ -6,8 +6,7 @@ re-timing.
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from npusim.config.limits import Limits
 from npusim.program.operands import TABLE_REGION, ChainBuffer, FeatureMap
 from npusim.program.operations import Branch, Convolution, Dma, Elementwise, Kernel, Operation, Wait
 from npusim.program.stream import Segment
+from npusim.progress import tracked
 from npusim.timing import channels
 from npusim.timing.channels import Transfer
 from npusim.timing.jobs import Block, BlockJob, count_jobs, cut_blocks
@@ -64,19 +64,15 @@ class ScheduledBlock(NamedTuple):
     ends_kernel: bool
 
 
-@dataclass
-class Demand:
+class Demand(NamedTuple):
     """What one kernel, chain or DMA asks of each unit."""
 
     operations: Sequence[Kernel | Dma]
+    transfers: Mapping[str, Mapping[Transfer, int]]  # how often each channel makes each one
     mac_cycles: float = 0
     decode_cycles: float = 0
     delivery_cycles: float = 0
     output_cycles: float = 0
-    # How often each transfer occurs, by the channel that makes it.
-    transfers: defaultdict[str, Counter[Transfer]] = field(
-        default_factory=lambda: defaultdict(Counter)
-    )
 
 
 class Schedule:
@@ -94,14 +90,14 @@ class Schedule:
         self._layout: tuple[int, ...] | None = None
         self._mac_blocks = [0] * rules.accumulator_blocks
         self._input_buffer = _InputBuffer(rules)
-        self._already_cut: dict[int, tuple[list[Block], Demand]] = {}  # for a stream that loops
+        self._already_cut: dict[object, tuple[list[Block], Demand]] = {}
         for segment in path:
             self._add_segment(segment)
 
     def _add_segment(self, segment: Segment) -> None:
         position, beat_bytes = segment.start, self.spec.beat_bytes
         chains = _chains_by_last_offset(segment)
-        for operation in segment.operations:
+        for operation in tracked("planning", segment.operations):
             end = operation.offset + (8 if isinstance(operation, Branch) else 4)
             words, position = max(1, (end - position) // 4), end
             beats, bursts = 4 * words / beat_bytes, 4 * words / self.rules.short_burst_bytes
@@ -133,12 +129,11 @@ class Schedule:
         if dma.index:
             index_beats = units_touched(0, 4 * prod(dma.index.numbers.shape), self.spec.beat_bytes)
             read = read._replace(beats=read.beats + index_beats, bursts=read.bursts + 1)
-        demand = Demand([dma])
-        demand.transfers[channels.DMA_READ][read] += 1
+        transfers = {channels.DMA_READ: {read: 1}}
         is_written = write.region != TABLE_REGION and write.beats
         if is_written:
-            demand.transfers[channels.DMA_WRITE][write] += 1
-        self.demands.append(demand)
+            transfers[channels.DMA_WRITE] = {write: 1}
+        self.demands.append(Demand([dma], transfers))
         self.dmas.append((read, write if is_written else None))
 
     def _dma_end(self, dma: Dma, end: FeatureMap) -> Transfer:
@@ -152,12 +147,7 @@ class Schedule:
 
     def _add_chain(self, chain: list[Kernel]) -> None:
         leader = chain[0]
-        if len(self.jobs) + count_jobs(leader) > self._limits.block_jobs:
-            raise self._limits.exceeded("block_jobs", "the block jobs of the command stream")
-        if id(leader) not in self._already_cut:
-            blocks = list(cut_blocks(chain, self.spec, self.rules))
-            self._already_cut[id(leader)] = blocks, _demand(chain, blocks)
-        blocks, demand = self._already_cut[id(leader)]
+        blocks, demand = self._cut(chain)
         self.demands.append(demand)
         self.kernels += 1
         blockdep = min(link.blocking.blockdep for link in chain)
@@ -173,6 +163,19 @@ class Schedule:
             feeds = self._feed(block, next(for_operands, 0))
             self.blocks.append(ScheduledBlock(block, len(self.jobs), feeds, number == len(blocks)))
         self.last_jobs.add(len(self.jobs))
+
+    def _cut(self, chain: list[Kernel]) -> tuple[list[Block], Demand]:
+        """Like kernels share their blocks, since an address counts only through its alignment."""
+        key = tuple([_pattern_and_alignments(link, self.rules.burst_bytes) for link in chain])
+        known = self._already_cut.get(key)
+        jobs = sum(len(block.jobs) for block in known[0]) if known else count_jobs(chain[0])
+        if len(self.jobs) + jobs > self._limits.block_jobs:
+            raise self._limits.exceeded("block_jobs", "the block jobs of the command stream")
+        if known:
+            return known[0], known[1]._replace(operations=chain)
+        blocks = list(cut_blocks(chain, self.spec, self.rules))
+        known = self._already_cut[key] = blocks, _demand(chain, blocks)
+        return known
 
     def _add_jobs(
         self, block: Block, macs: bool, weight_channel: str, complete_blocks: Iterator[int]
@@ -239,6 +242,11 @@ def _chains_by_last_offset(segment: Segment) -> dict[int, list[Kernel]]:
     return {chain[-1].offset: chain for chain in chains}
 
 
+def _pattern_and_alignments(kernel: Kernel, burst_bytes: int) -> tuple[object, ...]:
+    maps = [each for each in (kernel.ifm, kernel.ifm2, kernel.ofm) if isinstance(each, FeatureMap)]
+    return kernel.pattern, *[tile.base % burst_bytes for each in maps for tile in each.tiles]
+
+
 def _weight_channel(kernel: Kernel) -> str:
     weights = kernel.compute.weights if isinstance(kernel.compute, Convolution) else None
     return channels.FAST_WEIGHTS if weights and weights.fast_format else channels.WEIGHTS
@@ -246,13 +254,6 @@ def _weight_channel(kernel: Kernel) -> str:
 
 def _demand(chain: list[Kernel], blocks: list[Block]) -> Demand:
     jobs = [job for block in blocks for job in block.jobs]
-    demand = Demand(
-        chain,
-        sum(job.work.mac_cycles for job in jobs),
-        sum(job.work.decode_cycles for job in jobs),
-        sum(job.work.delivery_cycles for job in jobs),
-        sum(block.output_cycles for block in blocks),
-    )
     made: dict[str, list[Transfer | None]] = {
         channels.INPUT: [transfer for job in jobs for transfer in job.inputs],
         _weight_channel(chain[0]): [job.work.weights for job in jobs],
@@ -260,6 +261,11 @@ def _demand(chain: list[Kernel], blocks: list[Block]) -> Demand:
         channels.operand_channel(0): [operand for block in blocks for operand in block.operands],
         channels.OUTPUT: [block.write for block in blocks],
     }
-    for channel, transfers in made.items():
-        demand.transfers[channel].update(filter(None, transfers))
-    return demand
+    return Demand(
+        chain,
+        {channel: Counter(filter(None, transfers)) for channel, transfers in made.items()},
+        sum(job.work.mac_cycles for job in jobs),
+        sum(job.work.decode_cycles for job in jobs),
+        sum(job.work.delivery_cycles for job in jobs),
+        sum(block.output_cycles for block in blocks),
+    )

@@ -158,19 +158,23 @@ def _steps(pipeline: Pipeline, regions: Mapping[int, PortTiming]) -> Iterator[St
     demands, ends = pipeline.schedule.demands, iter(pipeline.kernel_finished[1:])
     group: list[Demand] = []
     start = 0
+    loads: dict[tuple[int, ...], tuple[dict[str, float], dict[str, float]]] = {}
     for count, demand in enumerate(demands, 1):
         group.append(demand)
-        if count == len(demands):
-            yield _step(pipeline, regions, group, start, round(pipeline.end))
-        elif isinstance(demand.operations[0], Kernel):
-            end = round(next(ends))
-            yield _step(pipeline, regions, group, start, end)
+        if count == len(demands) or isinstance(demand.operations[0], Kernel):
+            end = round(pipeline.end if count == len(demands) else next(ends))
+            key = tuple([id(each.transfers) for each in group])  # like kernels share them
+            if key not in loads:
+                loads[key] = _load(pipeline, regions, group)
+            operations = tuple([operation for each in group for operation in each.operations])
+            yield StepTiming(operations, start, end, *loads[key])
             group, start = [], end
 
 
-def _step(
-    pipeline: Pipeline, regions: Mapping[int, PortTiming], group: list[Demand], start: int, end: int
-) -> StepTiming:
+def _load(
+    pipeline: Pipeline, regions: Mapping[int, PortTiming], group: list[Demand]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Return how long a step keeps each unit and memory busy, and the bytes that it moves."""
     # A memory is busy for the longest of these: any one channel, all reads, or all writes.
     needs: defaultdict[tuple[str, str | bool], float] = defaultdict(float)
     memory_bytes: defaultdict[str, float] = defaultdict(float)
@@ -188,8 +192,7 @@ def _step(
     }
     for (memory, _), cycles in needs.items():
         busy[memory] = max(busy.get(memory, 0), cycles)
-    operations = tuple(operation for demand in group for operation in demand.operations)
-    return StepTiming(operations, start, end, busy, dict(memory_bytes))
+    return busy, dict(memory_bytes)
 
 
 def _transfers(

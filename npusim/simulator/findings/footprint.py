@@ -7,10 +7,8 @@ from npusim.program.operands import BRICK_DEPTH, FeatureMap, Span
 
 
 def overlap(first: FeatureMap | Span, second: FeatureMap | Span) -> bool:
-    if not any(
-        a.region == b.region and max(a.offset, b.offset) < min(a.end, b.end)
-        for a in _spans(first)
-        for b in _spans(second)
+    if first.region != second.region or not any(
+        max(a.offset, b.offset) < min(a.end, b.end) for a in _spans(first) for b in _spans(second)
     ):
         return False
     (starts, ends), (other_starts, other_ends) = _runs(first), _runs(second)

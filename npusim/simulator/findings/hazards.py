@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npusim.arch.spec import TABLE_BYTES, U55
-from npusim.arch.timing import timing_rules
+from npusim.arch.timing import TimingRules, timing_rules
 from npusim.findings import Finding, Kind, verdict
 from npusim.models.workload import Workload
 from npusim.program.accesses import parameters
 from npusim.program.operands import TABLE_REGION, ChainBuffer, FeatureMap, Span
 from npusim.program.operations import Dma, Kernel, Operation, Wait
 from npusim.program.stream import Program
+from npusim.progress import tracked
 from npusim.simulator.findings.footprint import overlap
 from npusim.simulator.findings.wording import first_of, place
 
@@ -60,12 +61,13 @@ def hazards_in(program: Program) -> list[Hazard]:
     """On every path through the stream's branches."""
     found: dict[tuple[int, int], Hazard] = {}
     pending, visited = [(program.entry, _Queues())], set()
+    rules = timing_rules(program.spec)
     while pending:
         segment, queues = pending.pop()
-        for operation in segment.operations:
+        for operation in tracked("checking hazards", segment.operations):
             for hazard in _races(operation, queues, program):
                 found.setdefault((hazard.later.offset, hazard.earlier.offset), hazard)
-            queues = _after(operation, queues, program)
+            queues = _after(operation, queues, rules)
         running = [dma.offset for dma in queues.dmas]
         running += [kernel.offset for chain in queues.chains for kernel in chain]
         for following in filter(None, (program.after(segment, taken) for taken in (False, True))):
@@ -75,8 +77,8 @@ def hazards_in(program: Program) -> list[Hazard]:
     return [found[key] for key in sorted(found)]
 
 
-def _after(operation: Operation, queues: _Queues, program: Program) -> _Queues:
-    rules, (dmas, chains) = timing_rules(program.spec), queues
+def _after(operation: Operation, queues: _Queues, rules: TimingRules) -> _Queues:
+    dmas, chains = queues
     match operation:
         case Wait(for_dma=True):
             dmas = dmas[max(0, len(dmas) - operation.outstanding) :]
@@ -93,9 +95,9 @@ def _after(operation: Operation, queues: _Queues, program: Program) -> _Queues:
 
 def _races(operation: Operation, queues: _Queues, program: Program) -> Iterator[Hazard]:
     running: list[tuple[Kernel | Dma, ...]]
-    if isinstance(operation, Kernel):
+    if isinstance(operation, Kernel) and queues.dmas:
         running = [(dma,) for dma in queues.dmas]
-    elif isinstance(operation, Dma):
+    elif isinstance(operation, Dma) and queues.chains:
         running = list(queues.chains)
     else:
         return

@@ -1,6 +1,6 @@
 """The known faults of Vela that a compiled file shows by itself, without being run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import isclose
 
 import numpy as np
@@ -53,19 +53,29 @@ def stream_faults(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
         # TOSA has no scales, and may well divide bytes or clamp them below their zero point.
         is_quantised = any(graph.tensors[index].quantization for index in operator.outputs)
         steps = _steps(program)
+        known: dict[object, VelaFault | None] = {}  # by pattern
         for number, kernel in enumerate(steps):
             if not isinstance(kernel, Kernel):
                 continue
-            if _has_cut_multiplier(kernel, constants):
-                yield NARROW_BIAS, place(workload, program, kernel)
-            elif is_quantised and _is_clamped_below_zero(kernel):
-                yield CLAMPED_UINT8, place(workload, program, kernel)
+            if kernel.pattern not in known:
+                known[kernel.pattern] = _fault_of_pattern(kernel, constants, is_quantised)
+            if fault := known[kernel.pattern]:
+                yield fault, place(workload, program, kernel)
             elif is_quantised and kernel.name == "DIV" and _needs_scales(workload, program, kernel):
                 yield UNSCALED_DIV, place(workload, program, kernel)
-            elif kernel.name == "AND_NOT" and _holds_ones(kernel.ifm2, steps[:number], constants):
+            elif kernel.name == "AND_NOT" and _holds_ones(
+                kernel.ifm2, _before(steps, number), constants
+            ):
                 yield NARROW_MASK, place(workload, program, kernel)
-            elif fault := _padding_fault(kernel):
-                yield fault, place(workload, program, kernel)
+
+
+def _fault_of_pattern(kernel: Kernel, constants: bytes, is_quantised: bool) -> VelaFault | None:
+    """Return a fault that a kernel has wherever it stands, and wherever its operands lie."""
+    if _has_cut_multiplier(kernel, constants):
+        return NARROW_BIAS
+    if is_quantised and _is_clamped_below_zero(kernel):
+        return CLAMPED_UINT8
+    return _padding_fault(kernel)
 
 
 def saturating_casts(workload: Workload) -> Iterator[tuple[Program, Kernel, range]]:
@@ -78,7 +88,7 @@ def saturating_casts(workload: Workload) -> Iterator[tuple[Program, Kernel, rang
             fitting = casts.get(layer.number) if layer and layer.operator == "Cast" else None
             if not (fitting and isinstance(kernel, Kernel) and kernel.output.clamp):
                 continue
-            if not _is_within(fitting, kernel.ifm, steps[:number]):
+            if not _is_within(fitting, kernel.ifm, _before(steps, number)):
                 yield program, kernel, fitting
 
 
@@ -86,9 +96,14 @@ def _steps(program: Program) -> list[Kernel | Dma]:
     return [each for each in program.operations() if isinstance(each, Kernel | Dma)]
 
 
-def _is_within(fitting: range, operand: Operand | None, earlier: Sequence[Kernel | Dma]) -> bool:
+def _before(steps: Sequence[Kernel | Dma], number: int) -> Iterator[Kernel | Dma]:
+    """Yield the earlier steps, the latest first. A slice would copy them all for each kernel."""
+    return (steps[earlier] for earlier in reversed(range(number)))
+
+
+def _is_within(fitting: range, operand: Operand | None, earlier: Iterable[Kernel | Dma]) -> bool:
     """Whether the kernel that wrote all of this has clamped it to the range already."""
-    writer = next((step for step in reversed(earlier) if _overlap(operand, _target(step))), None)
+    writer = next((step for step in earlier if _overlap(operand, _target(step))), None)
     if not isinstance(writer, Kernel) or writer.ofm != operand or writer.output.table:
         return False
     return bool(writer.output.clamp) and all(end in fitting for end in writer.output.clamp or ())
@@ -201,10 +216,12 @@ def _needs_scales(workload: Workload, program: Program, kernel: Kernel) -> bool:
     return False
 
 
-def _holds_ones(mask: Operand | None, earlier: Sequence[Kernel | Dma], constants: bytes) -> bool:
+def _holds_ones(mask: Operand | None, earlier: Iterable[Kernel | Dma], constants: bytes) -> bool:
     """Whether a mask comes from an AND with 1, with no comparison since to make it all ones."""
     wanted = [mask]
-    for step in reversed(earlier):
+    for step in earlier:
+        if not any(isinstance(each, FeatureMap | ChainBuffer) for each in wanted):
+            break
         target = _target(step)
         if not any(_overlap(each, target) for each in wanted):
             continue

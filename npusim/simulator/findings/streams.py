@@ -18,6 +18,7 @@ from npusim.program.operations import Convolution, Dma, Fault, Kernel
 from npusim.program.stream import Program
 from npusim.program.weight_order import WeightLayout
 from npusim.program.weights import WeightStore, read_records
+from npusim.progress import tracked
 from npusim.simulator.findings.wording import COPY_AGAIN, first_of, place
 
 
@@ -33,6 +34,8 @@ def check_regions(workload: Workload) -> Finding:
     problems = []
     for graph, operator, program in _calls(workload):
         regions = _regions(graph, operator)
+        if all(segment.stays_inside(regions) for segment in program.reachable()):
+            continue
         problems += [
             f"{place(workload, program, operation)}: {fault.reason}"
             for operation in program.operations()
@@ -96,7 +99,7 @@ def _corrupt(
     def at(span: Span) -> Array:
         return memory.get(span.region, memory[0][:0])[max(0, span.offset) : span.end]
 
-    for operation in program.operations():
+    for operation in tracked("decoding weights", program.operations()):
         match operation:
             case Dma(index=None) if operation.source.tiles and operation.destination.tiles:
                 source, destination = (

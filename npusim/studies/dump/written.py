@@ -123,7 +123,7 @@ def _is_next_slice(last: _Part, part: _Part) -> bool:
         return False
     step = depth * ofm.dtype.itemsize
     step = step if ofm.stride_brick is None else depth // BRICK_DEPTH * ofm.stride_brick
-    tiles = tuple(replace(tile, base=tile.base + step) for tile in ofm.tiles)
+    tiles = tuple(tile._replace(base=tile.base + step) for tile in ofm.tiles)
     beside = replace(ofm, shape=(*ofm.shape[:2], part.ofm.shape[2]), tiles=tiles)
     is_alike = part.work[:3] == last.work[:3] and part.ofm == beside
     return is_alike and not _is_dense(last)
