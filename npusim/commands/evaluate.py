@@ -12,6 +12,7 @@ from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.parallel import Progress, no_progress, open_workers
+from npusim.parallel.pool import Pool
 from npusim.report.evaluation import earlier_results, sample_files
 from npusim.simulator.target import Target
 from npusim.studies.document import Rows
@@ -70,10 +71,12 @@ def evaluate(
         own = [Path(chosen.name), *earlier_results([json, csv], output_dir)]
         own += [each for each in (baseline, reference) if isinstance(each, Path)]
         with open_workers(jobs, scheduler, progress) as workers:
-            model, other = load_model(chosen, workers).with_state(state), None
+            # One model gains nothing from a worker of this computer, which would have to start.
+            compilers = workers if scheduler else Pool(1)
+            model, other = load_model(chosen, compilers).with_state(state), None
             if reference:
                 limits = model.setup.scenario.limits
-                other = load_reference(reference, limits, workers).with_state(state)
+                other = load_reference(reference, limits, compilers).with_state(state)
             with (
                 open_evaluation(model, request, own, other) as study,
                 sample_files(study, outputs, csv, output_dir) as write,

@@ -4,6 +4,7 @@ The standard library's pools do not serve. One hangs when a worker dies, the oth
 its tasks, and both leave their workers behind if the parent is killed.
 """
 
+import atexit
 import gc
 import os
 import signal
@@ -13,7 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import chain, islice
 from multiprocessing import current_process, get_context
 from multiprocessing.connection import Connection, wait
 from types import ModuleType
@@ -74,8 +75,13 @@ class Pool:
         busy: dict[_Worker, Task] = {}
         deaths: Counter[int] = Counter()
         while True:
-            while len(busy) < self._size and (task := next(tasks, None)):
-                worker = next((w for w in self._workers if w not in busy), None) or self._hire()
+            drawn = list(islice(tasks, self._size - len(busy)))
+            # All start together, as a large task cannot be given until its worker is up.
+            while len(self._workers) < len(busy) + len(drawn):
+                self._workers.append(_Worker())
+            for worker, task in zip(
+                [w for w in self._workers if w not in busy], drawn, strict=False
+            ):
                 busy[worker] = task
                 worker.give(task)
             if not busy:
@@ -99,10 +105,6 @@ class Pool:
                 if not succeeded:
                     raise result
                 yield task.number, result
-
-    def _hire(self) -> "_Worker":
-        self._workers.append(_Worker())
-        return self._workers[-1]
 
 
 class _Worker:
@@ -145,6 +147,7 @@ def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:
     # Leaving by an exception ends Vela too, and removes its temporary folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     gc.set_threshold(*gc_thresholds)
+    atexit.register(gc.freeze)  # so that leaving does not look through every object
     for name in _BLAS_THREADS:  # before numpy is imported; the other workers need the other cores
         os.environ.setdefault(name, "1")
     work: Callable[[Any], Any] | None = None
