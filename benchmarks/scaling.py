@@ -1,6 +1,6 @@
 """Show that time and memory grow no faster than the work, at ten times the usual size.
 
-python benchmarks/scaling.py
+python benchmarks/scaling.py [CASE ...]
 
 Each figure is of a whole `npusim` process, less that of the same command with next to no work.
 Models are compiled beforehand, so Vela's own growth is not counted. Needs a Unix.
@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from shutil import rmtree
+
+import numpy as np
 
 NPUSIM = (sys.executable, "-m", "npusim")
 BLOCK = '{ type = "depthwise", kernel = 3 }, { type = "conv", filters = 32, kernel = 1 }'
@@ -40,6 +42,11 @@ def sweep(folder: Path, points: int) -> list[str]:
     return ["sweep", scenario(folder), "--vary", vary, "--jobs", "1"]
 
 
+def samples(folder: Path, count: int) -> list[str]:
+    np.save(folder / "samples.npy", np.zeros((count, 6, 24, 32), np.int8))
+    return ["eval", compiled(folder, height=6)[1], "samples.npy", "--jobs", "1"]
+
+
 def log(folder: Path, kilobytes: int) -> list[str]:
     measure(["run", scenario(folder), "--uart", "one.log"], folder)
     inference = (folder / "one.log").read_bytes() + b"[sensor] all is well\r\n" * 1000
@@ -54,6 +61,7 @@ CASES: dict[str, tuple[Callable[[Path, int], list[str]], int]] = {
     "input rows": (lambda folder, rows: compiled(folder, height=rows), 2000),
     "periods": (periods, 1000),
     "sweep points": (sweep, 50),
+    "samples": (samples, 2000),
     "log kilobytes": (log, 10_000),
 }
 
@@ -73,7 +81,8 @@ def measure(arguments: list[str], folder: Path) -> tuple[float, float]:
 
 def main() -> None:
     print(f"{'':16}{'usual':>8}{'s':>8}{'MB':>8}{'10 times: s':>14}{'MB':>8}{'time ratio':>12}")
-    for name, (prepare, usual) in CASES.items():
+    for name in sys.argv[1:] or CASES:
+        prepare, usual = CASES[name]
         figures = []
         for size in (1, usual, 10 * usual):
             with tempfile.TemporaryDirectory() as folder:

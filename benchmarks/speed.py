@@ -1,6 +1,6 @@
 """npusim's speed against its peers, as ratios measured in one run on one thread.
 
-python benchmarks/speed.py --corpus PATH
+python benchmarks/speed.py --corpus PATH [--only inference evaluation ...]
 
 Times are the best of several rounds, taken in turn with the peer's so that both meet the same load.
 """
@@ -15,17 +15,21 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 from tflite_micro.python.tflite_micro import runtime
 
 from npusim import Simulator
+from npusim.functional.fast.machine_code import machine_code
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import build, settle
 from npusim.simulator.target import Target
@@ -34,6 +38,13 @@ SCRIPTS = Path(sysconfig.get_path("scripts"))
 MOBILENET = "mlzoo_mobilenet_v2_int8"
 MLPERF = ("mlperf_kws", "mlperf_vww", "mlperf_resnet8")
 U55, U85 = "ethos-u55-128", "ethos-u85-256"
+NPUSIM = sys.executable, "-m", "npusim"
+BUILDS = [(npu, "Performance") for npu in (U55, "ethos-u65-256", U85)]
+# The targets against tflite-micro, with the extra `fast` and without it.
+TIMES_AS_FAST = dict.fromkeys(MLPERF, (12, 4)) | {
+    "emza_yolo_fastest_face": (None, 4),
+    MOBILENET: (20, 10),
+}
 
 
 class Row(NamedTuple):
@@ -45,14 +56,9 @@ class Row(NamedTuple):
     unit: str = "ms"
 
 
-def race(
-    ours: Callable[[], object], theirs: Callable[[], object], rounds: int, in_a_row: int = 1
-) -> list[float]:
+def race(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> list[float]:
     times = [
-        [
-            min(timeit.repeat(work, "gc.enable()", repeat=in_a_row, number=1))
-            for work in (ours, theirs)
-        ]
+        [timeit.timeit(work, "gc.enable()", number=1) for work in (ours, theirs)]
         for _ in range(rounds)
     ]
     return list(1e3 * np.min(times, axis=0))
@@ -69,24 +75,88 @@ def vela(model: Path, npu: str, folder: Path) -> Callable[[], None]:
     )
 
 
-def inference(sources: Path) -> Iterator[Row]:
-    cases = [(name, "Performance", 4) for name in (*MLPERF, "emza_yolo_fastest_face")]
-    for name, strategy, times in [*cases, (MOBILENET, "Performance", 10), (MOBILENET, "Size", 6)]:
+def inference(sources: Path, folder: Path) -> Iterator[Row]:
+    """Each contender has a few runs in a row, and then the next has its turn."""
+    machine_code().compile()
+    assert machine_code().runner, "needs the extra `fast`"
+    for name, (with_kernels, without) in TIMES_AS_FAST.items():
         model = sources / name / "model.tflite"
-        simulator = Simulator(model, npu=U55, settings={"platform.optimise": strategy})
-        [tensor] = simulator.inputs
+        peers = {"tflite-micro": micro(model), "XNNPACK": xnnpack(model)}
+        ours, targets = {}, {}
+        for npu, strategy in BUILDS + [(U55, "Size")] * (name == MOBILENET):
+            cache, settings = Cache(), {"platform.optimise": strategy}
+            design = build(settle(Target.of(model).on(None, npu, None, settings), cache), cache)
+            label = f"{name}, {npu.removeprefix('ethos-')}" + ", for size" * (strategy == "Size")
+            cache.prepared.payback.announce(10**6)
+            ours[label], targets[label] = Simulator(design), with_kernels
+            if npu == U55:
+                plain = Cache()
+                plain.prepared = replace(cache.prepared, payback=None)
+                label += ", numpy"
+                ours[label] = Simulator(replace(design, cache=plain))
+                targets[label] = 6 if strategy == "Size" else without
+        [tensor] = design.workloads[0].model.inputs
         x = np.fromfile(sources / name / "input0.bin", tensor.dtype).reshape(tensor.shape)
-        wheel = runtime.Interpreter.from_file(str(model), arena_size=1 << 24)
+        work = {label: partial(each.infer, [x]) for label, each in ours.items()}
+        expected = peers["tflite-micro"](x)
+        assert all(np.array_equal(infer()[0], expected) for infer in work.values())
+        work |= {label: partial(each, x) for label, each in peers.items()}
+        times_ms = dict(zip(work, in_turn(work.values()), strict=True))
+        for label, times in targets.items():
+            figures = times_ms[label], times_ms["tflite-micro"], times and 1 / times
+            yield Row(f"warm infer, {label}", "tflite-micro", *figures)
+        first = next(iter(ours))
+        yield Row(f"warm infer, {first}", "XNNPACK", times_ms[first], times_ms["XNNPACK"], None)
 
-        def reference(wheel: runtime.Interpreter = wheel, x: np.ndarray = x) -> np.ndarray:
-            wheel.set_input(x, 0)
-            wheel.invoke()
-            return wheel.get_output(0)
 
-        assert np.array_equal(simulator.infer([x])[0], reference())
-        times_ms = race(partial(simulator.infer, [x]), reference, 6, in_a_row=4)
-        label = f"warm infer, {name}" + ", for size" * (strategy == "Size")
-        yield Row(label, "tflite-micro", *times_ms, 1 / times)
+def in_turn(contenders: Collection[Callable[[], object]], rounds: int = 5) -> list[float]:
+    """The least CPU time of each, in milliseconds. Quick ones have more runs in a round."""
+
+    def least(work: Callable[[], object]) -> float:
+        timer = timeit.Timer(work, "gc.enable()", time.process_time)
+        first = timer.timeit(1)
+        return min([first, *timer.repeat(min(30, int(0.1 / first)), 1)])
+
+    return list(1e3 * np.min([list(map(least, contenders)) for _ in range(rounds)], axis=0))
+
+
+def micro(model: Path) -> Callable[[np.ndarray], np.ndarray]:
+    wheel = runtime.Interpreter.from_file(str(model), arena_size=1 << 24)
+
+    def infer(x: np.ndarray) -> np.ndarray:
+        wheel.set_input(x, 0)
+        wheel.invoke()
+        return wheel.get_output(0)
+
+    return infer
+
+
+def xnnpack(model: Path) -> Callable[[np.ndarray], np.ndarray]:
+    """It is LiteRT's default. Its rounding is its own, so it shows only what speed is possible."""
+    litert = Interpreter(str(model), num_threads=1)
+    litert.allocate_tensors()
+    first, last = litert.get_input_details()[0]["index"], litert.get_output_details()[0]["index"]
+
+    def infer(x: np.ndarray) -> np.ndarray:
+        litert.set_tensor(first, x)
+        litert.invoke()
+        return litert.get_tensor(last)
+
+    return infer
+
+
+def evaluation(sources: Path, folder: Path) -> Iterator[Row]:
+    """A small model's samples take no longer than starting Python, so it has no target."""
+    for name, size, rounds, most in ((MOBILENET, 224, 1, 1 / 1.7), ("mlperf_vww", 96, 2, None)):
+        samples = np.random.default_rng(0).integers(-128, 128, (2000, size, size, 3), np.int8)
+        np.save(folder / "all.npy", samples)
+        np.save(folder / "few.npy", samples[:10])
+        command = partial(process, *NPUSIM, "eval", sources / name / "model.tflite")
+        machine_code().compile()
+        command(folder / "few.npy")  # so that the cache has the compiled model and its weights
+        two, one = (partial(command, folder / "all.npy", "--jobs", jobs) for jobs in (2, 1))
+        work = f"eval of 2,000 samples, {name}, two processes"
+        yield Row(work, "one process", *race(two, one, rounds), most)
 
 
 def estimation(sources: Path, folder: Path) -> Iterator[Row]:
@@ -170,20 +240,23 @@ def peak_memory_mb(model: Path, cache: Path) -> float:
 
 
 def main() -> None:
+    groups = {
+        each.__name__: each for each in (inference, evaluation, estimation, sweeping, commands)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
-    sources = parser.parse_args().corpus / "source"
-    print(f"{'work':54}{'ours':>11}{'peer':>11}  {'':14}{'ratio':>7}{'target':>8}")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        timed = (each(sources, folder) for each in (estimation, sweeping, commands))
-        for rows in (inference(sources), *timed):
-            for work, peer, ours, theirs, most, unit in rows:
-                figures = f"{ours:8.1f} {unit}{theirs:8.1f} {unit}  {peer:14}"
+    parser.add_argument("--only", nargs="+", choices=groups, default=groups, help="groups of rows")
+    arguments = parser.parse_args()
+    print(f"{'work':64}{'ours':>12}{'peer':>12}  {'':14}{'ratio':>7}{'target':>8}")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in arguments.only:
+            for row in groups[name](arguments.corpus / "source", Path(folder)):
+                work, peer, ours, theirs, most, unit = row
+                figures = f"{ours:9.2f} {unit}{theirs:9.2f} {unit}  {peer:14}"
                 verdict = (
                     f"{most:8.3f}  {'met' if ours <= most * theirs else 'MISSED'}" if most else ""
                 )
-                print(f"{work:54}{figures}{ours / theirs:7.3f}{verdict}", flush=True)
+                print(f"{work:64}{figures}{ours / theirs:7.3f}{verdict}", flush=True)
 
 
 if __name__ == "__main__":
