@@ -109,7 +109,7 @@ def inference(sources: Path, folder: Path) -> Iterator[Row]:
         yield Row(f"warm infer, {first}", "XNNPACK", times_ms[first], times_ms["XNNPACK"], None)
 
 
-def in_turn(contenders: Collection[Callable[[], object]], rounds: int = 5) -> list[float]:
+def in_turn(contenders: Collection[Callable[[], object]], rounds: int = 8) -> list[float]:
     """The least CPU time of each, in milliseconds. Quick ones have more runs in a round."""
 
     def least(work: Callable[[], object]) -> float:
