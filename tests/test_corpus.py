@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from npusim import Simulator
 from npusim.arch.spec import NPUS
 from tests.support.engines import design_of, infer_on_both
 
@@ -36,6 +37,8 @@ def test_gives_the_expected_bytes(corpus, case, npu):
         memoryview(data).cast(tensor.dtype.char)
         for data, tensor in zip(inputs, tensors, strict=True)
     ]
-    outputs = infer_on_both(design, arrays)
+    # A U65 has the same 65,000 operations as a U55 for this model, and they are slow to plan.
+    is_repeat = "deeplab" in case and npu == "ethos-u65-256"
+    outputs = Simulator(design).infer(arrays) if is_repeat else infer_on_both(design, arrays)
     expected = [path.read_bytes() for path in sorted((corpus / case).glob("expected*.bin"))]
     assert [output.tobytes() for output in outputs] == expected

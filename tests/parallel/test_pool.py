@@ -27,6 +27,12 @@ def test_long_work_moves_to_a_pool():
     assert os.getpid() not in processes[1:]
 
 
+def test_a_worker_has_one_blas_thread_before_it_imports_numpy(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
+    [(_, found)] = run([("environment", "OPENBLAS_NUM_THREADS")], jobs=2)
+    assert found == (False, "1")
+
+
 def test_the_task_of_a_dead_worker_is_done_again(tmp_path):
     items = [("echo", 0), ("die once", str(tmp_path / "died")), ("echo", 2), ("echo", 3)]
     assert [value for _, value in run(items, jobs=2)] == [value for _, value in items]

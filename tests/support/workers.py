@@ -1,6 +1,7 @@
 """Work for engines to run, which a worker process must be able to import."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -18,6 +19,8 @@ def _work(item):
         os._exit(1)
     if action == "sleep":
         time.sleep(argument)
+    if action == "environment":
+        argument = "numpy" in sys.modules, os.environ.get(argument)
     if action == "raise":
         raise argument
     return os.getpid(), argument

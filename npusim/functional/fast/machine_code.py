@@ -1,7 +1,7 @@
 """Compile the kernels with numba, keep their machine code in npusim's cache, and load it.
 
 numba's own cache is not used. It holds pickles that nothing checks for damage, and reading it
-takes ten times as long, because numba must be imported and started.
+is slow, because numba must be imported and started.
 """
 
 import ctypes
@@ -34,6 +34,7 @@ class MachineCode:
 
     def __init__(self) -> None:
         self.runner: Runner | None = None
+        self.worth_s = 0.0  # the time that they would have saved so far, or are going to save
         self._has_read = self._has_compiled = False
 
     def read(self) -> None:
@@ -54,12 +55,13 @@ class MachineCode:
 
     def _load(self, code: bytes) -> None:
         llvm = _llvm()
-        # The code lives as long as this engine.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._engine.finalize_object()
-        if address := self._engine.get_function_address("run"):
-            self.runner = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        if address := engine.get_function_address("run"):
+            runner: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+            runner.engine = engine  # the code is freed with it
+            self.runner = runner
 
 
 @cache

@@ -20,7 +20,7 @@ _COMPILING_S = 2
 
 
 class Payback:
-    """Shared by the engines of a design."""
+    """Shared by the engines of a design, which must first repay the planning of its operations."""
 
     def __init__(self) -> None:
         self._repeats = 0
@@ -48,8 +48,10 @@ class Payback:
         from npusim.functional.fast.machine_code import machine_code
 
         code = machine_code()
-        if self._balance_s > _COMPILING_S:
+        # The kernels start once in a process, so all its designs help to repay that.
+        code.worth_s, self._balance_s = code.worth_s + self._balance_s, 0
+        if code.worth_s > _COMPILING_S:
             code.compile()
-        elif self._balance_s > _LOADING_S:
+        elif code.worth_s > _LOADING_S:
             code.read()
         return code.runner
