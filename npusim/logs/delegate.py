@@ -17,6 +17,7 @@ _DELEGATE, _TOOLS = "nxp-delegate", "litert"
 _SHARE = r"(?<![\w.:,-])(?P<score>\d{1,6}+(?>(?:\.\d{1,12}+)?)): "
 _NUMBERED = re.compile(rf"{_SHARE}(?P<index>\d{{1,9}}+)(?: |$)", re.ASCII)
 _NAMED = re.compile(rf"{_SHARE}(?<=\.\d{{6}}: )(?P<label>\S[^\0]{{0,200}}+)$", re.ASCII)
+_IMX93_MACS = 256
 _MOST_SCORES = 1000
 
 
@@ -92,7 +93,7 @@ class _TopScores:
 
 def _loaded(log: Log, _: Match) -> None:
     log.dialect = _DELEGATE
-    log.npu = replace(log.npu, product=U65.name)
+    log.npu = replace(log.npu, product=U65.name, macs=_IMX93_MACS)
 
 
 def _event(log: Log, match: Match) -> None:

@@ -1,7 +1,6 @@
 """Edge Impulse's SDK and firmware: the time of an inference, every class's score, and errors."""
 
 import re
-from dataclasses import replace
 
 from npusim.logs.faults import add_fault, decimal, fault, fields_of, gives_up
 from npusim.logs.records import FaultKind, LoggedScore
@@ -14,9 +13,12 @@ _DIALECT = "edge-impulse"
 # Himax's port drops what is below 0.00001, and zeros at the end. So four decimals are sure.
 _SURE_DECIMALS = 4
 _SCORE = re.compile(
-    r":\s{1,8}+(-?\d{1,12}+\.(\d{1,12}+)|1)(?:\s{0,200}+$|(?<=\.\d{5})\0|(?<=\.\d{6})\0)",
+    r":\s{1,8}+(-?\d{1,12}+\.\d{1,12}+|1)(?:\s{0,200}+$|(?<=\.\d{5})\0|(?<=\.\d{6})\0)",
     re.ASCII,
 )
+# The first examples print all the scores in a row. An anomaly's score follows, with fewer decimals.
+_REAL = r"-?\d{1,12}+\.\d{5,6}+"
+_ROW = re.compile(rf"\[({_REAL}(?:, {_REAL}){{0,9999}})(?:, -?\d{{1,12}}+\.\d{{3}})?\]", re.ASCII)
 _NO_CLASS = ("anomaly score", "Anomaly prediction", "Regression prediction")
 _MOST_CLASSES = 10_000
 
@@ -26,43 +28,49 @@ class _Scores:
 
     def __init__(self, log: Log, margin: Margin) -> None:
         self._log, self._margin = log, margin
-        self._scores: list[LoggedScore] = []
+        self._scores: list[tuple[str, str | None]] = []  # as printed, each with its label
         self._indent: int | None = None
         self._is_over = False
 
     def read(self, line: str) -> bool:
-        match = None if self._is_over else _SCORE.search(line)
-        if not match:
+        if self._is_over:
             return False
-        start = self._margin.end_in(line)
-        name = line[start : match.start()]
+        if not self._scores and (row := _ROW.search(line)):
+            self._scores = [(text, None) for text in row[1].split(", ")]
+            self._is_over = True
+            return True
+        if not (match := _SCORE.search(line)):
+            return False
+        name = line[self._margin.end_in(line) : match.start()]
         label, indent = name.strip(), len(name) - len(name.lstrip())
         if self._indent is None:
             self._indent = indent
         if indent < self._indent or not label or label.endswith(_NO_CLASS) or ":" in label:
             return False
-        index, decimals = len(self._scores), len(match[2] or "")
-        self._scores.append(
-            LoggedScore(float(match[1]), index=index, label=label, decimals=decimals)
-        )
-        self._is_over = index + 1 in (self._log.classes, _MOST_CLASSES)
+        self._scores.append((match[1], label))
+        self._is_over = len(self._scores) == (self._log.stated_classes or _MOST_CLASSES)
         return True
 
     def close(self, draft: Draft, ended: bool) -> None:
-        if not (scores := self._scores):
+        log, scores = self._log, self._scores
+        if not scores:
             return
-        log, decimals = self._log, min(max(each.decimals for each in scores), _SURE_DECIMALS)
-        draft.windows[0] = [replace(each, decimals=decimals) for each in scores]
-        draft.lists_every_class = draft.has_result = True
-        if len(scores) >= log.classes:
-            log.classes = len(scores)
+        draft.has_result = True
+        # A score is known by its place in the list, so none is sure if one is missing.
+        if len(scores) < log.classes:
+            if log.has_ended and not log.goes_on:
+                draft.awaited.add("the other scores")
+            else:
+                draft.flaws.append(f"it has the scores of {len(scores)} of {log.classes} classes")
             return
-        # A score is known by its place in the list, so none is sure if one may be missing.
-        draft.windows.clear()
-        if log.has_ended:
-            draft.awaited.add("the other scores")
-        else:
-            draft.flaws.append(f"it has the scores of {len(scores)} of {log.classes} classes")
+        decimals = min(max(len(text.partition(".")[2]) for text, _ in scores), _SURE_DECIMALS)
+        draft.windows[0] = [
+            LoggedScore(float(text), index=index, label=label, decimals=decimals or _SURE_DECIMALS)
+            for index, (text, label) in enumerate(scores)
+        ]
+        draft.lists_every_class = True
+        draft.facts["ends_in_outputs"] = log.has_ended and not (log.goes_on or log.classes)
+        log.classes = len(scores)
 
 
 def _banner(log: Log, _: Match) -> None:
@@ -70,7 +78,7 @@ def _banner(log: Log, _: Match) -> None:
 
 
 def _classes(log: Log, match: Match) -> None:
-    log.classes = count(match)
+    log.classes = log.stated_classes = count(match)
 
 
 def _open_scores(log: Log, match: Match) -> None:
@@ -108,21 +116,20 @@ RULES = (
         rf"Classification:? {TIME}",
     ),
     _timed("timing", "DSP", rf"Timing: DSP {REAL} ?[mu]s, inference {TIME}"),
-    rule(
-        _DIALECT,
-        "ions:",
-        r"(?:Predictions|#Classification predictions):\s{0,200}+$",
-        _open_scores,
-        marks="heading",
-        after="heading",
-    ),
-    rule(
-        _DIALECT,
-        "#Class",
-        "#Classification results:",
-        _open_scores,
-        marks="heading",
-        after="heading",
+    *(
+        rule(
+            _DIALECT,
+            key,
+            rf"{pattern}\s{{0,200}}+$",
+            _open_scores,
+            marks="heading",
+            after="heading",
+        )
+        for key, pattern in (
+            ("Predictions", "Predictions:"),
+            ("#Classification", "#Classification (?:predictions|results):"),
+            ("Begin output", "Begin output"),
+        )
     ),
     rule(
         _DIALECT,

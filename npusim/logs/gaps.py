@@ -9,11 +9,9 @@ _OPTIONAL = {"profile_end", "pmu_end", "measured_end", "runtime", "totals", "pro
 _OPTIONAL |= {"job_end", "stream_end"}
 
 
-def gap_before_next(pending: Set[str], *, has_result: bool) -> Gap | None:
+def gap_before_next(pending: Set[str], *, lacks_result: bool) -> Gap | None:
     """For an inference after which the log goes on to another, or the program ends."""
-    if pending - _OPTIONAL or ("job_end" in pending and not has_result):
-        return Gap.UNFINISHED
-    return None
+    return Gap.UNFINISHED if lacks_result or pending - _OPTIONAL else None
 
 
 def gap_at_end(

@@ -234,7 +234,9 @@ class Capture:
     @property
     def is_garbled(self) -> bool:
         """A wrong baud rate spoils most characters, or leaves only zero bytes."""
-        return bool(self.size_bytes) and 10 * self.garbled_characters >= self.characters
+        garbled = self.garbled_characters
+        is_legible = 1000 * self.lines_understood > garbled or 10 * garbled < self.characters
+        return bool(self.size_bytes) and not is_legible
 
 
 @dataclass(frozen=True)

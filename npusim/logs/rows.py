@@ -34,7 +34,7 @@ class Margin:
             end = line.find(character, end, _MARGIN_CHARACTERS) + 1
             if not end:
                 return 0
-        return end if self.fits(line[:end]) else 0
+        return end if end and self.fits(line[:end]) else 0
 
 
 @dataclass(frozen=True)

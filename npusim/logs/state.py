@@ -100,7 +100,8 @@ class Log:
         self.complaint = ""  # a runtime's own words on an error, until its status follows
         self.models: list[Model] = []
         self.job_names: dict[str, str] = {}  # Zephyr's, by the job's address
-        self.classes = 0  # Edge Impulse's, once they are known
+        self.stated_classes = 0  # by Edge Impulse's firmware, as it starts
+        self.classes = 0  # as many, or else the most that it has listed
         self.partitions = 1  # of the model, that the Linux delegate runs
         self.pmu_events: dict[int, int] = {}  # that delegate's, by counter
         self._has_results = False
@@ -153,7 +154,7 @@ class Log:
         if has_result:
             pending -= {"stream_end"}
         if not self.has_ended:
-            return gap_before_next(pending, has_result=has_result)
+            return gap_before_next(pending, lacks_result="job" in draft.marks and not has_result)
         # ExecuTorch's reports hold lines that are not read, which show nothing about their end.
         goes_on = self.goes_on and draft.dialect != "executorch"
         # Firmware need not print a result, unless it has begun a job or has printed one before.

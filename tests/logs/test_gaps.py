@@ -28,6 +28,7 @@ STARTED = DRIVER_ALONE.partition("D: ethosu_wait")[0]
         (JOB, [Gap.STALLED]),
         (JOB + "the answer is 7\n", [Gap.UNFINISHED]),
         (JOB + JOB + BLOCK, [Gap.UNFINISHED, None]),
+        ("Starting the model execution...\n" * 2, [Gap.UNFINISHED, Gap.STALLED]),
         (BLOCK.replace("output_end", "") + BLOCK, [Gap.UNFINISHED, None]),
         (BLOCK.partition("output_end")[0] + "tick\n", [Gap.CUT]),
         (JOB + "E: NPU error(s) occured during inference.\n", [None]),

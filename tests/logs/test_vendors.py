@@ -35,6 +35,13 @@ def test_a_list_of_scores_that_lacks_a_line_gives_no_score_another_class():
     assert scores(middle) == scores(last) == []
 
 
+@pytest.mark.parametrize(
+    "start", ["Begin output", "Predictions (DSP: 1 ms., Classification: 2 ms.)"]
+)
+def test_scores_in_a_row_leave_the_anomalys_out(start):
+    assert scores(*read(f"{start}\n[0.25000, 0.75000, 1.500]\n")) == [(0, 0.25), (1, 0.75)]
+
+
 def test_boxes_and_other_tasks_numbers_are_no_scores():
     log = logs.edge_impulse("first", 1, [0.5, 0.5]).replace(
         "    class 1",

@@ -54,6 +54,8 @@ def _candidates(logged: LoggedInference, twin: Twin | None) -> Iterator[Diagnosi
         yield _foreseen(first, twin)
     if logged.runtime:
         yield from executorch.last_words(logged.faults, logged.runtime)
+    if not any(map(_is_while_running, logged.faults)):
+        yield from (cpu_fault(each) for each in logged.faults if each.kind is FaultKind.CPU_FAULT)
 
 
 def _is_while_running(fault: Fault) -> bool:

@@ -42,13 +42,13 @@ def explain(twin: Twin, turn: Turn, logged: LoggedInference, before: Seen | None
     size_bytes = evidence_bytes(logged.outputs, turn.outputs)
     rounds = (
         (_single_slips(twin, turn), _stale_inputs(twin, turn, before), _state(twin, turn)),
-        (_pictures(twin, turn, ()),),
         (_combined_slips(twin, turn),) if size_bytes > _CHANCE_BYTES else (),
         (_other_inputs(twin, turn, logged),),
         (_stale_outputs(twin, turn, before),),
         (_stale_lines(twin, turn, logged, before),),
-        (_pictures(twin, turn, PREPARATION[:2]),) if size_bytes > _CHANCE_BYTES else (),
         (_by_litert(twin, turn),),
+        (_pictures(twin, turn, ()),),
+        (_pictures(twin, turn, PREPARATION[:2]),) if size_bytes > _CHANCE_BYTES else (),
     )
     # If the log shows another input than ours, that is evidence too. If it shows ours, the NPU may
     # still have read something else from behind the cache.

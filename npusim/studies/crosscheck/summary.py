@@ -173,10 +173,10 @@ def _why_no_inference(capture: Capture) -> tuple[str, str]:
     """The reason, and the fix."""
     if not capture.size_bytes:
         return "the log is empty", "check the port and the cable, and reset the board"
-    if capture.unknown_error:
-        return f'no inference is in it, and the board says "{capture.unknown_error}"', ""
     if capture.is_garbled:
         return "the text is garbled", "check the baud rate, and that this is a log"
+    if capture.unknown_error:
+        return f'no inference is in it, and the board says "{capture.unknown_error}"', ""
     if capture.lines_understood:
         fix = "capture it for longer, and raise the firmware's log level if it prints no result"
         return "the firmware starts, but no inference is in the log", fix

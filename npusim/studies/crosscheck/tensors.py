@@ -42,6 +42,13 @@ def misfit(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
         for index, (seen, tensor) in enumerate(zip(listed, tensors, strict=False)):
             if problem := _misfit(seen, tensor, any_order=bool(logged.runtime)):
                 return f"output {index} {problem}"
+    return None if logged.ends_in_outputs else _fewer_classes(logged, tensors)
+
+
+def _fewer_classes(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
+    for seen, tensor in zip(logged.outputs[:1], tensors, strict=False):
+        if seen.lists_every_class and len(seen.scores) < (classes := prod(tensor.shape)):
+            return f"the log lists {len(seen.scores):,} classes, and the model has {classes:,}"
     return None
 
 
@@ -53,8 +60,6 @@ def _misfit(seen: LoggedTensor, tensor: Tensor, *, any_order: bool) -> str | Non
     places = (place for score in seen.scores for place in (score.rank, score.index))
     if (last := max(filter(None, places), default=0)) >= prod(tensor.shape) and seen.scores:
         return f"has at least {last + 1:,} classes in the log, and {prod(tensor.shape):,} here"
-    if seen.lists_every_class and 0 < len(seen.scores) < prod(tensor.shape):
-        return f"has {len(seen.scores):,} classes in the log, and {prod(tensor.shape):,} here"
     if seen.indices:
         elements = prod(tensor.shape)
         is_longer = seen.indices[-1] >= elements
@@ -68,7 +73,8 @@ def _misfit(seen: LoggedTensor, tensor: Tensor, *, any_order: bool) -> str | Non
 def missing(logged: LoggedInference, tensors: Sequence[Tensor]) -> str | None:
     """What a log lacks if it was cut between two outputs, or two elements."""
     if not logged.outputs or _has_only_scores(logged):
-        return None
+        fewer = _fewer_classes(logged, tensors)
+        return fewer and f"{fewer}, so it is cut short, or is of another model"
     for index, tensor in enumerate(tensors):
         seen = logged.outputs[index] if index < len(logged.outputs) else LoggedTensor()
         is_skipped = logged.dialect == "executorch" and tensor.dtype.name not in _EXECUTORCH_PRINTS

@@ -31,7 +31,9 @@ def test_edge_impulses_scores_are_outputs(bench, frame, form):
     assert bench.check(log, frame()[..., ::-1]).causes == ["channel-order"]
 
 
-def test_a_list_of_fewer_classes_is_another_model(bench):
+def test_a_list_of_fewer_classes_is_another_model_unless_the_log_ends_in_it(bench):
+    verdict = bench.check(logs.edge_impulse("microseconds", 0, [0.5, 0.5]))
+    assert not verdict.causes and "cut short" in verdict.failed["complete"]
     assert bench.check(logs.edge_impulse("first", 0, [0.5, 0.5])).causes == ["wrong-model"]
 
 
