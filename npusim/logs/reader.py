@@ -27,11 +27,8 @@ from npusim.logs.text import CUT, Passage, Passages
 _CUT_LINE_CHARACTERS = 1000
 _REPORTS = (block, core, mlek, executorch, executorch_counters, edge_impulse, delegate, vendors)
 _SHARED = (tflm, scores, times, faults, executorch_faults, cpu_faults, npu)
-_RULES = (
-    *(rule for module in (*_REPORTS, *_SHARED) for rule in module.RULES),
-    *executorch_faults.FALLBACKS,
-    *faults.FALLBACKS,
-)
+_FALLBACKS = (*executorch_faults.FALLBACKS, *faults.FALLBACKS)
+_RULES = (*(rule for module in (*_REPORTS, *_SHARED) for rule in module.RULES), *_FALLBACKS)
 
 
 def read_log(chunks: Iterable[bytes], capture: Capture | None = None) -> Iterator[LoggedInference]:
@@ -101,7 +98,7 @@ class Reader:
         # Some errors are printed with no line end, so the next one runs on from them.
         if "fault" in rule.marks and (earlier := self._find(keys, line[: match.start()])):
             earlier_rule, earlier_match = earlier
-            if "fault" in earlier_rule.marks:
+            if "fault" in earlier_rule.marks and earlier_rule not in _FALLBACKS:
                 earlier_rule.apply(self._log, earlier_match)
         rule.apply(self._log, match)
         return True
