@@ -165,7 +165,10 @@ def _label_column(above: Sequence[_Row], rows: Sequence[_Row], columns: list[int
     for row in above:
         headed = [n for n in columns if _LABEL_HEADER.fullmatch(row[n].lower())]
         label, target = ([n for n in headed if row[n].lower() == w] for w in ("label", "target"))
-        if len(likeliest := label or target or headed) == 1:
+        # Beside the target, another such column may only name the same classes.
+        pairs = {tuple(each[n] for n in headed) for each in rows}
+        agree = all(len({each[n] for each in rows}) == len(pairs) for n in headed)
+        if len(likeliest := label or target * agree or headed) == 1:
             return likeliest[0]
     if len(columns) == 2:  # MLPerf Tiny's rows are a name, the number of classes, and a label
         counts, labels = ({row[n] for row in rows} for n in columns)
