@@ -35,7 +35,7 @@ def as_compiled(given: Workload, compiled: Compiled, lowered: Programs, limits: 
     return replace(
         Workload("", given.source, given.file, model, output.data, programs, note=compiled.note),
         layers=npu_layers(given.file, model, programs, compiled.origins),
-        hosted=host_layers(given.file, model, compiled),
+        hosted=host_layers(given.file, model, compiled.refusals),
     )
 
 

@@ -1,6 +1,8 @@
 """Lead each part of Vela's build back to the layer of the source that it comes from."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import TypeAlias
 
 from firmware_model.runtime.graph import SCRATCH_REGION
@@ -8,8 +10,8 @@ from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
 from npusim.models.containers import Container
 from npusim.models.module_names import modules_of
-from npusim.models.vela import Compiled, Origins, command_origins
-from npusim.models.vela_reasons import reason_for
+from npusim.models.vela import Origins, command_origins
+from npusim.models.vela_reasons import Refusal, reason_for
 from npusim.models.workload import Hosted, SourceLayer
 from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
@@ -21,6 +23,7 @@ _ACTIVATIONS = frozenset({
     "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "PRELU", "HARD_SWISH", "GELU",
     "LOGISTIC", "TANH", "EXP", "LOG", "RSQRT", "SQRT", "QUANTIZE", "TRANSPOSE", "REVERSE_V2",
 })  # fmt: skip
+_UNNAMED = "<unnamed>"  # Vela gives this name to a tensor that has none.
 _NO_REASON = "it prints no reason, as for a type that it does not know or is told to ignore"
 
 
@@ -52,11 +55,13 @@ def npu_layers(
     for subgraph, (source, graph) in enumerate(
         zip(file.model.subgraphs, built.subgraphs, strict=False)
     ):
-        own = [
-            (program, _numbers(found, program, _outputs(call, graph, source), source))
-            for number, call, program, found in streams
-            if number == subgraph
-        ]
+        here = [each for each in streams if each[0] == subgraph]
+        listed = {n for *_, found in here for n, _ in found.values()}
+        searches = _unlisted_searches(source, graph, listed)
+        own = []
+        for _, call, program, found in here:
+            outputs = _outputs(call, graph, source)
+            own.append((program, _numbers(_claimed(found, searches), program, outputs, source)))
         named = _layers(source, subgraph, graph, {n for _, each in own for n in each.values()})
         for program, numbers in own:
             for offset, number in numbers.items():
@@ -67,28 +72,47 @@ def npu_layers(
     return layers
 
 
-def host_layers(file: Container, built: Model, compiled: Compiled) -> dict[tuple[str, str], Hosted]:
-    """Return each operator that Vela left on the host, by its name and its type."""
-    main = file.model.subgraphs[0] if file.model else None
-    numbers = {_identity(op, main): n for n, op in enumerate(main.operators)} if main else {}
-    hosted = {}
-    for graph in built.subgraphs:
-        for operator in (each for each in graph.operators if each.name != ETHOS_U):
-            name, _ = identity = _identity(operator, graph)
-            # Vela makes up a name for the output of an operator that has none.
-            outputs = [name] if operator.outputs else _placeholders(operator, compiled)
-            reasons = (reason_for(operator.name, each, compiled.refusals) for each in outputs)
-            hosted[identity] = Hosted(numbers.get(identity), next(reasons, "") or _NO_REASON)
+def host_layers(
+    file: Container, built: Model, refusals: list[Refusal]
+) -> dict[tuple[str, str], list[Hosted]]:
+    """Return the operators that Vela left on the host, by the name and the type that they have."""
+    hosted: dict[tuple[str, str], list[Hosted]] = {}
+    sources = file.model.subgraphs if file.model else ()
+    for subgraph, (source, graph) in enumerate(zip(sources, built.subgraphs, strict=False)):
+        for operator, number in _on_host(source, graph):
+            if not operator.outputs:  # Vela makes up a name for the output that it lacks.
+                made_up = (each.output for each in refusals if each.operator == operator.name)
+                name, output = operator.name, next(made_up, "")
+            else:
+                name = output = graph.tensors[operator.outputs[0]].name
+            is_known = number is not None and operator.outputs
+            layer = _layer(source, subgraph, number or 0) if is_known else None
+            reason = reason_for(operator.name, output, refusals) or _NO_REASON
+            hosted.setdefault((name or operator.name.lower(), operator.name), []).append(
+                Hosted(layer, reason)
+            )
     return hosted
 
 
-def _placeholders(operator: Operator, compiled: Compiled) -> list[str]:
-    return [each.output for each in compiled.refusals if each.operator == operator.name]
+def _on_host(source: Subgraph, built: Subgraph) -> Iterator[tuple[Operator, int | None]]:
+    """Yield each host operator with its number in the source, where names may be empty or alike."""
+
+    def looks(operator: Operator, graph: Subgraph) -> object:
+        outputs = (graph.tensors[index] for index in operator.outputs[:1])
+        return operator.name, *((t.name or _UNNAMED, t.shape, t.dtype) for t in outputs)
+
+    waiting: defaultdict[object, deque[int]] = defaultdict(deque)
+    for number, operator in enumerate(source.operators):
+        waiting[looks(operator, source)].append(number)
+    for operator in (each for each in built.operators if each.name != ETHOS_U):
+        numbers = waiting[looks(operator, built)]
+        yield operator, numbers.popleft() if numbers else None
 
 
-def _identity(operator: Operator, graph: Subgraph) -> tuple[str, str]:
-    name = graph.tensors[operator.outputs[0]].name if operator.outputs else operator.name
-    return name, operator.name
+def _layer(source: Subgraph, subgraph: int, number: int) -> SourceLayer:
+    operator = source.operators[number]
+    name = source.tensors[operator.outputs[0]].name if operator.outputs else ""
+    return SourceLayer(number, name or f"{operator.name.lower()} {number}", operator.name, subgraph)
 
 
 def _matched(
@@ -103,6 +127,25 @@ def _matched(
                 unclaimed.remove(listed)
                 break
         yield found
+
+
+def _unlisted_searches(source: Subgraph, built: Subgraph, listed: set[int]) -> deque[int]:
+    """Return each ARG_MAX on the NPU for whose steps Vela gives no source, as on a U55."""
+    placed = listed | {number for _, number in _on_host(source, built)}
+    searches = (n for n, operator in enumerate(source.operators) if operator.name == "ARG_MAX")
+    return deque(number for number in searches if number not in placed)
+
+
+def _claimed(
+    found: Mapping[int, tuple[int, str]], searches: deque[int]
+) -> dict[int, tuple[int, str]]:
+    """Give each run of steps with no source to the next ARG_MAX. Others add only single steps."""
+    claimed = dict(found)
+    for has_none, steps in groupby(sorted(found), key=lambda offset: found[offset][0] < 0):
+        if has_none and searches and len(offsets := list(steps)) > 1:
+            claimed |= dict.fromkeys(offsets, (searches[0], "ArgMax"))
+            searches.rotate(-1)
+    return claimed
 
 
 def _numbers(
@@ -155,17 +198,9 @@ def _layers(
     source: Subgraph, subgraph: int, built: Subgraph, with_commands: set[int]
 ) -> dict[int, SourceLayer]:
     """Return the layers that have commands, each with those that Vela has merged into it."""
-    layers = {}
-    for number, operator in enumerate(source.operators):
-        name = source.tensors[operator.outputs[0]].name if operator.outputs else ""
-        name = name or f"{operator.name.lower()} {number}"
-        layers[number] = SourceLayer(number, name, operator.name, subgraph)
-    on_host = {_identity(operator, built) for operator in built.operators}
-    merged = [
-        number
-        for number, operator in enumerate(source.operators)
-        if number not in with_commands and _identity(operator, source) not in on_host
-    ]
+    layers = {number: _layer(source, subgraph, number) for number in range(len(source.operators))}
+    on_host = {number for _, number in _on_host(source, built)}
+    merged = [number for number in layers if number not in with_commands and number not in on_host]
     for number, owner in _owners(source, merged, with_commands).items():
         layers[owner] = layers[owner]._replace(fused=(*layers[owner].fused, layers[number]))
     return layers

@@ -35,7 +35,7 @@ class SourceLayer(NamedTuple):
 class Hosted(NamedTuple):
     """An operator that Vela left on the host."""
 
-    number: int | None  # in the source's first subgraph, if it is there
+    layer: SourceLayer | None  # None if it has no output to be known by
     reason: str  # in Vela's words
 
 
@@ -63,7 +63,8 @@ class Workload:
     layers: Mapping[tuple[bytes, int], SourceLayer] = field(default_factory=dict)
     note: str = ""  # what the user should know about how it was compiled
     array: Declaration | None = None  # if the user gave a C array
-    hosted: Mapping[tuple[str, str], Hosted] = field(default_factory=dict)  # by name and type
+    # By the name and type that they have in `model`, and in the order in which they run.
+    hosted: Mapping[tuple[str, str], list[Hosted]] = field(default_factory=dict)
     tflite_runtime: RuntimeSpec = TFLITE_MICRO  # the platform's
     _known: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 

@@ -80,8 +80,21 @@ def layers(timeline: Timeline, workload: Workload | None, platform: Platform) ->
         if isinstance(work, Work) and not is_driver(work):
             starts.setdefault(id(work), (start_ps, 0))
             runs[id(work)] += 1
-            found[id(work)] = _host_layer(work, runs[id(work)], workload, platform)
-    return [found[key] for key in sorted(found, key=starts.__getitem__)]
+            found[id(work)] = _host_layer(work, runs[id(work)], platform)
+    in_order = [found[key] for key in sorted(found, key=starts.__getitem__)]
+    return list(_with_reasons(in_order, workload)) if workload else in_order
+
+
+def _with_reasons(layers: list[Layer], workload: Workload) -> Iterator[Layer]:
+    """Give each operator that Vela left on the host its source's name, and Vela's reason."""
+    waiting = {key: iter(alike) for key, alike in workload.hosted.items()}
+    for layer in layers:
+        alike = waiting.get((layer.name, layer.operator)) if layer.unit == "cpu" else None
+        if not (hosted := next(alike, None) if alike else None):
+            yield layer
+            continue
+        name = _name_of(hosted.layer) if hosted.layer else LayerName(None, layer.name, "")
+        yield replace(layer, name=name.name, number=name.number, host_reason=hosted.reason)
 
 
 def named_steps(
@@ -150,12 +163,10 @@ def _npu_layer(
     return replace(layer, mac_utilisation=round(at_peak / cycles, 4), padding_waste=round(waste, 4))
 
 
-def _host_layer(work: Work, runs: int, workload: Workload | None, platform: Platform) -> Layer:
+def _host_layer(work: Work, runs: int, platform: Platform) -> Layer:
     cost = work_cost(work, platform)
     operator = work.kind.name if isinstance(work.kind, Routine) else work.kind
     cycles, name = runs * cost.cycles, work.name or operator.lower()
     time_ms = cycles / platform.host_mhz / 1e3
     layer = Layer(name, operator, "cpu", cycles, time_ms, "cpu", runs * work.macs)
-    if hosted := workload and workload.hosted.get((work.name, operator)):
-        layer = replace(layer, number=hosted.number, host_reason=hosted.reason)
     return replace(layer, rough=cost.rough, note=work.note)

@@ -19,6 +19,7 @@ _MULTIPLES = {16: 1 / 4, 8: 1 / 3}
 _MOST_NAMED = _MOST_TRIED = 3
 _TRAIN = "the model must be trained again"
 _BOUND = f"this is the most to gain, as what replaces it takes time too; {_TRAIN}"
+_STATE = ("VAR_HANDLE", "READ_VARIABLE")  # A streaming model cannot do without these.
 _COSTLY_SHARE = 0.2
 
 
@@ -39,7 +40,7 @@ def proposals(graph: Subgraph, layers: Sequence[Layer], platform: Platform) -> I
     known = [layer for layer in layers if layer.number is not None]
     known.sort(key=lambda layer: -layer.time_ms)
     hosted: defaultdict[str, list[Layer]] = defaultdict(list)
-    for layer in (each for each in known if each.unit == "cpu"):
+    for layer in (each for each in known if each.unit == "cpu" and each.operator not in _STATE):
         is_float = host.is_float(graph.operators[_number(layer)], graph)
         hosted["float" if is_float else layer.operator].append(layer)
     for alike in hosted.values():
@@ -80,7 +81,7 @@ def _left_out(graph: Subgraph, layers: list[Layer], least_ms: float) -> Iterator
     if not (layer := next(plain, None)) or layer.time_ms < least_ms:
         return
     operator = graph.operators[_number(layer)]
-    is_at_edge = operator.inputs[0] in graph.inputs or operator.outputs[0] in graph.outputs
+    is_at_edge = not {*graph.inputs, *graph.outputs}.isdisjoint(operator.inputs + operator.outputs)
     reorders = operator.name == "TRANSPOSE" and is_at_edge
     note = "it needs no training: the application must then use the other order of axes"
     if result := host.without(graph, [_number(layer)]):

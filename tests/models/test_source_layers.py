@@ -71,6 +71,25 @@ def test_layers_whose_streams_are_the_same_bytes_keep_their_own_rows(tmp_path):
     assert [each.name for each in layers] == [f"t{n}" for n in range(1, 7)]
 
 
+def test_layers_without_names_are_numbered_on_the_host_as_on_the_npu(tmp_path):
+    [graph] = chain(("ZEROS_LIKE", 1, None), DOUBLE, ("ZEROS_LIKE", 1, None)).subgraphs
+    graph = replace(graph, tensors=tuple(replace(each, name="") for each in graph.tensors))
+    layers = Simulator(saved(tmp_path, Model((graph,)))).estimate().layers
+    assert [(each.name, each.host_reason, *each.fused) for each in layers] == [
+        ("zeros_like 0", "Unsupported opType"),
+        ("add 1", ""),
+        ("zeros_like 2", "Unsupported opType"),
+    ]
+
+
+def test_an_arg_max_keeps_the_steps_for_which_vela_gives_no_source(tmp_path):
+    tensors = value(1, 6, 6, 8), value(1, 6, 6, 8), constant(3), tensor((1, 6, 6), "int32")
+    search = Operator("ARG_MAX", (1, 2), (3,), options("ArgMax", outputType=2))
+    graph = Subgraph(tensors, (Operator("ADD", (0, 0), (1,), options("Add")), search), (0,), (3,))
+    layers = Simulator(saved(tmp_path, Model((graph,))), npu=NPUS[0]).estimate().layers
+    assert [each.operator for each in layers] == ["ADD", "ARG_MAX"]
+
+
 def test_velas_older_core_gives_names_and_reasons_too(tmp_path):
     less = single("LESS", [value(4), value(4)], [tensor((4,), "bool")])
     path = saved(tmp_path, named(side_by_side([chain(DOUBLE), less])))

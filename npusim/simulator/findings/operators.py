@@ -32,7 +32,8 @@ def note_host_reasons(workload: Workload) -> list[Finding]:
     """Vela's own reasons for leaving operators on the host. Those that are alike share a note."""
     alike: dict[tuple[str, str], list[str]] = {}
     for (name, operator), hosted in workload.hosted.items():
-        alike.setdefault((operator, hosted.reason), []).append(name)
+        for layer, reason in hosted:
+            alike.setdefault((operator, reason), []).append(layer.name if layer else name)
     notes = []
     for (operator, reason), names in alike.items():
         first = f" {quoted(names[0])}" * (names[0] not in ("", operator))

@@ -21,13 +21,13 @@ from npusim.models.containers.records import Bare
 _DETECTION = "TFLite_Detection_PostProcess"
 _CUSTOM = {"ETHOSU": ETHOS_U, "ETHOS_U": ETHOS_U, _DETECTION.upper(): _DETECTION}
 _TYPE = re.compile(r"\bkTfLite(U?Int(?:8|16|32|64)|Float32|Bool)\b")
-_PLACE = re.compile(r"\btensor_arena\s*\+\s*(\d+)|\b(tensor_data\d+)\b")
+_PLACE = re.compile(r"\btensor_arena\s*\+\s*(\d{1,10})\b|\b(tensor_data\d+)\b")
 _SHAPE = re.compile(r"\b(tensor_dimension\d+)\s*,\s*(\d+)")
 _QUANTIZATION = re.compile(
     r"TfLiteAffineQuantization\s+(quant\d+)\s*=[^;]{0,99}?(quant\d+_scale)[^;]{0,99}?"
     r"(quant\d+_zero)\s*,\s*(\d+)"
 )
-_STRUCT = re.compile(r"Params\s+(opdata\d+)\s*=\s*\{([^;]*)\}\s*;")
+_STRUCT = re.compile(r"Params\s+(opdata\d+)\s*=\s*\{([^;=]*)\}\s*;")
 _MOST_TENSORS = 5000
 
 
@@ -81,7 +81,7 @@ class _Tables:
         self._quantizations = {name: rest for name, *rest in _QUANTIZATION.findall(self.code)}
 
     def body(self, name: str) -> str | None:
-        found = re.search(rf"\b{name}\s*\[\d*\]\s*=\s*\{{([^;]*)\}}\s*;", self.code)
+        found = re.search(rf"\b{name}\s*\[\d*\]\s*=\s*\{{([^;=]*)\}}\s*;", self.code)
         return found[1] if found else None
 
     def listed(self, *names: str) -> tuple[int, ...]:
