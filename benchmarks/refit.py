@@ -10,8 +10,9 @@ tests/timing/test_accuracy.py lists the choices that are printed here.
 
 import argparse
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from random import Random
 from typing import Any, TypeAlias
@@ -33,7 +34,6 @@ Choice: TypeAlias = tuple[str, float]  # a rule, and a factor on it; or a switch
 
 _FINE, _POWERS_OF_TWO, _SWITCH = (0.5, 0.75, 1.33, 2), (0.5, 2), (-1,)
 _SHARED = {
-    "command_buffer_bytes": _POWERS_OF_TWO,
     "short_burst_bytes": (2,),
     "input_bytes_per_cycle": _POWERS_OF_TWO,
     "job_cycles": (0, 2),
@@ -42,25 +42,37 @@ _SHARED = {
 _FITS = {
     ("U55", "U65"): _SHARED
     | {
+        "command_buffer_bytes": (2, 4),
         "burst_bytes": _POWERS_OF_TWO,
         "dma_buffer_bytes": _POWERS_OF_TWO,
         "input_jobs_ahead": (0.5, 0.75, 1.5),
         "input_bursts_in_flight": (0.75, 1.5),
-        "weight_buffer_bytes": (0.57, 1.14, 2.3),
+        "weight_buffer_bytes": _POWERS_OF_TWO,
         "output_depth": _POWERS_OF_TWO,
     },
     ("U85",): _SHARED
     | {
-        "added_latency_cycles": (0, 0.5, 2),
-        "decoder_bytes_per_cycle": (0.67, 1.33),
-        "fast_weight_buffer_bytes": _POWERS_OF_TWO,
-        "streams_rows": _SWITCH,
+        "command_buffer_bytes": _POWERS_OF_TWO,
+        "added_latency_cycles": (0, 2, 4),
+        "streams_microblocks": _SWITCH,
+        "streams_fast_channels": _SWITCH,
         "output_bursts_in_flight": _FINE,
     },
 }
 _DOCUMENTED = {("U55", "burst_bytes")}  # fitted on U65 only
 _AREAS = {0: Area.CONSTANTS, 1: Area.ARENA, 2: Area.FAST_SCRATCH, COMMAND_REGION: Area.CONSTANTS}
 _RANDOM_STARTS = 50
+_LONGEST_FITTED_CYCLES = 3e6  # longer runs would take most of the time, so they are only tested
+_NOT_IN_A_SCHEDULE = (  # only the pipeline and the ports read these
+    "command_buffer_bytes",
+    "job_cycles",
+    "completion_cycles",
+    "dma_buffer_bytes",
+    "input_bursts_in_flight",
+    "weight_buffer_bytes",
+    "added_latency_cycles",
+    "output_bursts_in_flight",
+)
 
 
 @cache
@@ -71,6 +83,20 @@ def _programs(model: Path) -> list[Program]:
         assert spec
         programs.append(Program(stream, spec, Limits()))
     return programs
+
+
+@lru_cache(maxsize=2)
+def _built(program: Program, rules: TimingRules) -> Schedule:
+    return Schedule([program.entry], program.spec, rules, Limits())
+
+
+def _schedule(program: Program, rules: TimingRules) -> Schedule:
+    """Return a schedule under these rules, which is built again only if they can change it."""
+    usual = timing_rules(program.spec)
+    same = {name: getattr(usual, name) for name in _NOT_IN_A_SCHEDULE}
+    schedule = copy(_built(program, replace(rules, **same)))
+    schedule.rules = rules
+    return schedule
 
 
 def _changed(rules: TimingRules, family: str, choices: Sequence[Choice]) -> TimingRules:
@@ -89,29 +115,34 @@ class Rows:
 
     def __init__(self, measurements: list[Measurement]) -> None:
         self.measurements = measurements
+        self.fitted = [row for row in measurements if row.value <= _LONGEST_FITTED_CYCLES]
         self._platforms = {each.name: each.simulator().platform for each in measurements}
-        self._cycles: dict[tuple[str, TimingRules], int] = {}
+        self._cycles: dict[tuple[object, ...], int] = {}
 
     def cycles(self, row: Measurement, choices: Sequence[Choice]) -> int:
         programs, platform = _programs(row.model), self._platforms[row.name]
         spec = programs[0].spec
         rules = _changed(timing_rules(spec), row.family, choices)
-        if (row.name, rules) not in self._cycles:
-            ports = {
-                n: port_timing(usual_link(platform, area), spec, rules, platform.npu_mhz)
-                for n, area in _AREAS.items()
-            }
-            schedules = (Schedule([each.entry], spec, rules, Limits()) for each in programs)
-            timings = (time_stream(schedule, ports) for schedule in schedules)
-            self._cycles[row.name, rules] = sum(timing.active_cycles for timing in timings)
-        return self._cycles[row.name, rules]
+        ports = {
+            n: port_timing(usual_link(platform, area), spec, rules, platform.npu_mhz)
+            for n, area in _AREAS.items()
+        }
+        key = row.model, rules, *ports.values()
+        if key not in self._cycles:
+            timings = (time_stream(_schedule(each, rules), ports) for each in programs)
+            self._cycles[key] = sum(timing.active_cycles for timing in timings)
+        return self._cycles[key]
 
-    def log_errors(self, choices: Sequence[Choice]) -> Array:
-        return np.log([self.cycles(row, choices) / row.value for row in self.measurements])
+    def log_errors(self, trials: Sequence[Sequence[Choice]]) -> Array:
+        """Return each trial's errors. A row's trials follow each other, to share its schedule."""
+        ratios = [
+            [self.cycles(row, choices) / row.value for choices in trials] for row in self.fitted
+        ]
+        return np.log(ratios).T  # type: ignore[no-any-return]
 
     def weights(self, left_out: str | None) -> Array:
         """Every network counts alike, and its sweeps, however many, half as much again."""
-        kinds = [(row.network, row.kind == "sweeps") for row in self.measurements]
+        kinds = [(row.network, row.kind == "sweeps") for row in self.fitted]
         weights = np.array(
             [
                 (network != left_out) / (1 + swept) / kinds.count((network, swept))
@@ -146,11 +177,13 @@ def best_choices(errors: Array, effects: Mapping[Choice, Array], weights: Array)
 
 
 def refit(rows: Rows, factors: Mapping[str, Sequence[float]]) -> list[tuple[Measurement, float]]:
-    errors, weights = rows.log_errors([]), rows.weights(None)
+    offered = [(name, factor) for name in factors for factor in factors[name]]
+    offered.sort(key=lambda choice: choice[0] not in _NOT_IN_A_SCHEDULE)
+    errors, *trials = rows.log_errors([[], *([choice] for choice in offered)])
+    weights = rows.weights(None)
     print(f"{'as it is':36}{100 * np.sqrt(weights @ errors**2):5.2f}% root mean square")
     effects = {}
-    for choice in ((name, factor) for name in factors for factor in factors[name]):
-        changed = rows.log_errors([choice])
+    for choice, changed in zip(offered, trials, strict=True):
         effects[choice] = changed - errors
         print(f"{_named([choice]):36}{100 * np.sqrt(weights @ changed**2):5.2f}%", flush=True)
     print(f"all four: {_named(best_choices(errors, effects, weights))}")

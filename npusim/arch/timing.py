@@ -45,14 +45,14 @@ class TimingRules:
     weight_buffer_bytes: int
     weights_per_cycle: float = 8  # [Vela]
     zero_run_speedup: float = 1  # at most, for weights that are nearly all zero
-    decoder_bytes_per_cycle: float = inf  # of a stream with runs of zeros
     delivered_weights_per_cycle: float = inf  # to the MAC array, by all together
     fast_weight_buffer_bytes: int = 0
     fast_weights_per_cycle: float = inf  # of the fast format with 8 bits a weight, in all
     # The MAC array
     job_cycles: int = 8  # lost between two jobs [fitted]
     accumulator_blocks: int = 2  # [Vela]
-    streams_rows: bool  # buffers are handed on by rows of microblocks, not by whole blocks
+    streams_microblocks: bool  # buffers are handed on in parts, not by whole blocks
+    streams_fast_channels: bool = False  # by channels too, if the weights have the fast format
     # The output unit
     scale_buffer_bytes: int
     output_cycles: tuple[tuple[str, float], ...]  # an element and core; the first trait that fits
@@ -91,7 +91,7 @@ _U55_OUTPUT_CYCLES = {  # [Vela], by MACs a core
 def _u55_u65(spec: NpuSpec) -> TimingRules:
     rates = _U55_OUTPUT_CYCLES[spec.macs // spec.cores]
     u55 = TimingRules(
-        command_buffer_bytes=512,  # [fitted]
+        command_buffer_bytes=256,  # [fitted]
         dmas_in_flight=1,  # [Vela]
         burst_bytes=64,  # [driver]
         max_reads=(32, 32),  # [driver]
@@ -101,13 +101,13 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         input_bursts_in_flight=4,  # [fitted]
         input_bytes_per_cycle=8,  # [fitted]
         shares_subkernel_rows=False,  # [counters]
-        weight_buffer_bytes=1792 * spec.cores,  # [fitted]
-        streams_rows=False,  # [Vela]
+        weight_buffer_bytes=2048 * spec.cores,  # [fitted]
+        streams_microblocks=False,  # [Vela]
         scale_buffer_bytes=256 * spec.cores,  # [Vela]
         output_cycles=tuple(zip(_U55_TRAITS, rates, strict=True)),
         output_floors=(("table", 1),),  # [Vela]
         output_area=None,  # [Vela]
-        output_depth=8,  # [fitted]
+        output_depth=8,  # [Vela], which allots accumulators in eights
         completion_cycles=96,  # [fitted]
         typical_error_percent=1,
         worst_error_percent=6,
@@ -145,12 +145,12 @@ _U85_OUTPUTS_PER_CYCLE = {  # [Vela]
     1024: (8, 16, 8, 2, 4, 8, 4, 8, 16),
     2048: (16, 32, 16, 4, 8, 16, 8, 16, 32),
 }
-_U85_BUFFERS = {  # [Vela]: the input buffer in KiB; then DMA, operands, weights and IFM in beats
-    128: (8, 64, 64, 128, 104),
-    256: (16, 104, 104, 128, 128),
-    512: (16, 128, 128, 256, 128),
-    1024: (16, 256, 256, 416, 256),
-    2048: (32, 256, 256, 512, 256),
+_U85_BUFFERS = {  # [Vela]: the input buffer in KiB; then each channel's read buffer in beats
+    128: (8, 64, 64, 128, 128, 104),
+    256: (16, 104, 104, 128, 128, 128),
+    512: (16, 128, 128, 256, 256, 128),
+    1024: (16, 256, 256, 416, 208, 256),
+    2048: (32, 256, 256, 512, 256, 256),
 }
 _U85_INPUT_TILES = {  # [Vela]
     128: (((1, 2), (1, 1), (1, 1)), ((1, 2), (1, 1), (1, 1))),
@@ -162,7 +162,7 @@ _U85_INPUT_TILES = {  # [Vela]
 
 
 def _u85(spec: NpuSpec) -> TimingRules:
-    input_kib, dma, operands, weights, ifm = _U85_BUFFERS[spec.macs]
+    input_kib, dma, operands, weights, fast_weights, ifm = _U85_BUFFERS[spec.macs]
     outputs = _U85_OUTPUTS_PER_CYCLE[spec.macs]
     rates = [1 / count for count in outputs]
     beat, burst_bytes, sram_ports = spec.beat_bytes, 256, spec.ports[0]  # [driver]
@@ -176,7 +176,7 @@ def _u85(spec: NpuSpec) -> TimingRules:
         burst_bytes=burst_bytes,
         max_reads=(12, 64 if spec.macs > 256 else 32),  # [driver]
         max_writes=(16, 32),  # [driver]
-        added_latency_cycles=16,  # [fitted]
+        added_latency_cycles=4,  # [fitted]
         dma_buffer_bytes=whole_bursts(dma),
         input_buffer_bytes=input_kib * 1024,
         input_tiles=_U85_INPUT_TILES[spec.macs],
@@ -188,17 +188,17 @@ def _u85(spec: NpuSpec) -> TimingRules:
         weight_buffer_bytes=whole_bursts(weights, spec.decoders),
         zero_run_speedup=4,  # [Vela]
         delivered_weights_per_cycle=64,  # [counters]
-        decoder_bytes_per_cycle=6,  # [fitted]
-        fast_weight_buffer_bytes=4096,  # [fitted]; Vela has 2 to 4 KiB
+        fast_weight_buffer_bytes=whole_bursts(fast_weights),
         fast_weights_per_cycle=32,  # [Vela]
-        streams_rows=True,  # [fitted]; Vela's depthwise blocks leave room for one more row only
+        streams_microblocks=True,  # [fitted]; Vela's depthwise blocks leave room for one more row
+        streams_fast_channels=False,  # [fitted], to one layer; the cause is not known
         scale_buffer_bytes=256,  # [Vela]
         output_cycles=(("divide", 33), *zip(_U85_TRAITS, rates, strict=True)),
         output_floors=(("swaps width", 2 * rates[-1]),),  # [Vela]
         output_area=(1, 2 if outputs[-1] >= 16 else 1),  # [counters]
         output_depth=min(outputs[-1], 16),  # [counters]
         output_bursts_in_flight=3 * sram_ports,  # [fitted]
-        completion_cycles=64,  # [fitted]
+        completion_cycles=112,  # [fitted]
         typical_error_percent=3,
         worst_error_percent=13,
     )

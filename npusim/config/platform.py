@@ -85,6 +85,8 @@ class Memory(Settings):
     """The clock that its latencies and bytes a cycle count in. Without one, the NPU's."""
     bytes_per_cycle: Annotated[float, Field(ge=0.001)] | None = None
     """What it can deliver to each port. Without a value, a whole beat."""
+    total_bytes_per_cycle: Annotated[float, Field(ge=0.001)] | None = None
+    """What all ports' reads and writes can move together, if they take turns at one bank."""
     read_latency_cycles: Cycles = 0
     """From a request to its first data (RLATENCY)."""
     write_latency_cycles: Cycles = 0

@@ -270,11 +270,14 @@ def _faster_memory(
         port_mb_s * memory.bandwidth_cap_beats / period if memory.bandwidth_cap_beats else inf
     )
     peak_mb_s = spec.ports[memory.port] * min(port_mb_s, own_mb_s, cap_mb_s)
+    bank_bytes = memory.total_bytes_per_cycle or 0
+    peak_mb_s = min(peak_mb_s, bank_bytes * own_mb_s / width_bytes or inf)
     moved_bytes = sum(layer.memory_bytes.get(name, 0) for layer in layers if layer.bound == name)
     left_mb_s = max(peak_mb_s - memory.other_traffic_mb_s, 0.01 * peak_mb_s)
     moving_ms = min(bound_ms[name], moved_bytes / left_mb_s / 1e3)
     wider = {
         "bytes_per_cycle": 2 * width_bytes * (own_mb_s < port_mb_s),
+        "total_bytes_per_cycle": 2 * bank_bytes,
         "bandwidth_cap_beats": 2 * memory.bandwidth_cap_beats * (cap_mb_s < port_mb_s),
     }
     yield from changed(f"twice the bandwidth of {name}", moving_ms / 2, wider)

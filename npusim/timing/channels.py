@@ -1,7 +1,7 @@
 """The NPU's channels to memory, which turn each transfer into a flow on a port."""
 
 from collections.abc import Mapping
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 from npusim.arch.spec import NpuSpec
@@ -61,8 +61,9 @@ class ChannelRoutes(dict[Transfer, Route]):
     def __missing__(self, transfer: Transfer) -> Route:
         region, beats, bursts, least_cycles = transfer
         port = self._ports[region]
-        # Rounding lets transfers that are nearly alike use the same cached shares.
-        burst_beats = min(max(round(beats / bursts, 1), 1.0), self.window_beats)
+        # Rounding lets transfers that are nearly alike use the same cached shares. Rounding down
+        # would leave a sliver over, and so add a round trip.
+        burst_beats = min(max(ceil(10 * beats / bursts - 1e-6) / 10, 1.0), self.window_beats)
         pace = beats / least_cycles if least_cycles else inf
         key = region, burst_beats, min(pace, port.timing.beats_per_cycle)
         if key not in self._flows:

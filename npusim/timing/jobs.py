@@ -29,7 +29,7 @@ class Computation(NamedTuple):
     mac_cycles: float = 0
     decode_cycles: float = 0
     weights: Transfer | None = None
-    first_rows_share: float = 1  # the output unit can start after this share of the job
+    first_share: float = 1  # the output unit can start after this share of the job
     delivery_cycles: float = 0  # the part of decoding that the PMU counts as active
 
 
@@ -185,17 +185,16 @@ class _MacJobs:
     def _buffer_bytes(self, height: int, width: int, pixel_bytes: int) -> float:
         tile_height, tile_width = self._tiles[(pixel_bytes > 16) + (pixel_bytes > 32)]
         size_bytes = round_up(height, tile_height) * round_up(width, tile_width) * pixel_bytes
-        if self._rules.streams_rows and not self._sums_depth:
+        if self._rules.streams_microblocks and not self._sums_depth:
             # Rows are freed as they are used, so there is always room for the next job's input.
             return min(size_bytes, self._rules.input_buffer_bytes / 2)
         return size_bytes
 
     def _work(self, shape: Shape, depth: int, taps: int) -> Computation:
         kernel, rules = self._kernel, self._rules
-        strips = ceil_div(shape[0], unit_cycles.microblock_area(kernel)[0])
         cycles = unit_cycles.mac_cycles(kernel, shape, depth, taps, self._spec)
-        share = 1 / strips if rules.streams_rows else 1
-        work = Computation(cycles, first_rows_share=share)
+        share = 1 / self._parts(shape)
+        work = Computation(cycles, first_share=share)
         if self._weights:
             slots = unit_cycles.weight_slots(kernel, shape[2], depth, taps, self._spec)
             read = part_of(self._stream, slots / self._all_slots)
@@ -205,6 +204,16 @@ class _MacJobs:
             work = Computation(cycles, decoding, read, share, delivery)
         self._works[shape, depth, taps] = work
         return work
+
+    def _parts(self, shape: Shape) -> int:
+        """Count the parts in which a block's results are handed on to the output unit."""
+        kernel, rules = self._kernel, self._rules
+        if not rules.streams_microblocks:
+            return 1
+        strips = ceil_div(shape[0], unit_cycles.microblock_area(kernel)[0])
+        if self._weights and self._weights.fast_format and not rules.streams_fast_channels:
+            return strips
+        return strips * ceil_div(shape[2], kernel.blocking.microblock[2])
 
     def _count_slots(self) -> int:
         """Count the weights that all the jobs at one position consume, padding included."""

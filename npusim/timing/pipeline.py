@@ -187,7 +187,7 @@ class Pipeline:
         arrived, output_left, stalls, free = self._input_arrived, self.output_left, self.stalls, 0.0
         for count, scheduled in enumerate(self.schedule.jobs, 1):
             job, kernels, uses_macs, weight_channel, _, _, _, drained = scheduled
-            mac_cycles, decode_cycles, transfer, first_rows_share, _ = job.work
+            mac_cycles, decode_cycles, transfer, first_share, _ = job.work
             if len(arrived) <= count:
                 yield arrived.known(count)
             start = end = arrived[count]
@@ -206,8 +206,8 @@ class Pipeline:
                     weights.started.publish(start)
                 mac_cycles += self._rules.job_cycles
                 end = start + max(mac_cycles, decode_cycles)
-                if first_rows_share < 1:
-                    self._results_ready.publish(start + first_rows_share * (end - start))
+                if first_share < 1:
+                    self._results_ready.publish(start + first_share * (end - start))
                 if transfer:
                     if len(weights.last_byte) <= item:
                         yield weights.last_byte.known(item)
@@ -216,7 +216,7 @@ class Pipeline:
                 stalls["accumulators"] += has_room - has_input
                 stalls["weights"] += end - has_room - mac_cycles
                 free = end
-            if first_rows_share == 1:
+            if first_share == 1:
                 self._results_ready.publish(end)
             self.mac_started.append(start)
             self.mac_left.publish(end)
@@ -247,8 +247,8 @@ class Pipeline:
                 )
             if len(mac_left) <= jobs:
                 yield mac_left.known(jobs)
-            last_rows = block.jobs[-1].work.first_rows_share * block.output_cycles
-            free = max(free, mac_left[jobs] + last_rows)
+            last_part = block.jobs[-1].work.first_share * block.output_cycles
+            free = max(free, mac_left[jobs] + last_part)
             for feed in feeds:
                 if len(feed.last_byte) < len(feed.started):
                     yield feed.last_byte.known(len(feed.started) - 1)

@@ -1,20 +1,23 @@
 """An AXI port and the memory behind it, shared by transfers that flow like fluids.
 
 A port has a read bus, a write bus, and slots for the transactions in flight. Whenever a transfer
-starts or ends, all are sped up together, burst for burst, until each meets its own limit or a
-full resource. A timing adapter adds a budget for each period, after which the port waits.
+starts or ends, they are shared anew. The flows take turns, burst for burst. But a memory answers
+in order, so a full read bus is shared by the beats that each flow has waiting there.
+
+A timing adapter adds a budget for each period, after which the port waits.
 
 Left out: the order of single bursts, and priorities between the NPU's channels.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil, inf
-from operator import attrgetter
+from operator import mul
 
 import simpy
 
-_NEGLIGIBLE = 1e-6
+_NEGLIGIBLE, _ENDLESS = 1e-6, 1e6
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class PortTiming:
     max_writes: float
     max_transfers: float
     lanes: int = 1  # the parallel ports; a burst uses one
+    total_beats_per_cycle: float = inf  # if reads and writes take turns
     period: float = inf
     open_cycles: float = inf
     budget_beats: float = inf
@@ -57,11 +61,11 @@ class Flow:
         # A burst holds a slot until its last beat.
         self.round_trip = self.latency + burst_beats * timing.lanes / timing.beats_per_cycle
         slots = min(timing.max_writes if writes else timing.max_reads, timing.max_transfers)
-        self._window_beats = min(window_beats, slots * burst_beats)
+        self.window_beats = min(window_beats, slots * burst_beats)
         self.port_limit = min(timing.beats_per_cycle, slots * burst_beats / self.round_trip)
         self.unhindered = min(self.port_limit, window_beats / self.round_trip)
         self.limit = min(self.unhindered, pace)
-        self.burst_limit = self.limit / burst_beats
+        self.slots_per_rate = self.round_trip / burst_beats
         # The limits on requests in flight add this many cycles to each beat.
         self._waiting_per_beat = max(
             0.0, 1 / self.unhindered - 1 / min(timing.beats_per_cycle, pace)
@@ -70,34 +74,48 @@ class Flow:
     def tail_cycles(self, beats: float) -> float:
         """Return the cycles from serving the last beat until it arrives.
 
-        That is the latency, less what the transfer has already spent waiting on its requests.
+        Requests go out in waves of one window, and the last wave takes a whole round trip however
+        small it is. So this is the latency, less what that wave has already spent waiting.
         """
-        return max(0.0, self.latency - min(beats, self._window_beats) * self._waiting_per_beat)
+        last_wave = (beats - _NEGLIGIBLE) % self.window_beats
+        return max(0.0, self.latency - last_wave * self._waiting_per_beat)
 
 
 def share(timing: PortTiming, flows: tuple[Flow, ...]) -> list[float]:
     """Share a port between flows, and return each one's beats per cycle."""
-    levels = [
-        _level([flow for flow in flows if flow.writes == writes], timing.beats_per_cycle, slots)
-        for writes, slots in ((False, timing.max_reads), (True, timing.max_writes))
-    ]
-    bursts = [min(flow.burst_limit, levels[flow.writes]) for flow in flows]
-    in_flight = sum(rate * flow.round_trip for rate, flow in zip(bursts, flows, strict=True))
-    fits = min(1, timing.max_transfers / in_flight)
-    return [fits * rate * flow.burst_beats for rate, flow in zip(bursts, flows, strict=True)]
+    rates, bursts = [flow.limit for flow in flows], [flow.burst_beats for flow in flows]
+    holding = [flow.slots_per_rate for flow in flows]
+    reads, writes = ([n for n, flow in enumerate(flows) if flow.writes == w] for w in (False, True))
+    if len(reads) > 1:
+        queued, slots = [flow.window_beats for flow in flows], min(timing.max_reads, _ENDLESS)
+        _cut_to(slots, queued, reads, bursts, [1 / beats for beats in bursts])
+        _cut_to(slots, rates, reads, bursts, holding)
+        _cut_to(timing.beats_per_cycle, rates, reads, queued)
+    if len(writes) > 1:
+        _cut_to(timing.max_writes, rates, writes, bursts, holding)
+        _cut_to(timing.beats_per_cycle, rates, writes, bursts)
+    if timing.total_beats_per_cycle < inf:
+        _cut_to(timing.total_beats_per_cycle, rates, reads + writes, bursts)
+    fits = min(1, timing.max_transfers / sum(map(mul, rates, holding)))
+    return [fits * rate for rate in rates]
 
 
-def _level(flows: list[Flow], bus: float, slots: float) -> float:
-    """Return the bursts per cycle at which the flows fill a bus or its slots, or else infinity."""
-    beats = sum(flow.burst_beats for flow in flows)
-    held = sum(flow.round_trip for flow in flows)
-    for flow in sorted(flows, key=attrgetter("burst_limit")):
-        level = min(bus / beats, slots / held)
-        if level <= flow.burst_limit:
-            return level
-        bus, beats = bus - flow.limit, beats - flow.burst_beats
-        slots, held = slots - flow.burst_limit * flow.round_trip, held - flow.round_trip
-    return inf
+def _cut_to(
+    supply: float,
+    demands: list[float],
+    numbers: Sequence[int],
+    weights: Sequence[float],
+    costs: Sequence[float] = (),
+) -> None:
+    """Cut some demands until their cost fits a supply. Those that are cut go by their weights."""
+    costs = costs or [1] * len(demands)
+    if sum(demands[number] * costs[number] for number in numbers) <= supply:
+        return
+    claims = sum(weights[number] * costs[number] for number in numbers)
+    for number in sorted(numbers, key=lambda number: demands[number] / weights[number]):
+        demands[number] = min(demands[number], weights[number] * supply / claims)
+        supply -= demands[number] * costs[number]
+        claims -= weights[number] * costs[number]
 
 
 # The same flows meet again and again, also from one point of a sweep to the next.

@@ -175,7 +175,7 @@ def _load(
     pipeline: Pipeline, regions: Mapping[int, PortTiming], group: list[Demand]
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Return how long a step keeps each unit and memory busy, and the bytes that it moves."""
-    # A memory is busy for the longest of these: any one channel, all reads, or all writes.
+    # A memory is busy for the longest of these: any one channel, all reads, all writes, or both.
     needs: defaultdict[tuple[str, str | bool], float] = defaultdict(float)
     memory_bytes: defaultdict[str, float] = defaultdict(float)
     for channel, transfer, count in _transfers(group, regions):
@@ -183,6 +183,7 @@ def _load(
         timing, beats = port.timing, count * transfer.beats
         needs[timing.memory, channel] += beats / timing.sustained(flow.unhindered)
         needs[timing.memory, flow.writes] += beats / timing.sustained(flow.port_limit)
+        needs[timing.memory, "both"] += beats / timing.total_beats_per_cycle
         memory_bytes[timing.memory] += beats * pipeline.schedule.spec.beat_bytes
     last = group[-1]
     busy = {

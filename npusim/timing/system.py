@@ -11,7 +11,7 @@ from npusim.config.platform import Memory, Platform
 from npusim.errors import BadInput
 from npusim.timing.port import Flow, PortTiming
 
-_DECODER_RATES = "decoder_bytes_per_cycle", "delivered_weights_per_cycle", "fast_weights_per_cycle"
+_DECODER_RATES = "delivered_weights_per_cycle", "fast_weights_per_cycle"
 
 
 class Link(NamedTuple):
@@ -47,16 +47,18 @@ def port_timing(link: Link, spec: NpuSpec, rules: TimingRules, npu_mhz: float) -
         for cycles in (memory.read_latency_cycles, memory.write_latency_cycles)
     )
     supply = lanes * (memory.bytes_per_cycle or spec.beat_bytes) / spec.beat_bytes / slowdown
+    total = (memory.total_bytes_per_cycle or inf) / spec.beat_bytes / slowdown
     timing = PortTiming(
         memory=name,
         axi_port=port,
-        beats_per_cycle=supply,
+        beats_per_cycle=min(supply, total),
         read_latency=read_latency,
         write_latency=write_latency,
         max_reads=lanes * min(memory.max_reads or inf, rules.max_reads[port]),
         max_writes=lanes * min(memory.max_writes or inf, rules.max_writes[port]),
         max_transfers=lanes * (memory.max_transfers or inf),
         lanes=lanes,
+        total_beats_per_cycle=total,
     )
     if memory.pulse_off_cycles or memory.bandwidth_cap_beats:
         timing = _with_adapter(timing, memory, rules.burst_bytes / spec.beat_bytes)
@@ -95,4 +97,9 @@ def _shared(timing: PortTiming, other_mb_s: float, mb_s_of_a_beat: float) -> Por
         key, total_mb_s = f"memories.{timing.memory}.other_traffic_mb_s", total * mb_s_of_a_beat
         raise BadInput(f"{key} leaves the NPU nothing of {total_mb_s:.0f} MB/s")
     budget = timing.budget_beats - taken * timing.period if is_capped else inf
-    return replace(timing, beats_per_cycle=timing.beats_per_cycle - taken, budget_beats=budget)
+    return replace(
+        timing,
+        beats_per_cycle=timing.beats_per_cycle - taken,
+        total_beats_per_cycle=timing.total_beats_per_cycle - taken,
+        budget_beats=budget,
+    )

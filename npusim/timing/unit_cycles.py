@@ -24,6 +24,8 @@ from npusim.program.operations import (
 # Both are from Vela's cost model, and agree with the measured MAC_ACTIVE.
 _DOT_PRODUCT_BYTES = 8  # the input that each element of a microblock takes in a cycle
 _LEAST_STEP_CYCLES = 4  # a step stays this long on a microblock, however little it has to do
+# In Vela's cost model, a decoder gains speed evenly between these shares of zeros.
+_ZERO_SHARES = 0.5, 0.9
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -102,13 +104,15 @@ def delivery_cycles(weights: Weights, slots: int, rules: TimingRules) -> float:
 def decode_cycles(weights: Weights, slots: int, encoded_bytes: float, rules: TimingRules) -> float:
     """Estimate the cycles of decoding from the size of the stream.
 
-    The size is a guide to the content, since zeros and table indices are both short and quick.
+    The size is a guide to the share of zeros: they take next to nothing, and others about a byte.
     """
     if weights.fast_format:
         parsing = min(slots, encoded_bytes) / rules.fast_weights_per_cycle
     else:
-        dense = slots / rules.weights_per_cycle
-        parsing = min(dense, encoded_bytes / rules.decoder_bytes_per_cycle) / weights.decoders
+        few, many = _ZERO_SHARES
+        gain = max(0, (1 - encoded_bytes / slots - few) / (many - few))
+        speedup = 1 + gain * (rules.zero_run_speedup - 1)
+        parsing = slots / (speedup * rules.weights_per_cycle * weights.decoders)
     return max(parsing, delivery_cycles(weights, slots, rules))
 
 

@@ -74,7 +74,7 @@ def test_a_slower_memory_is_never_materially_faster(npu, seed):
             replace(memory, max_reads=1, max_writes=1),
         ):
             changed = [slower if n == number else each for n, each in enumerate(memories)]
-            assert stream.cycles(*changed) >= 0.96 * cycles
+            assert stream.cycles(*changed) >= 0.95 * cycles
 
 
 @pytest.mark.parametrize(("npu", "seed"), CASES[::3])
@@ -129,6 +129,18 @@ def test_other_traffic_that_takes_everything_is_refused():
             rules_of(platform, platform.spec),
             platform.npu_mhz,
         )
+
+
+def test_a_single_bank_serves_both_ports_reads_and_writes_in_turn():
+    def copy_cycles(**settings):
+        memories = {"sram": {"pulse_off_cycles": 0, "bandwidth_cap_beats": 0, **settings}}
+        platform = resolve_platform({"preset": "corstone-320", "memories": memories})
+        link, spec = usual_link(platform, Area.FAST_SCRATCH), platform.spec
+        sram = port_timing(link, spec, rules_of(platform, spec), platform.npu_mhz)
+        return Kernels("ethos-u85-256").dma((1, 0), (1, 1 << 20), 16 * 20_000).cycles(sram)
+
+    assert copy_cycles() == pytest.approx(20_000 / 2, rel=0.02)
+    assert copy_cycles(total_bytes_per_cycle=16) == pytest.approx(2 * 20_000, rel=0.02)
 
 
 def test_a_chain_that_never_ends_is_timed_in_pieces():

@@ -111,13 +111,24 @@ def test_a_distant_memory_delivers_one_weight_buffer_in_a_round_trip():
     assert cycles(30) - cycles(20) == 10 * (992 + 8)
 
 
-def test_u85_starts_its_output_once_the_first_rows_have_left_the_macs():
-    def cycles(streams_rows):
+def test_u85_starts_its_output_once_the_first_microblocks_have_left_the_macs():
+    def cycles(streams_microblocks):
         stream = Kernels("ethos-u85-256").microblock(2, 2).pool((16, 4, 16), kernel=(4, 4))
-        return stream.cycles(streams_rows=streams_rows)
+        return stream.cycles(streams_microblocks=streams_microblocks)
 
     output = 16 * 4 * 16 // 4
-    assert cycles(False) - cycles(True) == output * 7 / 8
+    assert cycles(False) - cycles(True) == output * 15 / 16  # 8 rows of 2 microblocks in depth
+
+
+def test_u85_fetches_a_fully_connected_layers_scales_beside_its_weights():
+    distant = replace(FAST, memory="distant", read_latency=1000)
+
+    def round_trips(**rules):
+        stream = Kernels("ethos-u85-256").microblock(1, 4)
+        stream.conv((1, 1, 256), 64, weight_bytes=8 * 2048, scale_bytes=10 * 256)
+        return stream.cycles(FAST, distant, **rules) // 1000
+
+    assert (round_trips(), round_trips(streams_microblocks=False)) == (10, 8 + 9)
 
 
 def test_a_chain_is_one_step_whose_links_add_up_and_write_once():

@@ -49,9 +49,28 @@ def test_a_channel_has_no_more_in_flight_than_its_buffer_holds():
     assert ends(BUS, (0, flow(BUS, window_beats=8), 80)) == [10 * (24 + 8)]
 
 
-def test_flows_take_turns_burst_by_burst():
-    long_bursts, short_bursts = flow(BUS, burst_beats=6), flow(BUS, burst_beats=2)
+@pytest.mark.parametrize(("beats", "waves", "last_wave"), [(16, 1, 16), (20, 2, 4), (48, 3, 16)])
+def test_the_last_wave_of_requests_takes_a_whole_round_trip(beats, waves, last_wave):
+    narrow = flow(replace(BUS, read_latency=996), burst_beats=4, window_beats=16)
+    arrival = beats / narrow.limit + narrow.tail_cycles(beats)
+    assert arrival == pytest.approx((waves - 1) * 1000 + 996 + last_wave, abs=12)
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_flows_take_turns_burst_by_burst(writes):
+    long_bursts, short_bursts = (flow(BUS, writes, burst_beats) for burst_beats in (6, 2))
     assert ends(BUS, (0, long_bursts, 60), (0, short_bursts, 60)) == [80, 120]
+
+
+def test_a_small_buffer_waits_behind_a_large_one_on_a_full_read_bus():
+    large, small = flow(BUS, window_beats=240), flow(BUS, window_beats=16)
+    assert ends(BUS, (0, large, 2400), (0, small, 160)) == [10 * 256, 10 * 256]
+
+
+def test_reads_and_writes_take_turns_at_a_single_bank():
+    timing = replace(BUS, total_beats_per_cycle=1)
+    both = (0, flow(timing), 100), (0, flow(timing, writes=True), 50)
+    assert ends(timing, *both) == [150, 100]
 
 
 def test_what_a_slow_unit_leaves_goes_to_the_other():

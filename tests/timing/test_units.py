@@ -90,7 +90,8 @@ def test_u55_decodes_eight_weights_a_cycle_padding_included():
     ("weight_format", "weight_bytes", "cycles"),
     [
         (0, 16384, 16384 / (4 * 8)),
-        (0, 8000, 8000 / (4 * 6)),
+        (0, 8192, 16384 / (4 * 8)),
+        (0, 7168, 16384 / (4 * 11.75)),  # Vela's rate for 56.25% of zeros
         (0, 1024, 16384 / 64),
         (FAST_FORMAT, 16384, 16384 / 32),
         (FAST_FORMAT, 8192, 16384 / 64),

@@ -50,6 +50,8 @@ class Parameter:
         memory = platform.memories[self.memory]
         if self.kind == "bandwidth":
             keys = {"bytes_per_cycle": value}
+            if memory.total_bytes_per_cycle:
+                keys["total_bytes_per_cycle"] = memory.total_bytes_per_cycle * value / self.start
             if memory.bandwidth_cap_beats or memory.pulse_off_cycles:  # a board has no adapter
                 keys |= {"bandwidth_cap_beats": 0, "pulse_on_cycles": 0, "pulse_off_cycles": 0}
         else:
