@@ -48,7 +48,6 @@ _FITS = {
         "input_jobs_ahead": (0.5, 0.75, 1.5),
         "input_bursts_in_flight": (0.75, 1.5),
         "weight_buffer_bytes": _POWERS_OF_TWO,
-        "output_depth": _POWERS_OF_TWO,
     },
     ("U85",): _SHARED
     | {
