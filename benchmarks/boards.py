@@ -1,87 +1,110 @@
-"""Hold the board presets against the corpus's silicon rows, and refit the RA8P1.
+"""Hold the presets against latencies that were measured on real boards.
 
-python benchmarks/boards.py --corpus PATH [--refit]
+python benchmarks/boards.py --corpus PATH
+
+It prints each row, and then the tables of docs/accuracy.md and the README.
+Target: on the strong rows a median error of 10%, with at most one in six beyond 20%.
 """
 
 import argparse
 import csv
-import re
+import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
-from npusim.config.platform_files import platform_path
-from npusim.studies.calibrate import Changes, TimedModel, fit_system
-from npusim.studies.calibrate.measurements import ACTIVE_CYCLES, LATENCY_MS, Measurement
+from npusim import Simulator
+from npusim.cli.options import overrides
+from npusim.config.platform_files import preset_names
 
-FITTED_BOARD = "renesas-ra8p1"
-FITTED = ("sram bandwidth", "mram bandwidth", "driver overhead")
-UNFITTED = {  # the bandwidth that Renesas tells Vela, and the driver of the other presets
-    "platform.memories.sram.bytes_per_cycle": 7.44,
-    "platform.memories.mram.bytes_per_cycle": 7.44,
-    "platform.driver.setup_cycles": 1500,
-    "platform.driver.cache_cycles": 2500,
-}
-METRICS = {"npu_active_cycles": ACTIVE_CYCLES, "latency_ms": LATENCY_MS}
+# A row counts as fitted if any value of its board's preset was chosen on its network.
+FITTED = (
+    "imx93-mobilenet-v1-025", "imx93-selfie", "imx93-pose", "m55m1-", "e8-", "e7-", "alif-he-",
+    "ra8p1-mlperf14-kws", "ra8p1-mlperf14-ad", "ra8p1-ruhmi-kws", "ra8p1-ruhmi-ad",
+    "ra8p1-ruhmi-resnet", "ra8p1-ruhmi-squeezenet", "ra8p1-ruhmi-yolox",
+)  # fmt: skip
 
 
-def silicon_rows(corpus: Path) -> list[tuple[Measurement, TimedModel]]:
-    with (corpus / "timing" / "npu.csv").open(encoding="utf-8", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["measured_on"] == "silicon"]
-    measurements = [
-        Measurement(
-            row["id"],
-            corpus / "timing" / "models" / row["model"],
-            (("preset", row["platform"]), ("weights_in", row["weights_in"].split()[0])),
-            METRICS[row["metric"]],
-            float(row["value"]),
-        )
-        for row in rows
+class Row(NamedTuple):
+    name: str
+    preset: str
+    is_strong: bool  # its binary is the one that ran, and its timer is known
+    error_percent: float
+    is_in_range: bool
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.name.startswith(FITTED)
+
+
+def rows_of(corpus: Path) -> Iterator[Row]:
+    for row in _read(corpus / "timing" / "boards.csv"):
+        words = shlex.split(row["options"])
+        options = list(zip(words[::2], words[1::2], strict=True))
+        settings = overrides([value for name, value in options if name == "--set"])
+        named = {name[2:].replace("-", "_"): value for name, value in options if name != "--set"}
+        simulator = Simulator(corpus / row["model"], row["preset"], settings=settings, **named)
+        yield _timed(row, simulator, row["strength"] == "strong")
+    for row in _read(corpus / "timing" / "npu.csv"):
+        if row["measured_on"] == "silicon":
+            model = corpus / "timing" / "models" / row["model"]
+            settings = {"platform.weights_in": row["weights_in"].split()[0]}
+            yield _timed(row, Simulator(model, row["platform"], settings=settings), False)
+
+
+def board_table(rows: Sequence[Row]) -> str:
+    def line(name: str, own: Sequence[Row]) -> str:
+        fitted = [row for row in own if row.is_fitted]
+        parts = fitted, [row for row in own if not row.is_fitted]
+        return f"| {name} | " + " | ".join(f"{len(p) or ''} | {_errors(p)}" for p in parts) + " |"
+
+    boards = {name: [row for row in rows if row.preset == name] for name in preset_names()}
+    lines = [line(f"`{name}`", own) for name, own in boards.items() if own]
+    lines += [
+        line("all strong rows", [row for row in rows if row.is_strong]),
+        line("all rows", rows),
     ]
-    return [(each, TimedModel(each, {})) for each in measurements]
+    return "\n".join(lines)
 
 
-def error_percent(
-    measurement: Measurement, run: TimedModel, changes: Changes | None = None
-) -> float:
-    return 100 * (run.metrics(changes or {})[measurement.metric] / measurement.value - 1)
+def headline(rows: Sequence[Row]) -> str:
+    left_out = [row for row in rows if not row.is_fitted]
+    within = sum(abs(row.error_percent) <= 20 for row in left_out)
+    typical = median(abs(row.error_percent) for row in left_out)
+    return f"{typical:.0f}% at the median, and {within} of {len(left_out)} within 20%"
 
 
-def left_out_errors(corpus: Path) -> dict[str, float]:
-    """Each row's error after a fit to the board's other networks, from values that know no row."""
-    own = [each for each, run in silicon_rows(corpus) if run.platform.name == FITTED_BOARD]
-    rows, errors = [(each, TimedModel(each, UNFITTED)) for each in own], {}
-    for model in dict.fromkeys(each.model for each in own):
-        fit = fit_system([(each, run) for each, run in rows if each.model != model], (), FITTED)
-        for each, run in rows:
-            if each.model == model:
-                errors[each.where] = error_percent(each, run, fit.changes)
-    return errors
+def _errors(rows: Sequence[Row]) -> str:
+    errors = [abs(row.error_percent) for row in rows]
+    return f"{median(errors):.0f} / {max(errors):.0f}" if errors else ""
 
 
-def refit(corpus: Path) -> None:
-    """Write the fitted values into the preset, and keep the rest of its text."""
-    rows = [(each, run) for each, run in silicon_rows(corpus) if run.platform.name == FITTED_BOARD]
-    path = platform_path(FITTED_BOARD)
-    text = path.read_text(encoding="utf-8")
-    for (*table, key), value in fit_system(rows, (), FITTED).changes.items():
-        line = rf"(\[{re.escape('.'.join(table))}\]\n(?:.+\n)*?{key} = )\S+"
-        text = re.sub(line, rf"\g<1>{float(f'{value:.3g}'):g}", text, count=1)
-    path.write_text(text, encoding="utf-8", newline="\n")
+def _read(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _timed(row: dict[str, str], simulator: Simulator, is_strong: bool) -> Row:
+    result, measured = simulator.estimate(), float(row["value"])
+    ours = result.latency_ms if row["metric"] == "latency_ms" else result.npu.active_cycles
+    low, high = (ours * each / result.latency_ms for each in result.latency_range_ms)
+    error = 100 * (ours / measured - 1)
+    return Row(row["id"], result.platform.name, is_strong, error, low <= measured <= high)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", required=True, type=Path)
-    parser.add_argument("--refit", action="store_true", help=f"rewrite {FITTED_BOARD}.toml first")
-    arguments = parser.parse_args()
-    if arguments.refit:
-        refit(arguments.corpus)
-    left_out = left_out_errors(arguments.corpus)
-    for each, run in silicon_rows(arguments.corpus):
-        figures = f"{each.value:>10g} {run.metrics({})[each.metric]:>10.6g}"
-        errors = f"{error_percent(each, run):+6.1f}%"
-        if each.where in left_out:
-            errors += f", and {left_out[each.where]:+.1f}% with its network left out"
-        print(f"{each.where:<24}{each.metric:<15}{figures} {errors}")
+    rows = list(rows_of(parser.parse_args().corpus))
+    for row in rows:
+        marks = (
+            "strong" * row.is_strong,
+            "fitted" * row.is_fitted,
+            "outside the range" * (not row.is_in_range),
+        )
+        print(f"{row.name:<36}{row.error_percent:+6.1f}%  {', '.join(filter(None, marks))}")
+    print(f"\n{board_table(rows)}\n\nLeft out: {headline(rows)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import runpy
 import tomllib
 from pathlib import Path
+from statistics import median
 
 import pytest
 
@@ -66,14 +67,16 @@ def test_only_measured_boards_claim_an_error():
     }
 
 
-def test_the_boards_match_their_silicon_rows(corpus):
-    boards = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "boards.py"))
-    errors = [boards["error_percent"](*row) for row in boards["silicon_rows"](corpus)]
-    assert len(errors) >= 6
-    assert max(map(abs, errors)) < 4
-    left_out = sorted(map(abs, boards["left_out_errors"](corpus).values()))
-    assert len(left_out) == 5
-    assert left_out[2] < 13.5 and left_out[-1] < 15.5  # the median and the worst
+def test_the_boards_match_their_measurements_as_the_manual_says(corpus):
+    root = Path(__file__).parents[2]
+    boards = runpy.run_path(str(root / "benchmarks" / "boards.py"))
+    rows = list(boards["rows_of"](corpus))
+    strong = [row for row in rows if row.is_strong]
+    errors = [abs(row.error_percent) for row in strong]
+    assert len(errors) >= 12 and median(errors) < 5 and max(errors) < 20
+    assert all(row.is_in_range for row in strong)
+    assert boards["board_table"](rows) in (root / "docs" / "accuracy.md").read_text("utf-8")
+    assert boards["headline"](rows) in (root / "README.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("mode", MEMORY_MODES)

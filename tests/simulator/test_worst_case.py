@@ -5,10 +5,19 @@ from random import Random
 
 import pytest
 
+from npusim.simulator.schedule.chip_bound import chip_worst_cases_ps
 from npusim.simulator.schedule.phasing import worst_phasing
 from npusim.simulator.schedule.replay import Replay, worst_for_all_time
 from npusim.simulator.schedule.worst_case import worst_cases_ps
-from tests.support.job_sets import Job, awkward_jobs, dispatched, in_shared_arena, profile, stream
+from tests.support.job_sets import (
+    Job,
+    awkward_jobs,
+    dispatched,
+    in_shared_arena,
+    profile,
+    random_chip,
+    stream,
+)
 
 MS = 10**9
 
@@ -45,6 +54,19 @@ def test_no_offsets_give_a_response_above_the_bound():
             pairs = zip(worst_dispatched(jobs, *schedule), limits, strict=True)
             assert all(limit is None or worst <= limit for worst, limit in pairs), (jobs, schedule)
     assert reached > bounded / 3 > 40  # so the bound is neither absent nor far off
+
+
+def test_no_offsets_exceed_the_bound_of_a_chip_with_chains_and_shared_memories():
+    bounded = reached = 0
+    for seed in range(40):
+        jobs, sharing = random_chip(Random(seed))
+        for number, limit in enumerate(chip_worst_cases_ps(jobs, sharing)):
+            if limit:
+                found = worst_phasing(jobs, number, limit, 1500, sharing=sharing).response
+                assert found.duration_ps <= limit, (seed, number)
+                bounded += 1
+                reached += found.duration_ps > 0.8 * limit
+    assert reached > bounded / 3 > 30
 
 
 def test_the_replay_is_the_dispatcher_even_when_much_happens_at_once():

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import simpy
 
 from firmware_model.hal import Busy, Lock, Unlock, WaitForInterrupt
-from npusim.simulator.schedule.steps import Profile, recorded
+from npusim.simulator.schedule.sharing import Loads, Sharing
+from npusim.simulator.schedule.steps import Action, Profile, Step, recorded
 from npusim.soc.clock import InterruptLine
 from tests.support.dispatcher import Dispatcher, periodic
 
@@ -95,3 +96,35 @@ def awkward_jobs(random: Random, scale: int = 1):
         return Job(random.randrange(levels), period if random.random() < 0.9 else None, requests)
 
     return [job() for _ in range(count)]
+
+
+def random_chip(random: Random):
+    """Jobs on up to three cores, some in chains, with two shared memories and some masters."""
+    sharing, jobs, cores = Sharing({"a": 1, "b": 1}), [], random.randint(1, 3)
+
+    def master():
+        memory, has_priority = random.choice("ab"), random.random() < 0.3
+        return sharing.of_master(memory, random.uniform(0.1, 0.4), has_priority=has_priority)
+
+    def with_loads(step):
+        if step.action is not Action.SLEEP or step.duration_ps < 9:
+            return step
+        ends = (*sorted(random.sample(range(1, step.duration_ps), 2)), step.duration_ps)
+        rates = ((random.choice("ab"), random.choice((0, 1, random.random()))) for _ in ends)
+        asks = tuple(sharing.of_master(*rate, has_priority=False) for rate in rates)
+        return step._replace(loads=Loads(ends, asks, sharing.most_of(asks)))
+
+    for job in map(profile, (job for _ in range(2) for job in awkward_jobs(random, 10**6)[:3])):
+        job = job._replace(steps=tuple(map(with_loads, job.steps)), core=random.randrange(cores))
+        job = job._replace(period_ps=job.period_ps and 3 * job.period_ps)
+        if jobs and random.random() < 0.4:
+            after = random.randrange(len(jobs))
+            every = random.randint(1, 3) if (period_ps := jobs[after].period_ps) else 1
+            job = job._replace(after=after, every=every, period_ps=period_ps and every * period_ps)
+        jobs.append(job)
+    if random.random() < 0.5:
+        active_ps, ask = random.randint(1, 30) * 10**6, master()
+        burst = Step(Action.SLEEP, active_ps, Loads((active_ps,), (ask,), ask))
+        jobs.append(Profile(0, active_ps * random.randint(2, 9), (burst,), core=cores))
+    sharing.steady = tuple(master() for _ in range(random.randrange(2)))
+    return jobs, sharing
