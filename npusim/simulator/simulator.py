@@ -59,15 +59,16 @@ class Simulator:
             design = build(settle(chosen, cache), cache)
         self._setup, self._cache, self.workloads = design.setup, design.cache, design.workloads
         self.target, self.scenario = self._setup.target, self._setup.scenario
-        self.platform = self._setup.platform
+        self.platform, self.platforms = self._setup.platform, self._setup.platforms
         self.inputs: list[Tensor] = self.workloads[0].model.inputs
         self.outputs: list[Tensor] = self.workloads[0].model.outputs
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Simulator":
         """Another simulator that reuses what this one has compiled, decoded and timed."""
-        return Simulator(
-            build(settle(self.target.with_settings(settings), self._cache), self._cache)
-        )
+        return self.with_target(self.target.with_settings(settings))
+
+    def with_target(self, target: Target) -> "Simulator":
+        return Simulator(build(settle(target, self._cache), self._cache))
 
     def with_model(self, number: int, tflite: bytes) -> "Simulator":
         """Another simulator, in which a job's source model is replaced and built as that was."""

@@ -16,6 +16,7 @@ from npusim.files import protect
 NETWORK_NAME = "the network"  # of a target that is no file
 _ARRAY_KEYS = ("weights", "bias", "constant")
 _TABLES = ("platform", "cores", "shared_memories", "limits")
+_CHIP_KEYS = ("cores", "shared_memories", "masters")
 _FILES = ("model", "tensors", "input", "expected")
 
 
@@ -63,6 +64,9 @@ class Target:
             if value is None:
                 continue
             last = key.rpartition(".")[2]
+            if key == "platform.vela_options" and isinstance(cores := table.get("cores"), dict):
+                table = merged(table, {"cores": {name: {last: value} for name in cores}})
+                continue
             # Inside a network, `input` is a shape or a layer's name.
             if key.startswith("jobs.") and last in (_ARRAY_KEYS if ".network." in key else _FILES):
                 value = self._from_here(value)
@@ -71,6 +75,13 @@ class Target:
             else:
                 table = with_key(table, key, str(value) if isinstance(value, PathLike) else value)
         return replace(self, table=table)
+
+    def on_own_core(self, job: int) -> "Target":
+        """With that job's core and placement as the only platform. The caller chooses the jobs."""
+        scenario = self.scenario()
+        own = scenario.core_tables[scenario.job_cores[job]]
+        table = {key: value for key, value in self.table.items() if key not in _CHIP_KEYS}
+        return replace(self, table=table | {"platform": {**own, **scenario.jobs[job].placement}})
 
     def _from_here(self, value: Any) -> Any:
         if isinstance(value, list | tuple):

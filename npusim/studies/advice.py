@@ -19,9 +19,10 @@ from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platf
 from npusim.config.platform_files import resolve_platform
 from npusim.errors import NpusimError
 from npusim.findings import Kind
+from npusim.host import application_cpu
 from npusim.models.workload import Workload
 from npusim.program.operations import Kernel
-from npusim.result.records import Layer, Result
+from npusim.result.records import Inference, Layer, Result
 from npusim.simulator.findings.wording import quoted
 from npusim.simulator.simulator import Simulator
 from npusim.timing.jobs import count_jobs
@@ -83,7 +84,7 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
     layers = [layer for inference in result.inferences for layer in inference.layers]
     least_ms = WORTHWHILE_PERCENT / 100 * sum(layer.time_ms for layer in layers)
     candidates = [
-        each for each in _candidates(simulator, result, layers) if each.promise_ms > least_ms
+        each for each in _of_the_hardware(simulator, result) if each.promise_ms > least_ms
     ]
     candidates.sort(key=lambda each: -each.promise_ms)
     retimings = [each for each in candidates if not each.recompiles]
@@ -116,7 +117,7 @@ def _of_the_model(
         for job, workload in enumerate(simulator.workloads)
         if (source := _source_of(workload))
         for proposal in proposals(
-            source.subgraphs[0], result.inferences[job].layers, result.platform
+            source.subgraphs[0], result.inferences[job].layers, result.inferences[job].platform
         )
         if proposal.promise_ms > least_ms
     ]
@@ -144,14 +145,18 @@ def _measure(result: Result) -> _Measure:
     """A failed deadline needs a shorter worst case, which this one schedule may not show."""
     if not (jobs := result.jobs):
         return _Measure("latency", lambda each: each.latency_ms or 0)
-    urgency = [
-        (job.worst_case_ms or inf) / job.deadline_ms if job.deadline_ms else 0 for job in jobs
-    ]
-    n = urgency.index(max(urgency))
+    n = _most_urgent(result)
     if jobs[n].worst_case_ms and not jobs[n].meets_deadline:
         return _Measure(f"worst case of {jobs[n].name}", lambda each: each.jobs[n].worst_case_ms)
     name = f"worst response of {jobs[n].name}"
     return _Measure(name, lambda each: each.jobs[n].worst_response_ms)
+
+
+def _most_urgent(result: Result) -> int:
+    urgency = [
+        (j.worst_case_ms or inf) / j.deadline_ms if j.deadline_ms else 0 for j in result.jobs
+    ]
+    return urgency.index(max(urgency)) if urgency else 0
 
 
 def _is_cheap(result: Result) -> bool:
@@ -215,13 +220,28 @@ def _not_simulated(
         yield Suggestion("change the model's layers", {}, note=note, of="model")
 
 
-def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> Iterator[_Candidate]:
-    platform, spec = result.platform, result.platform.spec
+def _of_the_hardware(simulator: Simulator, result: Result) -> Iterator[_Candidate]:
+    """On a whole chip, the changes are to the core of the job that is nearest its deadline."""
+    urgent = result.inferences[_most_urgent(result)]
+    own = [each for each in result.inferences if each.core == urgent.core]
+    prefix, where = (
+        (f"cores.{urgent.core}", f" on {urgent.core}") if urgent.core else ("platform", "")
+    )
+    for candidate in _candidates(simulator, urgent, own):
+        settings = {f"{prefix}.{key}": value for key, value in candidate.change.settings.items()}
+        yield candidate._replace(change=Suggestion(candidate.change.change + where, settings))
+
+
+def _candidates(
+    simulator: Simulator, urgent: Inference, own: list[Inference]
+) -> Iterator[_Candidate]:
+    platform, spec = urgent.platform, urgent.platform.spec
+    layers = [layer for inference in own for layer in inference.layers]
     bound_ms: defaultdict[str, float] = defaultdict(float)
     for layer in layers:
         bound_ms[layer.bound] += layer.time_ms
-    host_ms = sum(each.host.cycles for each in result.inferences) / platform.host_mhz / 1e3
-    if platform.cpu != _FASTEST_CPU:
+    host_ms = sum(each.host.cycles for each in own) / platform.host_mhz / 1e3
+    if platform.cpu not in (_FASTEST_CPU, application_cpu.NAME):
         yield _candidate(f"a {_FASTEST_CPU} as the host", host_ms / 4, {"cpu": _FASTEST_CPU})
     is_source = all(
         not (each.file.model and each.file.model.npu_operators) for each in simulator.workloads
@@ -241,15 +261,14 @@ def _candidates(simulator: Simulator, result: Result, layers: list[Layer]) -> It
     yield from _into_sram(platform, bound_ms, is_source)
     if is_source and (larger := f"{spec.generation.name}-{2 * spec.macs}") in NPUS:
         computing_ms = bound_ms[MACS] + bound_ms[OUTPUT_UNIT]
-        keys = _with_npu(simulator, larger)
+        keys = _with_npu(platform, simulator.scenario.core_tables[urgent.core], larger)
         yield _candidate(f"the next NPU size ({larger})", computing_ms / 2, keys, recompiles=True)
 
 
 def _candidate(
     text: str, promise_ms: float, keys: Mapping[str, Any], *, recompiles: bool = False
 ) -> _Candidate:
-    settings = {f"platform.{key}": value for key, value in keys.items()}
-    return _Candidate(Suggestion(text, settings), promise_ms, recompiles)
+    return _Candidate(Suggestion(text, keys), promise_ms, recompiles)
 
 
 def _faster_memory(
@@ -314,9 +333,9 @@ def _into_sram(
         )
 
 
-def _with_npu(simulator: Simulator, npu: str) -> dict[str, Any]:
+def _with_npu(now: Platform, stated: Mapping[str, Any], npu: str) -> dict[str, Any]:
     """A preset may give a larger NPU a faster clock and other memories; those are held."""
-    now, then = simulator.platform, resolve_platform({**simulator.scenario.platform, "npu": npu})
+    then = resolve_platform({**stated, "npu": npu})
     held = {"npu_mhz": now.npu_mhz} if now.npu_mhz != then.npu_mhz else {}
     for name, memory in now.memories.items():
         others = dict(then.memories.get(name, ()))

@@ -74,6 +74,11 @@ class _MemoryUse(BaseModel):
     used_bytes: Amount
     tensor_bytes: Amount | None = None
     pools: dict[str, Amount] = {}
+    jobs: list[str] = []
+
+    @property
+    def name(self) -> str:
+        return self.area + f" of {', '.join(self.jobs)}" * bool(self.jobs)
 
 
 class _Check(BaseModel):
@@ -93,6 +98,7 @@ class RecordedRun(_Inference):
     schema_number: int = Field(alias="schema")
     memory: list[_MemoryUse]
     platform: dict[str, Any]
+    cores: dict[str, Any] = {}
     checks: list[_Check]
     jobs: list[_Job] = []
 
@@ -275,14 +281,22 @@ def _memory_checks(
         # Of an ExecuTorch program's pools, it counted only the scratch in full.
         sizes = [use.pools.get("scratch", use.tensor_bytes) for use in after]
         after = [u.model_copy(update={"used_bytes": n}) for u, n in zip(after, sizes, strict=True)]
-    earlier = {use.area: use for use in before}
+    if {use.name for use in before} != {use.name for use in after}:  # the jobs are grouped anew
+        before, after = _by_area(before), _by_area(after)
+    earlier = {use.name: use for use in before}
     for use in after:
-        before_bytes = earlier[use.area].used_bytes if use.area in earlier else 0
-        yield _growth(use.area, before_bytes, use.used_bytes, unit, allowed_percent)
-    moved_into = {use.memory for use in after if earlier.get(use.area, use).memory != use.memory}
+        before_bytes = earlier[use.name].used_bytes if use.name in earlier else 0
+        yield _growth(use.name, before_bytes, use.used_bytes, unit, allowed_percent)
+    moved_into = {use.memory for use in after if earlier.get(use.name, use).memory != use.memory}
     for memory in sorted(moved_into & {use.memory for use in before}):
         old, new = (sum(u.used_bytes for u in its if u.memory == memory) for its in (before, after))
         yield _growth(f"use of {memory}", old, new, unit, allowed_percent)
+
+
+def _by_area(uses: list[_MemoryUse]) -> list[_MemoryUse]:
+    sizes = {use.area: sum(u.used_bytes for u in uses if u.area == use.area) for use in uses}
+    firsts = {use.area: use for use in uses}
+    return [firsts[a].model_copy(update={"used_bytes": n, "jobs": []}) for a, n in sizes.items()]
 
 
 def _host_check(name: str, pairs: list[tuple[_Layer | None, _Layer | None]]) -> Finding:
@@ -350,7 +364,10 @@ def _layer_change(job: str, old: _Layer | None, new: _Layer | None) -> LayerChan
 
 
 def _platform_changes(before: RecordedRun, after: RecordedRun) -> list[SettingChange]:
-    old, new = (_flattened(run.platform, "platform.") for run in (before, after))
+    old, new = (
+        _flattened(run.cores, "cores.") or _flattened(run.platform, "platform.")
+        for run in (before, after)
+    )
     changes = list(_changes(old, new))
     if before.model_sha256:
         return changes

@@ -287,15 +287,16 @@ def twins_of(
     if scenario.threshold_ms is not None or any(job.deadline_ms for job in scenario.jobs):
         detail = "the scenario's threshold and deadlines were not held against the board"
         known.append(unchecked(Kind.THRESHOLD, detail, "judge them with npusim run"))
-    for job, workload in zip(scenario.jobs, simulator.workloads, strict=True):
+    for number, (job, workload) in enumerate(zip(scenario.jobs, simulator.workloads, strict=True)):
+        npu = simulator.platforms[number].npu
         table = {key: getattr(job, key) for key in _JOB_KEYS} | {"name": workload.name}
-        settings: dict[str, object] = {"jobs": [table], "platform.npu": simulator.platform.npu}
+        settings: dict[str, object] = {"jobs": [table], "platform.npu": npu}
         # The board may have more room than its preset, so the sizes must not stop the comparison.
         settings["platform.enforce_sizes"] = False
         if workload.came_compiled:
             settings["platform.sram_budget_kib"] = _LARGEST_BUDGET_KIB
         own = [finding for finding in known if finding.job in ("", workload.name)]
-        alone = simulator.with_settings(settings)
+        alone = simulator.with_target(simulator.target.on_own_core(number).with_settings(settings))
         sources = inputs or job.input, expected or job.expected
         twins.append(Twin(alone, own, classes, *sources, keep_state=keep_state))
         inputs = expected = ()

@@ -121,7 +121,7 @@ def _vela_run(wanted: Build, compiled: Compiled) -> VelaRun:
 
 
 def _options(setup: Setup) -> Iterator[str]:
-    keys, platform = setup.scenario.platform, setup.platform
+    keys, platform = setup.stated, setup.platform
     if preset := str(keys.get("preset", "")):
         is_file = preset.lower() not in preset_names()
         yield from ("--platform", str(Path(preset).absolute()) if is_file else preset)
