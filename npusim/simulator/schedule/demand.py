@@ -146,7 +146,7 @@ class Demand:
 
     def holdup(self, holder: int) -> Array:
         """For how long each job can keep the holder of the mutex off the CPU, in one section."""
-        section, rivals = self.shapes[holder].largest, self.rivals(holder)
+        section, rivals = self.shapes[holder].largest, self.rivals(holder) & self.can_meet(holder)
         # A job that needs the mutex gets no further than its next lock. An equal that does not
         # need it goes first once each time that the holder wakes.
         is_equal, wakes = self.priority == self.priority[holder], section.sleeps + 1

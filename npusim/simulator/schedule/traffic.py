@@ -5,6 +5,8 @@ from math import ceil
 
 from npusim.simulator.schedule.sharing import Loads, Sharing
 
+_ROUNDING_PS = 0.01  # the most by which sums of floats are off
+
 
 class Run:
     __slots__ = "asks", "ends_ps", "job", "load", "peak", "progress_ps"
@@ -40,7 +42,12 @@ class Traffic:
             passed_ps, run = passed_ps + step_ps, runs[first]
             run.progress_ps = run.ends_ps[run.load]
             if run.load + 1 == len(run.asks):
-                return min(ceil(passed_ps), most_ps)
+                # The clock counts whole picoseconds, so the others go on for the rest of one.
+                most_ps = min(ceil(passed_ps - _ROUNDING_PS), most_ps)
+                for other, speed in zip(runs, speeds, strict=False):
+                    progress_ps = other.progress_ps + max(most_ps - passed_ps, 0) * speed
+                    other.progress_ps = min(progress_ps, other.ends_ps[other.load])
+                return most_ps
             run.load += 1
             asks[first] = run.asks[run.load]
 
@@ -52,7 +59,7 @@ class Traffic:
         return [run.job for run in ended]
 
     def _unhindered(self, most_ps: int) -> int:
-        passed_ps = min(most_ps, *[ceil(run.ends_ps[-1] - run.progress_ps) for run in self.runs])
+        passed_ps = min(most_ps, *[ceil(run.ends_ps[-1] - run.progress_ps - _ROUNDING_PS) for run in self.runs])
         for run in self.runs:
             run.progress_ps += passed_ps
             run.load = min(bisect_right(run.ends_ps, run.progress_ps), len(run.asks) - 1)
