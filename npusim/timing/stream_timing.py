@@ -1,6 +1,5 @@
 """Time a schedule on some memories, and sum up what happened."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -67,22 +66,6 @@ class StreamTiming:
     stall_cycles: Mapping[str, int]
     memory_busy_cycles: Mapping[str, float]
     recording: _Recording = field(repr=False, compare=False)
-
-    def moved_bytes(self) -> list[dict[tuple[str, bool], float]]:
-        """Return the bytes that each step moved, by memory and whether they were written."""
-        ends, beat_bytes = (
-            [step.end for step in self.steps],
-            self.recording.schedule.spec.beat_bytes,
-        )
-        moved: list[dict[tuple[str, bool], float]] = [defaultdict(float) for _ in ends]
-        for channel, memory, start, end, beats in self.recording.moved:
-            for number in range(
-                bisect_right(ends, start), min(bisect_left(ends, end) + 1, len(ends))
-            ):
-                inside = min(end, ends[number]) - max(start, self.steps[number].start)
-                share = inside / (end - start) if end > start else 1
-                moved[number][memory, channel in WRITERS] += share * beats * beat_bytes
-        return moved
 
     def activities(self) -> Iterator[Activity]:
         run, schedule = self.recording, self.recording.schedule

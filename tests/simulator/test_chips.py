@@ -104,7 +104,7 @@ def test_a_steady_master_takes_its_rate_or_its_fair_share(chip, keys, slowing):
     result = chip(job("a"), platform=HP, masters=[master], threshold_ms=9).estimate()
     [each] = result.jobs
     slowed_ms = npu_ms(each) + each.worst_response_ms - each.alone.latency_ms
-    assert slowed_ms == pytest.approx(slowing * npu_ms(each), rel=0.1)
+    assert slowed_ms == pytest.approx(slowing * npu_ms(each), rel=0.15)
     assert each.worst_release.delays[0].held_by == ("display",)
     assert any("display can get as little as" in note for note in result.notes) == (slowing == 2)
     [threshold] = (check for check in result.checks if check.kind is Kind.THRESHOLD)

@@ -8,6 +8,7 @@ import pytest
 from npusim.simulator.schedule.chip_bound import chip_worst_cases_ps
 from npusim.simulator.schedule.phasing import worst_phasing
 from npusim.simulator.schedule.replay import Replay, worst_for_all_time
+from npusim.simulator.schedule.traffic import Run, Traffic
 from npusim.simulator.schedule.worst_case import worst_cases_ps
 from tests.support.job_sets import (
     Job,
@@ -139,3 +140,18 @@ def test_an_overload_leaves_the_jobs_above_it_their_bounds():
 def test_the_most_jobs_that_a_scenario_may_have_are_bounded(period_ps):
     jobs = [Job(-number, period_ps, stream(0, MS, 0)) for number in range(256)]
     assert bounds(*jobs) == [min(number + 2, 256) * MS for number in range(256)]
+
+
+def test_the_short_cuts_through_traffic_give_what_playing_each_load_gives():
+    for seed in range(60):
+        jobs, sharing = random_chip(Random(seed))
+        firsts = {j.core: s.loads for j in jobs for s in j.steps if s.loads}
+        ends = []
+        for advance in Traffic.advance, Traffic._load_by_load:
+            traffic, now_ps = Traffic(sharing), 0
+            traffic.runs += [Run(*each) for each in firsts.items()]
+            ends.append({})
+            while traffic.runs:
+                now_ps += advance(traffic, 3_000_000)
+                ends[-1] |= dict.fromkeys(traffic.take_ended(), now_ps)
+        assert ends[0] == pytest.approx(ends[1], abs=200)

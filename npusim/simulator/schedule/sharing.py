@@ -1,17 +1,23 @@
 """How the masters that run at one time share the memories.
 
 A stream's work is a list of loads, each as it runs alone. While a memory is asked for more than it
-has, it is shared fairly, and a master runs at the smallest share that it is granted of what it
-asks. As in the timing of one stream, an NPU's reads and writes each have the memory's whole rate.
+has, it is shared out, and a master runs at the smallest share that it is granted of what it asks.
+As in the timing of one stream, an NPU's reads and writes each have the memory's whole rate.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from npusim.timing.memory_use import path_use
 from npusim.timing.stream_timing import StreamTiming
 
 # Loads whose rates round to the same multiple of this share of a memory are played as one.
 _GRAIN = 1 / 32
+_WEIGHT_GRAIN = 1 / 4
+_PIECES = 2  # of a layer, whose weights and feature maps often move at different times
+_MOST_LOADS = 2000  # of one stream
 _SLOWEST = 0.01  # so that a master which is starved still ends, very late
 _MOST_KEPT = 200_000
 
@@ -20,6 +26,9 @@ class Ask(NamedTuple):
     """What a master wants while it runs unhindered."""
 
     shares: tuple[float, ...]  # of each memory's rate, for reading and then for writing
+    # A memory serves transfers in turn, so a master with more of them under way gets more. The
+    # root of their number agrees best with whole pipelines, whose bursts also differ in length.
+    weights: tuple[float, ...]
     has_priority: bool = False
 
 
@@ -42,38 +51,38 @@ class Sharing:
     def of_master(self, memory: str, mb_s: float, *, has_priority: bool) -> int:
         """What a camera or a display moves is lost to the NPUs' reads and writes alike."""
         shares = (mb_s / total * (name == memory) for name, total in self.total_mb_s.items())
-        return self._number(Ask(tuple(each for each in shares for _ in range(2)), has_priority))
+        both = tuple(each for each in shares for _ in range(2))
+        return self._number(Ask(both, tuple(float(each > 0) for each in both), has_priority))
 
     def of_stream(
         self, timing: StreamTiming, duration_ps: int, names: Mapping[str, str]
     ) -> Loads | None:
         """`names` has the chip's name for each memory. A stream that shares none gets None."""
-        paths = [(name, writes) for name in self.total_mb_s for writes in (False, True)]
         if not self.total_mb_s.keys() & set(names.values()) or not timing.active_cycles:
             return None
-        ps_per_cycle = duration_ps / timing.active_cycles
-        asks: dict[int, int] = {}  # by the time at which each ends
-        start_ps = 0
-        for step, moved in zip(timing.steps, timing.moved_bytes(), strict=True):
-            if (end_ps := round(step.end * ps_per_cycle)) > start_ps:
-                sizes = {(names[memory], writes): size for (memory, writes), size in moved.items()}
-                rates = (1e6 * sizes.get(path, 0) / (end_ps - start_ps) for path in paths)
-                shares = (
-                    mb_s / self.total_mb_s[p[0]] for mb_s, p in zip(rates, paths, strict=True)
-                )
-                ask = self._number(Ask(tuple(map(_rounded, shares))))
-                if asks.get(start_ps) == ask:
-                    del asks[start_ps]
-                asks[start_ps := end_ps] = ask
-        peak = self.most_of(asks.values())
-        return (
-            Loads(tuple(asks), tuple(asks.values()), peak) if any(self.asks[peak].shares) else None
-        )
+        layers = np.unique([0, *(step.end for step in timing.steps)])
+        pieces = np.linspace(0, len(layers) - 1, min(_PIECES * (len(layers) - 1), _MOST_LOADS) + 1)
+        edges = np.interp(pieces, np.arange(len(layers)), layers)
+        times_ps = np.round(edges * duration_ps / timing.active_cycles)
+        shares, weights = np.zeros((2, len(edges) - 1, 2 * len(self.total_mb_s)))
+        for (memory, writes), use in path_use(timing, edges).items():
+            if (name := names[memory]) in self.total_mb_s:
+                path = 2 * list(self.total_mb_s).index(name) + writes
+                shares[:, path] = 1e6 * use.size_bytes / np.diff(times_ps) / self.total_mb_s[name]
+                weights[:, path] = np.sqrt(use.transfers)
+        # What a stream got when it ran alone, the memory can evidently give.
+        shares = np.minimum(np.round(shares / _GRAIN) * _GRAIN, 1)
+        weights = np.maximum(np.round(weights / _WEIGHT_GRAIN), 1) * _WEIGHT_GRAIN * (shares > 0)
+        rows = zip(map(tuple, shares.tolist()), map(tuple, weights.tolist()), strict=True)
+        asks = np.array([self._number(Ask(*row)) for row in rows])
+        ends = np.append(np.flatnonzero(np.diff(asks)), len(asks) - 1)
+        ends_ps, kept = tuple(times_ps[ends + 1].astype(int).tolist()), tuple(asks[ends].tolist())
+        return Loads(ends_ps, kept, self.most_of(kept)) if shares.any() else None
 
     def most_of(self, numbers: Iterable[int]) -> int:
-        asks = [self.asks[number] for number in numbers]
-        shares = tuple(map(max, zip(*(ask.shares for ask in asks), strict=True)))
-        return self._number(Ask(shares, any(ask.has_priority for ask in asks)))
+        shares, weights, priorities = zip(*(self.asks[number] for number in numbers), strict=True)
+        most = (tuple(map(max, zip(*rows, strict=True))) for rows in (shares, weights))
+        return self._number(Ask(next(most), next(most), any(priorities)))
 
     def speeds(self, numbers: tuple[int, ...]) -> tuple[float, ...]:
         """The speed of each of these masters, and then of each steady one."""
@@ -96,24 +105,20 @@ class Sharing:
         return self._numbers[ask]
 
 
-def _rounded(share: float) -> float:
-    """What a stream got when it ran alone, the memory can evidently give."""
-    return min(round(share / _GRAIN) * _GRAIN, 1)
-
-
 def _speeds(asks: Sequence[Ask]) -> tuple[float, ...]:
-    """Those with priority are served first. Then come those who want least."""
+    """Those with priority are served first. Then come those who want least for their weight."""
     speeds = [1.0] * len(asks)
-    for shares in zip(*(ask.shares for ask in asks), strict=True):
+    for path, shares in enumerate(zip(*[ask.shares for ask in asks], strict=True)):
         if sum(shares) <= 1:
             continue
-        left = 1.0
-        for priority in True, False:
-            queue = sorted(
-                (s, n) for n, s in enumerate(shares) if s and asks[n].has_priority is priority
-            )
-            for served, (share, number) in enumerate(queue):
-                granted = min(share, left / (len(queue) - served))
-                left -= granted
-                speeds[number] = max(min(speeds[number], granted / share), _SLOWEST)
+        queue, weights, left = [], [0.0, 0.0], 1.0
+        for number, share in enumerate(shares):
+            if share:
+                weight, is_later = asks[number].weights[path], not asks[number].has_priority
+                queue.append((is_later, share / weight, number, share, weight))
+                weights[is_later] += weight
+        for is_later, _, number, share, weight in sorted(queue):
+            granted = min(share, left * weight / weights[is_later])
+            left, weights[is_later] = left - granted, weights[is_later] - weight
+            speeds[number] = max(min(speeds[number], granted / share), _SLOWEST)
     return tuple(speeds)

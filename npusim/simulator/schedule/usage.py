@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
+import numpy as np
+
 from firmware_model.hal import Print
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.result.energy import energy_uj
 from npusim.simulator.loader import Setup
 from npusim.simulator.schedule.cast import Cast, memory_of
 from npusim.simulator.schedule.recording import Recording
+from npusim.timing.memory_use import path_use
 
 _NOTICEABLE_SPEED = 0.98
 
@@ -105,9 +108,10 @@ def _memory_shares(setup: Setup, cast: Cast, releases_a_ps: Sequence[float]) -> 
     mb_s: defaultdict[tuple[str, bool], float] = defaultdict(float)
     for seat, timeline, rate in zip(setup.seats, cast.timelines, releases_a_ps, strict=False):
         for span in timeline.npu if cast.sharing.total_mb_s else ():
-            for moved in span.timing.moved_bytes():
-                for (memory, writes), size_bytes in moved.items():
-                    mb_s[setup.memory_name(seat.core, memory), writes] += 1e6 * size_bytes * rate
+            whole = np.array([0, span.timing.active_cycles + 1])
+            for (memory, writes), use in path_use(span.timing, whole).items():
+                size_bytes = float(use.size_bytes[0])
+                mb_s[setup.memory_name(seat.core, memory), writes] += 1e6 * size_bytes * rate
     shares = {}
     for name, total_mb_s in cast.sharing.total_mb_s.items():
         masters = (each for each in setup.scenario.masters if memory_of(each, setup) == name)
