@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from npusim.config.base import Settings, validate
+from npusim.config.base import Settings, suggest, validate
 from npusim.config.platform_files import preset_names
 from npusim.config.scenario import Scenario
 from npusim.config.tables import Table, merged, read_toml, with_key
@@ -63,6 +63,7 @@ class Target:
         for key, value in settings.items():
             if value is None:
                 continue
+            self.check_key(key)
             last = key.rpartition(".")[2]
             if key == "platform.vela_options" and isinstance(cores := table.get("cores"), dict):
                 table = merged(table, {"cores": {name: {last: value} for name in cores}})
@@ -75,6 +76,12 @@ class Target:
             else:
                 table = with_key(table, key, str(value) if isinstance(value, PathLike) else value)
         return replace(self, table=table)
+
+    def check_key(self, key: str) -> None:
+        """A slip in a core's name would otherwise make a new core, which runs nothing."""
+        match key.split("."), self.table.get("cores"):
+            case ["cores", core, _, *_], dict(cores) if core not in cores:
+                raise BadInput(f"{key}: there is no core '{core}'; {suggest(core, list(cores))}")
 
     def on_own_core(self, job: int) -> "Target":
         """With that job's core and placement as the only platform. The caller chooses the jobs."""

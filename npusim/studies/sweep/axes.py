@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from npusim.config.base import suggest, validate
+from npusim.config.base import validate
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.config.platform_files import preset_names
@@ -153,15 +153,11 @@ def _value(text: str) -> Any:
 
 
 def _check_key(key: str, target: Target) -> None:
-    first, _, rest = key.partition(".")
-    core, cores = rest.partition(".")[0], target.table.get("cores")
-    if first == "cores" and isinstance(cores, Mapping) and core and core not in cores:
-        # It would make a new core that runs nothing.
-        raise BadInput(f"{key}: there is no core '{core}'; {suggest(core, list(cores))}")
+    target.check_key(key)
     if key in Platform.model_fields or (key in Job.model_fields and key != "name"):
         table = "platform" if key in Platform.model_fields else "jobs.0"
         raise BadInput(f"there is no key '{key}' to vary; did you mean '{table}.{key}'?")
-    if first == "sweep":
+    if key.partition(".")[0] == "sweep":
         raise BadInput(f"{key}: a sweep cannot vary itself")
 
 
