@@ -15,10 +15,12 @@ import npusim
 
 LARGEST_CACHE_BYTES = 1 << 30
 _DIGEST_BYTES = 32
+_ALL_SOURCES = "npusim/**/*.py", "firmware_model/**/*.py"
 
 
-def cache_key(*parts: bytes | str) -> str:
-    return _digest(npusim.__version__, sources_digest(), *parts)
+def cache_key(*parts: bytes | str, sources: tuple[str, ...] = _ALL_SOURCES) -> str:
+    """`sources` names the code that the entry depends on. Reading all of it slows a short run."""
+    return _digest(npusim.__version__, sources_digest(sources), *parts)
 
 
 def cache_folder() -> Path:
@@ -74,10 +76,10 @@ def trim(folder: Path, largest_bytes: int) -> None:
 
 
 @cache
-def sources_digest() -> str:
+def sources_digest(patterns: tuple[str, ...] = _ALL_SOURCES) -> str:
     """An install from git can change and keep its version. Git may change line ends."""
-    folders = [Path(__file__).parents[1] / package for package in ("npusim", "firmware_model")]
-    paths = (path for folder in folders for path in sorted(folder.rglob("*.py")))
+    root = Path(__file__).parents[1]
+    paths = (path for pattern in patterns for path in sorted(root.glob(pattern)))
     return _digest(*(path.read_bytes().replace(b"\r\n", b"\n") for path in paths))
 
 

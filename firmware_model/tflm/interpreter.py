@@ -10,7 +10,6 @@ from firmware_model.runtime.node import Node
 from firmware_model.runtime.runner import Runner, Step, run_steps
 from firmware_model.runtime.validation import callees
 from firmware_model.tflm.control_flow import GUESSED_PATHS, Callee, ControlFlow
-from firmware_model.tflm.kernels.work import work_of
 
 if TYPE_CHECKING:
     from firmware_model.tflm.kernels.resolver import HostKernels
@@ -41,8 +40,9 @@ class Interpreter(Runner):
             self._kernels.close()
 
     def _host_step(self, node: Node) -> Step:
-        # The import is late, since many models have no host operator.
+        # The imports are late, since many models have no host operator.
         from firmware_model.tflm.kernels.resolver import HostKernels
+        from firmware_model.tflm.kernels.work import work_of
 
         self._kernels = self._kernels or HostKernels(as_micro=self._as_micro)
         work = work_of(node)

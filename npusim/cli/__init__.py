@@ -22,6 +22,7 @@ def main(program: Callable[[], int] | None = None) -> int:
     """Run the command line, or another program that is to start and end in the same way."""
     # The matrices are small: threads would only cost start-up time, and fight a sweep's workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it opens every installed package
     gc.set_threshold(200_000)  # a run makes many small objects, and hardly any garbage
     atexit.register(gc.freeze)  # nor need they be looked through on the way out
     if sys.stdout is None:  # started with it closed
@@ -46,12 +47,12 @@ def main(program: Callable[[], int] | None = None) -> int:
 
 
 def _run() -> int:
-    from npusim.cli.app import app
+    from npusim.cli.app import app_for
 
     with suppress(AttributeError):  # a name that the terminal cannot show is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        return app(prog_name="npusim", standalone_mode=False) or 0
+        return app_for(sys.argv[1:])(prog_name="npusim", standalone_mode=False) or 0
     except SystemExit as leaving:
         # rich and typer both answer a closed pipe with status 1, which here means a failed check.
         if isinstance(leaving.__context__, BrokenPipeError):

@@ -1,5 +1,6 @@
 """The commands, in the order that `--help` lists them."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
 
@@ -23,17 +24,21 @@ _COMMANDS = (
 )
 _WITH_LIVE_OUTPUT = ("boot", "eval", "sweep")  # the firmware's text, or a bar of their own
 
-app = typer.Typer(
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for name in _COMMANDS:
-    command = import_module(f"npusim.cli.{name.replace('-', '_')}").command
-    app.command(name, short_help=command.__doc__)(command)  # else the list cuts it short
+
+def app_for(arguments: Sequence[str]) -> typer.Typer:
+    """Load only the command that the arguments start with, or else all of them."""
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(invoke_without_command=True)(_main)
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        command = import_module(f"npusim.cli.{name.replace('-', '_')}").command
+        app.command(name, short_help=command.__doc__)(command)  # else the list cuts it short
+    return app
 
 
-@app.callback(invoke_without_command=True)
 def _main(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,

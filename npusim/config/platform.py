@@ -9,6 +9,7 @@ from pydantic import (
     Field,
     ModelWrapValidatorHandler,
     PrivateAttr,
+    StringConstraints,
     field_serializer,
     model_validator,
 )
@@ -190,7 +191,7 @@ class Platform(Settings):
     """The CPU's clock. Without one, the NPU's."""
     runtime: Annotated[str, one_of(*RUNTIMES)] = TFLM_CMSIS_NN
     """What runs a `.tflite` and its host operators. A `.pte` always runs under ExecuTorch."""
-    portable_operators: tuple[Annotated[str, AfterValidator(str.upper)], ...] = ()
+    portable_operators: tuple[Annotated[str, StringConstraints(to_upper=True)], ...] = ()
     """Operators for which the firmware's TFLite Micro is too old to have a CMSIS-NN kernel."""
     memory_mode: MemoryMode = SHARED_SRAM
     """Vela's memory mode, which decides where weights, arena and fast scratch go."""

@@ -11,7 +11,6 @@ from firmware_model.runtime.validation import check_model
 from npusim.config.limits import Limits
 from npusim.errors import blaming
 from npusim.models.containers import WHOLE, Container, Selection, read_container
-from npusim.models.source_layers import host_layers, npu_layers
 from npusim.models.vela import Compiled
 from npusim.models.workload import Workload
 from npusim.program.stream import Program, Programs, read_payload
@@ -30,6 +29,8 @@ def as_given(
 
 
 def as_compiled(given: Workload, compiled: Compiled, lowered: Programs, limits: Limits) -> Workload:
+    from npusim.models.source_layers import host_layers, npu_layers
+
     output = read_container(compiled.tflite, "Vela's output", limits)
     model, programs = _runnable(output, lowered, limits)
     return replace(

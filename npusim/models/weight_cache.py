@@ -10,11 +10,12 @@ from npusim.models.workload import Workload
 from npusim.program.weights import WeightStore
 
 _FEWEST_WORTH_KEEPING = 10_000
+_DECODER = "npusim/program/*.py", "npusim/models/weight_cache.py", "npusim/disk_cache.py"
 
 
 class WeightCache:
     def __init__(self, workloads: Sequence[Workload], store: WeightStore) -> None:
-        self._key = cache_key("weights", *(workload.binary for workload in workloads))
+        self._key = cache_key("weights", *(each.binary for each in workloads), sources=_DECODER)
         self._store, self._known = store, len(store)
         self._foreign = set(store)  # decoded for other models that share the store
 

@@ -1,8 +1,10 @@
 """The terminal, and the one style of table. Nothing that is printed is read as markup."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -11,6 +13,7 @@ from npusim.findings import Finding
 from npusim.report.cells import plain
 
 _WIDEST = 100
+_GAP = 2  # between two columns under headers
 
 
 def terminal() -> Console:
@@ -55,8 +58,24 @@ def table_without(
 def show(console: Console, *tables: Table) -> None:
     for each in tables:
         if each.row_count:
-            console.print(each)
+            console.print(_in_one_row(each, console.width) or each)
             console.print()
+
+
+def _in_one_row(table: Table, width: int) -> Table | None:
+    """Return a table that looks the same, if no cell needs wrapping. rich is slow for each cell."""
+    columns = [
+        [each for each in column.cells if isinstance(each, Text)] for column in table.columns
+    ]
+    if not table.show_header or any("\n" in cell.plain for cells in columns for cell in cells):
+        return None
+    headed = ([column.header, *cells] for column, cells in zip(table.columns, columns, strict=True))
+    if sum(_GAP + max(cell_len(str(cell)) for cell in cells) for cells in headed) - _GAP > width:
+        return None
+    joined = copy(table)
+    joined.columns, joined.rows = [column.copy() for column in table.columns], []
+    joined.add_row(*map(Text("\n").join, columns))
+    return joined
 
 
 def checks_table(checks: Iterable[Finding]) -> Table:

@@ -265,7 +265,7 @@ def test_a_printed_preset_is_a_platform(cli, model):
 
 def test_version_and_help_need_no_numpy(cli):
     assert cli("--version").out == f"npusim {npusim.__version__}\n"
-    script = "import sys, npusim.cli.app; sys.exit('numpy' in sys.modules)"
+    script = "import sys, npusim.cli.app as a; a.app_for([]); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
