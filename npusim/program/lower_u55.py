@@ -1,6 +1,5 @@
 """Read an operation out of the registers of an Ethos-U55 or U65."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -148,7 +147,7 @@ def _elementwise(command: Command, registers: Registers) -> tuple[Elementwise, S
         case ElementwiseMode.ADD | ElementwiseMode.SUB:
             return Elementwise(mode, _operand_scales(registers)), scale
         case ElementwiseMode.MUL if registers.dtype("IFM").itemsize == 4:
-            return Elementwise(mode), replace(scale, multiplier=1)
+            return Elementwise(mode), scale._replace(multiplier=1)
         case ElementwiseMode.MUL | ElementwiseMode.ABS:
             return Elementwise(mode), scale
         case ElementwiseMode.LRELU:

@@ -212,7 +212,7 @@ def _convolution(
     else:
         traversal, order = Traversal.DEPTH_FIRST, WeightOrder(blocking.slice_depth, run_depth, 1)
     phased = traversal is not Traversal.DEPTH_FIRST
-    order = replace(order, splits_microblocks=True, groups_stride_phases=phased)
+    order = order._replace(splits_microblocks=True, groups_stride_phases=phased)
     fast = bool(registers.field("WEIGHT_FORMAT", "weight_format"))
     names = ("WEIGHT", "WEIGHT1", "WEIGHT2", "WEIGHT3")[: 1 if fast else spec.decoders]
     streams = tuple(registers.span(name, "WEIGHT") for name in names)
@@ -226,13 +226,13 @@ def _output_stage(
     scale, records = _scale(registers, "OFM_SCALE"), None
     match compute:
         case Elementwise(mode=ElementwiseMode.MUL) if registers.dtype("IFM").itemsize == 4:
-            scale = replace(scale, multiplier=1)
+            scale = scale._replace(multiplier=1)
         case Pooling(mode=PoolingMode.AVERAGE):
             # Vela 4 leaves 1 / area in OFM_SCALE and Vela 5 leaves 1, for the same result.
             scale = Scale()
         case Resize() | Pooling(mode=PoolingMode.ARGMAX_X | PoolingMode.ARGMAX_Y):
             # A resize or an argmax gives the output stage a result with 16 fraction bits.
-            scale = replace(scale, multiplier=scale.multiplier << 16)
+            scale = scale._replace(multiplier=scale.multiplier << 16)
         case Convolution() | Pooling() if not registers.global_scale:
             sizes = (6, 2) if blocking.wide_accumulators else (4, 4)
             records = ScaleRecords((registers.span("SCALE", "SCALE"),), *sizes)

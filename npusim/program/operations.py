@@ -1,10 +1,13 @@
-"""What a command stream asks for, in terms that hold for every NPU generation."""
+"""What a command stream asks for, in terms that hold for every NPU generation.
+
+The parts of an operation are named tuples, which take a fifth of a dataclass's time to import.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from npusim.arch.registers import Status
 from npusim.program.operands import FeatureMap, Operand, Shape, Span, Storage
@@ -19,8 +22,7 @@ class Rounding(Enum):
     FLOOR = 5
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     """A scaling of x to x * multiplier / 2^shift."""
 
     multiplier: int = 1
@@ -29,8 +31,7 @@ class Scale:
     pre_shift: int = 0  # double rounding acts as if x had been shifted left by this much
 
 
-@dataclass(frozen=True)
-class ScaleRecords:
+class ScaleRecords(NamedTuple):
     """A bias, multiplier and shift for each output channel, in ten bytes."""
 
     streams: tuple[Span, ...]  # stream k holds channels k, k + n, ...
@@ -46,8 +47,7 @@ class TableKind(Enum):
     SIGMOID = "sigmoid"
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     kind: TableKind
     entries: Span | None  # None for a table that is built into the NPU
     first_input: int = 0  # the value that selects entry 0 of a direct table
@@ -80,8 +80,7 @@ class Upscale(Enum):
     ZEROS = 2
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """How a kernel slides along the height or the width."""
 
     taps: int = 1
@@ -106,8 +105,7 @@ class Axis:
         return [range(first, min(first + step, self.taps)) for first in range(0, self.taps, step)]
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     y: Axis = Axis()
     x: Axis = Axis()
     upscale: Upscale = Upscale.NONE
@@ -117,8 +115,7 @@ class Window:
         return any((self.y.pad_before, self.y.pad_after, self.x.pad_before, self.x.pad_after))
 
 
-@dataclass(frozen=True)
-class WeightOrder:
+class WeightOrder(NamedTuple):
     """The loops in which the MAC array consumes weights; see `weight_order.py`."""
 
     tap_depth: int  # input channels that are handled for one tap before the next
@@ -129,8 +126,7 @@ class WeightOrder:
     groups_stride_phases: bool = False
 
 
-@dataclass(frozen=True)
-class Weights:
+class Weights(NamedTuple):
     streams: tuple[Span, ...]
     decoders: int
     order: WeightOrder
@@ -144,8 +140,7 @@ class Traversal(Enum):
     DEPTHWISE = "depthwise"
 
 
-@dataclass(frozen=True)
-class Convolution:
+class Convolution(NamedTuple):
     window: Window
     traversal: Traversal
     weights: Weights | None  # None is a matrix multiply, whose weights are IFM2
@@ -162,8 +157,7 @@ class PoolingMode(Enum):
     ARGMAX_Y = 7
 
 
-@dataclass(frozen=True)
-class Pooling:
+class Pooling(NamedTuple):
     window: Window
     mode: PoolingMode
 
@@ -196,15 +190,13 @@ class ElementwiseMode(Enum):
         return self.name in ("LRELU", "ABS", "CLZ", "NOT")
 
 
-@dataclass(frozen=True)
-class Elementwise:
+class Elementwise(NamedTuple):
     mode: ElementwiseMode
     # These scale the two operands. For LRELU, they scale values from zero up and negative ones.
     scales: tuple[Scale, Scale] = (Scale(), Scale())
 
 
-@dataclass(frozen=True)
-class ResizeAxis:
+class ResizeAxis(NamedTuple):
     """Output i samples the input at (i * step + offset) / unit."""
 
     unit: int
@@ -212,8 +204,7 @@ class ResizeAxis:
     offset: int
 
 
-@dataclass(frozen=True)
-class Resize:
+class Resize(NamedTuple):
     bilinear: bool
     y: ResizeAxis
     x: ResizeAxis
@@ -227,8 +218,7 @@ class Accumulators(Enum):
     IFM2 = 2
 
 
-@dataclass(frozen=True)
-class Blocking:
+class Blocking(NamedTuple):
     """How the work is cut up. It changes the order of weights and the time, never a value."""
 
     block: Shape
@@ -291,8 +281,7 @@ class Kernel:
         return height * width * channels * window.y.taps * window.x.taps * depth
 
 
-@dataclass(frozen=True)
-class DmaIndex:
+class DmaIndex(NamedTuple):
     """Row numbers from memory, for a gather or a scatter."""
 
     numbers: FeatureMap  # int32, of shape (planes, rows, 1)

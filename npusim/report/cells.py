@@ -5,7 +5,9 @@ import json
 
 def plain(value: object) -> str:
     """Without the control characters by which a file's text could command a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+    if (text := str(value)).isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def cell_text(value: object) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 
 from rich import box
-from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -13,7 +12,6 @@ from npusim.findings import Finding
 from npusim.report.cells import plain
 
 _WIDEST = 100
-_GAP = 2  # between two columns under headers
 
 
 def terminal() -> Console:
@@ -58,24 +56,34 @@ def table_without(
 def show(console: Console, *tables: Table) -> None:
     for each in tables:
         if each.row_count:
-            console.print(_in_one_row(each, console.width) or each)
-            console.print()
+            heading, lines = _split(each, console.width) or (each, [])
+            console.print(heading)
+            console.out("\n".join([*lines, ""]))
 
 
-def _in_one_row(table: Table, width: int) -> Table | None:
-    """Return a table that looks the same, if no cell needs wrapping. rich is slow for each cell."""
-    columns = [
-        [each for each in column.cells if isinstance(each, Text)] for column in table.columns
-    ]
-    if not table.show_header or any("\n" in cell.plain for cells in columns for cell in cells):
-        return None
-    headed = ([column.header, *cells] for column, cells in zip(table.columns, columns, strict=True))
-    if sum(_GAP + max(cell_len(str(cell)) for cell in cells) for cells in headed) - _GAP > width:
-        return None
-    joined = copy(table)
-    joined.columns, joined.rows = [column.copy() for column in table.columns], []
-    joined.add_row(*map(Text("\n").join, columns))
-    return joined
+def _split(table: Table, width: int) -> tuple[Table, list[str]] | None:
+    """Return a table's heading, and its rows as lines, unless a cell needs a style or wrapping.
+
+    rich takes as long to lay out the layers of a small model as the simulator takes to time them.
+    """
+    heading, padded = copy(table), []
+    heading.columns, heading.rows = [column.copy() for column in table.columns], []
+    for column, head in zip(table.columns, heading.columns, strict=True):
+        if not all(map(_is_plain, column.cells)) or column.max_width:
+            return None
+        header, *cells = map(str, (column.header, *column.cells))
+        head.width = max(map(len, (header, *cells)))
+        justify = str.rjust if column.justify == "right" else str.ljust
+        padded.append([justify(cell, head.width) for cell in cells])
+    lines = list(map("  ".join, zip(*padded, strict=True)))
+    fits = table.show_header and (table.min_width or 0) <= len(lines[0]) <= width
+    return (heading, lines) if fits and all(_is_plain(c.header) for c in table.columns) else None
+
+
+def _is_plain(cell: object) -> bool:
+    is_unstyled = isinstance(cell, Text) and not (cell.style or cell.spans)
+    text = str(cell)
+    return is_unstyled and text.isascii() and text.isprintable() and not text.endswith(" ")
 
 
 def checks_table(checks: Iterable[Finding]) -> Table:

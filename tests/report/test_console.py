@@ -1,0 +1,24 @@
+import io
+
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.console import Console
+from rich.text import Text
+
+from npusim.report.console import show, table
+
+WORDS = st.text("ab1", max_size=9)
+CELLS = WORDS | WORDS | st.text("ab 界\n[", max_size=9) | st.just(Text("FAIL", style="red"))
+
+
+@given(
+    title=st.sampled_from(["", "Layers", "A title that is wider than its table"]),
+    headers=st.sampled_from([("layer", "cycles>", "by"), ("n>", "", "time>"), ("界", "a", "b")]),
+    rows=st.lists(st.tuples(WORDS, WORDS, CELLS), min_size=1, max_size=3),
+    width=st.integers(8, 40),
+)
+def test_a_table_looks_as_if_rich_had_laid_out_every_row(title, headers, rows, width):
+    ours, theirs = (Console(file=io.StringIO(), width=width, force_terminal=True) for _ in range(2))
+    show(ours, table(title, headers, rows))
+    theirs.print(table(title, headers, rows))
+    assert ours.file.getvalue() == theirs.file.getvalue() + "\n"
