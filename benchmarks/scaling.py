@@ -16,6 +16,10 @@ from shutil import rmtree
 
 import numpy as np
 
+from firmware_model.runtime.model import Model, Operator, Subgraph
+from firmware_model.runtime.tensor import Quantization, Tensor
+from firmware_model.tflm.writer import write_tflite
+
 NPUSIM = (sys.executable, "-m", "npusim")
 BLOCK = '{ type = "depthwise", kernel = 3 }, { type = "conv", filters = 32, kernel = 1 }'
 
@@ -30,6 +34,20 @@ def scenario(folder: Path, blocks: int = 4, height: int = 24, job: str = "", top
 def compiled(folder: Path, **sizes: int) -> list[str]:
     options = ["--npu", "ethos-u55-128", "--save", "m.tflite"]
     measure(["inspect", scenario(folder, **sizes), *options], folder)
+    return ["run", "m.tflite"]
+
+
+def operations(folder: Path, count: int) -> list[str]:
+    """For a U55, Vela turns this transpose into one kernel for each row."""
+    byte, scale, axes = np.dtype("int8"), Quantization((1.0,), (0,)), np.int32([0, 1, 3, 2])
+    tensors = (
+        Tensor("input", (1, count, 6, 8), byte, scale),
+        Tensor("axes", axes.shape, axes.dtype, data=axes.tobytes()),
+        Tensor("output", (1, count, 8, 6), byte, scale),
+    )
+    graph = Subgraph(tensors, (Operator("TRANSPOSE", (0, 1), (2,)),), (0,), (2,))
+    (folder / "t.tflite").write_bytes(write_tflite(Model((graph,))))
+    measure(["inspect", "t.tflite", "--npu", "ethos-u55-128", "--save", "m.tflite"], folder)
     return ["run", "m.tflite"]
 
 
@@ -59,6 +77,7 @@ def log(folder: Path, kilobytes: int) -> list[str]:
 CASES: dict[str, tuple[Callable[[Path, int], list[str]], int]] = {
     "layers": (lambda folder, layers: compiled(folder, blocks=max(1, layers // 2)), 100),
     "input rows": (lambda folder, rows: compiled(folder, height=rows), 2000),
+    "operations": (operations, 4000),
     "periods": (periods, 1000),
     "sweep points": (sweep, 50),
     "samples": (samples, 2000),

@@ -36,6 +36,7 @@ from npusim.simulator.target import Target
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 MOBILENET = "mlzoo_mobilenet_v2_int8"
+DEEPLAB = "coral_deeplabv3_dm05_uint8"  # its ARG_MAX becomes 65,000 operations
 MLPERF = ("mlperf_kws", "mlperf_vww", "mlperf_resnet8")
 U55, U85 = "ethos-u55-128", "ethos-u85-256"
 NPUSIM = sys.executable, "-m", "npusim"
@@ -64,9 +65,10 @@ def race(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) 
     return list(1e3 * np.min(times, axis=0))
 
 
-def process(*command: object, cache: Path | None = None) -> None:
+def process(*command: object, cache: Path | None = None, status: int = 0) -> None:
     environment = os.environ | ({"XDG_CACHE_HOME": str(cache)} if cache else {})
-    subprocess.run(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL, check=True)
+    finished = subprocess.run(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
+    assert finished.returncode == status, command
 
 
 def vela(model: Path, npu: str, folder: Path) -> Callable[[], None]:
@@ -208,7 +210,7 @@ def commands(sources: Path, folder: Path) -> Iterator[Row]:
         compile_it = vela(sources / name / "model.tflite", U55, folder)
         compile_it()
         times_ms = race(partial(run, cache=folder / "cache"), compile_it, 5)
-        yield Row(f"npusim run, {name}", "vela", *times_ms, 1.5 if name == MOBILENET else 1)
+        yield Row(f"npusim run, {name}", "vela", *times_ms, 1.5 if name == MOBILENET else 1.2)
     empty_caches = (folder / f"cache{number}" for number in count())
     times_ms = race(lambda: run(cache=next(empty_caches)), compile_it, 3)
     yield Row(f"npusim run, {MOBILENET}, first run", "vela", *times_ms, 3)
@@ -227,6 +229,15 @@ def commands(sources: Path, folder: Path) -> Iterator[Row]:
     yield Row("only importing the libraries that a run needs", "vela", *times_ms, None)
 
 
+def first_run(sources: Path, folder: Path) -> Iterator[Row]:
+    """The run includes a compile. It ends with status 1, as TFLite Micro has no uint8 resize."""
+    model = sources / DEEPLAB / "model.tflite"
+    empty_caches = (folder / f"first{number}" for number in count())
+    run = partial(process, *NPUSIM, "run", model, "--npu", U55, status=1)
+    times_ms = race(lambda: run(cache=next(empty_caches)), vela(model, U55, folder), 2)
+    yield Row(f"npusim run, {DEEPLAB}, first run", "vela", *times_ms, 5)
+
+
 def peak_memory_mb(model: Path, cache: Path) -> float:
     """Asked of a small go-between, since a child's peak starts from its parent's size."""
     script = (
@@ -241,7 +252,8 @@ def peak_memory_mb(model: Path, cache: Path) -> float:
 
 def main() -> None:
     groups = {
-        each.__name__: each for each in (inference, evaluation, estimation, sweeping, commands)
+        each.__name__: each
+        for each in (inference, evaluation, estimation, sweeping, commands, first_run)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)

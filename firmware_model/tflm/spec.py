@@ -1,6 +1,7 @@
 """TFLite Micro, as the simulator sees it.
 
-The kernels and the support tables are imported late, because `inspect` needs neither.
+The kernels and the support tables are imported late, because `inspect` needs neither, and
+nor does a model that runs wholly on the NPU.
 """
 
 from dataclasses import replace
@@ -12,6 +13,7 @@ from firmware_model.runtime.model import COPY, ETHOS_U, Model
 from firmware_model.runtime.protocol import Runtime
 from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
 from firmware_model.tflm.arena_use import arena_use
+from firmware_model.tflm.methods import RESOLVER_METHODS
 from npusim.findings import Finding
 
 
@@ -21,27 +23,36 @@ def _start(*arguments: Any) -> Runtime:
     return Interpreter(*arguments)
 
 
+def _only_starts_the_npu(model: Model) -> bool:
+    """Whether there is no host operator, and nothing that TFLite Micro would fail to read."""
+    return all(
+        all(operator.name == ETHOS_U and not operator.appended for operator in graph.operators)
+        and not any(tensor.appended for tensor in graph.tensors)
+        for graph in model.subgraphs
+    )
+
+
 def _host_findings(model: Model, portable: frozenset[str]) -> list[Finding]:
+    if _only_starts_the_npu(model):
+        return []
     from firmware_model.tflm.support import host_findings
 
     return host_findings(model, portable)
 
 
 def _core_findings(model: Model, has_helium: bool, portable: frozenset[str]) -> list[Finding]:
+    if _only_starts_the_npu(model):
+        return []
     from firmware_model.tflm.support import core_findings
 
     return core_findings(model, has_helium, portable)
 
 
 def _lacks(name: str) -> bool:
-    from firmware_model.tflm.support import RESOLVER_METHODS
-
     return name not in RESOLVER_METHODS
 
 
 def _resolver_lines(names: list[str]) -> list[str]:
-    from firmware_model.tflm.support import RESOLVER_METHODS
-
     calls = [f"resolver.{RESOLVER_METHODS[name]}();" for name in names if name in RESOLVER_METHODS]
     return [f"tflite::MicroMutableOpResolver<{len(names)}> resolver;", *calls]
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from firmware_model.runtime.graph import FAST_SCRATCH_REGION
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.spec import DRIVER_ALONE, RuntimeSpec
+from firmware_model.tflm.methods import RESOLVER_METHODS
 from firmware_model.tflm.spec import TFLITE_MICRO, tflite_micro, without_interpreter
 from npusim.config.platform import GENERATED, LITERT, TFLM_PORTABLE, Platform
 from npusim.errors import BadInput, Unsupported
@@ -45,8 +46,6 @@ def tflite_runtime(platform: Platform) -> RuntimeSpec:
 
         return relatives.LITERT if platform.runtime == LITERT else relatives.GENERATED
     if platform.runtime == TFLM_PORTABLE:
-        from firmware_model.tflm.support.methods import RESOLVER_METHODS
-
         return tflite_micro(frozenset(RESOLVER_METHODS))
     return tflite_micro(frozenset(platform.portable_operators))
 

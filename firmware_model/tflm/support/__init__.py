@@ -7,10 +7,10 @@ from dataclasses import replace
 from firmware_model.runtime.model import COPY, ETHOS_U, Model
 from firmware_model.runtime.validation import FAULTS
 from firmware_model.tflm.kernels import fixed_point
+from firmware_model.tflm.methods import RESOLVER_METHODS
 from firmware_model.tflm.resources import resource_findings
 from firmware_model.tflm.support import cmsis_nn, scales, shapes, signal
 from firmware_model.tflm.support.layer import ABSENT, Layer, Rule
-from firmware_model.tflm.support.methods import RESOLVER_METHODS
 from firmware_model.tflm.support.signatures import type_mismatch
 from npusim.findings import Finding, Kind, Severity
 
