@@ -37,7 +37,7 @@ class Code(Enum):
 
 
 # The cycles of one instruction on a Cortex-M55.
-PACE = {
+_PACE = {
     Code.PLAIN: 1.18,  # single
     Code.COPY: 1.05,  # single
     Code.MATRIX: 1.21,  # layers
@@ -45,13 +45,20 @@ PACE = {
     Code.DEPTHWISE: 1.33,  # layers
     Code.VECTOR: 1.34,  # layers and single
 }
+# These kernels differ from their kind (layers and single, in int8).
+_OWN_PACE = {
+    **{(Kernels.HELIUM, "ADD"): 1.14, (Kernels.HELIUM, "MAX_POOL_2D"): 1.08},
+    **{(Kernels.HELIUM, "AVERAGE_POOL_2D"): 1.5, (Kernels.HELIUM, "SOFTMAX"): 1.42},
+    **{(Kernels.PORTABLE, name): 1.64 for name in ("EQUAL", "GREATER", "LESS")},
+    **{(Kernels.PORTABLE, f"{name}_EQUAL"): 1.64 for name in ("NOT", "GREATER", "LESS")},
+}
 _COLD_CALL = 290  # layers: what a RESHAPE of 64 bytes takes beyond its instructions
 
 
 @dataclass(frozen=True)
 class Core:
     library: Kernels
-    library_pace: float  # its cycles in the library, for each of those that `PACE` gives
+    library_pace: float  # its cycles in the library, for each of those that `_PACE` gives
     window_pace: float  # the same, for `Code.WINDOW`
     weight_byte: float  # the wait for flash
     plain_pace: float  # as `library_pace`, in plain C; a guess except on the Cortex-M55
@@ -65,7 +72,7 @@ CORES = {
     "cortex-m33": Core(Kernels.DSP, 1.01, 1.32, 0.59, 1.1, 100, _LIBRARY),  # models
     "cortex-m7": Core(Kernels.DSP, 0.5, 0.5, 0.7, 0.75, 5, frozenset()),  # guess: dual issue
     "cortex-m55": Core(Kernels.HELIUM, 1.0, 1.0, 0.6, 1.0, 20, frozenset(Code)),  # guess: the wait
-    "cortex-m85": Core(Kernels.HELIUM, 0.75, 0.62, 0.53, 0.7, 5, _LIBRARY),  # models
+    "cortex-m85": Core(Kernels.HELIUM, 0.75, 0.63, 0.53, 0.7, 5, _LIBRARY),  # models
 }
 
 # A float division or root holds the core up. Generated code on the RA8P1's Cortex-M85 takes 23
@@ -94,7 +101,8 @@ def cost_on(core: Core, work: Work, memory_byte_cycles: float = 0) -> Cost:
         instructions = max(instructions, _SCALAR_ELEMENT * work.elements)
     pace = core.plain_pace if kernels is Kernels.PORTABLE else core.library_pace
     pace = core.window_pace if code is Code.WINDOW else pace
-    cycles = instructions * pace * PACE[Code.PLAIN if kernels is Kernels.DSP else code]
+    usual = _PACE[Code.PLAIN if kernels is Kernels.DSP else code]  # DSP instructions are scalar
+    cycles = instructions * pace * _OWN_PACE.get((kernels, str(work.like or work.kind)), usual)
     cycles += core.plain_pace * _COLD_CALL * (work.kind is not Routine.COPY)
     cycles += _float_stall(work, core) * work.elements + core.weight_byte * work.weight_bytes
     longer_wait = max(0, memory_byte_cycles - core.weight_byte) * work.weight_bytes

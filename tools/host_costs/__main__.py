@@ -85,7 +85,9 @@ def _layers(graph: Subgraph) -> Iterator[Model]:
 def by_kernel(samples: Iterator[Sample]) -> dict[tuple[Kernels, str, str], list[Sample]]:
     rows = defaultdict(list)
     for each in samples:
-        rows[each.kernels, each.firmware, kernel_name(each.work)].append(each)
+        # The CMSIS-NN of Arm's runners returns from a grouped 1x1 convolution without computing it.
+        if not (each.work.variant.startswith("grouped") and each.work.window == 1):
+            rows[each.kernels, each.firmware, kernel_name(each.work)].append(each)
     return dict(sorted(rows.items()))
 
 
@@ -144,8 +146,9 @@ def main() -> None:
         TABLE.write_text(table(rows), encoding="utf-8")
     report("Random shapes that were left out", {key: each[2::3] for key, each in rows.items()})
     if given.corpus:
-        layers = counter.samples(list(corpus_groups(given.corpus)))
-        report("Layers of the corpus", by_kernel(layers))
+        groups = [each for each in corpus_groups(given.corpus) if each.firmware in _RUNNERS]
+        layers = counter.samples(groups)
+        report("Layers of the corpus, on Arm's runners", by_kernel(layers))
     for group in counter.refused:
         print(f"The {group.firmware} firmware refuses {kernel_name(group.works[-1])}.")
 

@@ -13,7 +13,7 @@ from tests.firmware_model.tflm.operators import POSITIVE_ONLY, Cases
 
 MOST_ELEMENTS = 6000
 _UNARY = """ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOG LOGICAL_NOT NEG RELU RELU6 ROUND RSQRT SIN
-    SQRT SQUARE ZEROS_LIKE LEAKY_RELU LOGISTIC TANH LOG_SOFTMAX L2_NORMALIZATION SOFTMAX DEQUANTIZE
+    SQRT SQUARE ZEROS_LIKE LEAKY_RELU LOGISTIC TANH LOG_SOFTMAX L2_NORMALIZATION DEQUANTIZE
     SHAPE"""
 _COMPARISONS = "EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL"
 _BINARY = """ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD SQUARED_DIFFERENCE MAXIMUM MINIMUM LOGICAL_AND
@@ -29,19 +29,20 @@ class Shapes(Cases):
         families = {
             _UNARY: (self.map, 1),
             f"{_BINARY} {_COMPARISONS}": (self.combine, 2),
+            "SOFTMAX": (self.map, 4),
             "QUANTIZE CAST": (self.convert, 5),
             "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_ALL": (self.reduction, 2),
             "ARG_MAX ARG_MIN": (self.position, 1),
             "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": (self.pool, 3),
             "CONV_2D": (self.convolution, 20),
             "DEPTHWISE_CONV_2D": (self.depthwise, 18),
-            "TRANSPOSE_CONV": (self.transposed_convolution, 5),
+            "TRANSPOSE_CONV": (self.transposed_convolution, 8),
             "FULLY_CONNECTED": (self.fully_connected, 12),
             "BATCH_MATMUL": (self.matmul, 3),
             "SVDF": (self.filters, 3),
             "UNIDIRECTIONAL_SEQUENCE_LSTM": (self.recurrent, 3),
             "TFLite_Detection_PostProcess": (self.detection, 4),
-            "PAD PADV2 MIRROR_PAD": (self.pad, 3),
+            "PAD PADV2 MIRROR_PAD": (self.pad, 4),
             "TRANSPOSE": (self.transpose, 6),
             "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": (self.resize, 2),
             "CONCATENATION PACK ADD_N": (self.join, 2),
@@ -223,7 +224,7 @@ class Shapes(Cases):
         return self.layer(name, source, (1, *kernel, channels), 3, (1, *sizes, channels), table)
 
     def transposed_convolution(self, name):
-        height, width, stride = self.length(12, 2), self.length(12, 2), self.pick(1, 2, 2)
+        height, width, stride = self.length(12, 2), self.length(40, 2), self.pick(1, 2, 2)
         depth, channels, size = self.length(96, 4), self.channels(32), self.pick(2, 3, 4)
         given = self.activation((1, height, width, depth))
         weights = self.weights((channels, size, size, depth), 0)

@@ -15,16 +15,19 @@ _NEGLIGIBLE, _WORTH_A_TERM = (
 _OF_ANY_KERNEL = "call", "element", "pixel", "row", "run", "run_tail", "run_odd", "tail", "odd"
 _OF_ANY_KERNEL += "side", "index"
 _OF_KERNEL = {
-    "SOFTMAX": ("quad",),
-    **dict.fromkeys(("PAD", "PADV2"), ("window", "padding", "vector")),
-    **dict.fromkeys(("MAXIMUM", "MINIMUM"), ("vector",)),
+    "SHAPE": ("call",),
+    "SOFTMAX": ("call", "element", "pixel", "odd"),
+    **dict.fromkeys(
+        ("PAD", "PADV2"), ("call", "element", "pixel", "row", "run", "side", "window", "padding")
+    ),
+    **dict.fromkeys(("MAXIMUM", "MINIMUM"), (*_OF_ANY_KERNEL, "vector")),
 }
 
 
 def fit(samples: Sequence[Sample]) -> dict[str, float]:
     """Least squares of the relative error, with no term that is negative or explains little."""
     amounts, work = [terms(each.work) for each in samples], samples[0].work
-    names = [*_OF_ANY_KERNEL, *_OF_KERNEL.get(work.kind, ())]
+    names = _OF_KERNEL.get(work.kind, _OF_ANY_KERNEL)
     if work.macs or work.kind.endswith("POOL_2D"):
         names = [name for name in amounts[0] if name not in ("run_tail", "run_odd", "index")]
     counts = np.array([each.instructions for each in samples], float)

@@ -77,14 +77,14 @@ def is_taken(case: Model) -> bool:
     return not any(each.severity is Severity.FAIL for each in host_findings(case))
 
 
-def random_cases(name: str, dtype: str, seed: int = 0) -> list[Model]:
+def random_cases(name: str, dtype: str, seed: int = 0, most: int | None = None) -> list[Model]:
     """Return no case if TFLite Micro has no kernel for this type."""
     shapes = Shapes(dtype, [seed, zlib.crc32(f"{name} {dtype}".encode())])
     recipe, routines = shapes.recipes()[name]
     wanted = 3 if name in _NEED_SUBGRAPHS else routines * _CASES_PER_ROUTINE
     cases: list[Model] = []
     for tries in range(5 * wanted):
-        if len(cases) == wanted or (tries > _CASES_PER_ROUTINE and not cases):
+        if len(cases) in (wanted, most) or (tries > _CASES_PER_ROUTINE and not cases):
             break
         case = recipe()
         *_, work = works_of(case.subgraphs[0])

@@ -14,13 +14,14 @@ from firmware_model.hal import Work
 from firmware_model.runtime.node import Node
 from firmware_model.tflm.kernels import detection
 
-_IGNORE_LEADING_ONES = frozenset({"ADD", "MUL", "SUB"})
+_IGNORE_LEADING_ONES = frozenset({"ADD", "DIV", "MUL", "SUB"})
 _BROADCASTING = _IGNORE_LEADING_ONES | {
-    "DIV", "EQUAL", "FLOOR_DIV", "FLOOR_MOD", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL",
+    "EQUAL", "FLOOR_DIV", "FLOOR_MOD", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL",
     "LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM", "NOT_EQUAL", "SELECT_V2",
     "SQUARED_DIFFERENCE",
 }  # fmt: skip
 _FEW_CHANNELS = 16  # CMSIS-NN turns a transposed convolution with more into an ordinary one
+_PIXELS_AT_ONCE = 4  # in its other transposed convolution
 _MALFORMED = AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError
 
 
@@ -95,37 +96,42 @@ def _movement(work: Work, node: Node) -> Work:
             last = max(axis % inputs[0].ndim for axis in _integers(node, 1))
             return replace(work, runs=prod(inputs[0].shape[: last + 1]))
         case "DYNAMIC_UPDATE_SLICE":
-            return replace(work, runs=prod(inputs[1].shape[:-1]), side_steps=inputs[1].size)
+            last = _last_difference(inputs[1].shape, inputs[0].shape)
+            return replace(work, runs=prod(inputs[1].shape[:last]), side_steps=inputs[1].size)
         case "STRIDED_SLICE":
             return replace(work, variant="strided" * (_integers(node, 3)[-1] != 1))
         case "MIRROR_PAD":
             return replace(work, index_steps=outputs[0].ndim)
         case "BROADCAST_TO":  # it copies the axes after the last that grows in one piece
             shape = (1,) * (outputs[0].ndim - inputs[0].ndim) + inputs[0].shape
-            last = max(np.flatnonzero(np.not_equal(shape, outputs[0].shape)), default=0)
+            last = _last_difference(shape, outputs[0].shape)
             pieces = prod(shape[:last])
             return replace(work, runs=pieces * prod(outputs[0].shape[last:][:1]), side_steps=pieces)
-        case "PAD" | "PADV2":
+        case "PAD" | "PADV2":  # the portable kernel is quick through the padding after the data
             shape = inputs[0].shape
             pads_channels = shape[-1] != work.channels
             return replace(
                 work,
                 variant="channels" * pads_channels,
                 runs=prod(shape[: -1 if pads_channels else -2]),
+                side_steps=int(prod(np.add(shape, _integers(node, 1)[::2]))),
                 padded=1 - inputs[0].size / work.elements,
             )
         case "TRANSPOSE":
             shape, order = inputs[0].shape, _integers(node, 1)
             swaps_last_axes = len(order) == 2 or (len(order) == 4 and order[:2] == [0, 1])
-            keeps_channels = order[-1] == len(order) - 1
+            keeps_channels = prod(outputs[0].shape[order.index(len(order) - 1) + 1 :]) == 1
             return replace(
                 work,
                 variant="last axes" if swaps_last_axes else "keeps channels" * keeps_channels,
                 runs=prod(shape[:-1]),
                 side_steps=prod(shape[:-2]),
-                index_steps=len(shape),
             )
     return work
+
+
+def _last_difference(shape: tuple[int, ...], other: tuple[int, ...]) -> int:
+    return int(max(np.flatnonzero(np.not_equal(shape, other)), default=0))
 
 
 def _integers(node: Node, index: int) -> list[int]:
@@ -188,14 +194,17 @@ def _by_weights(work: Work, node: Node) -> Work:
 
 
 def _transposed_convolution(work: Work, node: Node) -> Work:
-    depth, options = node.inputs[2].shape[-1], node.operator.options
-    as_convolution = depth > _FEW_CHANNELS and max(options.strideH, options.strideW) <= 2
+    (batches, height, width, depth), options = node.inputs[2].shape, node.operator.options
+    sizes, strides = node.inputs[1].shape[1:3], (options.strideH, options.strideW)
+    axes = zip(node.outputs[0].shape[1:3], node.inputs[2].shape[1:3], sizes, strides, strict=True)
+    as_convolution = depth > _FEW_CHANNELS and max(strides) <= 2
     return replace(
         work,
         variant="as convolution" * as_convolution,
-        runs=work.macs // depth,
+        runs=batches * height * sum(divmod(width, _PIXELS_AT_ONCE)) * work.window * work.channels,
         depth=work.window * depth,
         side_steps=work.macs // work.channels,
+        padded=max(0, 1 - prod(_inside(*axis, 1) for axis in axes) / work.window),
     )
 
 
