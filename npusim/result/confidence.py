@@ -25,7 +25,7 @@ _OF_THE_BOARD = Evidence.MEASURED, Evidence.FITTED
 _UNMEASURED_FACTORS = {Evidence.FITTED: 1.2, Evidence.OTHER_SETTINGS: 1.5, Evidence.NONE: 1.5}
 _ROUGH_FACTOR = 2
 _LATE_ROUND_TRIPS = 2  # by which Linux can delay a call
-_HOST_ERROR_PERCENT = 7, 20  # typical and worst; docs/host.md has the measurements
+_HOST_ERROR_PERCENT = 11, 26  # mean and worst on a network left out of the fit; see docs/host.md
 
 
 def confidence_in(

@@ -5,6 +5,7 @@ from statistics import mean, median
 import pytest
 
 from firmware_model.hal import Routine, Work
+from npusim import Simulator
 from npusim.host.cost import CORES, operator_cost
 
 CONVOLUTION = Work("CONV_2D", macs=4096 * 144, elements=4096, window=9, channels=16)
@@ -20,6 +21,14 @@ def test_the_error_on_whole_cmsis_nn_models_has_not_grown(accuracy, corpus):
     rows = [row for row in accuracy["whole_models"](corpus) if row.uses_cmsis_nn]
     errors = [abs(row.error) for row in rows]
     assert max(errors) < 0.193 and mean(errors) < 0.065
+
+
+def test_the_error_to_expect_is_that_on_a_network_left_out_of_the_fit(accuracy, corpus):
+    rows = [row for row in accuracy["whole_models"](corpus) if row.uses_cmsis_nn]
+    errors = [100 * abs(row.error) for row in accuracy["left_out"](rows, lambda row: row.subject)]
+    stated = Simulator(corpus / "source/mlperf_kws/model.tflite", npu="none").estimate().confidence
+    assert round(mean(errors)) == stated.typical_error_percent
+    assert round(max(errors)) == stated.worst_error_percent
 
 
 def test_the_cores_have_the_figures_that_the_measurements_give(accuracy, corpus):

@@ -273,12 +273,12 @@ def test_the_error_to_expect_tells_the_host_from_the_npu(tmp_path):
     def confidence(model, **options):
         return Simulator(model, **options).estimate().confidence
 
-    assert confidence(NETWORK, npu="none").worst_error_percent == 20
+    assert confidence(NETWORK, npu="none").worst_error_percent == 26
     values = tensor((100,), "float32")
     rough = confidence(saved(tmp_path, single("GELU", [values], [values])))
     assert rough.worst_error_percent is None and "rough" in rough.caveats[0]
     mixed = confidence(Path(__file__).parents[2] / "scenarios" / "host_fallback.toml")
-    assert mixed.worst_error_percent < 20 and any("20% at worst" in c for c in mixed.caveats)
+    assert mixed.worst_error_percent < 20 and any("26% at worst" in c for c in mixed.caveats)
 
 
 @pytest.mark.parametrize("given", [None, {"input": X}])

@@ -22,6 +22,7 @@ _BROADCASTING = _IGNORE_LEADING_ONES | {
 }  # fmt: skip
 _FEW_CHANNELS = 16  # CMSIS-NN turns a transposed convolution with more into an ordinary one
 _PIXELS_AT_ONCE = 4  # in its other transposed convolution
+_GATHERED_AT_ONCE = 8  # by its transpose with Helium
 _MALFORMED = AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError
 
 
@@ -118,16 +119,18 @@ def _movement(work: Work, node: Node) -> Work:
                 padded=1 - inputs[0].size / work.elements,
             )
         case "TRANSPOSE":
-            shape, order = inputs[0].shape, _integers(node, 1)
-            swaps_last_axes = len(order) == 2 or (len(order) == 4 and order[:2] == [0, 1])
-            keeps_channels = prod(outputs[0].shape[order.index(len(order) - 1) + 1 :]) == 1
-            return replace(
-                work,
-                variant="last axes" if swaps_last_axes else "keeps channels" * keeps_channels,
-                runs=prod(shape[:-1]),
-                side_steps=prod(shape[:-2]),
-            )
+            return _transpose(work, node)
     return work
+
+
+def _transpose(work: Work, node: Node) -> Work:
+    shape, order = node.inputs[0].shape, _integers(node, 1)
+    work = replace(work, runs=prod(shape[:-1]))
+    if len(order) == 2 or (len(order) == 4 and order[:2] == [0, 1]):
+        gathers = work.elements // work.channels * -(-work.channels // _GATHERED_AT_ONCE)
+        return replace(work, variant="last axes", side_steps=gathers)
+    keeps_channels = prod(node.outputs[0].shape[order.index(len(order) - 1) + 1 :]) == 1
+    return replace(work, variant="keeps channels" * keeps_channels, side_steps=prod(shape[:-2]))
 
 
 def _last_difference(shape: tuple[int, ...], other: tuple[int, ...]) -> int:
