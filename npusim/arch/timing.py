@@ -122,8 +122,8 @@ def _u55_u65(spec: NpuSpec) -> TimingRules:
         max_writes=(32, 32),  # [driver]
         input_bursts_in_flight=inf,
         input_window_bytes=2048,  # [guessed]; anything larger fits as well
-        typical_error_percent=1.5,
-        worst_error_percent=7,
+        typical_error_percent=2,
+        worst_error_percent=5,
     )
 
 
@@ -200,5 +200,5 @@ def _u85(spec: NpuSpec) -> TimingRules:
         output_bursts_in_flight=3 * sram_ports,  # [fitted]
         completion_cycles=112,  # [fitted]
         typical_error_percent=3,
-        worst_error_percent=13,
+        worst_error_percent=10,
     )

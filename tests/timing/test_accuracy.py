@@ -12,67 +12,39 @@ from npusim.timing.stream_timing import MACS
 from tests.support.timing import Kernels
 
 LIMITS_PERCENT = {  # median and worst
-    "U55 FVP, stock": (0.6, 2),
+    "U55 FVP, stock": (0.5, 2),
     "U55 FVP, adapters off": (0.5, 3),
     "U55 FVP, sweeps": (0.9, 1.7),
-    "U65 FVP, stock": (0.7, 2.5),
-    "U65 FVP, adapters off": (1.5, 3),
+    "U65 FVP, stock": (0.9, 2.5),
+    "U65 FVP, adapters off": (1.5, 2.7),
     "U65 FVP, sweeps": (1.7, 1.7),
-    "U85 FVP, stock": (1.8, 5.2),
-    "U85 FVP, sweeps": (3, 14),
-    "U85 FPGA, stock": (0.6, 2),
-    "U85 FPGA, pass-through": (3.8, 6.2),
+    "U85 FVP, stock": (1.5, 5),
+    "U85 FVP, sweeps": (2, 8),
+    "U85 FPGA, stock": (1.4, 2.5),
+    "U85 FPGA, pass-through": (4, 5.2),
 }
 U55_AND_U65, U85 = ("U55", "U65"), ("U85",)
 # The factors that benchmarks/refit.py puts on the constants when it fits them without a network,
 # and the limits of the median and worst error on that network. Run it again if a constant changes.
 # MobileNetV2 is not here: it is the slowest by far, and has much the same error as when fitted.
+WITHOUT_JOB_CYCLES = {"job_cycles": 0, "command_buffer_bytes": 4}
 LEFT_OUT = [
     (
         U55_AND_U65,
         "kws",
-        {"command_buffer_bytes": 2, "dma_buffer_bytes": 0.5, "input_jobs_ahead": 1.5},
-        (0.8, 3.6),
+        WITHOUT_JOB_CYCLES | {"dma_buffer_bytes": 0.5, "input_jobs_ahead": 1.5},
+        (0.8, 3.7),
     ),
     (
         U55_AND_U65,
         "rnnoise",
-        {"command_buffer_bytes": 0.5, "short_burst_bytes": 2, "input_jobs_ahead": 1.5},
-        (0.8, 6),
+        WITHOUT_JOB_CYCLES | {"short_burst_bytes": 2, "input_jobs_ahead": 0.75},
+        (0.9, 5.3),
     ),
-    (
-        U55_AND_U65,
-        "yolo",
-        {"command_buffer_bytes": 2, "input_jobs_ahead": 1.5, "output_depth": 0.5},
-        (2.4, 7),
-    ),
-    (
-        U85,
-        "kws",
-        {
-            "command_buffer_bytes": 2,
-            "job_cycles": 2,
-            "completion_cycles": 1.33,
-            "decoder_bytes_per_cycle": 1.33,
-        },
-        (1.9, 6),
-    ),
-    (
-        U85,
-        "rnnoise",
-        {
-            "command_buffer_bytes": 2,
-            "decoder_bytes_per_cycle": 0.67,
-            "fast_weight_buffer_bytes": 0.5,
-        },
-        (6.2, 17),
-    ),
-    (
-        U85,
-        "yolo",
-        {"command_buffer_bytes": 2, "completion_cycles": 1.33, "decoder_bytes_per_cycle": 1.33},
-        (1.6, 3.7),
-    ),
+    (U55_AND_U65, "yolo", WITHOUT_JOB_CYCLES, (1.2, 3.2)),
+    (U85, "kws", {"job_cycles": 2, "command_buffer_bytes": 2}, (2.1, 6)),
+    (U85, "rnnoise", {}, (2.1, 8)),
+    (U85, "yolo", {"command_buffer_bytes": 2, "added_latency_cycles": 2}, (1.2, 3.5)),
 ]
 COUNTER_TOLERANCES = {"MAC_ACTIVE": 0.005, "AO_ACTIVE": 0.02, "WD_ACTIVE": 0.22}
 
