@@ -191,7 +191,7 @@ def _u85(spec: NpuSpec) -> TimingRules:
         fast_weight_buffer_bytes=whole_bursts(fast_weights),
         fast_weights_per_cycle=32,  # [Vela]
         streams_microblocks=True,  # [fitted]; Vela's depthwise blocks leave room for one more row
-        streams_fast_channels=False,  # [fitted], to one layer; the cause is not known
+        streams_fast_channels=False,  # [fitted], to one network; the cause is not known
         scale_buffer_bytes=256,  # [Vela]
         output_cycles=(("divide", 33), *zip(_U85_TRAITS, rates, strict=True)),
         output_floors=(("swaps width", 2 * rates[-1]),),  # [Vela]
