@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from npusim.errors import BadInput, FailedCheck, FirmwareFailure, NpusimError, Unsupported
 
 if TYPE_CHECKING:
+    from npusim.commands.boards import boards
     from npusim.commands.boot import boot
     from npusim.commands.calibrate import calibrate
     from npusim.commands.check import check
@@ -30,6 +31,7 @@ __all__ = [
     "Result",
     "Simulator",
     "Unsupported",
+    "boards",
     "boot",
     "calibrate",
     "check",
@@ -47,6 +49,7 @@ _HOMES = {
     "Network": "npusim.config.layers",
     "Result": "npusim.result.records",
     "Simulator": "npusim.simulator.simulator",
+    "boards": "npusim.commands.boards",
     "boot": "npusim.commands.boot",
     "calibrate": "npusim.commands.calibrate",
     "check": "npusim.commands.check",

@@ -15,6 +15,7 @@ _COMMANDS = (
     "inspect",
     "platforms",
     "check",
+    "boards",
     "verify",
     "export",
     "crosscheck",
@@ -22,7 +23,12 @@ _COMMANDS = (
     "sweep",
     "calibrate",
 )
-_WITH_LIVE_OUTPUT = ("boot", "eval", "sweep")  # the firmware's text, or a bar of their own
+_WITH_LIVE_OUTPUT = (
+    "boards",
+    "boot",
+    "eval",
+    "sweep",
+)  # the firmware's text, or a bar of their own
 
 
 def app_for(arguments: Sequence[str]) -> typer.Typer:

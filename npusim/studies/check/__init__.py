@@ -55,13 +55,22 @@ def check_target(
 
 
 def check_design(
-    design: Design, arena_bytes: int | None = None, resolver: Resolver | None = None
+    design: Design,
+    arena_bytes: int | None = None,
+    resolver: Resolver | None = None,
+    *,
+    with_layers: bool = True,
 ) -> Checked:
+    """Holding the layers against their source is the one check that computes tensors."""
     setup, workloads, cache = design.setup, design.workloads, design.cache
     findings: list[Finding] = []
     for number, workload in enumerate(workloads):
-        own = _check_model(workload, setup.seen_by(number), cache, resolver)
-        findings += of_workload(workload, setup, own)
+        seen = setup.seen_by(number)
+        own = _check_model(workload, seen, resolver)
+        if with_layers:
+            programs, limits = cache.prepared.programs, setup.scenario.limits
+            own += hold_against_source(workload, seen.platform, programs, limits)
+        findings += of_workload(workload, setup, without_refuted(own))
     findings += map(_overflow_fails, platform_findings(workloads, setup, arena_bytes))
     for platform in setup.cores.values():
         if platform.spec and platform.npus and platform.npu not in platform.npus:
@@ -72,9 +81,7 @@ def check_design(
     return Checked(names, setup.platform, chip_memory(workloads, setup), findings, setup.cores)
 
 
-def _check_model(
-    workload: Workload, setup: Setup, cache: Cache, resolver: Resolver | None
-) -> list[Finding]:
+def _check_model(workload: Workload, setup: Setup, resolver: Resolver | None) -> list[Finding]:
     findings = build_findings(workload, setup, flashing=True)
     if resolver:
         others = [each for each in findings if each not in workload.once(check_operators)]
@@ -83,11 +90,7 @@ def _check_model(
         with blaming(workload.source):
             findings.append(check_weights(workload))
     findings += workload.runtime.trial_findings(workload.model)
-    findings += known_miscompiles(workload)
-    findings += hold_against_source(
-        workload, setup.platform, cache.prepared.programs, setup.scenario.limits
-    )
-    return without_refuted(findings)
+    return [*findings, *known_miscompiles(workload)]
 
 
 def _overflow_fails(finding: Finding) -> Finding:

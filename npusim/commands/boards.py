@@ -1,0 +1,35 @@
+"""`npusim.boards`"""
+
+from npusim.commands.arguments import Count, File, Overrides, PathOrNetwork, checked
+from npusim.config.scenario import with_program
+from npusim.config.vela_words import with_vela_options
+from npusim.files import Outputs
+from npusim.parallel import Progress, no_progress, open_workers
+from npusim.simulator.target import Target
+from npusim.studies.boards.records import Boards
+from npusim.studies.boards.run import try_boards
+from npusim.studies.document import write_json
+
+
+@checked
+def boards(
+    target: PathOrNetwork,
+    settings: Overrides | None = None,
+    *,
+    vela_options: list[str] | tuple[str, ...] | None = None,
+    method: str | None = None,
+    tensors: File | None = None,
+    threshold_ms: float | None = None,
+    json: File | None = None,
+    jobs: Count | None = None,
+    progress: Progress = no_progress,
+) -> Boards:
+    """Try a model on every board: its latency, whether it fits, and why not."""
+    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    if threshold_ms is not None:
+        settings["threshold_ms"] = threshold_ms
+    with Outputs({"--json": json}) as outputs:
+        with open_workers(jobs, None, progress) as workers:
+            found = try_boards(Target.of(target), settings, workers, progress)
+        write_json(outputs, json, found)
+    return found

@@ -1,0 +1,1 @@
+"""One model on every preset: whether it fits, and how fast it is there."""
