@@ -90,7 +90,7 @@ def seeded_pairs(corpus: Path, count: int) -> Iterator[tuple[str, float, float]]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", required=True, type=Path)
-    parser.add_argument("--pairs", type=int, default=60)
+    parser.add_argument("--pairs", type=int, default=72)
     arguments = parser.parse_args()
     errors = []
     for what, slowing, error in seeded_pairs(arguments.corpus, arguments.pairs):

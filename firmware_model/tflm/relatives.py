@@ -11,7 +11,7 @@ from firmware_model.runtime.protocol import Runtime
 from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
 from firmware_model.tflm.arena_use import arena_use
 from firmware_model.tflm.spec import TFLITE_MICRO
-from npusim.findings import Finding, Kind, unchecked
+from npusim.findings import Finding, Kind, note, unchecked
 
 # Any implementation of these gives the same values, or can differ only in a tie of its rounding.
 _CONVERSIONS = frozenset({COPY, ETHOS_U, "QUANTIZE", "DEQUANTIZE"})
@@ -24,10 +24,12 @@ def _without_records(model: Model, helium: bool) -> ArenaUse:
 
 def _generator_findings(model: Model) -> list[Finding]:
     """A generator calls CMSIS-NN, and has no more kernels than TFLite Micro has."""
-    findings = TFLITE_MICRO.host_findings(model)
+    detail = "the arena is that of generated code, which has no interpreter"
+    fix = 'if your firmware has TFLite Micro, set platform.runtime = "tflm-cmsis-nn"'
+    findings = [*TFLITE_MICRO.host_findings(model), note(Kind.PLATFORM, detail, fix)]
     if names := _computing(model):
-        detail = f"{names} were checked as TFLite Micro's, and the code generator may lack them"
-        findings.append(unchecked(Kind.OPERATORS, detail, "look for them in its list of operators"))
+        detail = f"the code generator may lack a kernel that TFLite Micro has: {names}"
+        findings.append(unchecked(Kind.OPERATORS, detail, "look in its list of operators"))
     return findings
 
 
@@ -43,8 +45,8 @@ def _litert_findings(model: Model) -> list[Finding]:
     findings = missing_kernels(model)
     if names := _computing(model):
         detail = (
-            f"{names} are computed with LiteRT's reference kernels, and a board's optimised "
-            "kernels can round differently"
+            "a board's optimised kernels can round otherwise than LiteRT's reference kernels, "
+            f"which compute these here: {names}"
         )
         findings.append(unchecked(Kind.OUTPUTS, detail))
     return findings
@@ -68,6 +70,7 @@ GENERATED = replace(
     host_findings=_generator_findings,
     built_in=frozenset({COPY, ETHOS_U}),
     registration=lambda names: [],
+    declarations=lambda model, arena, fast_scratch: [],
 )
 LITERT = RuntimeSpec(
     _start_litert,

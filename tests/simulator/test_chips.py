@@ -255,3 +255,19 @@ def test_two_streams_take_what_two_pipelines_on_the_same_ports_take(networks):
 def test_pairs_of_real_networks_take_what_two_pipelines_take(corpus):
     errors = [abs(error) for *_, error in CONTENTION["seeded_pairs"](corpus, 8)]
     assert median(errors) < 5 and max(errors) < 15
+
+
+def test_a_slip_in_a_cores_name_makes_no_new_core(chip):
+    with pytest.raises(BadInput, match="no core 'hq'"):
+        chip(job("a"), cores={"hp": HP}).with_settings({"cores.hq.npu_mhz": 1})
+
+
+def test_advice_baselines_and_logs_follow_each_jobs_core(cli, tmp_path):
+    jobs = job("a", "hp", SMALL, period_ms=9), job("b", "he", period_ms=1, input="random:1")
+    path = write_scenario(tmp_path / "chip.toml", *jobs, cores={"hp": HP, "he": HE})
+    saved, log = tmp_path / "chip.json", tmp_path / "chip.log"
+    assert cli("run", path, "--json", saved, "--uart", log).status == 0
+    changes = json.loads(saved.read_text())["advice"]["changes"]
+    assert {key.split(".")[1] for each in changes for key in each["settings"]} == {"he"}
+    assert cli("run", path, "--baseline", saved).status == 0
+    assert cli("crosscheck", log, path).status == 0

@@ -114,7 +114,7 @@ def _check_area(
     fast_bytes = uses[Area.FAST_SCRATCH].needed_bytes if Area.FAST_SCRATCH in uses else 0
     lines = largest.runtime.declarations(largest.model, use.needed_bytes, fast_bytes)
     fix = f"give the firmware at least {'these pools' if use.pools else 'this arena'}"
-    return verdict(Kind.ARENA, True, detail + _pools(use), fix, *lines)
+    return verdict(Kind.ARENA, True, detail + _pools(use), fix * bool(lines), *lines)
 
 
 def _pools(use: Need | MemoryUse) -> str:

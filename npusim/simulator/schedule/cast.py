@@ -37,7 +37,7 @@ class Cast:
 
 def cast_of(setup: Setup, alone: Sequence[Inference], boards: Sequence[Boarded]) -> Cast:
     scenario, cores = setup.scenario, list(setup.cores)
-    sharing = Sharing(_totals(setup))
+    sharing = Sharing(_totals(setup), _banks(setup))
     profiles, timelines = [], []
     for job, seat, solo, boarded, after in zip(
         scenario.jobs, setup.seats, alone, boards, scenario.triggers, strict=True
@@ -98,6 +98,15 @@ def _totals(setup: Setup) -> dict[str, float]:
         if total_mb_s := (shared and shared.total_mb_s) or max(reached):
             totals[setup.memory_name(setup.owner_of(name), name)] = total_mb_s
     return totals
+
+
+def _banks(setup: Setup) -> set[str]:
+    return {
+        setup.memory_name(core, name)
+        for core, platform in setup.cores.items()
+        for name, memory in platform.memories.items()
+        if memory.total_bytes_per_cycle
+    }
 
 
 def _period_ps(jobs: Sequence[Profile], number: int) -> int | None:

@@ -93,7 +93,7 @@ class Demand:
         self.work = self.held + np.array([[1], [0]]) * self.free
         self.alone = self.work.sum(axis=0)
         self.least = np.array([job.alone_ps for job in jobs], float)  # with no stream slowed
-        self.jitter = np.minimum([job.jitter_ps for job in jobs], UNBOUNDED)
+        self.jitter = np.minimum([job.jitter_ps for job in jobs], NO_LIMIT)
         self._apart = [list(job.apart) for job in jobs]
         self._pace = np.maximum(self.least, 1)
         self._stretch = each(lambda s: max(s.stretches))
@@ -107,8 +107,8 @@ class Demand:
         self._first_sum = np.cumsum(self._cycle) - self._cycle
         self._never_sleeps = NO_LIMIT * (self.section_sleeps == 0)
 
-        self.lag = self.jitter.copy()
-        self.request_lag = self.jitter.copy()  # how late its requests for the mutex can come
+        self.lag = np.minimum(self.jitter, UNBOUNDED)
+        self.request_lag = self.lag.copy()  # how late its requests for the mutex can come
         self.holdups = np.zeros((len(jobs), len(jobs)))  # a row for each holder of the mutex
 
     def releases(self, window: float | Array) -> Array:

@@ -2,10 +2,11 @@
 
 A stream's work is a list of loads, each as it runs alone. While a memory is asked for more than it
 has, it is shared out, and a master runs at the smallest share that it is granted of what it asks.
-As in the timing of one stream, an NPU's reads and writes each have the memory's whole rate.
+As in the timing of one stream, an NPU's reads and writes each have a memory's whole rate,
+unless it is a single bank.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +42,10 @@ class Loads(NamedTuple):
 
 
 class Sharing:
-    def __init__(self, total_mb_s: Mapping[str, float]) -> None:
-        self.total_mb_s = total_mb_s
+    def __init__(self, total_mb_s: Mapping[str, float], banks: Container[str] = ()) -> None:
+        """In the memories that are single `banks`, reads and writes take turns."""
+        self.total_mb_s, self.banks = total_mb_s, banks
+        self._order = list(total_mb_s)
         self.asks: list[Ask] = []
         self.steady: tuple[int, ...] = ()  # the asks of masters that are always active
         self._numbers: dict[Ask, int] = {}
@@ -64,15 +67,17 @@ class Sharing:
         pieces = np.linspace(0, len(layers) - 1, min(_PIECES * (len(layers) - 1), _MOST_LOADS) + 1)
         edges = np.interp(pieces, np.arange(len(layers)), layers)
         times_ps = np.round(edges * duration_ps / timing.active_cycles)
-        shares, weights = np.zeros((2, len(edges) - 1, 2 * len(self.total_mb_s)))
+        shares, transfers = np.zeros((2, len(edges) - 1, 2 * len(self.total_mb_s)))
         for (memory, writes), use in path_use(timing, edges).items():
             if (name := names[memory]) in self.total_mb_s:
-                path = 2 * list(self.total_mb_s).index(name) + writes
-                shares[:, path] = 1e6 * use.size_bytes / np.diff(times_ps) / self.total_mb_s[name]
-                weights[:, path] = np.sqrt(use.transfers)
+                mb_s, first = 1e6 * use.size_bytes / np.diff(times_ps), 2 * self._order.index(name)
+                for path in (first, first + 1) if name in self.banks else (first + writes,):
+                    shares[:, path] += mb_s / self.total_mb_s[name]
+                    transfers[:, path] += use.transfers
         # What a stream got when it ran alone, the memory can evidently give.
         shares = np.minimum(np.round(shares / _GRAIN) * _GRAIN, 1)
-        weights = np.maximum(np.round(weights / _WEIGHT_GRAIN), 1) * _WEIGHT_GRAIN * (shares > 0)
+        weights = np.maximum(np.round(np.sqrt(transfers) / _WEIGHT_GRAIN), 1) * _WEIGHT_GRAIN
+        weights *= shares > 0
         rows = zip(map(tuple, shares.tolist()), map(tuple, weights.tolist()), strict=True)
         asks = np.array([self._number(Ask(*row)) for row in rows])
         ends = np.append(np.flatnonzero(np.diff(asks)), len(asks) - 1)

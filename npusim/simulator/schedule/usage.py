@@ -116,5 +116,7 @@ def _memory_shares(setup: Setup, cast: Cast, releases_a_ps: Sequence[float]) -> 
     for name, total_mb_s in cast.sharing.total_mb_s.items():
         masters = (each for each in setup.scenario.masters if memory_of(each, setup) == name)
         of_masters = sum((each.read_mb_s + each.write_mb_s) * each.duty for each in masters)
-        shares[name] = (max(mb_s[name, False], mb_s[name, True]) + of_masters) / total_mb_s
+        both = mb_s[name, False], mb_s[name, True]
+        of_streams = sum(both) if name in cast.sharing.banks else max(both)
+        shares[name] = (of_streams + of_masters) / total_mb_s
     return shares

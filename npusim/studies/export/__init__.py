@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 from firmware_model.executorch.method import Method
 from firmware_model.executorch.spec import pool_bytes
 from npusim.arch.areas import Area
+from npusim.config.platform import GENERATED, LITERT, TFLM_CMSIS_NN
 from npusim.config.platform_files import preset_names
 from npusim.errors import BadInput
-from npusim.findings import Finding, Kind, unchecked, verdict
+from npusim.findings import Finding, Kind, note, unchecked, verdict
 from npusim.inputs import Source
 from npusim.models.fitting import Build, compile_to_fit
 from npusim.models.needs import needs_of
@@ -38,6 +40,13 @@ def export_target(target: Target, folder: Path, given: Sequence[Source] = ()) ->
     setup = settle(target, cache)
     if len(setup.files) > 1:
         raise BadInput(f"{target.name}: it has several jobs; export one model at a time")
+    if (runtime := setup.platform.runtime) in (GENERATED, LITERT):
+        on_micro = target.on_own_core(0).with_settings(
+            {"jobs.0.core": "", "platform.runtime": TFLM_CMSIS_NN}
+        )
+        exported = export_target(on_micro, folder, given)
+        detail = f"the files are for TFLite Micro, where this platform's runtime is '{runtime}'"
+        return replace(exported, findings=[*exported.findings, note(Kind.PLATFORM, detail)])
     wanted = setup.files[0].build
     built = {wanted: compile_to_fit(wanted)} if wanted else {}
     design = build(setup, cache, built)
