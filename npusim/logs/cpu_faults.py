@@ -50,11 +50,14 @@ _PHRASES = {
     "Division by zero": Cfsr.DIVBYZERO,
 }
 # Any of these shows a fault, so a dump is read whichever of its lines are missing.
-_OPENINGS = (
+_ZEPHYR_OPENINGS = (
     (" FAULT *", rf"\*{{5}} (?P<exception>{'|'.join(_ZEPHYR_NAMES)}) \*{{5}}"),
     ("Faulting instr", r"Faulting instruction address[^\0]{0,40}+"),
     ("ZEPHYR FATAL", r"ZEPHYR FATAL ERROR \d{1,10}: (?P<fatal>\w{1,20}+ \w{1,20}+)"),
     ("ASSERTION FAIL", r"(?P<assertion>ASSERTION FAIL(?: [\[@][^\0]{1,300}+)?)"),
+)
+_OPENINGS = (
+    *_ZEPHYR_OPENINGS,
     ("Hard fault. ", r"Hard fault\. irq=(?P<exception>-?\d{1,3}+)"),
     ("cfsr=0x", r"cfsr=0x(?!0{8})[0-9a-f]{8} bfar="),
     (" exception ==", f"==== {_NAME} exception ===="),
@@ -130,5 +133,8 @@ def _open(log: Log, match: Match) -> None:
 
 
 RULES = tuple(
-    rule("other", key, pattern, _open, marks="fault failed") for key, pattern in _OPENINGS
+    rule(
+        "zephyr" if opening in _ZEPHYR_OPENINGS else "other", *opening, _open, marks="fault failed"
+    )
+    for opening in _OPENINGS
 )
