@@ -31,7 +31,8 @@ def compiled(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("mistake", "causes"), enumerate([[], ["uint8-input"], ["channel-order"], ["zero-input"]])
+    ("mistake", "causes"),
+    [(0, []), (1, ["uint8-input"]), (2, ["channel-order"]), (3, ["zero-input"])],
 )
 def test_a_wrong_input_is_named(boot, compiled, tmp_path, mistake, causes):
     """Arm's runners print no outputs, so this firmware is our own."""

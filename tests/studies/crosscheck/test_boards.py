@@ -23,7 +23,7 @@ def status(word, qread=0):
     return f"E: NPU status=0x{word:08x}, qread={qread}, cmd_end_reached=0\n"
 
 
-@pytest.mark.parametrize("form", logs.EDGE_IMPULSE)
+@pytest.mark.parametrize("form", ["first", "microseconds"])
 def test_edge_impulses_scores_are_outputs(bench, frame, form):
     result = bench.board().run([frame()])
     log = logs.edge_impulse(form, result.latency_ms, result.dequantised[0].ravel())
@@ -43,7 +43,7 @@ def test_label_images_shares_are_outputs(bench, frame):
     best = [(index, (row[index] + 128) / 256) for index in np.argsort(-row)[:5]]
     log, options = logs.label_image(result.latency_ms, best), ["--npu", "ethos-u65-256"]
     assert bench.check(log, frame(), options=options).is_clean
-    assert list(bench.check(log, frame(1), options=options).failed) == ["outputs"]
+    assert bench.check(log, frame()[..., ::-1], options=options).causes == ["channel-order"]
     assert bench.check(log, frame()).causes == ["wrong-npu"]
 
 

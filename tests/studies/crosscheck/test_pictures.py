@@ -18,6 +18,12 @@ HEIGHT, WIDTH = 8, 6
 PICTURE = np.random.default_rng(0).integers(0, 256, (20, 27, 3), np.uint8)
 
 
+@pytest.fixture
+def bench(bench_of, camera, tmp_path):
+    """A compiled model spares each mismatch the start of LiteRT."""
+    return bench_of(saved(tmp_path, npusim.Simulator(camera).workloads[0].binary, "flashed.tflite"))
+
+
 def nearest(pixels, height=HEIGHT, width=WIDTH):
     rows, columns, _ = pixels.shape
     return np.array(
