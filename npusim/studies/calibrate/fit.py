@@ -73,7 +73,9 @@ def fit_few(errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[flo
     while doubtful := {
         n: spread
         for n, spread in best.spreads().items()
-        if n not in needed and (spread > LOOSEST_SPREAD or abs(best.point[n]) < 2 * spread)
+        # A false minimum can look firm, so the loosest is always tried until one is needed.
+        if not needed
+        or (n not in needed and (spread > LOOSEST_SPREAD or abs(best.point[n]) < 2 * spread))
     }:
         loosest = max(doubtful, key=lambda n: doubtful[n])
         rest = {n: position for n, position in best.point.items() if n != loosest}

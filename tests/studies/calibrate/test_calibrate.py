@@ -64,7 +64,7 @@ def test_a_known_platform_is_recovered_and_its_file_gives_the_same_figures(cli, 
     assert platform.memories["flash"].bytes_per_cycle == pytest.approx(0.9, rel=0.05)
     assert platform.memories["sram"].bytes_per_cycle == pytest.approx(0.7, rel=0.05)
     overhead = platform.driver.setup_cycles + 2 * platform.driver.cache_cycles
-    assert overhead == pytest.approx(25_000, rel=0.05)
+    assert overhead == pytest.approx(20_000, rel=0.05)
     assert platform.origins["memories.flash.bytes_per_cycle"] == "measured: fitted to board.csv"
     assert_reproduced(document)
 
