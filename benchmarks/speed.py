@@ -259,12 +259,12 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=groups, default=groups, help="groups of rows")
     arguments = parser.parse_args()
-    print(f"{'work':64}{'ours':>12}{'peer':>12}  {'':14}{'ratio':>7}{'target':>8}")
+    print(f"{'work':64}{'ours':>13}{'peer':>13}  {'':14}{'ratio':>7}{'target':>8}")
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.only:
             for row in groups[name](arguments.corpus / "source", Path(folder)):
                 work, peer, ours, theirs, most, unit = row
-                figures = f"{ours:9.2f} {unit}{theirs:9.2f} {unit}  {peer:14}"
+                figures = f"{ours:10.2f} {unit}{theirs:10.2f} {unit}  {peer:14}"
                 verdict = (
                     f"{most:8.3f}  {'met' if ours <= most * theirs else 'MISSED'}" if most else ""
                 )
