@@ -72,7 +72,7 @@ def kernel_name(work: Work) -> str:
 
 def instructions(steps: Mapping[str, float], work: Work) -> float:
     amounts = terms(work)
-    return sum(each * amounts[term] for term, each in steps.items())
+    return sum(each * max(amounts[term], 0) for term, each in steps.items())
 
 
 def terms(work: Work) -> dict[str, float]:

@@ -9,6 +9,9 @@ from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.node import Kernel, Node, require
 
 POST_PROCESS = "TFLite_Detection_PostProcess"
+_INTEGER_OPTIONS = (
+    "max_detections", "max_classes_per_detection", "use_regular_nms", "detections_per_class"
+)  # fmt: skip
 _DETECTIONS_PER_CLASS = 100  # unless the options give it
 
 
@@ -56,12 +59,10 @@ def search(operator: Operator) -> tuple[bool, bool, int]:
     """Return whether it searches class by class, whether every box passes the score's threshold,
     and how many detections one search looks for.
     """
-    from flatbuffers import flexbuffers
-
-    options = flexbuffers.GetRoot(operator.custom_options).AsMap.Value
+    options = _options(operator)
     by_class, wanted = bool(options.get("use_regular_nms")), options["max_detections"]
     wanted = options.get("detections_per_class", _DETECTIONS_PER_CLASS) if by_class else wanted
-    return by_class, options.get("nms_score_threshold", 0) <= 0, int(wanted)
+    return by_class, not options.get("has_threshold"), wanted
 
 
 def _capacity(operator: Operator) -> tuple[int, int]:
@@ -76,7 +77,9 @@ def _options(operator: Operator) -> dict[str, int]:
 
     root = flexbuffers.GetRoot(operator.custom_options).AsMap
     options = {}
-    for key in ("max_detections", "max_classes_per_detection", "use_regular_nms"):
+    for key in _INTEGER_OPTIONS:
         with suppress(KeyError):
             options[key] = root[key].AsInt
+    with suppress(KeyError):
+        options["has_threshold"] = root["nms_score_threshold"].AsFloat > 0
     return options
