@@ -20,7 +20,8 @@ from npusim.config.platform_files import preset_names
 
 # A row counts as fitted if any value of its board's preset was chosen on its network.
 FITTED = (
-    "imx93-mobilenet-v1-025", "imx93-selfie", "imx93-pose", "m55m1-", "e8-", "e7-", "alif-he-",
+    "imx93-mobilenet-v1-025", "imx93-selfie", "imx93-pose", "imx93-blazeface",
+    "m55m1-", "e8-", "e7-", "alif-he-",
     "ra8p1-mlperf14-kws", "ra8p1-mlperf14-ad", "ra8p1-ruhmi-kws", "ra8p1-ruhmi-ad",
     "ra8p1-ruhmi-resnet", "ra8p1-ruhmi-squeezenet", "ra8p1-ruhmi-yolox",
 )  # fmt: skip

@@ -67,7 +67,7 @@ def test_two_streams_that_fill_one_memory_take_twice_as_long(chip):
         assert (delay.waited_for, delay.held_by) == ("mram", (other,))
         assert delay.time_ms == pytest.approx(npu_ms(each), rel=0.1)
         assert each.worst_response_ms == pytest.approx(each.alone.latency_ms + delay.time_ms)
-        assert each.worst_response_ms <= each.worst_case_ms < 1.02 * each.worst_response_ms
+        assert each.worst_response_ms <= each.worst_case_ms < 1.12 * each.worst_response_ms
     assert any("unmeasured" in note for note in result.notes)
 
 

@@ -189,9 +189,9 @@ def test_the_users_own_files_are_kept(exported, cli, source, tmp_path):
     assert "several jobs" in cli("export", two, tmp_path / "out").err
 
 
-def test_the_arena_is_tflite_micros_on_a_board_that_has_another_runtime(source, tmp_path):
-    exported = npusim.export(source, tmp_path, "renesas-ra8p1")
+def test_the_arena_is_tflite_micros_on_a_board_that_has_another_runtime(tmp_path):
+    exported = npusim.export(CLASSIFIER, tmp_path, "renesas-ra8p1")
     settings = {"platform.runtime": "tflm-cmsis-nn"}
-    arena = npusim.check(source, "renesas-ra8p1", settings=settings).to_json()["memory"][1]
+    arena = npusim.check(CLASSIFIER, "renesas-ra8p1", settings=settings).to_json()["memory"][1]
     assert exported.kit.arena_bytes == arena["needed_bytes"]
     assert any("runtime is 'generated'" in note for note in exported.notes)
