@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.cli import run_cli
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests already run side by side
+os.environ.pop("COLUMNS", None)  # the tables must not follow the terminal of whoever tests
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -8,71 +8,154 @@ import subprocess
 import sys
 import sysconfig
 import tomllib
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
 import pytest
 
+from npusim.commands.examples import examples
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FIRST_PAGES = [ROOT / "README.md", ROOT / "docs/tutorial.md"]
+STEP_END = "end-of-step"
+needs_bash = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+
+
+def text(page):
+    return page.read_text("utf-8")
 
 
 def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
-    )
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text(page))
+
+
+def runnable(script):
+    """Leave out the commands that install or take minutes, which CI and the benchmarks run."""
+    return re.sub(r"(?m)^(make|pip|python3 -m venv|source|python benchmarks/).*\n", "", script)
 
 
 def commands(page):
-    """All but those that set a clone up or take minutes, which CI and the benchmarks run."""
-    script = "".join(blocks(page, "(?:sh|console)"))
-    return re.sub(r"(?m)^(make|pip|python benchmarks/).*\n", "", script)
+    return runnable("".join(blocks(page, "(?:sh|console)")))
 
 
-@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def run_script(script, folder, environment):
+    """Return what it prints. A line that ends "# fails" must end with status 1."""
+    script = re.sub(r"(?m)^(.*?) +# fails.*$", r"(\1; test $? = 1) || exit 9", script)
+    return printed_by(["bash", "-e", "-c", script], folder, environment)
+
+
+def printed_by(command, folder, environment=None):
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+    return done.stdout
+
+
+def with_programs_of(folder):
+    return os.environ | {"PATH": os.pathsep.join([str(folder), os.environ["PATH"]])}
+
+
+@pytest.fixture(scope="module")
+def example_folder(tmp_path_factory):
+    examples(folder := tmp_path_factory.mktemp("examples"))
+    return folder
+
+
+@needs_bash
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if commands(p) or blocks(p, "python")], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if p not in FIRST_PAGES and (commands(p) or blocks(p, "python"))],
+    ids=lambda page: page.name,
 )
-def test_the_commands_and_programs_run(page, tmp_path):
-    """A page's blocks run in order, in what a fresh clone has."""
-    shutil.copytree(ROOT / "scenarios", tmp_path / "scenarios")
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    # A line that ends "# fails" must end with status 1.
-    script = re.sub(r"(?m)^(.*?) +# fails.*$", r"(\1; test $? = 1) || exit 9", commands(page))
-    for command in (
-        ["bash", "-e", "-c", script],
-        [sys.executable, "-c", "".join(blocks(page, "python"))],
-    ):
-        done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+def test_the_commands_and_programs_run(page, example_folder, tmp_path):
+    """A page's blocks run in order, in the folder that `npusim examples` writes."""
+    folder = shutil.copytree(example_folder, tmp_path / "demo")
+    environment = with_programs_of(sysconfig.get_path("scripts"))
+    run_script(commands(page), folder, environment)
+    printed_by([sys.executable, "-c", "".join(blocks(page, "python"))], folder, environment)
 
 
-def test_make_demo_prints_what_the_readme_shows(cli, monkeypatch):
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """A wheel that was built from an sdist, and installed without its dependencies.
+
+    It is None if setuptools is too old to build one, which the extra `test` rules out.
+    """
+    if not find_spec("setuptools") or int(version("setuptools").split(".")[0]) < 77:
+        return None
+    folder = tmp_path_factory.mktemp("wheel")
+    unwanted = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "tests")
+    source = shutil.copytree(ROOT, folder / "source", ignore=unwanted)
+    build = "from setuptools.build_meta import build_sdist; build_sdist('..')"
+    printed_by([sys.executable, "-c", build], source)
+    offline = "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir", "--no-compile"
+    pip = sys.executable, "-m", "pip", "install", *offline, "--target", "site"
+    printed_by([*pip, *folder.glob("*.tar.gz")], folder)
+    return folder / "site"
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(folder).as_posix() for path in paths}
+
+
+def test_the_wheel_has_both_packages_whole_and_the_scenarios(installed):
+    if not installed:
+        pytest.skip("needs setuptools 77")
+    scenarios = {f"scenarios/{name}" for name in files_in(ROOT / "scenarios")}
+    assert files_in(ROOT / "npusim") | scenarios == files_in(installed / "npusim")
+    assert files_in(ROOT / "firmware_model") == files_in(installed / "firmware_model")
+
+
+@needs_bash
+@pytest.mark.parametrize("page", FIRST_PAGES, ids=lambda page: page.name)
+def test_a_newcomers_commands_print_what_the_page_shows(page, installed, tmp_path):
+    """They start in an empty folder, with the wheel. A line of dots stands for any lines."""
+    environment = with_programs_of(sysconfig.get_path("scripts"))
+    if installed:
+        environment = with_programs_of(installed / "bin") | {"PYTHONPATH": str(installed)}
+    steps = re.findall(r"(?ms)^```(?:sh|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text(page))
+    script = "".join(f"{runnable(step)}echo {STEP_END}\n" for step, _ in steps)
+    printed = run_script(script, tmp_path, environment).split(f"{STEP_END}\n")
+    assert sum(bool(shown) for _, shown in steps) == len(blocks(page, "text")) > 0
+    for (step, shown), real in zip(steps, printed, strict=False):
+        pattern = r"(?:.*\n)*?".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", shown)))
+        assert re.search(f"(?m)^{pattern}", real), f"{step}now prints:\n{real}"
+
+
+def test_make_demo_runs(cli, monkeypatch):
     monkeypatch.chdir(ROOT)
     [command] = re.findall(r"^demo:.*\n\t\S+/npusim (.*)", Path("Makefile").read_text(), re.M)
-    done = cli(*command.split())
-    printed = [line.split() for line in done.out.splitlines()]
-    shown = [line.split() for line in blocks(PAGES[0], "text")[0].splitlines() if line != "..."]
-    assert done.status == 0 and [line for line in shown if line not in printed] == []
+    assert cli(*command.split()).status == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    def anchors(path):
+        headings = re.findall(r"(?m)^#+ (.*)", text(path))
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+    broken = []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page)):
+        path = page.parent / (name or page.name)
+        if not path.exists() or (anchor and anchor not in anchors(path)):
+            broken.append(f"{name}#{anchor}")
+    assert broken == []
 
 
 def test_the_architecture_page_names_files_that_exist():
-    text = (ROOT / "docs/architecture.md").read_text("utf-8")
-    paths = re.findall(r"`((?:npusim|firmware_model)/[\w/.]*)`", text)
+    paths = re.findall(
+        r"`((?:npusim|firmware_model)/[\w/.]*)`", text(ROOT / "docs/architecture.md")
+    )
     assert paths and [path for path in paths if not (ROOT / path).exists()] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    unlisted = [page for page in PAGES[1:] if f"({page.name}" not in text(index)]
+    assert unlisted == [index] and "(docs/README.md)" in text(PAGES[0])
 
 
 def test_the_reference_and_schemas_are_up_to_date(tmp_path):

@@ -9,19 +9,20 @@ import typer
 from npusim import __version__
 
 _COMMANDS = (
+    "examples",
     "run",
-    "boot",
-    "fvp-launchers",
-    "inspect",
-    "platforms",
     "check",
+    "inspect",
     "boards",
+    "platforms",
+    "sweep",
+    "eval",
     "verify",
     "export",
     "crosscheck",
-    "eval",
-    "sweep",
     "calibrate",
+    "boot",
+    "fvp-launchers",
 )
 _WITH_LIVE_OUTPUT = (
     "boards",
@@ -49,7 +50,13 @@ def _main(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Simulate a Cortex-M host and an Arm Ethos-U NPU: outputs, cycles and the firmware's log."""
+    """Simulate a Cortex-M host and an Arm Ethos-U NPU: outputs, cycles and the firmware's log.
+
+    \b
+    To start:
+      npusim examples demo
+      npusim run demo/keywords.tflite
+    """
     if version or context.invoked_subcommand is None:
         typer.echo(f"npusim {__version__}" if version else context.get_help())
         raise typer.Exit

@@ -28,11 +28,8 @@ def command(
     if name:
         sys.stdout.buffer.write(platform_toml(name))
         return
-    rows = (
-        (each.name, each.npu, f"{each.npu_mhz:g}", each.cpu, f"{each.host_mhz:g}", each.description)
-        for each in found.platforms
-    )
-    listing = table("Presets", ("name", "usual NPU", "MHz>", "CPU", "MHz>", "description"), rows)
-    for column in listing.columns[:-1]:
-        column.no_wrap = True
-    show(terminal(), listing)
+    rows = []
+    for each in found.platforms:
+        chip = f"{each.npu} at {each.npu_mhz:g} MHz, {each.cpu} at {each.host_mhz:g} MHz"
+        rows.append((each.name, f"{each.description}\n{chip}"))
+    show(terminal(), table("Presets, with their usual NPU and CPU", (), rows))

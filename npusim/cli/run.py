@@ -69,7 +69,7 @@ def command(
         int | None, Option(metavar="N", help="Bytes of each output in the log; 512 by default.")
     ] = None,
 ) -> None:
-    """Simulate: outputs, CRCs, time per layer, memory and the UART log."""
+    """Simulate a model: its latency, memory, layers and outputs."""
     from npusim.commands.run import run
 
     settings = options.overrides(assignments, method, tensors, vela_options=vela_options)

@@ -3,26 +3,23 @@
 from rich.console import Console
 
 from npusim.findings import Severity
-from npusim.report.cells import plain
-from npusim.report.console import checks_table, print_fixes, show
+from npusim.report.console import answer_first, checks_table, names_of, print_fixes, show, table
 from npusim.report.memory import arena_table
 from npusim.studies.check import Checked
 
 
 def print_checked(console: Console, checked: Checked) -> None:
-    show(console, checks_table(checked.checks), arena_table(checked.memory))
-    print_fixes(console, sorted(checked.checks, key=lambda check: check.passed))
-    for note in checked.notes:
-        console.print(plain(f"Note: {note}"))
-    console.print(plain(f"{checked.name} {_verdict(checked)}"), style="bold")
+    checks = sorted(checked.checks, key=lambda check: check.passed)
+    with answer_first(console, f"{checked.name} {_verdict(checked)}.", checked.passed):
+        show(console, checks_table(checks))
+        print_fixes(console, checks)
+        show(console, arena_table(checked.memory))
+        show(console, table("", (), (("note", note) for note in checked.notes)))
 
 
 def _verdict(checked: Checked) -> str:
     board = " and ".join(f"{each.name} ({each.npu})" for each in checked.cores.values())
-    failed, unchecked = (
-        ", ".join(dict.fromkeys(each.name for each in checked.findings if each.severity is wanted))
-        for wanted in (Severity.FAIL, Severity.UNCHECKED)
-    )
-    if failed:
-        return f"is not ready for {board}: {failed}"
+    if failed := names_of(checked.findings, Severity.FAIL):
+        return f"is not ready for {board}.\nFailed: {failed}"
+    unchecked = names_of(checked.findings, Severity.UNCHECKED)
     return f"is ready for {board}" + f"; not checked: {unchecked}" * bool(unchecked)

@@ -1,23 +1,65 @@
 """The terminal, and the one style of table. Nothing that is printed is read as markup."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
+from typing import NamedTuple
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from npusim.findings import Finding
+from npusim.findings import Finding, Severity
 from npusim.report.cells import plain
 
-_WIDEST = 100
+_NARROWEST, _IN_A_PIPE, _WIDEST = 20, 80, 100
 
 
 def terminal() -> Console:
     console = Console(markup=False, emoji=False, highlight=False)
-    console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDEST
+    if not os.environ.get("COLUMNS", "").isdigit():
+        console.width = min(console.width, _WIDEST) if console.is_terminal else _IN_A_PIPE
+    console.width = max(console.width, _NARROWEST)
+    console.push_render_hook(_Trimmer())
     return console
+
+
+class _Trimmed(NamedTuple):
+    """A table or a paragraph, without the spaces with which rich fills its lines."""
+
+    content: ConsoleRenderable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        for line in Segment.split_lines(console.render(self.content, options)):
+            while line and not line[-1].text.strip():
+                line.pop()
+            yield from line[:-1]
+            yield from (Segment(last.text.rstrip(), last.style) for last in line[-1:])
+            yield Segment.line()
+
+
+class _Trimmer(RenderHook):
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        return list(map(_Trimmed, renderables))
+
+
+@contextmanager
+def answer_first(console: Console, answer: str, passed: bool) -> Iterator[None]:
+    """Print the answer above the details, and again below them if it has left the screen."""
+    text = Text(plain(answer), style="bold" if passed else "bold red")
+    console.record = console.is_terminal
+    console.print(text)
+    console.print()
+    yield
+    if console.record and console.export_text().count("\n") >= console.height:
+        console.print(text)
+
+
+def names_of(findings: Iterable[Finding], severity: Severity) -> str:
+    return ", ".join(dict.fromkeys(each.name for each in findings if each.severity is severity))
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

@@ -8,7 +8,15 @@ from rich.text import Text
 
 from npusim.findings import Finding, Kind, Severity, notes_of
 from npusim.report.cells import plain
-from npusim.report.console import checks_table, print_fixes, shortened, show, table
+from npusim.report.console import (
+    answer_first,
+    checks_table,
+    names_of,
+    print_fixes,
+    shortened,
+    show,
+    table,
+)
 from npusim.studies.crosscheck.records import Cause, Figure, JudgedInference, counted, crc_text
 from npusim.studies.crosscheck.summary import Summary
 
@@ -19,16 +27,20 @@ _QUIET_CHECKS = (Kind.COMPLETE, Kind.CAPTURE, Kind.FIRMWARE)  # worth a row only
 
 
 def print_crosscheck(console: Console, summary: Summary) -> None:
-    """The details come first, so that the diagnosis and the verdict stay on the screen."""
     failing = [found for found in summary.listed if not found.passed]
     detailed = (failing or summary.listed)[:1]
-    if summary.count > 1:
-        show(console, _inferences(summary))
-    show(console, *(_figures(found, bool(summary.twins)) for found in detailed))
-    show(console, table("Summary", (), _facts(summary, detailed)))
-    checks = (c for c in summary.checks if not c.passed or c.kind not in _QUIET_CHECKS)
-    show(console, checks_table(checks))
-    print_fixes(console, (check for check in summary.checks if not check.passed))
+    with answer_first(console, _answer(summary), summary.passed):
+        _print_diagnoses(console, summary)
+        checks = (c for c in summary.checks if not c.passed or c.kind not in _QUIET_CHECKS)
+        show(console, checks_table(checks))
+        print_fixes(console, (check for check in summary.checks if not check.passed))
+        show(console, table("Summary", (), _facts(summary, detailed)))
+        if summary.count > 1:
+            show(console, _inferences(summary))
+        show(console, *(_figures(found, bool(summary.twins)) for found in detailed))
+
+
+def _print_diagnoses(console: Console, summary: Summary) -> None:
     if summary.diagnoses or summary.ruled_out:
         console.print("Diagnosis", style="bold")
     for diagnosis, (found, count) in summary.diagnoses.items():
@@ -43,7 +55,6 @@ def print_crosscheck(console: Console, summary: Summary) -> None:
         is_likely = any(each.cause is Cause.CMSIS_NN for each in summary.diagnoses)
         heading = "Ruled out" if is_likely else "Unexplained outputs. Ruled out"
         console.print(f"{heading}: {'; '.join(summary.ruled_out)}.\n")
-    console.print(_last_line(summary))
 
 
 def _is_gap(finding: Finding) -> bool:
@@ -51,13 +62,13 @@ def _is_gap(finding: Finding) -> bool:
     return finding.severity is Severity.UNCHECKED and finding.kind in _COMPARISONS
 
 
-def _last_line(summary: Summary) -> Text:
-    failed = ", ".join(dict.fromkeys(c.name for c in summary.checks if not c.passed))
+def _answer(summary: Summary) -> str:
+    failed = names_of(summary.checks, Severity.FAIL)
     gaps = notes_of(filter(_is_gap, summary.findings))
     rest = f": {failed}." if failed else ", but " if gaps else "."
     if gaps:
-        rest += " Also, " * bool(failed) + ".\nAlso, ".join(map(plain, gaps)) + "."
-    return Text.assemble(("Verdict: ", "bold"), _verdict(summary.passed), rest)
+        rest += " Also, " * bool(failed) + ".\nAlso, ".join(gaps) + "."
+    return f"Verdict: {_verdict(summary.passed)}{rest}"
 
 
 def _verdict(passed: bool | None) -> Text:

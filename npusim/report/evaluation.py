@@ -14,9 +14,18 @@ from rich.table import Table
 
 from firmware_model.runtime.tensor import Tensor
 from npusim.files import Outputs, is_same
-from npusim.findings import Kind
+from npusim.findings import Kind, Severity
 from npusim.report.cells import csv_cell
-from npusim.report.console import checks_table, percent, shape_text, shortened, show, table
+from npusim.report.console import (
+    answer_first,
+    checks_table,
+    names_of,
+    percent,
+    shape_text,
+    shortened,
+    show,
+    table,
+)
 from npusim.result.records import SCHEMA
 from npusim.studies.evaluate.answer import Answer
 from npusim.studies.evaluate.dataset import Clips
@@ -93,13 +102,27 @@ def sample_files(
 
 def print_evaluation(console: Console, evaluated: Evaluated) -> None:
     document = evaluated.outline()
-    show(console, _samples_table(evaluated.first_samples, document["count"]))
-    show(console, _confusion_table(document))
-    if document["baseline"]:
-        show(console, _changes_table(document["baseline"]["changed"]))
-    show(console, table("Summary", (), _summary(document)))
     asked = Kind.ACCURACY, Kind.BASELINE
-    show(console, checks_table(c for c in evaluated.checks if not c.passed or c.kind in asked))
+    with answer_first(console, _answer(document, evaluated), evaluated.passed):
+        show(console, checks_table(c for c in evaluated.checks if not c.passed or c.kind in asked))
+        show(console, table("Summary", (), _summary(document)))
+        if document["baseline"]:
+            show(console, _changes_table(document["baseline"]["changed"]))
+        show(console, _confusion_table(document))
+        show(console, _samples_table(evaluated.first_samples, document["count"]))
+
+
+def _answer(document: dict[str, Any], evaluated: Evaluated) -> str:
+    count, top1, auc = document["count"], document["top1"], document["auc"]
+    samples = f"{count:,} sample{'s' * (count != 1)}"
+    if top1 is not None:
+        found = f"is right on {top1:.1%} of {samples}"
+    elif auc is not None:
+        found = f"has an AUC of {auc:.4f} on {samples}"
+    else:
+        found = f"ran on {samples}, with no accuracy to give"
+    failed = names_of(evaluated.checks, Severity.FAIL)
+    return f"{document['name']} {found}." + f"\nFailed: {failed}." * bool(failed)
 
 
 def _cells(sample: dict[str, Any]) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """The tables of `npusim inspect`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,9 +15,11 @@ from npusim.report.console import (
     show,
     size_text,
     table,
+    table_without,
 )
 from npusim.studies.inspection import Inspection
 
+_OTHER_COLUMNS_WIDTH = 54
 _KINDS = {
     "tflite": "TFLite",
     "pte": "ExecuTorch",
@@ -30,18 +33,19 @@ _KINDS = {
 
 
 def print_inspection(console: Console, inspection: Inspection) -> None:
-    for found in inspection.models:
-        _print_model(console, found)
     show(console, checks_table(inspection.checks))
     print_fixes(console, inspection.checks)
+    for found in inspection.models:
+        _print_model(console, found)
 
 
 def _print_model(console: Console, found: dict[str, Any]) -> None:
     show(console, table(found["name"], (), _facts(found)))
+    name_width = max(12, console.width - _OTHER_COLUMNS_WIDTH)
     tensors = (
         (
             role,
-            shortened(tensor["name"], 36),
+            shortened(tensor["name"], name_width),
             shape_text(tensor["shape"]),
             tensor["dtype"],
             *((f"{tensor['scale']:.6g}", tensor["zero_point"]) if tensor["scale"] else ("", "")),
@@ -55,12 +59,14 @@ def _print_model(console: Console, found: dict[str, Any]) -> None:
             number,
             each["operator"],
             each["unit"] or "",
-            shortened(each["name"], 36),
+            shortened(each["name"], name_width),
             ", ".join(map(shape_text, each["shapes"])),
         )
         for number, each in enumerate(found.get("operators", ()))
     )
-    show(console, table("Operators", ("#>", "operator", "unit", "output", "shape"), operators))
+    hidden = ["unit"] * (not found["compiled_for"])
+    headers = "#>", "operator", "unit", "output", "shape"
+    show(console, table_without(hidden, "Operators", headers, list(operators)))
     for number, stream in enumerate(found.get("streams", ())):
         show(console, table(f"Command stream {number}", (), _stream_facts(stream)))
         if "commands" in stream:
@@ -71,6 +77,8 @@ def _facts(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     wrapped = " in a C array" if found["from_c_array"] else ""
     yield "file", f"{_KINDS[found['kind']]}{wrapped}, {size_text(found['size_bytes'])}"
     yield "compiled for", found["compiled_for"] or "no NPU yet; `npusim run` compiles it"
+    if units := Counter(each["unit"] for each in found.get("operators", ()) if each["unit"]):
+        yield "operators", ", ".join(f"{n:,} on the {unit.upper()}" for unit, n in units.items())
     if "arena_bytes" in found:
         yield (
             "arena",

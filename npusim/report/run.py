@@ -8,12 +8,14 @@ from rich.console import Console
 from rich.table import Table
 
 from npusim.config.platform import TFLM_CMSIS_NN, Platform
-from npusim.findings import Kind
+from npusim.findings import Kind, Severity
 from npusim.models.needs import MemoryUse
 from npusim.report.cells import plain
 from npusim.report.console import (
+    answer_first,
     checks_table,
     milliseconds,
+    names_of,
     percent,
     print_fixes,
     shape_text,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 _UART_LINES = 80
 _MOST_LAYERS, _SLOWEST_LAYERS = 120, 40
+_LAYERS_OF_A_JOB = 5
 _MOST_OUTPUTS = 24
 _WIDE, _NARROW = 90, 70  # below these widths, the layers' table gives up columns
 _VALUES_SHOWN = 4
@@ -45,35 +48,66 @@ def print_result(
     advice: Advice | None = None,
     comparison: "BaselineChanges | None" = None,
 ) -> None:
-    """The details come first, so that the summary is what stays on the screen."""
-    inferences = result.inferences
-    if with_uart and result.uart:
-        _print_uart(console, result.uart)
-    for inference in inferences:
-        whose = f" of {inference.name}" if len(inferences) > 1 else ""
-        show(console, layers_table(inference.layers, inference.latency_ms, whose, console.width))
-        show(console, _outputs(inference, whose, console.width // 4))
-    show(console, memory_table(result.cores))
+    """Say whether it works and fits, then how fast it is, and then where the time goes."""
+    with answer_first(console, _answer(result), result.passed):
+        _print_verdicts(console, result)
+        show(console, table("Summary", (), summary(result, advice)))
+        if advice and advice.is_thorough:
+            show(console, _changes(advice))
+        if comparison:
+            from npusim.report.baseline import change_tables
+
+            show(console, *change_tables(comparison, console.width // 4))
+        show(console, memory_table(result.cores))
+        _print_inferences(console, result.inferences)
+        if with_uart and result.uart:
+            _print_uart(console, result.uart)
+
+
+def summary(result: Result, advice: Advice | None) -> Iterator[tuple[str, str]]:
+    yield from _figures(result)
+    yield from _setting(result)
+    if advice:
+        yield from (("advice", line) for line in _advice_lines(advice))
+
+
+def _answer(result: Result) -> str:
+    count = len(result.inferences)
+    who, s = (result.name, "s") if count == 1 else (f"The {count} jobs", "")
+    board = " and ".join(dict.fromkeys(core.platform.name for core in result.cores))
+    if failed := names_of(result.findings, Severity.FAIL):
+        return f"{who} fail{s} on {board}.\nFailed: {failed}."
+    fits = all(c.platform.enforce_sizes and use.fits for c in result.cores for use in c.memory)
+    lines = [f"{who} run{s}{f' and fit{s}' * fits} on {board}"]
+    if any(job.deadline_ms for job in result.jobs):
+        lines.append("Every deadline is met")
+    if count == 1 and result.latency_ms is not None and result.latency_range_ms:
+        latency, low, high = map(milliseconds, (result.latency_ms, *result.latency_range_ms))
+        lines.append(f"An inference takes {latency} ms. On a board, expect {low} to {high} ms")
+    if close := [each.name for each in result.findings if each.is_close]:
+        lines.append(f"Too close to call: {', '.join(dict.fromkeys(close))}")
+    if unchecked := names_of(result.findings, Severity.UNCHECKED):
+        lines.append(f"Not checked: {unchecked}")
+    return "\n".join(f"{line}." for line in lines)
+
+
+def _print_verdicts(console: Console, result: Result) -> None:
     if result.jobs:
         from npusim.report.schedule import schedule_tables
 
         show(console, *schedule_tables(result.jobs, console.width))
-    if advice and advice.is_thorough:
-        show(console, _changes(advice))
-    if comparison:
-        from npusim.report.baseline import change_tables
-
-        show(console, *change_tables(comparison, console.width // 4))
-    show(console, table("Summary", (), summary(result, advice)))
-    checks = (c for c in result.checks if not c.passed or c.kind is not Kind.FIRMWARE)
-    show(console, checks_table(checks))
-    print_fixes(console, (check for check in result.checks if not check.passed))
+    checks = [c for c in result.checks if not c.passed or c.kind is not Kind.FIRMWARE]
+    show(console, checks_table(sorted(checks, key=lambda check: check.passed)))
+    print_fixes(console, (check for check in checks if not check.passed))
 
 
-def summary(result: Result, advice: Advice | None) -> Iterator[tuple[str, str]]:
-    yield from _facts(result, result.inferences)
-    if advice:
-        yield from (("advice", line) for line in _advice_lines(advice))
+def _print_inferences(console: Console, inferences: Sequence[Inference]) -> None:
+    has_several = len(inferences) > 1
+    for each in inferences:
+        whose = f" of {each.name}" * has_several
+        shown = _LAYERS_OF_A_JOB if has_several else None
+        show(console, layers_table(each.layers, each.latency_ms, whose, console.width, shown))
+        show(console, _outputs(each, whose, console.width // 4))
 
 
 def _print_uart(console: Console, uart: str) -> None:
@@ -86,13 +120,18 @@ def _print_uart(console: Console, uart: str) -> None:
 
 
 def layers_table(
-    layers: Sequence[Layer], latency_ms: float | None, whose: str, width: int
+    layers: Sequence[Layer],
+    latency_ms: float | None,
+    whose: str,
+    width: int,
+    shown: int | None = None,
 ) -> Table:
     title = f"Layers{whose}"
     total_ms = latency_ms or sum(layer.time_ms for layer in layers) or 1
-    if len(layers) > _MOST_LAYERS:
-        slowest = set(map(id, sorted(layers, key=lambda layer: -layer.time_ms)[:_SLOWEST_LAYERS]))
-        title += f": the slowest {_SLOWEST_LAYERS} of {len(layers):,}; --json has all"
+    shown = shown or (_SLOWEST_LAYERS if len(layers) > _MOST_LAYERS else len(layers))
+    if len(layers) > shown:
+        slowest = set(map(id, sorted(layers, key=lambda layer: -layer.time_ms)[:shown]))
+        title += f": the slowest {shown} of {len(layers):,}; --json has all"
         layers = [layer for layer in layers if id(layer) in slowest]
     headers = "layer", "operator", "unit>", "cycles>", "time>", "MAC use>", "waste>", "bound by"
     hidden = ["unit>"] * (width < _WIDE) + ["operator", "waste>"] * (width < _NARROW)
@@ -132,13 +171,13 @@ def _outputs(inference: Inference, whose: str, name_width: int) -> Table:
     for index, tensor in enumerate(tensors[:_MOST_OUTPUTS]):
         described = shortened(tensor.name, name_width), shape_text(tensor.shape), tensor.dtype
         if inference.outputs:
-            rows.append((*described, crcs[index], _values(inference, index)))
+            rows.append((*described, crcs[index], values_text(inference, index)))
         else:
             rows.append((*described, "", "not computed"))
     return table(f"Outputs{whose}", ("output", "shape>", "type>", "crc32>", "values"), rows)
 
 
-def _values(inference: Inference, number: int) -> str:
+def values_text(inference: Inference, number: int) -> str:
     output, tensor = inference.outputs[number], inference.output_tensors[number]
     if top := top_classes(inference, number, 3):
         return "top: " + ", ".join(f"#{index} {score:.3g}" for index, score in top)
@@ -150,7 +189,7 @@ def _values(inference: Inference, number: int) -> str:
 def _changes(advice: Advice) -> Table:
     rows = (
         (
-            "\n  ".join([each.change, *([each.note] if each.note else _options(each))]),
+            "\n  ".join([each.change, *([each.note] if each.note else change_options(each))]),
             "" if each.time_ms is None else milliseconds(each.time_ms),
             "" if each.gain_percent is None else f"{each.gain_percent:.1f}%",
         )
@@ -159,7 +198,7 @@ def _changes(advice: Advice) -> Table:
     return table(f"Changes, and the {advice.measure}", ("change", "ms>", "gain>"), rows)
 
 
-def _options(change: Suggestion) -> list[str]:
+def change_options(change: Suggestion) -> list[str]:
     return [
         f"--set {key}={value:.10g}" if isinstance(value, float) else f"--set {key}={value}"
         for key, value in change.settings.items()
@@ -171,7 +210,7 @@ def _advice_lines(advice: Advice) -> Iterator[str]:
     for of in dict.fromkeys(each.of for each in worthwhile):
         best = next(each for each in worthwhile if each.of == of)
         gain = f"by {best.gain_percent:.0f}%, to {milliseconds(best.time_ms or 0)} ms"
-        how = _options(best) or ["the model must be trained again"] * best.needs_training
+        how = change_options(best) or ["the model must be trained again"] * best.needs_training
         yield "\n".join([f"with {best.change}, the {advice.measure} falls {gain}", *how])
     if advice.is_thorough and not worthwhile:
         yield f"no change that was simulated gains {WORTHWHILE_PERCENT}%"
@@ -184,27 +223,41 @@ def _advice_lines(advice: Advice) -> Iterator[str]:
         yield f"--advise simulates {count}, first {untried[0].change}"
 
 
-def _facts(result: Result, inferences: Sequence[Inference]) -> Iterator[tuple[str, str]]:
-    confidence = result.confidence
-    for core in result.cores:
-        yield f"core {core.name}" if core.name else "platform", _platform_text(core.platform)
-    for inference in inferences:
-        yield "model", inference.name + f", on {inference.core}" * (len(result.cores) > 1)
-        notes = list(dict.fromkeys(inference.input_notes))
-        yield from (("input", note) for note in notes)
-        yield from _times(inference)
-    yield from (("arena", _arena(use)) for use in result.memory if len(use.parts) > 1)
+def _figures(result: Result) -> Iterator[tuple[str, str]]:
+    """Of several jobs, each gets only its latency and what bounds that most."""
+    confidence, has_several = result.confidence, len(result.inferences) > 1
+    for each in result.inferences:
+        whose = f"{each.name}{f' on {each.core}' * bool(each.core)}, alone: " * has_several
+        if each.latency_ms is None:
+            yield "latency", f"{whose}none, as the firmware failed"
+            continue
+        bound = "".join(f"; bound by {share}" for share in _bounds(each)[:1]) * has_several
+        yield "latency", whose + latency_text(each) + bound
+        if each.energy_uj is not None:
+            energy = milliseconds(each.energy_uj)
+            yield "energy", f"{whose}{energy} uJ for each inference, from your powers"
+    if confidence.typical_error_percent is not None:
+        typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
+        yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
+    if not has_several and result.latency_ms is not None:
+        yield from _times(result)
     if result.load:
         yield "load", ", ".join(f"{part} {100 * share:.1f}%" for part, share in result.load.items())
     if result.mean_power_mw is not None:
         yield "mean power", f"{milliseconds(result.mean_power_mw)} mW, from your powers"
-    if confidence.typical_error_percent is not None:
-        typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
-        yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
-    yield from (("note", note) for note in (*confidence.caveats, *result.notes))
+    yield from (("arena", _arena(use)) for use in result.memory if len(use.parts) > 1)
 
 
-def _platform_text(platform: Platform) -> str:
+def _setting(result: Result) -> Iterator[tuple[str, str]]:
+    for core in result.cores:
+        yield f"core {core.name}" if core.name else "platform", platform_text(core.platform)
+    for inference in result.inferences:
+        whose = f"{inference.name}: " * (len(result.inferences) > 1)
+        yield from (("input", whose + note) for note in dict.fromkeys(inference.input_notes))
+    yield from (("note", note) for note in (*result.confidence.caveats, *result.notes))
+
+
+def platform_text(platform: Platform) -> str:
     host = f"{platform.cpu} at {platform.host_mhz:g} MHz"
     host += f", {platform.runtime}" * (platform.runtime != TFLM_CMSIS_NN)
     npu = f"{platform.npu} at {platform.npu_mhz:g} MHz, {platform.memory_mode}"
@@ -222,9 +275,8 @@ def _operator_text(operator: str) -> str:
 def _arena(use: MemoryUse) -> str:
     parts = ", ".join(f"{name} {size:,}" for name, size in use.parts.items() if size)
     whose = f"{', '.join(use.jobs)}: " * bool(use.jobs)
-    return (
-        f"{whose}give the firmware {use.needed_bytes:,} bytes; it uses {use.used_bytes:,}: {parts}"
-    )
+    sizes = f"{use.needed_bytes:,} bytes; it uses {use.used_bytes:,}"
+    return f"{whose}give the firmware {sizes}:\n{parts}"
 
 
 def latency_text(inference: Inference) -> str:
@@ -238,16 +290,7 @@ def latency_text(inference: Inference) -> str:
 
 
 def _times(inference: Inference) -> Iterator[tuple[str, str]]:
-    if inference.latency_ms is None:
-        yield "latency", "none, as the firmware failed"
-        return
     platform, npu, host = inference.platform, inference.npu, inference.host
-    yield "latency", latency_text(inference)
-    if inference.energy_uj is not None:
-        yield (
-            "energy",
-            f"{milliseconds(inference.energy_uj)} uJ for each inference, from your powers",
-        )
     if platform.spec:
         npu_ms = milliseconds(npu.active_cycles / platform.npu_mhz / 1e3)
         yield "NPU", f"{npu_ms} ms: {npu.active_cycles:,} active cycles of {npu.total_cycles:,}"
@@ -256,9 +299,17 @@ def _times(inference: Inference) -> Iterator[tuple[str, str]]:
         "host",
         f"{milliseconds(host.cycles / platform.host_mhz / 1e3)} ms: {host.cycles:,} cycles{driver}",
     )
-    bound_ns = Counter(driver=round(1e3 * host.driver_cycles / platform.host_mhz))
+    if bounds := _bounds(inference):
+        yield "bound by", ", ".join(bounds)
+
+
+def _bounds(inference: Inference) -> list[str]:
+    """Each cause with its share of the latency, the largest first."""
+    platform = inference.platform
+    if not (platform.spec and inference.latency_ms):
+        return []
+    bound_ns = Counter(driver=round(1e3 * inference.host.driver_cycles / platform.host_mhz))
     for layer in inference.layers:
         bound_ns[layer.bound] += round(1e6 * layer.time_ms)
-    if platform.spec and bound_ns.total():
-        shares = ((cause, ns / 1e6 / inference.latency_ms) for cause, ns in bound_ns.most_common())
-        yield "bound by", ", ".join(f"{cause} {percent(s)}" for cause, s in shares if s >= 0.005)
+    shares = ((cause, ns / 1e6 / inference.latency_ms) for cause, ns in bound_ns.most_common())
+    return [f"{cause} {percent(share)}" for cause, share in shares if share >= 0.005]

@@ -17,7 +17,7 @@ from rich.table import Table
 from npusim.arch.spec import NPUS
 from npusim.findings import Kind
 from npusim.report.cells import cell_text, csv_cell, plain
-from npusim.report.console import checks_table, milliseconds, percent, show, table
+from npusim.report.console import answer_first, checks_table, milliseconds, percent, show, table
 from npusim.studies.sweep.costs import ENERGY
 from npusim.studies.sweep.records import Sweep
 
@@ -70,15 +70,36 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
     if document["rank_by"]:
         title += f", by {document['rank_by']}"
         rows.sort(key=lambda number: points[number]["rank"] or len(points) + 1)
-    show(console, *_points(title, rows, document, names, console.width))
-    show(console, _searches(rows, document, names), _reasons(rows, points), _notes(rows, points))
-    show(console, table("Summary", (), _summary(document, names, sweep.resumed, len(rows))))
-    checks = (c for c in sweep.checks if not c.passed or c.kind is not Kind.FEASIBLE)
-    show(console, checks_table(checks))
-    for number in _smallest(document)[:1]:
-        if command := points[number]["command"]:
-            console.print(f"To run point {number + 1}:")
-            console.out(plain(f"  {command}"))  # unwrapped, so that it can be copied
+    with answer_first(console, _choice(sweep, document, names), sweep.passed):
+        show(console, _searches(rows, document, names))
+        show(console, *_points(title, rows, document, names, console.width))
+        show(console, table("Summary", (), _summary(document, names, sweep.resumed, len(rows))))
+        checks = (c for c in sweep.checks if not c.passed or c.kind is not Kind.FEASIBLE)
+        show(console, checks_table(checks), _reasons(rows, points), _notes(rows, points))
+        for number in _smallest(document)[:1]:
+            if command := points[number]["command"]:
+                console.print(f"To run point {number + 1}:")
+                console.out(plain(f"  {command}"))  # unwrapped, so that it can be copied
+
+
+def _choice(sweep: Sweep, document: Record, names: dict[str, str]) -> str:
+    points, smallest = document["points"], _smallest(document)
+    if failed := sweep.failure():
+        return f"No design can be chosen: {failed.detail}."
+    if len(smallest) > 1:
+        which = (
+            f"{len(smallest):,} designs are the smallest that work, by different costs. The first"
+        )
+    else:
+        which = "The smallest design that works" if smallest else "The fastest design"
+    feasible = (number for number, point in enumerate(points) if point["feasible"])
+    number = smallest[0] if smallest else min(feasible, key=lambda n: _total_ms(points[n]))
+    doubt = "\nIt is too close to call." * bool(points[number]["too_close_to_call"])
+    return f"{which} is #{number + 1}:\n{design_text(points[number], names)}.{doubt}"
+
+
+def _total_ms(point: Record) -> float:
+    return float(sum(each["latency_ms"] for each in point["jobs"] or [point]))
 
 
 def sweep_csv(document: Record) -> bytes:
@@ -314,11 +335,8 @@ def _summary(
         latencies = " ms, ".join(times) or milliseconds(point["latency_ms"])
         return f"{latencies} ms with {design_text(point, names)}"
 
-    def total_ms(point: Record) -> float:
-        return float(sum(each["latency_ms"] for each in point["jobs"] or [point]))
-
     if feasible:
-        yield "fastest", described(min(feasible, key=total_ms))
+        yield "fastest", described(min(feasible, key=_total_ms))
     energy = [key for key in document["costs"] if key in ENERGY]
     for key, cost in ((each, COSTS[each]) for each in energy):
         working = [point for point in feasible if point["meets_threshold"] is not False]

@@ -2,8 +2,7 @@
 
 from rich.console import Console
 
-from npusim.report.cells import plain
-from npusim.report.console import checks_table, shortened, show, table
+from npusim.report.console import answer_first, checks_table, shortened, show, table
 from npusim.simulator.verification.differences import Verdict
 from npusim.studies.verify import Verified
 
@@ -28,13 +27,13 @@ def print_verified(console: Console, verified: Verified) -> None:
         for each in sorted(gravest[:_MOST_ROWS], key=lambda each: each.index)
     )
     title = "Differences" + f" ({_MOST_ROWS} of {len(gravest)})" * (len(gravest) > _MOST_ROWS)
-    show(
-        console,
-        table(verified.name, (), facts),
-        table(title, ("#>", "layer", "operator", "largest>", "kind"), rows),
-        checks_table(verified.checks),
-    )
-    console.print(plain(_verdict(verified)), style="bold")
+    with answer_first(console, f"{_verdict(verified)}.", verified.passed):
+        show(
+            console,
+            table(verified.name, (), facts),
+            table(title, ("#>", "layer", "operator", "largest>", "kind"), rows),
+            checks_table(verified.checks),
+        )
 
 
 def _verdict(verified: Verified) -> str:

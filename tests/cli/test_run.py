@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import zlib
@@ -33,11 +34,26 @@ def model(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: path.stem)
-def test_every_scenario_runs_and_fits_100_columns(cli, scenario):
+def test_every_scenario_runs_and_fits_80_columns(cli, scenario):
     done = cli("run", scenario)
     assert (done.status, done.err) == (0, "")
     assert "crc32" in done.out
-    assert max(map(len, done.out.splitlines())) <= 100
+    lines = done.out.splitlines()
+    assert re.match(r".* runs? (and fits? )?on ", lines[0])
+    assert [line for line in lines if len(line) > 80 or line.endswith(" ")] == []
+
+
+def test_the_first_lines_name_a_failure_and_claim_no_fit_that_was_not_checked(cli, model):
+    assert cli("run", model).out.startswith("my model runs on corstone-300.")
+    board = "--platform", "corstone-300"
+    assert cli("run", model, *board).out.startswith("my model runs and fits on corstone-300.")
+    slow = cli("run", model, *board, "--threshold-ms", "0.001").out
+    assert slow.startswith("my model fails on corstone-300.\nFailed: threshold.")
+
+
+def test_a_pipe_follows_columns(cli, model, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    assert max(map(len, cli("run", model, "--timing-only").out.splitlines())) in range(55, 61)
 
 
 def test_the_host_costs_most_in_the_scenario_that_says_so(cli):

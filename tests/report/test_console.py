@@ -1,11 +1,12 @@
 import io
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 from rich.text import Text
 
-from npusim.report.console import show, table
+from npusim.report.console import answer_first, show, table
 
 WORDS = st.text("ab1", max_size=9)
 CELLS = WORDS | WORDS | st.text("ab 界\n[", max_size=9) | st.just(Text("FAIL", style="red"))
@@ -22,3 +23,13 @@ def test_a_table_looks_as_if_rich_had_laid_out_every_row(title, headers, rows, w
     show(ours, table(title, headers, rows))
     theirs.print(table(title, headers, rows))
     assert ours.file.getvalue() == theirs.file.getvalue() + "\n"
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "lines", "times"), [(True, 5, 1), (True, 30, 2), (False, 30, 1)]
+)
+def test_the_answer_is_repeated_only_if_it_has_left_the_screen(is_terminal, lines, times):
+    console = Console(file=io.StringIO(), width=80, height=24, force_terminal=is_terminal)
+    with answer_first(console, "It works.", passed=True):
+        console.out("detail\n" * lines)
+    assert console.file.getvalue().count("It works.") == times

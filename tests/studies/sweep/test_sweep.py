@@ -164,10 +164,10 @@ def test_a_plot_without_matplotlib_is_refused_before_any_work(cli, monkeypatch):
     assert "npusim[plot]" in done.err
 
 
-def test_a_long_sweep_is_abridged_to_100_columns(cli, model):
+def test_a_long_sweep_is_abridged_to_80_columns(cli, model):
     lines = cli("sweep", model, "--vary", "platform.npu_mhz=101:200").out.splitlines()
-    assert lines[0].startswith("Points (40 of 100)")
-    assert max(map(len, lines)) <= 100
+    assert lines[:4] == ["The fastest design is #100:", "npu_mhz=200.", "", "Points (40 of 100)"]
+    assert max(map(len, lines)) <= 80
 
 
 def resumed(cli, *arguments):
