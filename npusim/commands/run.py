@@ -83,10 +83,8 @@ def run(
             found.remarks.extend(f"to keep the trace small, {note}" for note in tracks.notes)
         if html:
             from npusim.report.page.run import run_page
-            from npusim.report.run import summary
 
-            page = run_page(result, workloads, found.to_json(), summary(result, found.advice))
-            outputs.write(html, page.encode())
+            outputs.write(html, run_page(simulator, found).encode())
     return found
 
 

@@ -105,7 +105,7 @@ def print_evaluation(console: Console, evaluated: Evaluated) -> None:
     asked = Kind.ACCURACY, Kind.BASELINE
     with answer_first(console, _answer(document, evaluated), evaluated.passed):
         show(console, checks_table(c for c in evaluated.checks if not c.passed or c.kind in asked))
-        show(console, table("Summary", (), _summary(document)))
+        show(console, table("Summary", (), summary(document)))
         if document["baseline"]:
             show(console, _changes_table(document["baseline"]["changed"]))
         show(console, _confusion_table(document))
@@ -189,7 +189,7 @@ def _changes_table(changed: Sequence[dict[str, Any]]) -> Table:
     return table(title, ("sample", "label>", "before>", "after>", ""), rows)
 
 
-def _summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
     count = document["count"]
     yield "model", f"{document['name']} on {document['npu'].replace('none', 'the CPU')}"
     if document["clips"] == Clips.EACH:

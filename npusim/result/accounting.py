@@ -54,6 +54,13 @@ def is_driver(work: Work) -> bool:
 
 def layers(timeline: Timeline, workload: Workload | None, platform: Platform) -> list[Layer]:
     """In the order they first run. One that runs in stripes or in a loop is summed."""
+    return list(keyed_layers(timeline, workload, platform).values())
+
+
+def keyed_layers(
+    timeline: Timeline, workload: Workload | None, platform: Platform
+) -> dict[object, Layer]:
+    """The key of an NPU's layer is its `LayerName`, and that of a host's is its work's `id`."""
     starts: dict[object, tuple[int, int]] = {}
     found: dict[object, Layer] = {}
     steps: defaultdict[LayerName, list[StepTiming]] = defaultdict(list)
@@ -81,8 +88,9 @@ def layers(timeline: Timeline, workload: Workload | None, platform: Platform) ->
             starts.setdefault(id(work), (start_ps, 0))
             runs[id(work)] += 1
             found[id(work)] = _host_layer(work, runs[id(work)], platform)
-    in_order = [found[key] for key in sorted(found, key=starts.__getitem__)]
-    return list(_with_reasons(in_order, workload)) if workload else in_order
+    keys = sorted(found, key=starts.__getitem__)
+    in_order = [found[key] for key in keys]
+    return dict(zip(keys, _with_reasons(in_order, workload) if workload else in_order, strict=True))
 
 
 def _with_reasons(layers: list[Layer], workload: Workload) -> Iterator[Layer]:

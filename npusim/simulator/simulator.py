@@ -29,6 +29,7 @@ from npusim.simulator.cache import Cache
 from npusim.simulator.findings.build import of_workload
 from npusim.simulator.findings.known import known_findings
 from npusim.simulator.loader import Design, build, settle
+from npusim.simulator.occupancy import Occupied, occupied
 from npusim.simulator.results import result_of, with_verdicts
 from npusim.simulator.target import Target
 from npusim.soc.prepared import EngineFor, no_engine
@@ -81,6 +82,11 @@ class Simulator:
     @property
     def names_platform(self) -> bool:
         return self._setup.names_platform
+
+    @property
+    def occupancy(self) -> list[Occupied]:
+        """Each memory that is in use, with all that it holds."""
+        return occupied(self.workloads, self._setup)
 
     def infer(self, inputs: Sequence[Any], out: Sequence[Array] | None = None) -> list[Array]:
         """The outputs alone, with no timing: the fast path. They go into `out` if it is given."""

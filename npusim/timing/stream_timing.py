@@ -44,6 +44,7 @@ class Activity(NamedTuple):
     offset: int | None = None  # of the command that it belongs to
     size_bytes: float = 0
     memory: str = ""  # that the bytes came from or went to
+    busy_cycles: float = 0  # in which a unit worked, and did not wait
 
 
 class _Recording(NamedTuple):
@@ -73,17 +74,21 @@ class StreamTiming:
         for job, start, end in zip(schedule.jobs, run.mac_started, run.mac_left, strict=False):
             kernel = kernels[job.issued_kernels - 1]
             if job.uses_macs:
-                yield Activity("MAC array", kernel.name, start, end, kernel.offset)
+                yield _at_work("MAC array", kernel, start, end, job.job.work.mac_cycles)
             if decoding := job.job.work.decode_cycles:
-                yield Activity(WEIGHT_DECODER, kernel.name, start, start + decoding, kernel.offset)
+                yield _at_work(WEIGHT_DECODER, kernel, start, start + decoding, decoding)
         for block, start, end in zip(
             schedule.blocks, run.output_started, run.output_left, strict=False
         ):
             kernel = kernels[schedule.jobs[block.jobs - 1].issued_kernels - 1]
-            yield Activity(OUTPUT_UNIT, kernel.name, start, end, kernel.offset)
+            yield _at_work(OUTPUT_UNIT, kernel, start, end, block.block.output_cycles)
         for unit, memory, start, end, beats in run.moved:
             size_bytes = beats * schedule.spec.beat_bytes
             yield Activity(f"{memory}: {unit}", unit, start, end, None, size_bytes, memory)
+
+
+def _at_work(unit: str, kernel: Kernel, start: float, end: float, busy_cycles: float) -> Activity:
+    return Activity(unit, kernel.name, start, end, kernel.offset, busy_cycles=busy_cycles)
 
 
 def time_stream(schedule: Schedule, regions: Mapping[int, PortTiming]) -> StreamTiming:

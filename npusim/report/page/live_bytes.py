@@ -1,88 +1,86 @@
-"""How much of the arena holds data that is still needed, from what the NPU reads and writes.
+"""Which tensors the arena and the fast scratch hold at each moment of an inference.
 
-A byte is live from the step that writes it to the last that reads it, or to the stream's end if
-nothing touches it again. What the host keeps across a stream, and padding, are not seen.
+Inside a command stream this follows the NPU's reads and writes, and elsewhere the runtime's plan.
+Padding, gaps and the runtime's own records are not seen.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
 
-import numpy as np
-
+from firmware_model.runtime.arena import plan_arena
+from firmware_model.runtime.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
+from firmware_model.runtime.model import FAST_SCRATCH, SCRATCH, Model
+from firmware_model.runtime.timeline import timeline
 from npusim.arch.areas import Area
-from npusim.arrays import Array
-from npusim.host.timeline import NpuSpan
-from npusim.program.accesses import accesses, parameters
-from npusim.program.operands import BRICK_DEPTH, FeatureMap
-from npusim.program.operations import Dma, Kernel
-from npusim.timing.stream_timing import StepTiming
+from npusim.report.page.calls import Call
+from npusim.report.page.dataflow import OUTSIDE, Life, lives
+from npusim.result.records import Layer
 
-_REGIONS = {1: Area.ARENA, 2: Area.FAST_SCRATCH}
+_REGIONS = {Area.ARENA: SCRATCH_REGION, Area.FAST_SCRATCH: FAST_SCRATCH_REGION}
+_Held = tuple[str, int, int]  # a tensor's name, and its first and last moment
 
 
-def live_bytes(spans: Iterable[NpuSpan], npu_mhz: float) -> dict[str, list[tuple[float, int]]]:
-    """For each area that is used: milliseconds, and the live bytes from then on."""
-    series: dict[str, list[tuple[float, int]]] = {}
-    for span in spans:
-        steps = span.timing.steps
-        times_ms = [span.start_ps / 1e9 + step.start / npu_mhz / 1e3 for step in steps]
-        for region, area in _REGIONS.items():
-            if any(counts := _counts(steps, region)):
-                points = [*zip(times_ms, counts, strict=True), (span.end_ps / 1e9, 0)]
-                series.setdefault(area.value, []).extend(points)
-    return series
+def live_bytes(calls: Sequence[Call], model: Model, layers: Sequence[Layer]) -> dict[str, Any]:
+    firsts = [0, *accumulate(len(call.moments) for call in calls)]
+    areas = {area: _in_streams(calls, firsts, layers, region) for area, region in _REGIONS.items()}
+    for held, size_bytes in _planned(calls, firsts, model):
+        areas[Area.ARENA][held] += size_bytes
+    moments = (moment for call in calls for moment in call.moments)
+    return {
+        "moments": [[round(start, 6), round(end, 6), layer] for start, end, layer in moments],
+        "areas": {
+            area.value: [[*held, size_bytes] for held, size_bytes in tensors.items()]
+            for area, tensors in areas.items()
+            if tensors
+        },
+    }
 
 
-def _counts(steps: Sequence[StepTiming], region: int) -> list[int]:
-    operations = [operation for step in steps for operation in step.operations]
-    touched = (span for operation in operations for span, _ in accesses(operation))
-    live = np.zeros(max((span.end for span in touched if span.region == region), default=0), bool)
-    for operation in operations:
-        _mark(_written(operation, live, region), True)
-        _mark(_read(operation, live, region), False)
-    counts = []  # what is live now are the stream's outputs, so go backwards from them
-    for step in reversed(steps):
-        peak = 0
-        for operation in reversed(step.operations):
-            written, read = _written(operation, live, region), _read(operation, live, region)
-            _mark(written + read, True)
-            peak = max(peak, int(np.count_nonzero(live)))
-            _mark(written, False)
-            _mark(read, True)
-        counts.append(peak)
-    return counts[::-1]
+def _in_streams(
+    calls: Sequence[Call], firsts: Sequence[int], layers: Sequence[Layer], region: int
+) -> Counter[_Held]:
+    known: dict[int, Counter[Life]] = {}  # for a stream that runs in a loop
+    held: Counter[_Held] = Counter()
+    for call, first in zip(calls, firsts, strict=False):
+        if id(call.steps) not in known:
+            known[id(call.steps)] = lives(call.steps, region)
+        for (writer, last, is_copy), size_bytes in known[id(call.steps)].items():
+            name = "the NPU's input"
+            if writer != OUTSIDE:
+                name = (
+                    "weights or data copied for " * is_copy
+                    + layers[call.moments[writer].layer].name
+                )
+            held[name, first + max(0, writer), first + last] += size_bytes
+    return held
 
 
-def _mark(views: Iterable[Array], is_live: bool) -> None:
-    for view in views:
-        view[...] = is_live
-
-
-def _written(operation: Kernel | Dma, flags: Array, region: int) -> list[Array]:
-    result = operation.destination if isinstance(operation, Dma) else operation.ofm
-    return list(_views(result, flags, region))
-
-
-def _read(operation: Kernel | Dma, flags: Array, region: int) -> list[Array]:
-    if isinstance(operation, Dma):
-        return list(_views(operation.source, flags, region))
-    spans = (span for span, _ in parameters(operation) if span.region == region)
-    return [
-        *_views(operation.ifm, flags, region),
-        *_views(operation.ifm2, flags, region),
-        *(flags[span.offset : span.end] for span in spans),
-    ]
-
-
-def _views(operand: object, flags: Array, region: int) -> Iterator[Array]:
-    """The flags of exactly the bytes of a feature map, which may lie between another's."""
-    if not isinstance(operand, FeatureMap) or operand.region != region:
-        return
-    depth, element_bytes = operand.shape[2], operand.dtype.itemsize
-    stride_brick = operand.stride_brick or 0
-    bricks, rest = (0, depth) if operand.stride_brick is None else divmod(depth, BRICK_DEPTH)
-    strides = operand.stride_y, operand.stride_x, stride_brick, 1
-    for tile in operand.tiles:
-        for first, count, channels in ((0, bricks, BRICK_DEPTH), (bricks, 1, rest)):
-            if count and channels:
-                shape = tile.height, tile.width, count, channels * element_bytes
-                yield np.ndarray(shape, bool, flags.data, tile.base + first * stride_brick, strides)
+def _planned(
+    calls: Sequence[Call], firsts: Sequence[int], model: Model
+) -> Iterator[tuple[_Held, int]]:
+    """Yield the runtime's tensors, but for those that a running stream reads or writes itself."""
+    main, runs = model.subgraphs[0], timeline(model).runs
+    placements = plan_arena(model).subgraphs[0]
+    scratch = {
+        op.inputs[n]
+        for graph, op in model.npu_operators
+        if graph is main
+        for n in (SCRATCH, FAST_SCRATCH)
+    }
+    kept = {
+        index: each
+        for index, each in placements.items()
+        if index not in scratch and each.size_bytes
+    }
+    for call, first, end in zip(calls, firsts, firsts[1:], strict=False):
+        if call.operator is not None:
+            operator, (step, _) = main.operators[call.operator], runs[0, call.operator]
+            its_own = {*operator.inputs, *operator.outputs} if call.steps else set()
+            for index, each in kept.items():
+                if each.first <= step <= each.last and index not in its_own:
+                    yield (
+                        (main.tensors[index].name or f"tensor {index}", first, end - 1),
+                        each.size_bytes,
+                    )

@@ -1,71 +1,134 @@
-"""The figures behind the page of one run."""
+"""The figures behind the page of a run: of one model, a schedule or a whole chip."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from npusim.findings import Kind
 from npusim.models.workload import Workload
 from npusim.report.page import page
+from npusim.report.page.calls import calls_of
+from npusim.report.page.graph import network_of
+from npusim.report.page.layout import laid_out
 from npusim.report.page.live_bytes import live_bytes
-from npusim.report.page.timeline import PAGE_SLICES, timeline_figures
-from npusim.report.trace import tracks_of
-from npusim.result.records import Inference, Result
+from npusim.report.page.log import log_text
+from npusim.report.page.timeline import PAGE_SLICES, inference_timeline, schedule_timeline
+from npusim.report.run import change_options, platform_text, summary, values_text
+from npusim.report.schedule import delay_text
+from npusim.report.trace import best_rates, timeline_tracks, tracks_of, without_report
+from npusim.result.accounting import keyed_layers
+from npusim.result.records import Inference, JobResult, Result
+from npusim.simulator.simulator import Simulator
+from npusim.studies.run import Simulated
 
-_TRAFFIC_BINS = 240
 
-
-def run_page(
-    result: Result,
-    workloads: Sequence[Workload],
-    document: dict[str, Any],
-    summary: Iterable[tuple[str, str]],
-) -> str:
-    """`document` is the result's JSON, and `summary` has the terminal's lines."""
-    tracks, mhz = tracks_of(result, workloads, PAGE_SLICES), result.platform.npu_mhz
+def run_page(simulator: Simulator, found: Simulated) -> str:
+    result, workloads, advice = found.result, simulator.workloads, found.advice
+    document, most_slices = result.to_json(), PAGE_SLICES // len(workloads)
+    alone = document.get("unscheduled") or [job["alone"] for job in document.get("jobs", ())]
     figures = {
-        "result": document,
-        "summary": list(summary),
-        "peak_macs": result.platform.spec and result.platform.spec.macs,
-        "timeline": timeline_figures(tracks),
-        "alone": [
-            {
-                "best_rates": _best_rates(inference),
-                "traffic": _traffic(inference, mhz),
-                "live": live_bytes(inference.timeline.npu, mhz),
-            }
-            for inference in result.inferences
+        **{
+            key: document.get(key)
+            for key in ("findings", "confidence", "memory", "load", "mean_power_mw")
+        },
+        "title": " + ".join(map(_title, workloads)),
+        "boards": list(dict.fromkeys(core.platform.name for core in result.cores)),
+        "platforms": [
+            f"{c.name} is " * bool(c.name) + platform_text(c.platform) for c in result.cores
         ],
+        "summary": list(summary(result, advice)),
+        "memories": [each._asdict() | {"fits": each.fits} for each in simulator.occupancy],
+        "advice": advice
+        and {
+            "measure": advice.measure,
+            "changes": [
+                asdict(each)
+                | {"options": change_options(each), "is_worthwhile": each.is_worthwhile}
+                for each in advice.changes
+            ],
+        },
+        "baseline": found.changes and found.changes.to_json(),
+        "inferences": [
+            {
+                key: facts[key]
+                for key in (
+                    "name",
+                    "outputs",
+                    "latency_ms",
+                    "latency_range_ms",
+                    "npu",
+                    "host",
+                    "layers",
+                )
+            }
+            | _inference(inference, workload, result, most_slices)
+            for inference, workload, facts in zip(
+                result.inferences, workloads, alone or [document], strict=True
+            )
+        ],
+        "jobs": [_job(job) for job in result.jobs],
+        "schedule": result.jobs
+        and schedule_timeline(tracks_of(result, workloads, PAGE_SLICES, inside=False)),
+        "uart": log_text(result.uart),
     }
-    return page(figures, "timeline.js", "layers.js", "run.js")
+    return page(figures, "timeline", "layers", "schedule", "run")
 
 
-def _best_rates(inference: Inference) -> dict[str, float]:
-    """The most bytes a cycle that each memory could give any layer, with its latency and limits."""
-    rates: defaultdict[str, float] = defaultdict(float)
-    for step in (step for span in inference.timeline.npu for step in span.timing.steps):
-        for memory, size_bytes in step.memory_bytes.items():
-            if cycles := step.busy_cycles.get(memory):
-                rates[memory] = max(rates[memory], size_bytes / cycles)
-    return rates
+def _title(workload: Workload) -> str:
+    """A file that is only called "model" is known by its folder."""
+    path = Path(workload.source)
+    if workload.name == path.stem and path.stem in ("model", "model_vela"):
+        return f"{path.resolve().parent.name}/{path.name}"
+    return workload.name
 
 
-def _traffic(inference: Inference, npu_mhz: float) -> dict[str, list[tuple[float, float]]]:
-    """For each memory: milliseconds, and the MB/s from then on."""
-    transfers = defaultdict(list)
-    for span in inference.timeline.npu:
-        start_ms, cycle_ms = span.start_ps / 1e9, 1e-3 / npu_mhz
-        for each in span.timing.activities():
-            if each.size_bytes:
-                times = start_ms + each.start * cycle_ms, start_ms + each.end * cycle_ms
-                transfers[each.memory].append((*times, each.size_bytes))
-    edges_ms = np.linspace(0, inference.timeline.work_end_ps / 1e9, _TRAFFIC_BINS + 1)
-    traffic = {}
-    for memory, rows in transfers.items():
-        starts, ends, sizes = np.array(rows).T
-        lengths = np.maximum(ends - starts, 1e-9)
-        moved = [sizes @ np.clip((edge - starts) / lengths, 0, 1) for edge in edges_ms]
-        mb_s = [*np.diff(moved) / np.diff(edges_ms) / 1e3, 0]
-        traffic[memory] = [(t, round(rate, 2)) for t, rate in zip(edges_ms, mb_s, strict=True)]
-    return traffic
+def _inference(
+    inference: Inference, workload: Workload, result: Result, most_slices: int
+) -> dict[str, Any]:
+    platform, layers = inference.platform, inference.layers
+    rows = {key: n for n, key in enumerate(keyed_layers(inference.timeline, workload, platform))}
+    calls = calls_of(inference, workload, rows)
+    nodes = network_of(workload, layers, calls) if layers else []
+    places = laid_out([node.parents for node in nodes])
+    tracks = timeline_tracks(
+        without_report(inference.timeline), platform.npu_mhz, [workload], most_slices
+    )
+    own = (each for each in result.findings if each.job in ("", inference.name))
+    failures = (each.detail for each in own if each.kind is Kind.FIRMWARE and not each.passed)
+    return {
+        "core": inference.core,
+        "failure": next(failures, None),
+        "energy_uj": inference.energy_uj,
+        "driver_ms": inference.host.driver_cycles / platform.host_mhz / 1e3,
+        "values": [values_text(inference, number) for number in range(len(inference.outputs))],
+        "peak_macs": platform.spec and platform.spec.macs,
+        "best_rates": best_rates(step for call in calls for step in call.steps),
+        "timeline": inference_timeline(tracks, lambda owner: rows.get(owner.key)),
+        "nodes": [vars(node) | place._asdict() for node, place in zip(nodes, places, strict=True)],
+        "live": live_bytes(calls, workload.model, layers),
+    }
+
+
+def _job(job: JobResult) -> dict[str, Any]:
+    figures = {
+        key: value
+        for key, value in vars(job).items()
+        if key not in ("alone", "misses", "worst_release")
+    }
+    return figures | {"meets_deadline": job.meets_deadline, "releases": list(_releases(job))}
+
+
+def _releases(job: JobResult) -> Iterator[dict[str, Any]]:
+    """The worst response, and then the other misses."""
+    for release in filter(
+        None, [job.worst_release, *(m for m in job.misses if m != job.worst_release)]
+    ):
+        is_worst = release == job.worst_release
+        yield vars(release) | {
+            "is_worst": is_worst,
+            "is_miss": bool(job.missed) or not is_worst,
+            "delays": [
+                vars(each) | {"text": delay_text(each, job.name)} for each in release.delays
+            ],
+        }

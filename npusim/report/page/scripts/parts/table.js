@@ -1,0 +1,93 @@
+// A table that sorts, filters, turns pages and marks the chosen row.
+//
+// A column is {name, value, show, term, long, falling}. `value` gives what a row sorts by, and
+// `show` draws it. A `long` column wraps, and a `falling` one puts its largest value first. With a
+// `choice`, a row is chosen by its number, and the column that `leads` holds the button for that.
+// A filter is {control, accepts}.
+
+const PAGE_ROWS = 30;
+
+function table(rows, givenColumns, { choice, filters = [], noun = "row" } = {}) {
+  const columns = givenColumns.filter((column) => column && rows.some((row) => (column.value(row) ?? "") !== ""));
+  const classes = columns.map((column) =>
+    column.long ? "long" : rows.some((row) => typeof column.value(row) === "number") ? "figure" : null);
+  const body = html("tbody", {}), status = html("span", { class: "faint", role: "status" });
+  let order = [...rows.keys()], kept = order, first = 0, showsAll = rows.length <= 1.5 * PAGE_ROWS;
+
+  function cell(number, column, place) {
+    const value = column.value(rows[number]) ?? "";
+    const show = column.show ?? (typeof value === "number" ? brief : String);
+    const content = value === "" ? "" : show(value, rows[number]);
+    return html("td", { class: classes[place], "data-label": column.name },
+      column.leads ? html("button", { class: "link" }, content) : content);
+  }
+
+  function line(number) {
+    const attributes = choice && { class: "choosable", onclick: () => choice.set(number, whole) };
+    const row = html("tr", attributes ?? {}, columns.map((column, place) => cell(number, column, place)));
+    return Object.assign(row, { number });
+  }
+
+  function mark() {
+    for (const row of body.rows) row.ariaCurrent = row.number === choice?.value ? "true" : null;
+  }
+
+  function draw(all = showsAll) {
+    const shown = all ? kept : kept.slice(first, first + PAGE_ROWS);
+    refill(body, shown.map(line));
+    mark();
+    const which = shown.length < kept.length ? `${count(first + 1)} to ${count(first + shown.length)} of ` : "";
+    status.textContent = which + counted(kept.length, noun) + (kept.length < rows.length ? ` that match, of ${count(rows.length)}` : "");
+    previous.disabled = all || first === 0;
+    next.disabled = all || first + PAGE_ROWS >= kept.length;
+    every.ariaPressed = String(showsAll);
+  }
+
+  function turnTo(place) {
+    first = place - (place % PAGE_ROWS);
+    draw();
+    fit();
+  }
+
+  function filter() {
+    kept = order.filter((number) => filters.every(({ accepts }) => accepts(rows[number])));
+    turnTo(0);
+  }
+
+  function sortBy(column, header) {
+    const falls = header.ariaSort ? header.ariaSort === "ascending" : column.falling;
+    for (const other of headers) other.ariaSort = null;
+    header.ariaSort = falls ? "descending" : "ascending";
+    const values = rows.map((row) => column.value(row) ?? ""), isEmpty = (number) => values[number] === "";
+    order = [...rows.keys()].sort((a, b) => isEmpty(a) - isEmpty(b) || (falls ? -1 : 1) * naturalOrder(values[a], values[b]));
+    filter();
+  }
+
+  function fit() {
+    grid.classList.remove("stacked");
+    grid.classList.toggle("stacked", grid.offsetWidth > whole.clientWidth + 1);
+  }
+
+  function follow(number, by) {
+    if (by === whole || number === null) return mark();
+    if (!kept.includes(number)) {
+      for (const { reset } of filters) reset();
+      kept = order;
+    }
+    turnTo(kept.indexOf(number));
+  }
+
+  const headers = columns.map((column, place) => html("th", { class: classes[place], scope: "col" },
+    html("button", { ...explaining(column.term ?? column.name), onclick: () => sortBy(column, headers[place]) }, column.name)));
+  const previous = button("Previous", () => turnTo(first - PAGE_ROWS)), next = button("Next", () => turnTo(first + PAGE_ROWS));
+  const every = button("Show all", () => { showsAll = !showsAll; turnTo(0); });
+  const grid = html("table", { class: rows.length < 8 ? "brief" : null }, html("thead", {}, html("tr", {}, headers)), body);
+  const whole = html("div", { class: "table" },
+    filters.length > 0 && html("div", { class: "controls", oninput: filter }, filters.map(({ control }) => control)),
+    grid, (!showsAll || filters.length > 0) && controls(!showsAll && [previous, next, every], status));
+  draw();
+  choice?.watch(follow);
+  onWidth(whole, fit);
+  onPrint((isPrinting) => draw(isPrinting || showsAll));
+  return whole;
+}

@@ -1,0 +1,39 @@
+// The tip beside the pointer or the focus, and the terms that explain themselves in it.
+
+function showTip(text, x, y) {
+  const tip = document.getElementById("tip");
+  tip.hidden = !text;
+  if (!text) return;
+  tip.textContent = text;
+  const above = y - tip.offsetHeight - 14, fitsBelow = y + 16 + tip.offsetHeight < innerHeight;
+  tip.style.left = `${clamp(x + 12, 4, document.documentElement.clientWidth - tip.offsetWidth - 4)}px`;
+  tip.style.top = `${fitsBelow ? y + 16 : Math.max(4, above)}px`;
+}
+
+const hideTip = () => showTip("");
+const tipAtPointer = (event, text) => showTip(text, event.clientX, event.clientY);
+
+// `x` and `y` are counted from the element's corner. Without them, the tip is below it.
+function tipAt(element, text, x = 0, y = element.getBoundingClientRect().height - 8) {
+  const { left, top } = element.getBoundingClientRect();
+  showTip(text, left + x, top + y);
+}
+
+addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
+
+// The attributes of an element that explains a term, if there is one of that name.
+function explaining(name) {
+  if (!Object.hasOwn(figures.terms, name)) return {};
+  const show = (event) => tipAt(event.currentTarget, figures.terms[name]);
+  return {
+    class: "term", tabindex: 0, "aria-description": figures.terms[name],
+    onpointerenter: show, onfocus: show, onpointerleave: hideTip, onblur: hideTip,
+  };
+}
+
+const term = (name, label = name) => html("span", explaining(name), label);
+
+function termsIn(text) {
+  const isUsed = ([name]) => new RegExp(`\\b${name}s?\\b`, "i").test(text);
+  return Object.entries(figures.terms).filter(isUsed);
+}
