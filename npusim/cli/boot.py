@@ -41,7 +41,7 @@ def command(
     uart: Annotated[Path | None, Option(metavar="FILE", help="Also write the log here.")] = None,
     json_path: options.JsonOption = None,
     trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Perfetto trace.")] = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write a report as one page.")] = None,
+    html: options.HtmlOption = None,
 ) -> None:
     """Run real firmware, with QEMU as the CPU and npusim as the NPU."""
     from npusim.commands.boot import boot

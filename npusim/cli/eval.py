@@ -50,6 +50,7 @@ def command(
     ] = None,
     json_path: options.JsonOption = None,
     csv_path: options.CsvOption = None,
+    html: options.HtmlOption = None,
     output_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Write outputN.npy and samples.csv.")
     ] = None,
@@ -63,7 +64,7 @@ def command(
 
     settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
     common = platform, npu, memory_mode, settings
-    files = {"labels": labels, "classes": classes, "json": json_path, "csv": csv_path}
+    files = {"labels": labels, "classes": classes, "json": json_path, "csv": csv_path, "html": html}
     demands = {"min_top1": min_top1, "min_auc": min_auc, "baseline": baseline}
     scoring = {"reference": reference, "cutoff": cutoff, "scores_output": scores_output}
     clips = {"stream": stream, "clip_score": clip_score, "state": list(map(_pair, state or ()))}
@@ -71,7 +72,7 @@ def command(
     with progress_bar() as progress:
         running = {"jobs": jobs, "scheduler": scheduler, "progress": progress, "keep_rows": False}
         found = evaluate(target, dataset, *common, **asked, **running)
-    options.finish(found, print_evaluation, json_path, csv_path)
+    options.finish(found, print_evaluation, json_path, csv_path, html)
 
 
 def _pair(text: str) -> tuple[int, int]:

@@ -78,6 +78,9 @@ JsonOption = Annotated[
     Path | None,
     typer.Option("--json", metavar="FILE", help="Write the result as JSON; - is standard output."),
 ]
+HtmlOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a report as one page.")
+]
 CsvOption = Annotated[
     Path | None,
     typer.Option("--csv", metavar="FILE", help="Write every row; - is standard output."),

@@ -49,7 +49,7 @@ def command(
     timing_only: Annotated[bool, Option("--timing-only", help="Compute no tensors.")] = False,
     json_path: options.JsonOption = None,
     trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Perfetto trace.")] = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write a report as one page.")] = None,
+    html: options.HtmlOption = None,
     output_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Write outputN.npy and outputN.bin.")
     ] = None,

@@ -52,7 +52,7 @@ def command(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the front as .png, .svg or .pdf.")
     ] = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write a report as one page.")] = None,
+    html: options.HtmlOption = None,
     jobs: options.JobsOption = None,
     scheduler: options.SchedulerOption = None,
 ) -> None:

@@ -14,6 +14,7 @@ from npusim.files import Outputs, is_same
 from npusim.parallel import Progress, no_progress, open_workers
 from npusim.parallel.pool import Pool
 from npusim.report.evaluation import earlier_results, sample_files
+from npusim.report.page.evaluation import ShownSamples, evaluation_page
 from npusim.simulator.target import Target
 from npusim.studies.document import Rows
 from npusim.studies.evaluate.baseline import Baseline
@@ -48,6 +49,7 @@ def evaluate(
     state: Sequence[tuple[NonNegativeInt, NonNegativeInt]] = (),
     json: File | None = None,
     csv: File | None = None,
+    html: File | None = None,
     output_dir: File | None = None,
     jobs: Count | None = None,
     scheduler: str | None = None,
@@ -62,13 +64,13 @@ def evaluate(
         raise BadInput(f"{'--state' if state else '--clip-score'} is for clips; give --stream too")
     request = Request(dataset, labels, classes, stream, clip_score, cutoff, scores_output)
     with (
-        Outputs({"--json": json, "--csv": csv}) as outputs,
+        Outputs({"--json": json, "--csv": csv, "--html": html}) as outputs,
         closing(Rows("samples", json, keep=keep_rows)) as rows,
     ):
         chosen = Target.of(target).on(platform, npu, memory_mode, settings)
         chosen.check_paths(chosen.scenario().replace(jobs=()), dataset, labels, classes)
         demands = Demands(min_top1, min_auc, Baseline(baseline) if baseline else None)
-        own = [Path(chosen.name), *earlier_results([json, csv], output_dir)]
+        own = [Path(chosen.name), *earlier_results([json, csv, html], output_dir)]
         own += [each for each in (baseline, reference) if isinstance(each, Path)]
         with open_workers(jobs, scheduler, progress) as workers:
             # One model gains nothing from a worker of this computer, which would have to start.
@@ -82,6 +84,15 @@ def evaluate(
                 sample_files(study, outputs, csv, output_dir) as write,
             ):
                 demands.check_possible(study)
-                found = sum_up(study, study.answers(workers, progress), demands, rows, write)
+                shown = ShownSamples(write)
+                found = sum_up(
+                    study,
+                    study.answers(workers, progress),
+                    demands,
+                    rows,
+                    shown.add if html else write,
+                )
+        if html:
+            outputs.write(html, evaluation_page(found, shown).encode())
         rows.write(outputs, found.outline())
     return found

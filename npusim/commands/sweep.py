@@ -124,7 +124,7 @@ def sweep(
             with outputs.open(plot) as file:
                 plot_sweep(found.to_json(), file, plot.suffix)
         if html:
-            from npusim.report.page import sweep_page
+            from npusim.report.page.sweep import sweep_page
 
             outputs.write(html, sweep_page(found.to_json()).encode(errors="backslashreplace"))
     return found

@@ -26,6 +26,7 @@ from npusim.report.console import (
     show,
     table,
 )
+from npusim.report.page import PAGE_START
 from npusim.result.records import SCHEMA
 from npusim.studies.evaluate.answer import Answer
 from npusim.studies.evaluate.dataset import Clips
@@ -44,6 +45,7 @@ _CLIP_SCORES = {"last": "its last step", "max": "its highest step", "mean": "its
 _TABLE = "samples.csv"
 _JSON_START = f'{{\n  "schema": {SCHEMA},\n  "samples": ['
 _CSV_START = "sample,output0_crc32,"
+_STARTS = tuple(each.encode() for each in (_JSON_START, _CSV_START, PAGE_START))
 
 
 def earlier_results(files: Iterable[Path | None], folder: Path | None) -> list[Path]:
@@ -59,8 +61,8 @@ def _is_result(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                start = file.read(len(_JSON_START))
-            return not start or start.startswith((_JSON_START.encode(), _CSV_START.encode()))
+                start = file.read(max(map(len, _STARTS)))
+            return not start or start.startswith(_STARTS)
     return False
 
 

@@ -76,14 +76,14 @@ def print_sweep(console: Console, sweep: Sweep) -> None:
         show(console, table("Summary", (), _summary(document, names, sweep.resumed, len(rows))))
         checks = (c for c in sweep.checks if not c.passed or c.kind is not Kind.FEASIBLE)
         show(console, checks_table(checks), _reasons(rows, points), _notes(rows, points))
-        for number in _smallest(document)[:1]:
+        for number in smallest_points(document)[:1]:
             if command := points[number]["command"]:
                 console.print(f"To run point {number + 1}:")
                 console.out(plain(f"  {command}"))  # unwrapped, so that it can be copied
 
 
 def _choice(sweep: Sweep, document: Record, names: dict[str, str]) -> str:
-    points, smallest = document["points"], _smallest(document)
+    points, smallest = document["points"], smallest_points(document)
     if failed := sweep.failure():
         return f"No design can be chosen: {failed.detail}."
     if len(smallest) > 1:
@@ -314,7 +314,7 @@ def _runs(numbers: Sequence[int]) -> str:
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
-def _smallest(document: Record) -> list[int]:
+def smallest_points(document: Record) -> list[int]:
     points, costs = document["points"], document["costs"]
     numbers = (number for number, point in enumerate(points) if point["smallest"])
     return sorted(numbers, key=lambda n: (points[n]["rank"] or 0, *map(points[n].get, costs)))
@@ -343,7 +343,7 @@ def _summary(
         if least := min(working, key=itemgetter(key), default=None):
             figure = cost.phrase.format(cost.text(least[key]))
             yield "least energy", f"{figure} with {design_text(least, names)}"
-    smallest = _smallest(document)
+    smallest = smallest_points(document)
     for number in smallest[:_MOST_NAMED]:
         slack_ms, point = points[number]["worst_slack_ms"], points[number]
         spare = f"{_slack(point)} ms to spare with {design_text(point, names)}"

@@ -1,62 +1,115 @@
-"""Open a page in headless Chromium, use its controls, and say what was seen."""
+"""Read a page in headless Chromium, with the pointer and the keyboard."""
 
-import html
 import json
 import os
 import re
 import shutil
-import subprocess
+from contextlib import contextmanager
+from importlib.util import find_spec
 
 import pytest
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1200,900 --virtual-time-budget=2000"
-)
-# Added to a page: it uses the controls, and leaves what it saw in the document.
-PROBE = """<script>
-const errors = [];
-onerror = (message) => errors.push(message);
-addEventListener("securitypolicyviolation", (event) => errors.push(event.blockedURI));
-onload = () => {
-  const all = (selector) => [...document.querySelectorAll(selector)];
-  const texts = (selector) => all(selector).map((node) => node.textContent);
-  const press = (label) => all("button, th").find((node) => node.textContent === label)?.click();
-  const view = () => [texts("output")[0], all("canvas")[0]?.toDataURL()];
-  const seen = { errors, titles: texts("h2"), cells: texts("td"), dots: all("circle").length };
-  seen.views = ["All", "Zoom in", "All"].map((label) => (press(label), view()));
-  const spot = all("canvas")[0]?.getBoundingClientRect();
-  const at = { clientX: spot?.x + 700 || 0, clientY: spot?.y + 90 || 0 };
-  Object.assign(at, { deltaY: -1, buttons: 1, movementX: 50 });
-  const events = [new WheelEvent("wheel", at), new PointerEvent("pointermove", at),
-    new MouseEvent("dblclick", at)];
-  seen.moves = events.map((event) => (all("canvas")[0]?.dispatchEvent(event), view()[0]));
-  seen.lines = texts("dd, pre, p, .tiles div");
-  seen.tip = texts("#tip")[0];
-  press("cycles");
-  seen.sorted = texts("td:first-child");
-  seen.scripts = all("script").length;
-  seen.broken = /NaN|undefined|Infinity|\\[object/.test(document.querySelector("main").innerHTML);
-  document.documentElement.dataset.seen = JSON.stringify(seen);
-};
-</script>"""
+_ROWS = """(table) => {
+  const names = [...table.querySelectorAll("thead th")].map((th) => th.textContent);
+  return [...table.tBodies[0].rows].map((row) =>
+    Object.fromEntries([...row.cells].map((cell, n) => [names[n], cell.innerText.trim()])));
+}"""
+_STICKING_OUT = """() => [...document.querySelectorAll("main *")]
+  .filter((each) => !each.parentElement.closest("svg, .pane, .matrix"))
+  .filter((each) => each.getBoundingClientRect().right > innerWidth + 1)
+  .map((each) => each.outerHTML.slice(0, 80))"""
+_PRINTED = """(selector) => addEventListener("beforeprint", () => {
+  window.printed = [...document.querySelectorAll(selector)].map((each) => each.textContent);
+})"""
 
 
-def opened(tmp_path, page):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("needs chromium on PATH")
+def chromium_path():
+    found = shutil.which("chromium") or shutil.which("chromium-browser")
+    return found if find_spec("playwright") else None
 
-    path = tmp_path / "probed.html"
-    path.write_text(page.replace("<body>", f"<body>{PROBE}", 1), encoding="utf-8")
-    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [chromium, *FLAGS.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}"]
-    document = subprocess.run(
-        [*command, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120
-    ).stdout
-    seen = json.loads(html.unescape(re.search(r'data-seen="([^"]*)"', document)[1]))
-    assert (seen["errors"], seen["scripts"], seen["broken"]) == ([], 3, False)
-    return seen
+
+@contextmanager
+def chromium():
+    if not (path := chromium_path()):
+        needed = os.environ.get("NPUSIM_NEEDS_BROWSER")
+        (pytest.fail if needed else pytest.skip)("needs chromium on PATH, and playwright")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=path) as browser:
+        yield browser
+
+
+class Reader:
+    """One tab. `problems` gathers its scripts' errors, and any request for another file."""
+
+    def __init__(self, browser):
+        self.tab = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+        self.tab.set_default_timeout(20_000)
+        self.find, self.problems = self.tab.locator, []
+        self.tab.on("pageerror", lambda error: self.problems.append(error.stack))
+        self.tab.on("console", lambda message: self.problems.append(message.text))
+        self.tab.on(
+            "request",
+            lambda asked: asked.is_navigation_request() or self.problems.append(asked.url),
+        )
+
+    def open(self, path, theme="light"):
+        self.tab.emulate_media(color_scheme=theme)
+        self.tab.set_viewport_size({"width": 1200, "height": 800})
+        self.tab.goto(path.as_uri())
+        self.settle()
+        broken = r"() => document.querySelector('main').innerHTML.match(/NaN|undefined|Infinity|\bnull\b|\[object/)"
+        assert (self.problems, self.tab.evaluate(broken), self.find("script").count()) == (
+            [],
+            None,
+            2,
+        )
+        return self
+
+    def settle(self):
+        """Figures are drawn in the frame after they get their width."""
+        self.tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
+    def text(self, selector):
+        return self.find(selector).first.inner_text()
+
+    def table(self, header):
+        return self.find(f"table:has(th button:text-is('{header}')):visible").first
+
+    def rows(self, header):
+        """The rows of the table that has this header, each as its cells by their headers."""
+        return self.table(header).evaluate(_ROWS)
+
+    def press(self, label, within=None):
+        """With the keyboard, which also shows that it can be reached."""
+        (within or self.tab).get_by_role("button", name=label, exact=True).first.press("Enter")
+
+    def point_at(self, element, across=0.5, down=0.5):
+        """Move the pointer to a share of an element's box, and return the tip."""
+        element.evaluate("(each) => each.scrollIntoView({block: 'center'})")
+        box = element.bounding_box()
+        self.pointer = box["x"] + across * box["width"], box["y"] + down * box["height"]
+        self.tab.mouse.move(*self.pointer)
+        return self.tip
+
+    def click_there(self):
+        self.tab.mouse.click(*self.pointer)
+
+    @property
+    def tip(self):
+        return self.tab.evaluate("tip.hidden ? '' : tip.textContent")
+
+    def sticking_out(self, width):
+        """What reaches beyond a window of this width."""
+        self.tab.set_viewport_size({"width": width, "height": 800})
+        self.settle()
+        return self.tab.evaluate(_STICKING_OUT)
+
+    def printed(self, selector):
+        """The texts that a print of the page has."""
+        self.tab.evaluate(_PRINTED, selector)
+        assert self.tab.pdf(page_ranges="1").startswith(b"%PDF")
+        return self.tab.evaluate("printed")
 
 
 def figures_of(page):

@@ -13,6 +13,7 @@ from typing import Any
 
 from npusim import __version__
 
+PAGE_START = '<!doctype html>\n<html lang="en" data-made-by="npusim">'
 _HERE = files(__name__)
 
 
@@ -20,6 +21,7 @@ def page(figures: Mapping[str, Any], *scripts: str) -> str:
     """`scripts` names the folders that the page needs, with its own last."""
     whole = {**figures, "terms": terms(), "version": __version__}
     return Template(_HERE.joinpath("page.html").read_text("utf-8")).substitute(
+        start=PAGE_START,
         style=_sources("styles"),
         figures=json.dumps(whole, separators=(",", ":")).replace("<", "\\u003c"),
         script="\n".join(_sources("scripts", folder) for folder in ("parts", *scripts)),

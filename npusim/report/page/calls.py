@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from firmware_model.hal import Work
 from firmware_model.runtime.model import ETHOS_U
 from npusim.models.workload import Workload
 from npusim.report.trace import turns_of
@@ -56,11 +57,11 @@ def _on_the_host(
     main, unclaimed = workload.model.subgraphs[0], defaultdict(list)
     for number, operator in reversed(list(enumerate(main.operators))):
         name = main.tensors[operator.outputs[0]].name if operator.outputs else operator.name
-        unclaimed[name or operator.name.lower(), operator.name].append(number)
+        unclaimed[name, operator.name].append(number)
     numbers: dict[int, int | None] = {}
     for span in inference.timeline.cpu:
-        if (row := rows.get(id(span.request))) is not None:
+        if isinstance(work := span.request, Work) and (row := rows.get(id(work))) is not None:
             if row not in numbers:
-                alike = unclaimed[inference.layers[row].name, inference.layers[row].operator]
+                alike = unclaimed[work.name, inference.layers[row].operator]
                 numbers[row] = alike.pop() if alike else None
             yield Call([Moment(span.start_ps / 1e9, span.end_ps / 1e9, row)], numbers[row])

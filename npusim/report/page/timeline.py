@@ -8,7 +8,6 @@ from npusim.report.trace import (
     HOST,
     LAYERS,
     NPU,
-    ON_NPU,
     PORTS,
     STREAM,
     TASKS,
@@ -42,7 +41,7 @@ def schedule_timeline(tracks: Tracks) -> dict[str, Any]:
         (kinds[track.group], track.name if track.group == TASKS else _unit(track.name)): slices
         for track, slices in tracks.slices.items()
     }
-    return _figures(tracks, lanes, lambda _: None) | {"on_npu": ON_NPU}
+    return _figures(tracks, lanes, lambda _: None)
 
 
 def _unit(track: str) -> str:

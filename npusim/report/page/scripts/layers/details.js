@@ -3,12 +3,12 @@
 const MOST_SUGGESTED = 6;
 
 const slowestFirst = (layers) => layers.toSorted((a, b) => b.time_ms - a.time_ms);
-const layerLink = (scene, layer) => link(scene.name(layer.order - 1), () => scene.choice.set(layer.order - 1));
+const layerLink = (scene, layer, room) => link(scene.name(layer.order - 1, room), () => scene.choice.set(layer.order - 1));
 
 function suggestions(scene) {
   const onHost = scene.layers.filter((layer) => layer.unit === "cpu");
   const list = (layers) => slowestFirst(layers).slice(0, MOST_SUGGESTED).map((layer) =>
-    [pair(layerLink(scene, layer), scene.share(layer)), meter([[layer.time_ms / scene.longest, colourOf(layer.bound)]])]);
+    [pair(layerLink(scene, layer, 28), scene.share(layer)), meter([[layer.time_ms / scene.longest, colourOf(layer.bound)]])]);
   return [
     heading("The slowest layers"), list(scene.layers),
     onHost.length > 0 && onHost.length < scene.layers.length && [heading(`On the host: ${counted(onHost.length, "layer")}`), list(onHost)],

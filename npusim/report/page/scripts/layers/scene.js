@@ -27,7 +27,7 @@ function sceneOf(layers, latency_ms) {
     layers, total, share,
     choice: new Choice(),
     longest: largest(layers.map((layer) => layer.time_ms)) || 1,
-    name: (number) => `#${number + 1} ${shortened(layers[number].name, 48)}`,
+    name: (number, room = 56) => `#${number + 1} ${shortened(layers[number].name, room)}`,
     describe: (number) => {
       const layer = layers[number];
       return `${layer.operator} on the ${unitOf(layer)}, ${ms(layer.time_ms)} in all (${share(layer)}), bound by ${layer.bound}`;

@@ -7,7 +7,7 @@ function layersTable({ layers, share, longest, choice }) {
   return table(layers, [
     { name: "#", value: (l) => l.order, show: count },
     { name: "stream", value: (l) => l.stream, term: "command stream" },
-    { name: "layer", value: (l) => l.name, show: (name) => shortened(name), leads: true, long: true },
+    { name: "layer", value: (l) => l.name, show: (name) => shortened(name, 48), leads: true, long: true },
     { name: "operator", value: (l) => l.operator, show: (operator, l) => [operator, fused(l)] },
     { name: "on", value: unitOf },
     { name: "cycles", value: (l) => l.cycles, show: (cycles, l) => (l.rough ? "~" : "") + count(cycles), falling: true },

@@ -3,6 +3,7 @@
 function layersTimeline(timeline, { layers, choice, name, describe }) {
   const { lanes, names } = timeline, running = lanes.filter((lane) => lane.kind === "layers");
   const stretches = (number) => running.flatMap((lane) => lane.slices.filter((slice) => slice[3] === number));
+  const nameOf = ([, , label, number]) => layers[number]?.name ?? names[label];
   const busyShare = ([, length, , , busy]) => busy / length;
 
   function style(lane) {
@@ -11,7 +12,8 @@ function layersTimeline(timeline, { layers, choice, name, describe }) {
       return { colour: () => colour, weight: busyShare };
     }
     const unknown = lane.name === "host" ? "driver" : "waiting";
-    return { colour: (slice) => colourOf(layers[slice[3]]?.bound ?? unknown), label: (slice) => names[slice[2]] };
+    const own = (slice) => colourOf(layers[slice[3]]?.bound ?? unknown);
+    return { colour: (slice) => ([null, slice[3]].includes(choice.value) ? own(slice) : faded(own(slice))), label: nameOf };
   }
 
   // The slice that takes most of a stretch, in one lane of layers or in any.
@@ -28,12 +30,13 @@ function layersTimeline(timeline, { layers, choice, name, describe }) {
   }
 
   // A unit or a memory is summed up over the piece of a layer that runs there.
-  function workText(lane, [start, length, label]) {
+  function workText(lane, piece) {
+    const [start, length] = piece;
     const parts = slicesIn(lane, start, start + length).map((slice) => [slice, overlap(slice, start, start + length) / slice[1]]);
     const busy = Math.min(1, sum(parts.map(([slice, share]) => slice[4] * share)) / length);
     const moved = totals(parts.map(([slice, share]) => [names[slice[2]], slice[5] * share])).filter(([, bytes]) => bytes >= 0.5);
     const bytes = sum(moved.map(([, each]) => each));
-    return [`${lane.name}: ${percent(busy)} busy during ${shortened(names[label])}`,
+    return [`${lane.name}: ${percent(busy)} busy during ${shortened(nameOf(piece))}`,
       ...(bytes ? [`${count(bytes)} bytes, at ${brief((1e3 * bytes) / length)} MB/s`] : []),
       ...moved.map(([kind, each]) => `${kind}: ${count(each)} bytes`)].join("\n");
   }

@@ -24,8 +24,9 @@ function neighbour(items, current, step) {
 // A bar at the foot of the window, which names the choice and leads to its views: {label: element}.
 function chosenBar(choice, describe, views) {
   const bar = html("div", { class: "chosen-bar", role: "status", hidden: true });
+  const goTo = (view) => (view.querySelector("tr[aria-current]") ?? view).scrollIntoView({ block: "center" });
   const leads = controls(
-    Object.entries(views).map(([label, view]) => view && button(label, () => view.scrollIntoView({ block: "center" }))),
+    Object.entries(views).map(([label, view]) => view && button(label, () => goTo(view))),
     button("Clear", () => choice.set(null)));
   choice.watch((value) => {
     bar.hidden = value === null;

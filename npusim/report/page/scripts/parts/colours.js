@@ -5,7 +5,9 @@ const [BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW] = ["#0072b2", "#e69f00", "#0
 const [IDLE, STRONG] = ["var(--idle)", "var(--strong)"];
 
 // The colour of text that stands on one of them.
-const inkOn = (colour) => ({ [BLUE]: "#fff", [STRONG]: "var(--card)", [IDLE]: "var(--ink)" })[colour] ?? "#111";
+const inkOn = (colour) => ({ [BLUE]: "#fff", [STRONG]: "var(--card)" })[colour] ?? (colour.includes("var(") ? "var(--ink)" : "#111");
+
+const faded = (colour) => `color-mix(in srgb, ${colour} 38%, var(--card))`;
 
 // When the colours run out they come round again, paler each time.
 function nthColour(colours, number) {

@@ -13,14 +13,14 @@ const badge = (tone, text) => html("span", { class: `badge ${tone}` }, `${SIGNS[
 const verdict = (tone, headline, ...children) =>
   html("div", { class: `verdict ${tone}` }, html("h2", {}, tone && `${SIGNS[tone]} `, headline), children);
 
-function command(text) {
-  const code = html("code", {}, text);
-  const copy = button("Copy", async () => {
-    getSelection().selectAllChildren(code);
-    copy.textContent = await navigator.clipboard?.writeText(text).then(() => "Copied", () => null) ?? "Selected";
+function copyButton(label, text) {
+  const copy = button(label, async () => {
+    copy.textContent = (await navigator.clipboard?.writeText(text).then(() => "Copied", () => null)) ?? "Copy it by hand";
   });
-  return html("div", { class: "command" }, code, copy);
+  return copy;
 }
+
+const command = (text) => html("div", { class: "command" }, html("code", {}, text), copyButton("Copy", text));
 
 const logSection = (title, text) => section(title,
   text ? html("pre", { tabindex: 0 }, text) : faint("The firmware printed nothing."));

@@ -5,14 +5,19 @@
 // `choice`, a row is chosen by its number, and the column that `leads` holds the button for that.
 // A filter is {control, accepts}.
 
-const PAGE_ROWS = 30;
+const SHORT_TEXT = 20;
 
-function table(rows, givenColumns, { choice, filters = [], noun = "row" } = {}) {
+function kindOf(column, values) {
+  if (column.long) return "long";
+  if (values.some((value) => typeof value === "number")) return "figure";
+  return values.every((value) => !(value?.length > SHORT_TEXT)) ? "short" : null;
+}
+
+function table(rows, givenColumns, { choice, filters = [], noun = "row", pageRows = 30 } = {}) {
   const columns = givenColumns.filter((column) => column && rows.some((row) => (column.value(row) ?? "") !== ""));
-  const classes = columns.map((column) =>
-    column.long ? "long" : rows.some((row) => typeof column.value(row) === "number") ? "figure" : null);
+  const classes = columns.map((column) => kindOf(column, rows.map(column.value)));
   const body = html("tbody", {}), status = html("span", { class: "faint", role: "status" });
-  let order = [...rows.keys()], kept = order, first = 0, showsAll = rows.length <= 1.5 * PAGE_ROWS;
+  let order = [...rows.keys()], kept = order, first = 0, showsAll = rows.length <= 1.5 * pageRows;
 
   function cell(number, column, place) {
     const value = column.value(rows[number]) ?? "";
@@ -33,18 +38,18 @@ function table(rows, givenColumns, { choice, filters = [], noun = "row" } = {}) 
   }
 
   function draw(all = showsAll) {
-    const shown = all ? kept : kept.slice(first, first + PAGE_ROWS);
+    const shown = all ? kept : kept.slice(first, first + pageRows);
     refill(body, shown.map(line));
     mark();
     const which = shown.length < kept.length ? `${count(first + 1)} to ${count(first + shown.length)} of ` : "";
     status.textContent = which + counted(kept.length, noun) + (kept.length < rows.length ? ` that match, of ${count(rows.length)}` : "");
     previous.disabled = all || first === 0;
-    next.disabled = all || first + PAGE_ROWS >= kept.length;
+    next.disabled = all || first + pageRows >= kept.length;
     every.ariaPressed = String(showsAll);
   }
 
   function turnTo(place) {
-    first = place - (place % PAGE_ROWS);
+    first = place - (place % pageRows);
     draw();
     fit();
   }
@@ -79,7 +84,7 @@ function table(rows, givenColumns, { choice, filters = [], noun = "row" } = {}) 
 
   const headers = columns.map((column, place) => html("th", { class: classes[place], scope: "col" },
     html("button", { ...explaining(column.term ?? column.name), onclick: () => sortBy(column, headers[place]) }, column.name)));
-  const previous = button("Previous", () => turnTo(first - PAGE_ROWS)), next = button("Next", () => turnTo(first + PAGE_ROWS));
+  const previous = button("Previous", () => turnTo(first - pageRows)), next = button("Next", () => turnTo(first + pageRows));
   const every = button("Show all", () => { showsAll = !showsAll; turnTo(0); });
   const grid = html("table", { class: rows.length < 8 ? "brief" : null }, html("thead", {}, html("tr", {}, headers)), body);
   const whole = html("div", { class: "table" },

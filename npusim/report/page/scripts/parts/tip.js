@@ -21,16 +21,16 @@ function tipAt(element, text, x = 0, y = element.getBoundingClientRect().height 
 
 addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
 
-// The attributes of an element that explains a term, if there is one of that name.
-function explaining(name) {
-  if (!Object.hasOwn(figures.terms, name)) return {};
-  const show = (event) => tipAt(event.currentTarget, figures.terms[name]);
+// The attributes of an element whose tip is this text.
+function explained(text) {
+  const show = (event) => tipAt(event.currentTarget, text);
   return {
-    class: "term", tabindex: 0, "aria-description": figures.terms[name],
+    class: "term", tabindex: 0, "aria-description": text,
     onpointerenter: show, onfocus: show, onpointerleave: hideTip, onblur: hideTip,
   };
 }
 
+const explaining = (name) => (Object.hasOwn(figures.terms, name) ? explained(figures.terms[name]) : {});
 const term = (name, label = name) => html("span", explaining(name), label);
 
 function termsIn(text) {

@@ -1,12 +1,10 @@
 // The cards under the verdict: how fast it is, how sure that is, whether it fits and what to change.
 
-const sureness = ({ evidence }) => p(evidenceBadge(evidence), ` ${EVIDENCE[evidence][1]}`);
-
 function speedCard({ latency_ms, latency_range_ms, energy_uj }, confidence) {
   if (latency_ms === null) return card("How fast is it?", big("No latency", "bad"), p("The firmware failed before it ended."));
   return card(["How fast is it? The ", term("latency")], big(ms(latency_ms)),
     latency_range_ms && p("On a board, expect ", bold(rangeText(latency_range_ms)), "."),
-    sureness(confidence),
+    sureness(confidence.evidence),
     confidence.caveats.length > 0 && p(link(`${counted(confidence.caveats.length, "reason")} to expect more error`,
       () => document.querySelector(".sureness").scrollIntoView())),
     energy_uj !== null && p(bold(`${milliseconds(energy_uj)} \u00b5J`), " for each inference, from your powers."));

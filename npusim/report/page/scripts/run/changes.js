@@ -35,7 +35,7 @@ function baselineSection({ settings, layers }) {
 
 function surenessSection(confidence) {
   const { typical_error_percent: typical, worst_error_percent: worst, against, caveats } = confidence;
-  const whole = section("How sure is this?", sureness(confidence),
+  const whole = section("How sure is this?", sureness(confidence.evidence),
     p(typical === null ? "No error can be given." : `The error is ${typical}% typically and ${worst}% at worst, against ${against}.`),
     bullets(caveats.map((caveat) => stopped(caveat))));
   whole.classList.add("sureness");

@@ -19,7 +19,7 @@ function timeSection(inference, scene, views) {
     views.Network,
     heading("Timeline"),
     faint("A layer has the colour of what bounds it, and the layers of a ", term("cascade"), " take turns. "
-      + "The lanes below them are as high as their unit is busy. A memory's is full at the best rate that it gave."),
+      + "The lanes below them are as high as their unit is busy. A memory's lane is full at the best rate that it gave."),
     views.Timeline,
     heading("Layers"), views.Table,
     rooflines.length > 0 && [

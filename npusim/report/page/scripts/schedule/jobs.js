@@ -27,7 +27,11 @@ function culprits(job) {
 
 function missText(job) {
   const first = smallest(job.releases.map((release) => release.release_ms)), blamed = culprits(job).slice(0, 3);
-  const cause = blamed.length ? ["It was delayed by ", bold(listed(blamed)), "."] : "No other job delayed it: its own work takes too long.";
+  const [worst] = job.releases, ownMs = worst.response_ms - sum(worst.delays.map((delay) => delay.time_ms));
+  const cause = [
+    ownMs > job.deadline_ms && `Its own work takes ${ms(ownMs)}, which is already too long. `,
+    blamed.length > 0 ? ["It was delayed by ", bold(listed(blamed)), "."] : "No other job delayed it.",
+  ];
   return p(bold(job.name), ` missed ${count(job.missed)} of ${counted(job.released, "deadline")}, first in its release at ${ms(first)}. `,
     `It took up to ${ms(job.worst_response_ms)} of the ${brief(job.deadline_ms)} ms that it has. `, cause);
 }
@@ -36,7 +40,7 @@ function missText(job) {
 function deadlineMeter(job) {
   const worst = job.worst_case_ms ?? job.worst_response_ms, whole = Math.max(worst, job.deadline_ms);
   const tone = job.meets_deadline ? "var(--good)" : "var(--bad)", more = (worst - job.worst_response_ms) / whole;
-  return meter([[job.worst_response_ms / whole, tone], [more, `color-mix(in srgb, ${tone} 40%, var(--card))`]], { limit: job.deadline_ms / whole });
+  return meter([[job.worst_response_ms / whole, tone], [more, faded(tone)]], { limit: job.deadline_ms / whole });
 }
 
 const worstCaseText = (job) => (job.worst_case_ms === null ? "no bound" : milliseconds(job.worst_case_ms));
@@ -61,8 +65,9 @@ function jobsTable(jobs) {
 const deadlinesCard = (jobs) => jobs.some((job) => job.deadline_ms) && card(["Each ", term("worst case"), " against its ", term("deadline")],
   jobs.filter((job) => job.deadline_ms).map((job) =>
     [pair(jobKey(job.name), `${worstCaseText(job)} of ${brief(job.deadline_ms)} ms`), deadlineMeter(job)]),
-  small("The darker part is the worst response in this schedule."));
+  small("The solid part is the worst response in this schedule."));
 
 const loadCard = (load, power) => card(["How high is the ", term("load"), "?"],
-  Object.entries(load).map(([part, share]) => [pair(part, percent(share, 1)), meter([[share, share >= 0.995 ? "var(--bad)" : BLUE]])]),
+  html("div", { class: "load" }, Object.entries(load).map(([part, share]) =>
+    [html("span", {}, part), meter([[share, share >= 0.995 ? "var(--bad)" : BLUE]]), html("span", {}, percent(share, 1))])),
   power !== null && p(`The mean power is ${milliseconds(power)} mW, from your powers.`));

@@ -24,7 +24,7 @@ function releasesTable(releases, choice) {
 function releaseMarks(releases, view) {
   const at = (time) => clamp(pixelOf(view, time * 1e6), -9, view.width + 9);
   const frames = releases.map((r) => box(at(r.release_ms), 1, Math.max(1, at(r.end_ms) - at(r.release_ms)), LANE_HEIGHT - 2));
-  const flags = releases.filter((r) => r.is_miss).map((r) => `M${at(dueMs(r))} ${LANE_HEIGHT}V7l-4 -7h8l-4 7`);
+  const flags = releases.filter((r) => r.is_miss).map((r) => `M${at(dueMs(r)) - 1} ${LANE_HEIGHT}V8l-4 -8h10l-4 8V${LANE_HEIGHT}z`);
   return [svg("path", { class: "response", d: frames.join("") }), svg("path", { class: "deadline", d: flags.join("") })];
 }
 
@@ -35,9 +35,8 @@ function scheduleTimeline(timeline, releases, choice) {
 
   function style(lane) {
     if (lane.kind === "holder") return { colour: (slice) => colours[slice[2]], label: (slice) => names[slice[2]] };
-    const own = jobColour(lane.name), pale = `color-mix(in srgb, ${own} 45%, #fff)`;
-    const isOnCpu = (slice) => slice.length === 4;
-    return { colour: (slice) => (isOnCpu(slice) ? pale : own), label: (slice) => names[slice[2]] };
+    const own = jobColour(lane.name), isOnCpu = ([, , , , busy]) => busy === undefined;
+    return { colour: (slice) => (isOnCpu(slice) ? faded(own) : own), label: (slice) => names[slice[2]] };
   }
 
   function tip(lane, from, to) {
@@ -76,7 +75,7 @@ function scheduleSection(jobs, timeline) {
     jobsTable(jobs),
     heading("The schedule"),
     faint("A frame runs from a ", term("release"), " to its end, and is empty while the job waits. A red flag is a missed deadline. "
-      + "A job's lane is pale on the CPU and solid on the NPU. The lanes below show who held each unit."
+      + "A job's lane is faint on the CPU and solid on the NPU. The lanes below show who held each unit."
       + (timeline.cut_ns ? " In the shaded part, only the worst responses and each job's first misses are drawn." : "")),
     view, caption,
     heading("Misses, and each job's worst response"),

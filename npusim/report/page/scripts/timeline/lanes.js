@@ -62,7 +62,7 @@ function bands(stretches, view) {
 }
 
 function timeText(view, time) {
-  return fixed(time / 1e6, clamp(8 - Math.floor(Math.log10(view.span)), 0, 6));
+  return fixed(time / 1e6, clamp(9 - Math.floor(Math.log10(view.span)), 0, 6));
 }
 
 function rulerShapes(view) {

@@ -20,7 +20,7 @@ function timelineView({ lanes, notes, cut_ns }, { title, style, overlay, tip, pi
     refill(ruler, rulerShapes(view));
     lanes.forEach((lane, n) => refill(strips[n],
       cut !== null && svg("path", { class: "cut", d: box(cut, 0, view.width - cut, LANE_HEIGHT) }),
-      laneShapes(lane, view, style(lane)), bands(marked, view), overlay?.(lane, view)));
+      bands(marked, view), laneShapes(lane, view, style(lane)), overlay?.(lane, view)));
     range.textContent = `${timeText(view, view.from)} to ${timeText(view, view.from + view.span)} ms`;
     toChoice.disabled = !marked.length;
   }

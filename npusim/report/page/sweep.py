@@ -1,0 +1,42 @@
+"""The figures behind the page of a sweep."""
+
+from npusim.report.page import page
+from npusim.report.sweep import COSTS, Record, short_names, smallest_points, telling_costs
+
+_MOST_POINTS = 4000  # about 5 MB with two jobs
+
+
+def sweep_page(document: Record) -> str:
+    """`document` is the sweep's JSON. Each note is listed once, and points refer to it."""
+    points, notes = document["points"], dict[str, int]()
+    best_first = sorted(range(len(points)), key=lambda number: _standing(points[number]))
+
+    def row(number: int) -> Record:
+        point = points[number]
+        own = [
+            notes.setdefault(text, len(notes))
+            for text in dict.fromkeys(point["notes"] + point["caveats"])
+        ]
+        kept = {key: value for key, value in point.items() if key not in ("findings", "caveats")}
+        return kept | {"number": number + 1, "notes": own}
+
+    figures = {
+        **{key: document[key] for key in ("name", "search", "rank_by", "findings")},
+        "keys": short_names(document["varied"]),
+        "costs": {key: COSTS[key]._asdict() for key in document["costs"]},
+        "telling_costs": telling_costs(document),
+        "all_points": len(points),
+        "points": [row(number) for number in sorted(best_first[:_MOST_POINTS])],
+        "smallest": [number + 1 for number in smallest_points(document)],
+        "notes": list(notes),
+    }
+    return page(figures, "sweep")
+
+
+def _standing(point: Record) -> tuple[bool, bool, bool, float]:
+    return (
+        not point["smallest"],
+        not point["pareto"],
+        not point["feasible"],
+        point["rank"] or point["slowest_ms"] or 0,
+    )
