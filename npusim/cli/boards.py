@@ -17,6 +17,7 @@ def command(
     method: options.MethodOption = None,
     tensors: options.TensorsOption = None,
     json_path: options.JsonOption = None,
+    html: options.HtmlOption = None,
     jobs: options.JobsOption = None,
 ) -> None:
     """Try a model on every board: its latency, whether it fits, and why not."""
@@ -27,6 +28,12 @@ def command(
     settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
     with progress_bar() as bar:
         found = boards(
-            target, settings, threshold_ms=threshold_ms, json=json_path, jobs=jobs, progress=bar
+            target,
+            settings,
+            threshold_ms=threshold_ms,
+            json=json_path,
+            html=html,
+            jobs=jobs,
+            progress=bar,
         )
-    options.finish(found, print_boards, json_path)
+    options.finish(found, print_boards, json_path, html)

@@ -5,6 +5,7 @@ from npusim.config.scenario import with_program
 from npusim.config.vela_words import with_vela_options
 from npusim.files import Outputs
 from npusim.parallel import Progress, no_progress, open_workers
+from npusim.report.page.boards import boards_page
 from npusim.simulator.target import Target
 from npusim.studies.boards.records import Boards
 from npusim.studies.boards.run import try_boards
@@ -21,6 +22,7 @@ def boards(
     tensors: File | None = None,
     threshold_ms: float | None = None,
     json: File | None = None,
+    html: File | None = None,
     jobs: Count | None = None,
     progress: Progress = no_progress,
 ) -> Boards:
@@ -28,8 +30,10 @@ def boards(
     settings = with_program(with_vela_options(settings, vela_options), method, tensors)
     if threshold_ms is not None:
         settings["threshold_ms"] = threshold_ms
-    with Outputs({"--json": json}) as outputs:
+    with Outputs({"--json": json, "--html": html}) as outputs:
         with open_workers(jobs, None, progress) as workers:
             found = try_boards(Target.of(target), settings, workers, progress)
         write_json(outputs, json, found)
+        if html:
+            outputs.write(html, boards_page(found).encode())
     return found

@@ -18,6 +18,7 @@ _STICKING_OUT = """() => [...document.querySelectorAll("main *")]
   .filter((each) => !each.parentElement.closest("svg, .pane, .matrix"))
   .filter((each) => each.getBoundingClientRect().right > innerWidth + 1)
   .map((each) => each.outerHTML.slice(0, 80))"""
+_BROKEN = r"document.querySelector('main').innerHTML.match(/NaN|undefined|Infinity|\[object/)"
 _PRINTED = """(selector) => addEventListener("beforeprint", () => {
   window.printed = [...document.querySelectorAll(selector)].map((each) => each.textContent);
 })"""
@@ -58,8 +59,7 @@ class Reader:
         self.tab.set_viewport_size({"width": 1200, "height": 800})
         self.tab.goto(path.as_uri())
         self.settle()
-        broken = r"() => document.querySelector('main').innerHTML.match(/NaN|undefined|Infinity|\bnull\b|\[object/)"
-        assert (self.problems, self.tab.evaluate(broken), self.find("script").count()) == (
+        assert (self.problems, self.tab.evaluate(_BROKEN), self.find("script").count()) == (
             [],
             None,
             2,

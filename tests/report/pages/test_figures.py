@@ -99,8 +99,14 @@ def test_a_cascade_keeps_less_than_its_whole_tensors(figures):
 def test_a_model_that_came_compiled_has_the_edges_of_its_source(cli, figures, tmp_path):
     source = figures(RESIDUAL)["nodes"]
     assert [node["parents"] for node in source] == [[], [0], [1], [2], [1, 3], [4]]
-    cli("inspect", tmp_path / "m.toml", "--npu=ethos-u55-128", "--save", tmp_path / "built.tflite")
-    compiled = figures(tmp_path / "built.tflite")["nodes"]
+    cli(
+        "inspect",
+        tmp_path / "m.toml",
+        "--memory-mode=Sram_Only",
+        "--save",
+        tmp_path / "built.tflite",
+    )
+    compiled = figures(tmp_path / "built.tflite", "--memory-mode=Sram_Only")["nodes"]
     assert [(n["parents"], n["layer"]) for n in compiled] == [
         (n["parents"], n["layer"]) for n in source
     ]

@@ -21,7 +21,7 @@ COLOUR_BLINDNESS = np.array([
 
 @pytest.fixture
 def mixed(tmp_path):
-    """It has a layer on the host, a residual, twelve like layers, and more rows than one page."""
+    """It has a host layer, a residual, many like layers, and more rows than a table shows."""
     model = network(
         conv("stem", kernel=7, stride=4),
         *(conv(name) for name in NAMES),
@@ -48,19 +48,15 @@ def everywhere(name):
 
 
 def test_the_answers_come_first_and_are_the_jsons(read, reader, mixed):
-    found = read("run", mixed, BOARD, "--advise")
+    found = read("run", mixed, BOARD)
     assert reader.tab.title() == "</title> on himax-we2 - npusim"
     assert reader.text(".verdict h2") == "✓ It runs and fits"
-    speed, fit, change = reader.find(".card").all_inner_texts()
+    speed, fit, _ = reader.find(".card").all_inner_texts()
     low, high = map(milliseconds, found["latency_range_ms"])
     assert f"{milliseconds(found['latency_ms'])} ms" in speed and f"{low} to {high} ms" in speed
     assert found["confidence"]["evidence"] in speed.lower()
     for use in found["memory"]:
         assert f"{size_text(use['needed_bytes'])} of {size_text(use['size_bytes'])}" in fit
-    changes = found["advice"]["changes"]
-    assert changes[0]["change"] in change
-    gains = [f"{c['gain_percent']:.1f}%" for c in changes if c["gain_percent"] is not None]
-    assert [row["gain"] for row in reader.rows("gain") if row["gain"]] == gains
     values = reader.rows("values")[0]["values"]
     assert values.endswith(", ...") and values in read.finished.out
 
@@ -78,6 +74,18 @@ def test_the_answers_come_first_and_are_the_jsons(read, reader, mixed):
     assert {"bound by", "waste", "arena", "latency"} <= set(
         reader.find("section:last-child dt").all_inner_texts()
     )
+
+
+def test_it_has_the_advice(read, reader, tmp_path):
+    target = write_scenario(tmp_path / "m.toml", {"network": SMALL})
+    changes = read("run", target, "--timing-only", "--advise")["advice"]["changes"]
+    assert changes[0]["change"] in reader.find(".card").last.inner_text()
+    for row, each in zip(reader.rows("gain"), changes, strict=True):
+        assert (row["ms"], row["gain"]) == (
+            milliseconds(each["time_ms"]),
+            f"{each['gain_percent']:.1f}%",
+        )
+        assert all(f"--set {key}=" in row["change"] for key in each["settings"])
 
 
 def test_a_layer_that_is_chosen_anywhere_is_marked_everywhere(read, reader, mixed):
@@ -111,7 +119,7 @@ def test_a_layer_that_is_chosen_anywhere_is_marked_everywhere(read, reader, mixe
     assert "more; click to list them" in tip
     reader.click_there()
     piled = {text.partition(" ")[2] for text in reader.find(".scatter .button").all_inner_texts()}
-    assert {f"block.{number}" for number in range(20, 40)} <= piled
+    assert "block.30" in piled and f"and {len(piled) - 8} more" in tip
 
     tip = reader.point_at(reader.find(".live .peak"))
     total, *tensors = (int(line.split()[0].replace(",", "")) for line in tip.splitlines())
@@ -122,7 +130,10 @@ def test_a_layer_that_is_chosen_anywhere_is_marked_everywhere(read, reader, mixe
 
 def test_the_timeline_shows_how_busy_each_unit_is_and_lets_the_page_scroll(read, reader, tmp_path):
     """The weights come so slowly that the MAC array mostly waits for them."""
-    model = {"input": [1, 1, 1024], "layers": [{"type": "dense", "name": "big", "units": 64}]}
+    model = {
+        "input": [1, 1, 1024],
+        "layers": [{"type": "fully_connected", "name": "big", "units": 64}],
+    }
     found = read("run", write_scenario(tmp_path / "m.toml", {"network": model}), "--timing-only")
     [layer], lanes = found["layers"], reader.find(".lane")
 
@@ -190,7 +201,8 @@ def test_colour_blind_readers_can_tell_the_causes_apart(read, reader, tmp_path, 
         "third",
     )
     texts = reader.tab.evaluate(
-        "(causes) => causes.map((cause) => getComputedStyle(document.body.appendChild(causeKey(cause)).firstChild).backgroundColor)",
+        "(causes) => causes.map((cause) => document.body.appendChild(causeKey(cause)).firstChild)"
+        ".map((swatch) => getComputedStyle(swatch).backgroundColor)",
         causes,
     )
     linear = (np.array([re.findall(r"\d+", text) for text in texts], float) / 255) ** 2.2

@@ -1,7 +1,7 @@
 // Colours, their keys, and the bars that are drawn in them.
 
-// Okabe and Ito's colours, which colour-blind readers can tell apart.
-const [BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"];
+// Okabe and Ito's colours for colour-blind readers, with the blue and the green a little further apart.
+const [BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW] = ["#006ab0", "#e69f00", "#00a476", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"];
 const [IDLE, STRONG] = ["var(--idle)", "var(--strong)"];
 
 // The colour of text that stands on one of them.

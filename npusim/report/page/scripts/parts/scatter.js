@@ -45,7 +45,8 @@ function scatter(x, y, dots, { lines = [], choice, name, describe, height = 290 
 
   function under(event) {
     const { left, top } = picture.getBoundingClientRect();
-    const distance = (dot) => Math.hypot(left + area.across(dot.x) - event.clientX, top + area.up(dot.y) - event.clientY);
+    const [x, y] = [Math.floor(event.clientX) - left, Math.floor(event.clientY) - top];  // a click has only whole pixels
+    const distance = (dot) => Math.hypot(area.across(dot.x) - x, area.up(dot.y) - y);
     return dots.filter((dot) => distance(dot) <= Math.max(REACH, dot.radius)).sort((a, b) => distance(a) - distance(b));
   }
 
