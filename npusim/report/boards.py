@@ -34,7 +34,7 @@ def print_boards(console: Console, found: Boards) -> None:
     if not any(row.fits for row in found.rows):
         hidden += "ms>", "range>", "evidence"
     show(console, table_without(hidden, "", _HEADERS, list(map(_cells, found.rows))))
-    _print_reasons(console, found.rows)
+    _print_reasons(console, found)
     for line in [*_legend(found.rows), *(f"Note: {each}" for each in found.notes)]:
         console.print(plain(line))
 
@@ -43,7 +43,8 @@ def _answer(found: Boards) -> Iterator[str]:
     yield f"{found.name} {found.checks[0].detail}."
     fitting = (row for row in found.rows if row.fits and not row.is_reference)
     if best := next(fitting, None):
-        yield f"Fastest: {_name(best)}, {_figure(best.latency_ms or 0)} ms ({_range(best)})."
+        figures = f"{_figure(best.latency_ms or 0)} ms ({_range(best)})"
+        yield f"Fastest: {_name(best)}, {figures}{' with other settings' * bool(best.settings)}."
 
 
 def _cells(row: BoardRow) -> list[object]:
@@ -58,10 +59,14 @@ def _cells(row: BoardRow) -> list[object]:
     return [*named, fits, *figures, _word(row.confidence.evidence), in_time]
 
 
-def _print_reasons(console: Console, rows: Sequence[BoardRow]) -> None:
+def _print_reasons(console: Console, found: Boards) -> None:
     """Boards that have the same reasons share an entry."""
     alike: defaultdict[tuple[str, tuple[str, ...], str], list[str]] = defaultdict(list)
-    for row in rows:
+    for_others = [row for row in found.rows if found.compiled_for not in (None, row.npu)]
+    if for_others:
+        compiled = f"The model is compiled for {found.compiled_for}, so it fits no other NPU."
+        console.print(f"{compiled} Give its source to try those.\n")
+    for row in (row for row in found.rows if row not in for_others):
         faults = row.usual_faults or row.faults
         reasons = [row.error] if row.error else [f"{f.name}: {f.detail}" for f in faults]
         heading = "Fits only with other settings on" if row.settings else "Does not fit"

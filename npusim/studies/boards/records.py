@@ -84,6 +84,7 @@ class Boards(Judged):
     threshold_ms: float | None
     rows: Sequence[BoardRow]  # the boards, fastest first, and then the reference systems
     findings: Sequence[Finding]
+    compiled_for: str | None = None  # the NPU, if the model came compiled
 
     def to_json(self) -> dict[str, Any]:
         rows = [row.to_json() for row in self.rows]

@@ -52,7 +52,8 @@ def try_boards(
         detail = "no tensor was computed, so Vela's builds were not held against the source"
         findings.append(unchecked(Kind.LAYERS, detail, "run `npusim check` for your board"))
     names = (job.name or model.name for job, model in zip(scenario.jobs, models, strict=True))
-    return Boards(", ".join(names), scenario.threshold_ms, rows, [_verdict(rows), *findings])
+    findings.insert(0, _verdict(rows))
+    return Boards(", ".join(names), scenario.threshold_ms, rows, findings, models[0].compiled_for)
 
 
 def _without_its_board(given: Target, settings: Mapping[str, Any]) -> tuple[Target, list[Finding]]:
