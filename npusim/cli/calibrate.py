@@ -12,10 +12,11 @@ from npusim.errors import BadInput
 
 def command(
     measurements: Annotated[
-        Path,
+        list[Path],
         typer.Argument(
-            metavar="MEASUREMENTS",
-            help="A CSV with the columns model, and npu_cycles, latency_ms or latency_us.",
+            metavar="CSV | LOG MODEL ...",
+            help="Your board's logs, each followed by its model; or a CSV with the columns "
+            "model, and npu_cycles, latency_ms, latency_us or log.",
             readable=False,
         ),
     ],
@@ -30,7 +31,7 @@ def command(
             "--output",
             "-o",
             metavar="FILE",
-            help="The platform file to write; by default NAME-platform.toml beside NAME.csv.",
+            help="The file to write; by default NAME-platform.toml beside the first file.",
         ),
     ] = None,
     json_path: options.JsonOption = None,
@@ -40,7 +41,7 @@ def command(
     from npusim.report.calibration import print_calibration
 
     if output is None:
-        output = measurements.parent / f"{measurements.stem}-platform.toml"
+        output = measurements[0].parent / f"{measurements[0].stem}-platform.toml"
         if os.path.lexists(output):
             raise BadInput(f"{output} is there already; to replace it, name it with --output")
     settings = options.overrides(assignments, vela_options=vela_options)

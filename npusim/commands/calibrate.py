@@ -1,6 +1,10 @@
 """`npusim.calibrate`"""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, TypeAdapter
 
 from npusim.commands.arguments import File, Name, Overrides, checked
 from npusim.config.vela_words import with_vela_options
@@ -12,9 +16,16 @@ from npusim.studies.calibrate.records import Calibration
 from npusim.studies.document import write_json
 
 
+def _files(value: Any) -> list[Path]:
+    """Take one path, a list of them, or a list of pairs of a log and its model."""
+    if isinstance(value, list | tuple):
+        return [path for each in value for path in _files(each)]
+    return [TypeAdapter(File).validate_python(value)]
+
+
 @checked
 def calibrate(
-    measurements: File,
+    measurements: Annotated[list[Path], PlainValidator(_files)],
     platform: Name | None = None,
     npu: str | None = None,
     memory_mode: str | None = None,

@@ -193,6 +193,8 @@ class Platform(Settings):
     """What runs a `.tflite` and its host operators. A `.pte` always runs under ExecuTorch."""
     portable_operators: tuple[Annotated[str, StringConstraints(to_upper=True)], ...] = ()
     """Operators for which the firmware's TFLite Micro is too old to have a CMSIS-NN kernel."""
+    host_operator_scale: Annotated[float, Field(ge=0.001, le=1000)] = 1
+    """What the cycles of the host's operators are multiplied by, for your compiler and caches."""
     memory_mode: MemoryMode = SHARED_SRAM
     """Vela's memory mode, which decides where weights, arena and fast scratch go."""
     memory_modes: dict[str, NamedMode] = Field(default_factory=dict)

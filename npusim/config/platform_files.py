@@ -13,7 +13,16 @@ from npusim.errors import BadInput
 
 _PRESETS = Path(__file__).with_name("presets")
 _DEEPEST_INHERITANCE = 8
-_TIMING_KEYS = {"npu_mhz", "cpu", "cpu_mhz", "runtime", "memories", "driver", "npu_timing"}
+_TIMING_KEYS = {
+    "npu_mhz",
+    "cpu",
+    "cpu_mhz",
+    "runtime",
+    "memories",
+    "driver",
+    "npu_timing",
+    "host_operator_scale",
+}
 _PLACES = {"npu", "memory_mode", "weights_in", "arena_in", "io_in", "sram_only_port"}
 
 

@@ -33,7 +33,8 @@ def work_cost(work: Work, platform: Platform) -> Cost:
             wait = work.size_bytes * _line_fill_cycles(platform, Area.IO) / _LINE_BYTES
             return Cost(round(max(copy, wait)), rough=True)
         case Routine.COPY | str():
-            return _with_slow_arena(_kernel_cost(work, platform), work, platform)
+            cost = _with_slow_arena(_kernel_cost(work, platform), work, platform)
+            return Cost(round(cost.cycles * platform.host_operator_scale), cost.rough)
     return Cost(round(_driver_cycles(work, platform.driver, platform.host_mhz)), rough=False)
 
 

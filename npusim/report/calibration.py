@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from npusim.report.console import checks_table, milliseconds, shortened, show, table
-from npusim.studies.calibrate.measurements import LATENCY_MS
+from npusim.studies.calibrate.measurements import Metric
 from npusim.studies.calibrate.records import Calibration, FittedRow, FittedValue
 
 
@@ -22,7 +22,7 @@ def print_calibration(console: Console, calibration: Calibration) -> None:
 
 def _measurement_row(each: FittedRow) -> list[str]:
     measurement = each.measurement
-    is_time = measurement.metric == LATENCY_MS
+    is_time = measurement.metric is Metric.LATENCY_MS
 
     def figure(value: float) -> str:
         return milliseconds(value) if is_time else f"{value:,.0f}"
@@ -48,5 +48,8 @@ def _summary(calibration: Calibration) -> Iterator[tuple[str, str]]:
     for system in calibration.systems:
         if system.expected_error_percent and calibration.platform_file:
             yield "On other models", "expect " + errors.format(*system.expected_error_percent)
+        elif calibration.platform_file:
+            evidence = "fitted only" if system.claim else "unmeasured"
+            yield "On other models", f"not known; runs will call this platform {evidence}"
     yield from (("Note", note) for note in calibration.notes)
     yield "Written to", calibration.platform_file or "no file, since a check failed"

@@ -136,7 +136,7 @@ def _unmeasured_changes(platform: Platform, preset: Platform) -> list[str]:
         return {
             "the NPU": (each.npu_timing, each.npu in (each.npus or [each.npu])),
             "the clocks": each.npu_mhz,  # the host's cycles hold at any clock
-            "the host": (each.cpu, each.runtime, each.driver),
+            "the host": (each.cpu, each.runtime, each.host_operator_scale, each.driver),
             "the memories": [memory.model_dump(exclude=_NOT_TIMING) for memory in memories],
         }
 

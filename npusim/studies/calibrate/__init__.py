@@ -1,4 +1,4 @@
-"""Fit a platform's memories and driver to measurements of a board, by re-timing."""
+"""Fit a platform's memories and host to measurements of a board, by re-timing."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import exp
@@ -7,108 +7,93 @@ from typing import Any
 
 import numpy as np
 
-from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS
-from npusim.arch.timing import timing_rules
 from npusim.config.platform_files import as_designed, usual_preset
-from npusim.errors import BadInput, blaming
-from npusim.findings import Finding, Kind, note, of_job, unchecked, verdict
-from npusim.simulator.simulator import Simulator
+from npusim.errors import BadInput
+from npusim.findings import Finding, Kind, note, unchecked, verdict
 from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit_all, fit_few
-from npusim.studies.calibrate.measurements import (
-    ACTIVE_CYCLES,
-    LATENCY_MS,
-    TOTAL_CYCLES,
-    Measurement,
-    read_measurements,
-)
+from npusim.studies.calibrate.from_logs import LogReading
+from npusim.studies.calibrate.measurements import OF_THE_WHOLE, Measurement, Metric, Pairing
 from npusim.studies.calibrate.parameters import Parameter, parameters_of
 from npusim.studies.calibrate.records import (
     Calibration,
     FittedRow,
     FittedValue,
     SystemFit,
+    at_least_the_npus,
     typical_and_worst,
 )
+from npusim.studies.calibrate.sources import name_of, read_sources
+from npusim.studies.calibrate.timed import Changes, TimedModel
 
-Changes = Mapping[tuple[str, ...], float]
+_Runs = Mapping[tuple[Path, object], TimedModel]  # by the model, and the keys that its row sets
 
 _FARTHEST_RATIO = 300  # beyond it, a unit is wrong rather than a memory
-_MOST_MEDIAN_ERROR_PERCENT = 20  # after the fit; beyond it, the platform is not this board
+# After the fit. Beyond either, the platform is not this board, or a wrong row has bent it.
+_MOST_MEDIAN_ERROR_PERCENT, _MOST_ERROR_PERCENT = 10, 25
 _SPARE_MODELS = 2  # more than there are parameters, for an error on unseen models to mean anything
 
 
-class TimedModel:
-    """One model, loaded once and timed as often as the fit asks."""
-
-    def __init__(self, measurement: Measurement, settings: Mapping[str, Any]) -> None:
-        self._where = measurement.where
-        own = {f"platform.{key}": value for key, value in measurement.platform}
-        with blaming(self._where):
-            self.simulator = Simulator(measurement.model, settings={**settings, **own})
-        self.platform = self.simulator.platform
-        if not self.platform.spec or not any(self.simulator.workloads[0].programs):
-            raise BadInput(f"{self._where}: nothing of this model runs on an NPU")
-        self.memories = {self.platform.memory_of(area) for area in Area}
-        self._known: dict[object, dict[str, float]] = {}
-
-    @property
-    def failures(self) -> list[Finding]:
-        """A board ran this row. If npusim's firmware would not, they differ in more than speed."""
-        return of_job(self._where, (each for each in self.simulator.findings if not each.passed))
-
-    def metrics(self, changes: Changes) -> dict[str, float]:
-        felt = {k: v for k, v in changes.items() if k[0] != "memories" or k[1] in self.memories}
-        if (key := frozenset(felt.items())) not in self._known:
-            settings = {".".join(("platform", *path)): value for path, value in felt.items()}
-            with blaming(self._where):
-                result = self.simulator.with_settings(settings).estimate()
-            if result.latency_ms is None:
-                failure = next(check.detail for check in result.checks if not check.passed)
-                raise BadInput(f"{self._where}: fails on {self.platform.name}: {failure}")
-            self._known[key] = {
-                ACTIVE_CYCLES: result.npu.active_cycles,
-                TOTAL_CYCLES: result.npu.total_cycles,
-                LATENCY_MS: result.latency_ms,
-            }
-        return self._known[key]
-
-
-def fit_platform(path: Path, settings: Mapping[str, Any]) -> Calibration:
+def fit_platform(paths: Sequence[Path], settings: Mapping[str, Any]) -> Calibration:
     """`settings` are scenario keys, which choose and change the platform to start from."""
-    measurements, unused = read_measurements(path)
+    given, findings = read_sources(paths)
     settings = dict(settings)
     if "platform.preset" not in settings:
-        unnamed = TimedModel(measurements[0], settings).platform
+        unnamed = TimedModel(given[0], settings).platform
         settings["platform.preset"] = usual_preset(unnamed.npu)
         settings["platform.enforce_sizes"] = unnamed.enforce_sizes  # a Corstone's mean nothing here
     preset = str(settings["platform.preset"])
-    grouped = _systems(measurements, settings)
-    systems = [fit_system(rows, npus) for npus, rows in grouped.items()]
-    findings = [note(Kind.MEASUREMENTS, f"columns not used: {', '.join(unused)}")] * bool(unused)
+    firsts = {(each.model, each.platform): each for each in reversed(given)}
+    runs: _Runs = {key: TimedModel(each, settings) for key, each in reversed(firsts.items())}
+    measurements, remarks = _with_logs_read(given, runs)
+    findings += remarks
+    systems = [
+        fit_system(rows, npus) for npus, rows in _systems(measurements, runs, preset).items()
+    ]
     for system in systems:
         findings += _judge_fit(system, is_alone=len(systems) == 1)
     if not all(system.expected_error_percent for system in systems):
         too_few = "too few models to tell the error on others, which will be larger"
         findings.append(unchecked(Kind.FIT, too_few))
-    for run in dict.fromkeys(run for rows in grouped.values() for _, run in rows):
-        findings += run.failures
-    return Calibration(path.name, preset, settings, systems, findings)
+    if not all(system.has_latency for system in systems):
+        detail = "only the NPU's cycles were measured, so a latency may be further off"
+        findings.append(unchecked(Kind.FIT, detail, item="host"))
+    findings += (failure for run in runs.values() for failure in run.failures)
+    return Calibration(name_of(paths), preset, settings, systems, findings)
+
+
+def _with_logs_read(
+    given: Sequence[Measurement | Pairing], runs: _Runs
+) -> tuple[list[Measurement], list[Finding]]:
+    logs: dict[Path, dict[Pairing, TimedModel]] = {}
+    for pair in (each for each in given if isinstance(each, Pairing)):
+        own, run = logs.setdefault(pair.log, {}), runs[pair.model, pair.platform]
+        if run not in own.values():
+            own[pair] = run
+    readings = [LogReading(*each) for each in logs.items()]
+    measurements = [each for each in given if isinstance(each, Measurement)]
+    measurements += (each for reading in readings for each in reading.measurements)
+    findings = [each for reading in readings for each in reading.findings]
+    measured = {(each.model, each.platform) for each in measurements}
+    if lone := next((each for each in given if (each.model, each.platform) not in measured), None):
+        remarks = "".join(f". {each.detail}" for each in findings[-1:])
+        raise BadInput(f"{lone.where}: has no usable inference of {lone.model.name}{remarks}")
+    return measurements, findings
 
 
 def _judge_fit(system: SystemFit, *, is_alone: bool) -> Iterator[Finding]:
     """Each system is judged apart, so that a good one cannot hide a bad one."""
-    median, _ = system.error_after_percent
-    passed = median <= _MOST_MEDIAN_ERROR_PERCENT
+    median, worst = system.error_after_percent
+    passed = median <= _MOST_MEDIAN_ERROR_PERCENT and worst <= _MOST_ERROR_PERCENT
     item = "" if is_alone else f"fit for {system.platform.npu}"
-    detail = f"the median error after the fit is {median:g}%"
-    limit = f"the limit is {_MOST_MEDIAN_ERROR_PERCENT}%"
-    yield verdict(Kind.FIT, passed, f"{detail}, and {limit}", item=item)
+    detail = f"after the fit the median error is {median:g}% and the worst {worst:g}%"
+    limits = f"the limits are {_MOST_MEDIAN_ERROR_PERCENT}% and {_MOST_ERROR_PERCENT}%"
+    yield verdict(Kind.FIT, passed, f"{detail}; {limits}", item=item)
     if row := system.unexplained:
         yield note(
             Kind.FIT,
-            f"memories and driver cannot explain these measurements, least of all {row.metric} at "
-            f"{row.where}: check that row, the NPU's clock (--set platform.npu_mhz=...), the "
+            f"memories and host cannot explain these measurements, least of all {row.metric} at "
+            f"{row.where}: check that row, the clocks (--set platform.npu_mhz=...), the "
             "memory mode, and where the weights are",
         )
 
@@ -148,19 +133,18 @@ def fit_system(
         changes_at(best.point),
         [FittedRow(each, run.platform.npu, old, new) for (each, run), old, new in pairs],
         _expected_error(best, rows),
+        has_rows_to_spare=_distinct(rows) > len(best.point),
     )
 
 
 def _systems(
-    measurements: Sequence[Measurement], settings: Mapping[str, Any]
+    measurements: Sequence[Measurement], runs: _Runs, preset: str
 ) -> dict[tuple[str, ...], list[tuple[Measurement, TimedModel]]]:
     """The rows, by the NPUs that the platform gives the same memories and driver."""
-    firsts = {(each.model, each.platform): each for each in reversed(measurements)}
-    runs = {key: TimedModel(each, settings) for key, each in reversed(firsts.items())}
     platforms = [run.platform for run in runs.values()]
     alike: dict[str, list[str]] = {}
     for npu in dict.fromkeys([*(each.npu for each in platforms), *platforms[0].npus]):
-        designed = as_designed(settings["platform.preset"], npu)
+        designed = as_designed(preset, npu)
         system = npu.rpartition("-")[0], designed.npu_mhz, designed.memories, designed.driver
         alike.setdefault(repr(system), []).append(npu)
     systems: dict[tuple[str, ...], list[tuple[Measurement, TimedModel]]] = {}
@@ -184,8 +168,25 @@ def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, TimedM
     if parameter.memory:
         is_used = any(parameter.memory in run.memories for _, run in rows)
         return "" if is_used else "no row uses this memory"
-    has_latency = any(each.metric == LATENCY_MS for each, _ in rows)
-    return "" if has_latency else "only a latency shows it, and no row has one"
+    metrics = {each.metric for each, _ in rows}
+    if parameter.kind == "start":
+        is_counted = Metric.TOTAL_CYCLES in metrics
+        return "" if is_counted else "no row has the NPU's idle or total cycles"
+    if parameter.kind == "operators":
+        if not any(run.metrics({})[Metric.OPERATOR_CYCLES] for _, run in rows):
+            return "no model has an operator on the host"
+        if Metric.OPERATOR_CYCLES in metrics:
+            return ""
+    return "" if metrics & set(OF_THE_WHOLE) else "only a latency shows it, and no row has one"
+
+
+def _distinct(rows: Sequence[tuple[Measurement, TimedModel]]) -> int:
+    """How many measurements are neither repeats nor sums of others."""
+    metrics: dict[TimedModel, set[Metric]] = {}
+    for each, run in rows:
+        is_whole = each.metric in (*OF_THE_WHOLE, Metric.CALL_CYCLES)
+        metrics.setdefault(run, set()).add(Metric.LATENCY_MS if is_whole else each.metric)
+    return sum(map(len, metrics.values()))
 
 
 def _fitted_values(
@@ -193,8 +194,7 @@ def _fitted_values(
 ) -> Iterator[FittedValue]:
     spreads = best.spreads()
     # Without a measurement to spare, a fit is exact whichever parameters it happens to move.
-    distinct = {(each.model, each.platform, each.metric) for each, _ in rows}
-    is_a_guess = len(distinct) <= len(best.point) < len(best.slopes)
+    is_a_guess = _distinct(rows) <= len(best.point) < len(best.slopes)
     for n, parameter in enumerate(parameters):
         if n in best.point:
             value = parameter.value(best.point[n])
@@ -227,7 +227,10 @@ def _expected_error(
         by_model.setdefault(measurement.model, []).append(number)
     if len(by_model) < len(best.point) + _SPARE_MODELS:
         return None
-    errors = (error for own in by_model.values() for error in best.errors_if_left_out(own))
-    typical, worst = typical_and_worst([100 * (exp(error) - 1) for error in errors])
-    rules = timing_rules(NPUS[rows[0][1].platform.npu])
-    return max(typical, rules.typical_error_percent), max(worst, rules.worst_error_percent)
+    errors = [
+        100 * (exp(error) - 1)
+        for own in by_model.values()
+        for number, error in zip(own, best.errors_if_left_out(own), strict=True)
+        if rows[number][0].metric is not Metric.OPERATOR_CYCLES
+    ]
+    return at_least_the_npus(typical_and_worst(errors), rows[0][1].platform)

@@ -52,13 +52,16 @@ def platform_text(calibration: Calibration, folder: Path | None) -> str:
 
 
 def _fitted(calibration: Calibration, system: SystemFit, own: Mapping[str, Any]) -> Table:
-    table: Table = {"measured_error_percent": system.expected_error_percent, "origins": {}}
+    table: Table = {"origins": {}}
     origin = "assumed: poorly fitted" if system.unexplained else "measured: fitted"
     for path, value in system.changes.items():
         table = with_key(table, ".".join(path), value)
         table["origins"][".".join(path)] = f"{origin} to {calibration.source}"
-    if system.expected_error_percent:
-        table["origins"]["measured_error_percent"] = "measured: with each model left out in turn"
+    if claim := system.claim:
+        table |= {"measured_error_percent": claim.error_percent, "fitted_only": claim.fitted_only}
+        is_left_out = system.expected_error_percent
+        how = "with each model left out in turn" if is_left_out else "on the rows that were fitted"
+        table["origins"]["measured_error_percent"] = f"measured: {how}"
     for key, value in _plans_to_keep(calibration.preset, system, merged(own, table)):
         table = with_key(table, key, value)
     return table

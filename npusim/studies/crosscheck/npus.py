@@ -18,13 +18,7 @@ _MISMATCHES = (FaultKind.CONFIG_MISMATCH, FaultKind.ARCH_MISMATCH)
 def judge_npu(found: JudgedInference, twin: Twin) -> bool:
     """Whether the simulation is of the board's NPU, as far as the log says."""
     logged, platform = found.logged, twin.simulator.platform
-    npu = logged.npu
-    if (
-        any(name.startswith(("AXI0", "AXI1")) for name in logged.pmu)
-        and not logged.pmu_events_assumed
-    ):
-        npu = replace(npu, ruled_out=(U85.name,))
-    boards = fitting(npu)
+    npu, boards = logged.npu, possible_npus(logged)
     if platform.spec in boards or (platform.spec is None and not has_counts(logged)):
         return True
     unknown = f"an {npu.product}" if npu.product else "another NPU" if platform.spec else "an NPU"
@@ -36,6 +30,14 @@ def judge_npu(found: JudgedInference, twin: Twin) -> bool:
     )
     found.diagnoses.append(Diagnosis(Cause.WRONG_NPU, detail))
     return False
+
+
+def possible_npus(logged: LoggedInference) -> list[NpuSpec]:
+    """By the log's banner, and by the names of its counters."""
+    names_axi = any(name.startswith(("AXI0", "AXI1")) for name in logged.pmu)
+    if names_axi and not logged.pmu_events_assumed:
+        return fitting(replace(logged.npu, ruled_out=(U85.name,)))
+    return fitting(logged.npu)
 
 
 def refusal(fault: Fault, logged: LoggedInference, twin: Twin | None) -> Diagnosis | None:
