@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from npusim.config.base import Settings
-from npusim.config.platform import Budget, Rate
+from npusim.config.values import Budget, Rate
 
 Duration = Annotated[float, Field(ge=0, le=1e9)]
 Interval = Annotated[float, Field(ge=1e-6, le=1e9)]

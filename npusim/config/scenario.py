@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from npusim.config.base import Settings, WrongKey, suggest
 from npusim.config.chip import Duration, Interval, Master, SharedMemory
 from npusim.config.limits import Limits
-from npusim.config.platform import Budget, Platform, one_of
+from npusim.config.platform import Platform
+from npusim.config.values import Budget, one_of
 
 LOG_FORMATS = ("core-22.02", "core-22.05", "core-22.11", "mlek", "executorch")
 

@@ -1,6 +1,6 @@
 """Arm's timing adapter, with which firmware makes the memory behind an NPU port look slower."""
 
-from npusim.config.platform import Memory
+from npusim.config.parts import Memory
 
 ADAPTER_BYTES = 0x200
 # The first eight words, from MAXR to BWCAP, with the bits that are kept. A limit of 64 wraps to 0.

@@ -10,7 +10,8 @@ from math import inf
 from pathlib import Path
 
 from npusim.config.limits import Limits
-from npusim.config.platform import Memory, Platform
+from npusim.config.parts import Memory
+from npusim.config.platform import Platform
 from npusim.emulation.debugger import serve
 from npusim.emulation.devices import Devices, NpuFault
 from npusim.emulation.image import Image

@@ -9,7 +9,8 @@ from math import inf
 
 from firmware_model.hal import Routine, Work
 from npusim.arch.areas import Area
-from npusim.config.platform import GENERATED, TFLM_PORTABLE, DriverCosts, Platform
+from npusim.config.parts import DriverCosts
+from npusim.config.platform import GENERATED, TFLM_PORTABLE, Platform
 from npusim.host import application_cpu
 from npusim.host.cost import Cost, operator_cost
 

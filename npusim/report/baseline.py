@@ -3,7 +3,8 @@
 from rich.table import Table
 
 from npusim.report.console import shortened, table
-from npusim.studies.baseline import BaselineChanges, LayerChange, Shift
+from npusim.studies.baseline import BaselineChanges
+from npusim.studies.baseline.layers import LayerChange, Shift
 
 _MOST_LAYERS = 15
 

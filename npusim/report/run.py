@@ -26,7 +26,7 @@ from npusim.report.console import (
 )
 from npusim.report.memory import memory_table
 from npusim.result.records import Inference, Layer, Result, dequantise, top_classes
-from npusim.studies.advice import WORTHWHILE_PERCENT, Advice, Suggestion
+from npusim.studies.advice.records import WORTHWHILE_PERCENT, Advice, Suggestion
 
 if TYPE_CHECKING:
     from npusim.studies.baseline import BaselineChanges

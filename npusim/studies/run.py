@@ -11,10 +11,12 @@ from npusim.findings import Finding, Judged
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
 from npusim.simulator.target import Target
-from npusim.studies.advice import Advice, advise
+from npusim.studies.advice import advise
+from npusim.studies.advice.records import Advice
 
 if TYPE_CHECKING:  # most runs have no baseline, and the module takes time to import
-    from npusim.studies.baseline import BaselineChanges, RecordedRun
+    from npusim.studies.baseline import BaselineChanges
+    from npusim.studies.baseline.recorded import RecordedRun
 
 _TOLERANCE_PERCENT = 1.0
 
@@ -47,7 +49,7 @@ def open_baseline(
     memory = _tolerance("--memory-tolerance", memory_percent, path)
     if path is None:
         return None
-    from npusim.studies.baseline import read_baseline
+    from npusim.studies.baseline.recorded import read_baseline
 
     target.check_paths(target.scenario(), None if path.exists() else path)
     return Baseline(read_baseline(path), latency, memory)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from npusim.arch.areas import Area
 from npusim.arch.spec import NpuSpec
 from npusim.arch.timing import TimingRules, timing_rules
-from npusim.config.platform import Memory, Platform
+from npusim.config.parts import Memory
+from npusim.config.platform import Platform
 from npusim.errors import BadInput
 from npusim.timing.port import Flow, PortTiming
 

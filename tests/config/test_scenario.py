@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npusim import BadInput, NpusimError, Simulator
-from npusim.config.platform import Memory, Platform
+from npusim.config.parts import Memory
+from npusim.config.platform import Platform
 from npusim.config.scenario import Job, Scenario
 from npusim.config.tables import parse_value, with_key
 from npusim.simulator.target import Target

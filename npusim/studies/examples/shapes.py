@@ -34,8 +34,8 @@ def shapes_pictures() -> Iterator[tuple[str, bytes]]:
 def shapes_model() -> Network:
     labels, drawings = zip(*_drawings(_TRAINING_SEED, _TRAINED_ON), strict=True)
     filters = _stroke_filters()
-    windows = sliding_window_view(np.array(drawings) / 255, (_KERNEL, _KERNEL), axis=(1, 2))
-    strokes = np.maximum(np.einsum("nyxij,fij->nyxf", windows, filters) - _FAINTEST_STROKE, 0)
+    windows = sliding_window_view(np.array(drawings) / 255, (1, _KERNEL, _KERNEL))
+    strokes = np.maximum(np.einsum("nyxcij,fij->nyxf", windows, filters) - _FAINTEST_STROKE, 0)
     cells = strokes.shape[1] // _POOL
     pooled = strokes.reshape(len(labels), cells, _POOL, cells, _POOL, -1).max(axis=(2, 4))
     features = np.c_[pooled.reshape(len(labels), -1), np.ones(len(labels))]
