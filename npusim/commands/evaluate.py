@@ -13,8 +13,8 @@ from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.parallel import Progress, no_progress, open_workers
 from npusim.parallel.pool import Pool
-from npusim.report.evaluation import earlier_results, sample_files
 from npusim.report.page.evaluation import ShownSamples, evaluation_page
+from npusim.report.sample_files import earlier_results, sample_files
 from npusim.simulator.target import Target
 from npusim.studies.document import Rows
 from npusim.studies.evaluate.baseline import Baseline

@@ -81,7 +81,7 @@ _DIVISION = 11
 _DIVISIONS = {"QUANTIZE": 1, "DIV": 1, "FLOOR_DIV": 1, "SQRT": 1, "RSQRT": 2, "L2_NORMALIZATION": 1}
 _DIVISIONS |= {"LOGISTIC": 1, "SOFTMAX": 1, "TANH": 1, "HARD_SWISH": 1}
 _SCALAR_ELEMENT = 4  # guess: the least instructions, where the counted loop may have used Helium
-_NOTICEABLE_WAIT = 0.1  # of an operator: no measured board has flash that slow
+NOTICEABLE_WAIT = 0.1  # of an operator: no measured board has flash that slow
 _COPIES = frozenset({
     Routine.COPY, "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "READ_VARIABLE", "ASSIGN_VARIABLE",
     "CONCATENATION", "GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "RESIZE_NEAREST_NEIGHBOR",
@@ -106,7 +106,7 @@ def cost_on(core: Core, work: Work, memory_byte_cycles: float = 0) -> Cost:
     cycles += core.plain_pace * _COLD_CALL * (work.kind is not Routine.COPY)
     cycles += _float_stall(work, core) * work.elements + core.weight_byte * work.weight_bytes
     longer_wait = max(0, memory_byte_cycles - core.weight_byte) * work.weight_bytes
-    is_known = is_counted and code in core.measured and longer_wait <= _NOTICEABLE_WAIT * cycles
+    is_known = is_counted and code in core.measured and longer_wait <= NOTICEABLE_WAIT * cycles
     return Cost(round(cycles + longer_wait), rough=not is_known)
 
 

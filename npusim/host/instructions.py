@@ -40,11 +40,6 @@ class Count(NamedTuple):
     is_counted: bool  # or else another kernel stands in for this one
 
 
-def portable_instructions(work: Work) -> float:
-    """The Thumb instructions of the operator in plain C, with its call by the interpreter."""
-    return count(work, Kernels.PORTABLE).instructions
-
-
 def count(work: Work, library: Kernels) -> Count:
     """For a model's operator or `Routine.COPY`, in firmware that is linked with this library."""
     if work.kind is Routine.COPY:

@@ -12,7 +12,7 @@ from npusim.arch.areas import Area
 from npusim.config.parts import DriverCosts
 from npusim.config.platform import GENERATED, TFLM_PORTABLE, Platform
 from npusim.host import application_cpu
-from npusim.host.cost import Cost, operator_cost
+from npusim.host.cost import NOTICEABLE_WAIT, Cost, operator_cost
 
 _LINE_BYTES = 32  # of a Cortex-M's data cache
 # CMSIS spends a store to the cache's register and a loop of four instructions on each line. With
@@ -24,7 +24,6 @@ _WHOLE_CACHE_CYCLES = 12_000
 # Generated code converts in a plain loop. Renesas's takes 23 cycles to quantise a float on the
 # RA8P1, and a guess from the loop's instructions gives the way back.
 _GENERATED_CYCLES = {("QUANTIZE", "float32"): 23, ("DEQUANTIZE", "int8"): 6}
-_NOTICEABLE_WAIT = 0.1  # of an operator
 
 
 def work_cost(work: Work, platform: Platform) -> Cost:
@@ -84,7 +83,7 @@ def _with_slow_arena(cost: Cost, work: Work, platform: Platform) -> Cost:
     if arena.kind == "sram" or platform.cpu == application_cpu.NAME:
         return cost
     wait = 2 * work.size_bytes * _line_fill_cycles(platform, Area.ARENA) / _LINE_BYTES
-    return Cost(cost.cycles + round(wait), cost.rough or wait > _NOTICEABLE_WAIT * cost.cycles)
+    return Cost(cost.cycles + round(wait), cost.rough or wait > NOTICEABLE_WAIT * cost.cycles)
 
 
 def _line_fill_cycles(platform: Platform, area: Area) -> float:

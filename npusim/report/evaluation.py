@@ -1,21 +1,12 @@
-"""The files and tables of `npusim eval`. Each sample is written as it comes, and not kept."""
+"""The tables of `npusim eval`."""
 
-import csv
-import io
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from firmware_model.runtime.tensor import Tensor
-from npusim.files import Outputs, is_same
 from npusim.findings import Kind, Severity
-from npusim.report.cells import csv_cell
 from npusim.report.console import (
     answer_first,
     checks_table,
@@ -26,13 +17,9 @@ from npusim.report.console import (
     show,
     table,
 )
-from npusim.report.page import PAGE_START
-from npusim.result.records import SCHEMA
-from npusim.studies.evaluate.answer import Answer
 from npusim.studies.evaluate.dataset import Clips
 from npusim.studies.evaluate.reading import TOP, Form
 from npusim.studies.evaluate.records import Evaluated
-from npusim.studies.evaluate.run import Evaluation
 
 _MOST_ROWS = 15
 _WIDEST_MATRIX = 12  # classes
@@ -42,64 +29,6 @@ _SCORES = {
     Form.ERROR: "the mean squared error between input and output",
 }
 _CLIP_SCORES = {"last": "its last step", "max": "its highest step", "mean": "its steps' mean"}
-_TABLE = "samples.csv"
-_JSON_START = f'{{\n  "schema": {SCHEMA},\n  "samples": ['
-_CSV_START = "sample,output0_crc32,"
-_STARTS = tuple(each.encode() for each in (_JSON_START, _CSV_START, PAGE_START))
-
-
-def earlier_results(files: Iterable[Path | None], folder: Path | None) -> list[Path]:
-    """What an earlier `eval` left at these places. Any other file there may be a sample."""
-    inside = list(folder.glob("*")) if folder and os.path.isdir(folder) else []  # noqa: PTH112
-    results = [path for path in (*files, *inside) if path and _is_result(path)]
-    if folder and folder / _TABLE in results:
-        results += folder.glob("output[0-9]*.npy")
-    return results
-
-
-def _is_result(path: Path) -> bool:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                start = file.read(max(map(len, _STARTS)))
-            return not start or start.startswith(_STARTS)
-    return False
-
-
-@contextmanager
-def sample_files(
-    evaluation: Evaluation, files: Outputs, csv_path: Path | None, folder: Path | None
-) -> Iterator[Callable[[dict[str, Any], Answer], None]]:
-    """Open the CSV and `.npy` files, and give a function that adds one sample to them."""
-    outputs = evaluation.model.outputs
-    if folder:
-        files.claim(
-            "--csv" if is_same(folder / _TABLE, csv_path) else "--output-dir", folder / _TABLE
-        )
-        for n in range(len(outputs)):
-            files.claim("--output-dir", folder / f"output{n}.npy")
-    with ExitStack() as stack:
-        csv_paths = dict.fromkeys(filter(None, [csv_path, folder and folder / _TABLE]))
-        tables = [csv.writer(stack.enter_context(_text_file(files, path))) for path in csv_paths]
-        stacks = [
-            stack.enter_context(_stack_file(files, folder / f"output{n}.npy", evaluation, tensor))
-            for n, tensor in enumerate(outputs)
-            if folder
-        ]
-        reading = evaluation.truth.reading
-        extras = ["score"] * bool(reading and reading.classes == 2)
-        extras += ["reference_predicted"] * bool(evaluation.reference)
-        for each in tables:
-            crcs = (f"output{n}_crc32" for n in range(len(outputs)))
-            each.writerow(["sample", *crcs, "predicted", "label", *extras])
-
-        def write(sample: dict[str, Any], answer: Answer) -> None:
-            for file, output in zip(stacks, answer.outputs, strict=False):
-                file.write(output.tobytes())
-            for each in tables:
-                each.writerow(map(csv_cell, _cells(sample)))
-
-        yield write
 
 
 def print_evaluation(console: Console, evaluated: Evaluated) -> None:
@@ -125,18 +54,6 @@ def _answer(document: dict[str, Any], evaluated: Evaluated) -> str:
         found = f"ran on {samples}, with no accuracy to give"
     failed = names_of(evaluated.checks, Severity.FAIL)
     return f"{document['name']} {found}." + f"\nFailed: {failed}." * bool(failed)
-
-
-def _cells(sample: dict[str, Any]) -> Iterator[Any]:
-    yield from (sample["name"], *sample["crc32"], _predicted(sample), sample["label"])
-    if "score" in sample:
-        yield sample["score"]
-    if "reference" in sample:
-        yield _predicted(sample["reference"])
-
-
-def _predicted(verdict: dict[str, Any]) -> int | None:
-    return next(iter(verdict["top_classes"]), None)
 
 
 def _first_rows(title: str, shown: int, count: int) -> str:
@@ -233,25 +150,3 @@ def _reference_rows(reference: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "  same class", f"for {reference['agreement']:.2%} of the samples"
     if reference["rmse"] is not None:
         yield "  RMSE", f"{reference['rmse']:.4g} between their outputs, in real units"
-
-
-@contextmanager
-def _text_file(files: Outputs, path: Path) -> Iterator[IO[str]]:
-    with (
-        files.open(path) as file,
-        io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="") as text,
-    ):
-        yield text
-
-
-@contextmanager
-def _stack_file(
-    files: Outputs, path: Path, evaluation: Evaluation, tensor: Tensor
-) -> Iterator[IO[bytes]]:
-    """An .npy with a row for each sample, which takes the place of a batch axis of 1."""
-    shape = evaluation.dataset.count, *map(int, tensor.shape[tensor.shape[:1] == (1,) :])
-    header = {"descr": tensor.dtype.str, "fortran_order": False, "shape": shape}
-    npy: Any = np.lib.format
-    with files.open(path) as file:
-        npy.write_array_header_1_0(file, header)
-        yield file

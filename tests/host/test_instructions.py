@@ -7,7 +7,7 @@ from firmware_model.runtime.model import ETHOS_U
 from firmware_model.tflm.flatbuffer import read_tflite
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.host.cost import operator_cost
-from npusim.host.instructions import Kernels, count, portable_instructions
+from npusim.host.instructions import Kernels, count
 from tests.firmware_model.tflm.graphs import constant, options, single, tensor
 from tests.firmware_model.tflm.operators import Cases
 from tests.support.bare_metal import need
@@ -115,7 +115,7 @@ def test_only_an_operator_that_has_no_kernel_is_rough_in_the_corpus(corpus):
 def test_firmware_without_the_library_runs_the_slower_portable_kernel(name):
     work = work_in(COUNTED[name][0])
     portable = count(replace(work, is_portable=True), Kernels.HELIUM)
-    assert portable == (portable_instructions(work), Kernels.PORTABLE, True)
+    assert portable == (count(work, Kernels.PORTABLE).instructions, Kernels.PORTABLE, True)
     assert portable.instructions > 5 * count(work, Kernels.HELIUM).instructions
 
 

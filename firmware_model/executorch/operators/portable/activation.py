@@ -13,9 +13,9 @@ from firmware_model.executorch.operators.portable.tensors import (
     double,
     kernel,
     promoted,
-    require,
     returning,
 )
+from firmware_model.runtime.node import require
 
 
 def _sigmoid(x: Tensor) -> Any:

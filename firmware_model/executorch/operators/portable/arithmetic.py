@@ -15,8 +15,8 @@ from firmware_model.executorch.operators.portable.tensors import (
     is_float,
     kernel,
     promoted,
-    require,
 )
+from firmware_model.runtime.node import require
 
 Operand = Tensor | Scalar
 

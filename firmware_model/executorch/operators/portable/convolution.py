@@ -12,10 +12,10 @@ from firmware_model.executorch.operators.portable.tensors import (
     expect,
     kernel,
     per_axis,
-    require,
     store,
     wide,
 )
+from firmware_model.runtime.node import require
 
 
 def _overlap(count: int, size: int, stride: int, offset: int) -> tuple[slice, slice]:

@@ -10,9 +10,9 @@ from firmware_model.executorch.operators.portable.tensors import (
     Tensor,
     expect,
     kernel,
-    require,
     store,
 )
+from firmware_model.runtime.node import require
 
 
 def _full(size: Ints, value: Scalar | Tensor, out: Tensor) -> None:

@@ -15,10 +15,10 @@ from firmware_model.executorch.operators.portable.tensors import (
     axis_of,
     expect,
     kernel,
-    require,
     returning,
     store,
 )
+from firmware_model.runtime.node import require
 
 Indices = Sequence[Tensor | None]
 

@@ -12,10 +12,10 @@ from firmware_model.executorch.operators.portable.tensors import (
     double,
     expect,
     kernel,
-    require,
     store,
     wide,
 )
+from firmware_model.runtime.node import require
 
 
 def _product(rank: int, a: Tensor, b: Tensor, out: Tensor) -> Any:

@@ -12,10 +12,10 @@ from firmware_model.executorch.operators.portable.tensors import (
     double,
     kernel,
     reads_input,
-    require,
     store,
     store_all,
 )
+from firmware_model.runtime.node import require
 
 
 def _standardised(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor, Tensor]:

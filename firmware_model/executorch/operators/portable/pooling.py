@@ -14,11 +14,11 @@ from firmware_model.executorch.operators.portable.tensors import (
     is_float,
     kernel,
     per_axis,
-    require,
     store,
     store_all,
     wide,
 )
+from firmware_model.runtime.node import require
 
 
 class _Windows(NamedTuple):

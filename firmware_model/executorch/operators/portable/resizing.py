@@ -16,9 +16,9 @@ from firmware_model.executorch.operators.portable.tensors import (
     expect,
     kernel,
     promoted,
-    require,
     store,
 )
+from firmware_model.runtime.node import require
 
 Factors = Sequence[float] | None
 

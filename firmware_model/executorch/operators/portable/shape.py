@@ -17,11 +17,11 @@ from firmware_model.executorch.operators.portable.tensors import (
     axis_of,
     expect,
     kernel,
-    require,
     returning,
     store,
     store_all,
 )
+from firmware_model.runtime.node import require
 
 
 def _squeeze(x: Tensor, dims: Ints | int) -> Tensor:

@@ -15,9 +15,9 @@ from firmware_model.executorch.operators.portable.tensors import (
     axis_of,
     kernel,
     reads_input,
-    require,
     store_all,
 )
+from firmware_model.runtime.node import require
 
 _HEAP_RATIO = 64  # ExecuTorch uses a heap when a row is this many times as long as k.
 _SHORT_SELECTION, _SHORT_SORT = 3, 16  # The library sorts parts of these lengths by insertion.

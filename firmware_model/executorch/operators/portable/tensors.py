@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_model.executorch.operators.kernel import Effort, Kernel
+from firmware_model.runtime.node import require
 
 Tensor = NDArray[Any]
 Scalar = bool | int | float
@@ -61,11 +62,6 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., None]:
         store(out, function(*inputs))
 
     return compute
-
-
-def require(condition: object, complaint: str) -> None:
-    if not condition:
-        raise ValueError(complaint)
 
 
 def expect(out: Tensor, shape: Ints) -> None:
