@@ -10,6 +10,7 @@ from npusim.report.console import answer_first, show, table
 
 WORDS = st.text("ab1", max_size=9)
 CELLS = WORDS | WORDS | st.text("ab 界\n[", max_size=9) | st.just(Text("FAIL", style="red"))
+from tests.support.scenarios import conv, network, write_scenario
 
 
 @given(
@@ -33,3 +34,12 @@ def test_the_answer_is_repeated_only_if_it_has_left_the_screen(is_terminal, line
     with answer_first(console, "It works.", passed=True):
         console.out("detail\n" * lines)
     assert console.file.getvalue().count("It works.") == times
+
+
+def test_names_stay_text_in_the_layers_and_in_their_changes(cli, tmp_path):
+    names = "[bold]", "[/x]", ":smile:", "</script>"
+    target = write_scenario(tmp_path / "m.toml", {"network": network(*map(conv, names))})
+    first = cli("run", target, "--timing-only", "--json", tmp_path / "b.json").out
+    options = "--timing-only", "--baseline", tmp_path / "b.json", "--set=platform.npu_mhz=9"
+    _, _, changes = cli("run", target, *options).out.partition("Layers that changed")
+    assert all(name in first and name in changes.partition("\n\n")[0] for name in names)

@@ -236,10 +236,3 @@ def test_a_run_with_no_npu_has_its_network_and_says_when_a_limit_is_close(
     assert (
         "too close to call" in reader.text(".verdict h2") and reader.find(".node.cpu").count() == 2
     )
-
-
-def test_names_stay_text_in_the_terminal(cli, mixed, tmp_path):
-    cli("run", mixed, BOARD, "--timing-only", "--json", tmp_path / "b.json")
-    options = "--timing-only", "--baseline", tmp_path / "b.json", "--set=platform.npu_mhz=9"
-    layers, _, changes = cli("run", mixed, BOARD, *options).out.partition("Layers that changed")
-    assert all(name in layers and name in changes for name in NAMES)
