@@ -47,6 +47,20 @@ def run_script(script, folder, environment):
     return printed_by(["bash", "-e", "-c", script], folder, environment)
 
 
+def run_steps(page, folder, environment):
+    """Run a page's commands, and return how many outputs it shows. Each must be the real one.
+
+    An output is a text block right after the commands. A line of dots stands for any lines.
+    """
+    steps = re.findall(r"(?ms)^```(?:sh|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text(page))
+    script = "".join(f"{runnable(step)}echo {STEP_END}\n" for step, _ in steps)
+    printed = run_script(script, folder, environment).split(f"{STEP_END}\n")
+    for (step, shown), real in zip(steps, printed, strict=False):
+        pattern = r"(?:.*\n)*?".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", shown)))
+        assert re.search(f"(?m)^{pattern}", real), f"{step}now prints:\n{real}"
+    return sum(bool(shown) for _, shown in steps)
+
+
 def printed_by(command, folder, environment=None):
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr
@@ -73,7 +87,7 @@ def test_the_commands_and_programs_run(page, example_folder, tmp_path):
     """A page's blocks run in order, in the folder that `npusim examples` writes."""
     folder = shutil.copytree(example_folder, tmp_path / "demo")
     environment = with_programs_of(sysconfig.get_path("scripts"))
-    run_script(commands(page), folder, environment)
+    run_steps(page, folder, environment)
     printed_by([sys.executable, "-c", "".join(blocks(page, "python"))], folder, environment)
 
 
@@ -112,17 +126,11 @@ def test_the_wheel_has_both_packages_whole_and_the_scenarios(installed):
 @needs_bash
 @pytest.mark.parametrize("page", FIRST_PAGES, ids=lambda page: page.name)
 def test_a_newcomers_commands_print_what_the_page_shows(page, installed, tmp_path):
-    """They start in an empty folder, with the wheel. A line of dots stands for any lines."""
+    """They start in an empty folder, with the wheel."""
     environment = with_programs_of(sysconfig.get_path("scripts"))
     if installed:
         environment = with_programs_of(installed / "bin") | {"PYTHONPATH": str(installed)}
-    steps = re.findall(r"(?ms)^```(?:sh|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text(page))
-    script = "".join(f"{runnable(step)}echo {STEP_END}\n" for step, _ in steps)
-    printed = run_script(script, tmp_path, environment).split(f"{STEP_END}\n")
-    assert sum(bool(shown) for _, shown in steps) == len(blocks(page, "text")) > 0
-    for (step, shown), real in zip(steps, printed, strict=False):
-        pattern = r"(?:.*\n)*?".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", shown)))
-        assert re.search(f"(?m)^{pattern}", real), f"{step}now prints:\n{real}"
+    assert run_steps(page, tmp_path, environment) == len(blocks(page, "text")) > 0
 
 
 def test_make_demo_runs(cli, monkeypatch):
