@@ -42,8 +42,8 @@ def commands(page):
 
 
 def run_script(script, folder, environment):
-    """Return what it prints. A line that ends "# fails" must end with status 1."""
-    script = re.sub(r"(?m)^(.*?) +# fails.*$", r"(\1; test $? = 1) || exit 9", script)
+    """Return what it prints. A command that ends "# fails" must end with status 1."""
+    script = re.sub(r"(?m)^((?:.*\\\n)*.*?) +# fails.*$", r"(\1; test $? = 1) || exit 9", script)
     return printed_by(["bash", "-e", "-c", script], folder, environment)
 
 
