@@ -17,7 +17,7 @@ _BKPT, _SEARCHED_BYTES = 0xBE, 1 << 16
 
 
 def described_fault(qemu: Qemu, system: System, image: Image) -> tuple[str, int | None]:
-    """At the first instruction of a fault's handler: what happened, and at which instruction."""
+    """Return what went wrong and where. The CPU must be at its handler's first instruction."""
     name, cause = EXCEPTIONS[exception_number(qemu)], flagged_causes(qemu)
     [status], returns = qemu.words(_CFSR, 1), qemu.get(LR)
     which = bool(returns & _ON_PROCESS_STACK) | _NON_SECURE * (not returns & _ON_SECURE_STACK)
@@ -41,7 +41,7 @@ def flagged_causes(qemu: Qemu) -> str:
 
 
 def _latest_call(qemu: Qemu, system: System, image: Image, stack: int) -> int | None:
-    """The BL or BLX to which the lowest return address on the stack belongs."""
+    """Find the BL or BLX to which the lowest return address on the stack belongs."""
     pieces = range(stack & ~0xFF, stack + _SEARCHED_BYTES, 0x100)
     for piece in (each for each in pieces if system.window(each, 0x100)):
         for n, (word,) in enumerate(struct.iter_unpack("<I", qemu.read(piece, 0x100))):

@@ -34,7 +34,7 @@ class NpuFault(NamedTuple):
 
 
 class Devices:
-    """Use it while `chip.clock` is running."""
+    """The NPU and the timing adapters, as QEMU's CPU reaches them. `chip.clock` must be running."""
 
     def __init__(self, qemu: Qemu, system: System, platform: Platform, limits: Limits) -> None:
         self._qemu, self._prepared, self._mhz = qemu, Prepared(), platform.npu_mhz
@@ -77,7 +77,7 @@ class Devices:
         return bytes(map(self.peek, range(address, address + size_bytes)))
 
     def store(self, address: int, data: bytes) -> None:
-        """Part of a register leaves the rest as it is."""
+        """Write to a register. A store to part of one leaves its other bytes as they are."""
         start, unit = non_secure(address & ~3), self._npu.unit
         offset = start - unit.base_address - unit.spec.generation.pmu_base
         old = 0 if offset in (reg.PMCNTENCLR, reg.PMOVSCLR) else self.chip.bus.read32(start)
@@ -86,7 +86,7 @@ class Devices:
         self._write(start, int.from_bytes(word, "little"))
 
     def peek(self, address: int) -> int:
-        """One byte. Reading it changes nothing."""
+        """Read one byte of a register, with no side effect."""
         word = self.chip.bus.read32(non_secure(address) & ~3) if self.owns(address) else 0
         return word >> 8 * (address & 3) & 0xFF
 

@@ -52,7 +52,7 @@ class Image:
             raise BadInput("it loads nothing; give the linked program, not an object file")
 
     def misfit(self, system: System) -> str | None:
-        """Why the system cannot boot this image."""
+        """Return why the system cannot boot this image, or None if it can."""
         for address, _, data, _ in self.segments:
             if not system.window(address, len(data)):
                 return f"{system.name} has no memory for its {len(data):,} bytes at 0x{address:08x}"
@@ -71,7 +71,7 @@ class Image:
         return None
 
     def starts_on(self, system: System) -> bool:
-        """Whether the system's reset vector is the ELF file's entry point."""
+        """Return whether the system's reset vector is the ELF file's entry point."""
         return self.read(system.boot_address + 4, 4) == struct.pack("<I", self._elf["e_entry"] | 1)
 
     def read(self, address: int, size_bytes: int) -> bytes | None:
@@ -82,13 +82,13 @@ class Image:
         return None
 
     def find(self, code: bytes) -> Iterator[int]:
-        """The addresses at which an instruction may be. Data that looks like it is found too."""
+        """Yield each address that may hold this instruction. Data that looks like it counts too."""
         for _, runs_at, data, is_code in self.segments:
             found = re.finditer(b"(?=%s)" % re.escape(code), data) if is_code else ()
             yield from (runs_at + each.start() for each in found if not each.start() % 2)
 
     def place(self, address: int) -> str:
-        """An address, with its function if the symbols know it."""
+        """Describe an address, with its function if the symbols know it."""
         name = self.function(address)
         return f"{name} (0x{address:08x})" if name else f"0x{address:08x}"
 
@@ -135,7 +135,7 @@ def _other_cpu(elf: ELFFile) -> str | None:
 
 
 def _name(names: bytes, offset: int) -> str:
-    """Of a C++ symbol, only the scopes and the name, which come first, each after its length."""
+    """Read a symbol. Of a C++ one, keep the scopes and the name, which each follow their length."""
     symbol = names[offset : names.index(0, offset)][:500].decode(errors="replace")
     rest, parts = re.sub(r"^_ZN?K?L?", "", symbol), list[str]()
     while symbol.startswith("_Z") and (length := re.match(r"L?(\d{1,3})", rest)):

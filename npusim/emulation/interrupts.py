@@ -17,7 +17,7 @@ def exception_number(qemu: Qemu) -> int:
 
 
 class Interrupts:
-    """Their state at one stop. Where it is in doubt, it says that an interrupt can come."""
+    """The state of the interrupts at one stop. In doubt, it says that an interrupt can come."""
 
     def __init__(self, qemu: Qemu) -> None:
         self._qemu = qemu
@@ -27,7 +27,7 @@ class Interrupts:
         self.any_ends_wfe = bool(control & 0x10)  # SEVONPEND
 
     def urgent(self, *, masked: bool) -> set[int]:
-        """The enabled exceptions that outrank the running code, and its masks if `masked`."""
+        """Return the enabled exceptions that outrank the running code. `masked` applies masks."""
         qemu = self._qemu
         bits = sum(word << 32 * n for n, word in enumerate(qemu.words(_ENABLED, _IRQS // 32)))
         enabled = {FIRST_IRQ + irq for irq in range(_IRQS) if bits >> irq & 1}

@@ -85,9 +85,9 @@ class Machine:
     def resume(
         self, *, step: bool = False, debugger: Remote | None = None, its: Collection[int] = ()
     ) -> bytes:
-        """Go on until a stop that is for the debugger, whose breakpoints are `its`.
+        """Run until a stop that concerns the debugger, whose breakpoints are `its`.
 
-        Raises Ended when the firmware has.
+        Raises Ended when the firmware has ended.
         """
         self._interrupts_at = inf
         if step and self._step_for_qemu():
@@ -172,7 +172,7 @@ class Machine:
         return Ended(self._ending(Cause.TIMEOUT, f"after {self._timeout_s:g} s it was still in"))
 
     def _ending(self, cause: Cause, words: str, status: int | None = None) -> Ending:
-        """A fault or an EOT that came before is the real reason."""
+        """Describe how the boot ended. An earlier fault or EOT is the real reason, if one came."""
         address = self.qemu.get(PC)
         place = self._image.place(address)
         if self.fault:

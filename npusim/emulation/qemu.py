@@ -53,7 +53,7 @@ class Qemu:
         self.stub.ask(b"P%x=%s" % (register, _word(value).hex().encode()))
 
     def special(self, number: int, code_address: int) -> int:
-        """A register such as PSP, which older releases show to no debugger. The CPU reads it."""
+        """Make the CPU read a register such as PSP, which older QEMUs show to no debugger."""
         return self._execute(_MRS_INTO_R0 % number, code_address)
 
     def skip(self, address: int, length: int) -> None:
@@ -64,7 +64,7 @@ class Qemu:
         self._uncounted += 1
 
     def stop_at(self, code: Collection[int], data: Collection[tuple[int, int]]) -> None:
-        """Have just these breakpoints and watchpoints, apart from a debugger's."""
+        """Replace npusim's breakpoints and watchpoints with these. A debugger's own stay."""
         points = {b"0,%x,2" % each for each in code} | {b"4,%x,%x" % each for each in data}
         for point in sorted(points ^ self._points):
             self.stub.ask((b"Z" if point in points else b"z") + point)
@@ -78,7 +78,7 @@ class Qemu:
             pass
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
-        """As the CPU sees them, which includes its own system registers. A gap reads as zeros."""
+        """Read words as the CPU sees them, with its system registers. A gap reads as zeros."""
         reply = self.stub.ask(b"m%x,%x" % (address, 4 * count)).decode()
         if len(reply) == 8 * count:
             return struct.unpack(f"<{count}I", bytes.fromhex(reply))

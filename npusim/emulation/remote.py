@@ -26,7 +26,7 @@ class Remote:
         self._buffer += data
 
     def take(self) -> bytes | None:
-        """The next packet or INTERRUPT, if all of it has come."""
+        """Return the next packet or INTERRUPT, or None until all of it has come."""
         if not (found := _PACKET.search(self._buffer)):
             return None
         if found[0] == INTERRUPT and b"$" in self._buffer[: found.start()]:
@@ -37,7 +37,7 @@ class Remote:
         return found[0] if found[1] is None else found[1]
 
     def has_interrupted(self) -> bool:
-        """Whether the other end has asked for a stop, or gone. It does not wait."""
+        """Return at once whether the other end has asked for a stop, or has gone."""
         try:
             if select.select([self], [], [], 0)[0]:
                 self.fill()

@@ -32,7 +32,7 @@ class Shadow:
                     bus.map_memory(base, data, window.memory, writable=window != QSPI)
 
     def copy_in(self, address: int, size_bytes: int) -> bytes:
-        """As much of it as the NPU can reach."""
+        """Copy a stretch of QEMU's memory, as far as the NPU can reach it."""
         if not len(ours := self._at(address, size_bytes)):
             return b""
         data = self._qemu.read(non_secure(address), len(ours))
@@ -42,14 +42,14 @@ class Shadow:
         return data
 
     def changed(self) -> Iterable[tuple[int, int]]:
-        """For each stretch that was copied in, where the NPU's changes start, and their size."""
+        """Yield the start and the size of the NPU's changes to each stretch that was copied in."""
         for address, before in self._before.items():
             if (differs := before != self._at(address, len(before))).any():
                 first, end = int(differs.argmax()), len(differs) - int(differs[::-1].argmax())
                 yield address + first, end - first
 
     def copy_out(self) -> None:
-        """Only the bytes that the NPU changed, since the CPU may have written between them."""
+        """Write back only the bytes that the NPU changed, as the CPU may have written others."""
         for address, before in self._before.items():
             ours = self._at(address, len(before))
             if (differs := before != ours).any():

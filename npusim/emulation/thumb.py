@@ -20,11 +20,11 @@ class Access(NamedTuple):
 
     @property
     def transfers(self) -> list[tuple[int, int]]:
-        """Each register, with its address."""
+        """Return each register that is moved, with its address."""
         return [(r, self.address + 4 * n & 0xFFFF_FFFF) for n, r in enumerate(self.registers)]
 
 
-# By bits 9 to 11 of a 16-bit access at a register's offset: loads, size and sign.
+# Bits 9 to 11 of a 16-bit access at a register's offset give whether it loads, its size and sign.
 _BY_REGISTER = (
     (False, 4, False), (False, 2, False), (False, 1, False), (True, 1, True),
     (True, 4, False), (True, 2, False), (True, 1, False), (True, 2, True),
@@ -32,12 +32,12 @@ _BY_REGISTER = (
 
 
 def decode(first: int, second: int, r: Sequence[int]) -> Access | None:
-    """The instruction with these two halfwords, given the registers. None for any other."""
+    """Decode a load or store from its halfwords and the registers `r`, or else return None."""
     return _narrow(first, r) if first < 0xE800 else _wide(first, second, r)
 
 
 def after_it(xpsr: int) -> int:
-    """xPSR after one more instruction of an IT block."""
+    """Return xPSR as it is after one more instruction of an IT block."""
     state = xpsr >> 8 & 0xFC | xpsr >> 25 & 3
     state = state & 0xE0 | state << 1 & 0x1F if state & 7 else 0
     return xpsr & ~0x0600_FC00 | (state & 0xFC) << 8 | (state & 3) << 25

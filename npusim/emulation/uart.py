@@ -21,7 +21,7 @@ class Uart:
         self.has_sent_eot, self.heard_at = False, 0.0
 
     def sources(self) -> list[int]:
-        """The files to wait on. The keyboard is left unread while QEMU has no room for more."""
+        """Return the files to wait on. The keyboard is left unread while QEMU has no room."""
         if self._keyboard is not None and select.select([], [self._received], [], 0)[1]:
             return [self._sent, self._keyboard]
         return [self._sent]

@@ -28,7 +28,7 @@ class Waits:
         self._lone_wfe: tuple[int, list[int]] | None = None  # after which run, and the registers
 
     def breakpoints(self) -> set[int]:
-        """Those for the run that is about to start."""
+        """Return the breakpoints for the run that is about to start."""
         chosen, self._next_breakpoints = self._next_breakpoints, self.addresses
         self._runs += 1
         return chosen
@@ -39,7 +39,7 @@ class Waits:
         self._sleeper = None
 
     def hang(self, address: int, code: bytes) -> str | None:
-        """The name of this wait if nothing can end it. Otherwise the firmware is let go on."""
+        """Return the name of this wait if nothing can end it. Otherwise let the firmware go on."""
         qemu, npu, interrupts = self._qemu, self._npu, Interrupts(self._qemu)
         is_loop = code.startswith(ENDLESS_LOOPS)
         is_wfe = code.startswith(_WFE) and not is_loop
@@ -53,7 +53,7 @@ class Waits:
             wakers.discard(npu)
         is_due = interrupts.pending in wakers or (npu in wakers and not self._devices.is_running)
         if (is_due or address == self._overtaken) and not is_loop:
-            # Time moved on as QEMU stopped. A handler that ran first must not leave it asleep.
+            # Time moved on as QEMU stopped. A handler that ran first must not leave the CPU asleep.
             self._overtaken = None
             qemu.skip(address, len(WFI))
         elif wakers:

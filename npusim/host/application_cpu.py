@@ -16,7 +16,7 @@ _CALL = 1500  # guess
 _COPIED_BYTE = 0.6  # guess: DRAM at about 3 GB/s
 _INTEGER_MAC, _FLOAT_MAC = 0.28, 0.8  # kws; guess
 _DEPTHWISE_SLOWDOWN = 3  # guess: it cannot use the dot product instructions
-# For each element. Both wait for the floats in DRAM.
+# These are cycles for each element. Both conversions wait for the floats in DRAM.
 _MEASURED = {("QUANTIZE", "float32"): 6.5, ("DEQUANTIZE", "int8"): 2.8}  # boards
 _VECTORISED = {  # guess: for each element, and for each of a pool's window
     "QUANTIZE": 1.5, "DEQUANTIZE": 2.8, "ADD": 3, "SUB": 3, "MUL": 2.5, "MAXIMUM": 1, "MINIMUM": 1,

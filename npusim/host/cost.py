@@ -90,7 +90,7 @@ _COPIES = frozenset({
 
 
 def operator_cost(work: Work, cpu: str, memory_byte_cycles: float = 0) -> Cost:
-    """For a model's operator or `Routine.COPY`, whose weights' memory takes that long a byte."""
+    """Price an operator or `Routine.COPY`. Each weight byte takes `memory_byte_cycles` to read."""
     return cost_on(CORES[cpu], work, memory_byte_cycles)
 
 
@@ -122,7 +122,7 @@ def code_of(work: Work, kernels: Kernels) -> Code:
 
 
 def _float_stall(work: Work, core: Core) -> int:
-    """The cycles for each element that a count of instructions does not show."""
+    """Return the cycles for each element that a count of instructions does not show."""
     name = work.like or str(work.kind)
     if name == "DEQUANTIZE":  # its scale is a double
         return core.double_product

@@ -51,7 +51,7 @@ class Host:
             what = f"the {area.value} of {used[area] >> 20:,} MiB"
             raise self._limits.exceeded("memory_mib", what)
         address = _aligned(self._next[name])
-        # A memory that overflows steps over what lies in the next one.
+        # If this memory overflows into the next one, skip what is already mapped there.
         while end := bus.end_of_overlap(address, size_bytes):
             address = _aligned(end)
         self._next[name] = address + max(size_bytes, 1)
@@ -70,7 +70,7 @@ class Host:
         return self._chip.clock.cycles(self._platform.host_mhz)
 
     def run_untimed(self, task: Task[T]) -> T:
-        """Everything takes no time, and nothing is printed."""
+        """Run a task without a clock, so that it takes no time and prints nothing."""
         try:
             while True:
                 next(task)
@@ -79,7 +79,7 @@ class Host:
             return result
 
     def run_timed(self, name: str, task: Task[T]) -> tuple[T, Timeline]:
-        """What the task returns, and what happened meanwhile."""
+        """Run a task on the chip's clock, and return its result and its timeline."""
         spans: list[NpuSpan] = []
 
         def record(unit: NpuUnit, run: NpuRun) -> None:

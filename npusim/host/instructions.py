@@ -41,7 +41,7 @@ class Count(NamedTuple):
 
 
 def count(work: Work, library: Kernels) -> Count:
-    """For a model's operator or `Routine.COPY`, in firmware that is linked with this library."""
+    """Count the instructions of an operator or `Routine.COPY`, in firmware with this library."""
     if work.kind is Routine.COPY:
         per_byte = _table()[Kernels.PORTABLE]["RESHAPE int8"]["element"]
         return Count(_COPY_CALL + per_byte * work.size_bytes, Kernels.PORTABLE, is_counted=True)
@@ -71,7 +71,7 @@ def instructions(steps: Mapping[str, float], work: Work) -> float:
 
 
 def terms(work: Work) -> dict[str, float]:
-    """How often each loop goes round that a kernel may have. A kernel has only a few of them."""
+    """Return how often each possible loop goes round. One kernel has only a few of these loops."""
     elements, channels, window = work.elements, max(work.channels, 1), max(work.window, 1)
     pixels, inside = elements / channels, window * (1 - work.padded)
     runs, depth = work.runs or pixels, work.depth or work.macs / max(elements, 1)

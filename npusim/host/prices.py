@@ -15,14 +15,14 @@ from npusim.host import application_cpu
 from npusim.host.cost import NOTICEABLE_WAIT, Cost, operator_cost
 
 _LINE_BYTES = 32  # of a Cortex-M's data cache
-# CMSIS spends a store to the cache's register and a loop of four instructions on each line. With
-# this figure the Nuvoton and Himax boards are explained, whose drivers walk megabytes in a call.
+# CMSIS spends a store to the cache's register and a loop of four instructions on each line. This
+# figure explains the Nuvoton and Himax boards, whose drivers walk megabytes in a call.
 _CYCLES_A_LINE = 8
-# Walking the 1,024 lines of a 32 KiB cache by set and way, and writing the dirty ones back. It
-# explains the 31,000 cycles that Alif's evaluation kit spends around an inference on the E7.
+# The CPU walks the 1,024 lines of a 32 KiB cache by set and way, and writes the dirty ones back.
+# This explains the 31,000 cycles that Alif's evaluation kit spends around an inference on the E7.
 _WHOLE_CACHE_CYCLES = 12_000
 # Generated code converts in a plain loop. Renesas's takes 23 cycles to quantise a float on the
-# RA8P1, and a guess from the loop's instructions gives the way back.
+# RA8P1. The figure for dequantising is a guess from the loop's instructions.
 _GENERATED_CYCLES = {("QUANTIZE", "float32"): 23, ("DEQUANTIZE", "int8"): 6}
 
 
@@ -54,7 +54,7 @@ def _driver_cycles(work: Work, driver: DriverCosts, mhz: float) -> float:
 
 
 def cache_cycles(driver: DriverCosts) -> tuple[float, float]:
-    """The cycles of one cleaning or invalidating: a fixed part, and a part for each KiB."""
+    """Return the fixed cycles of one cleaning or invalidating, and the cycles for each KiB."""
     if driver.cache == "none":
         return 0, 0
     by_address = driver.cache in ("scratch", "regions")

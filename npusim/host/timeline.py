@@ -48,6 +48,6 @@ class Timeline:
 
     @property
     def work_end_ps(self) -> int:
-        """When the last operator or driver call ended, which is before any report is printed."""
+        """The time when the last operator or driver call ended, before any report is printed."""
         working = (span.end_ps for span in self.cpu if not isinstance(span.request, Print))
         return max([0, *working, *(span.end_ps for span in self.npu)])
