@@ -110,7 +110,7 @@ def _description(tensor: Tensor) -> Iterator[str]:
 
 
 def _likely_memory_mode(graph: Subgraph) -> str | None:
-    """The kit guesses it from the first NPU operator that has a scratch tensor of any size."""
+    """Guess the mode as the kit does, from the first NPU operator whose scratch has a size."""
     for inputs in (operator.inputs for operator in graph.operators if operator.name == ETHOS_U):
         scratch, fast = (graph.tensors[inputs[each]] for each in (SCRATCH, FAST_SCRATCH))
         if scratch.size_bytes:
@@ -135,7 +135,7 @@ def _profile(monitor: PmuMonitor) -> Iterator[str]:
 
 
 def _dump(heading: str, arrays: Iterable[Array]) -> str:
-    """Always whole tensors: the kit has no limit, and a shorter dump reads as a smaller tensor."""
+    """Print whole tensors, as the kit does. A shorter dump would read as a smaller tensor."""
     return _info([heading]) + "".join(_rows(array.tobytes()) for array in arrays if array.size)
 
 

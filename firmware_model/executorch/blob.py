@@ -26,7 +26,7 @@ class VelaIo:
 
     @property
     def size_bytes(self) -> int:
-        # Unused dimensions were once written as 0.
+        # Older releases of ExecuTorch write an unused dimension as 0.
         return prod(size or 1 for size in self.shape) * self.element_bytes
 
 

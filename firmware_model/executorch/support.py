@@ -32,7 +32,7 @@ def refused_arguments(method: Model) -> list[Finding]:
 
 
 def core_findings(method: Model, has_helium: bool) -> list[Finding]:
-    """What CMSIS-NN does with the `cortex_m` operators on this kind of core."""
+    """Find the `cortex_m` operators that CMSIS-NN refuses or changes on this kind of core."""
     assert isinstance(method, Method)
     found: dict[tuple[str, Severity], Finding] = {}
     for operator, _ in kernels_of(method):

@@ -25,21 +25,21 @@ class ArenaUse:
 @dataclass(frozen=True)
 class RuntimeSpec:
     start: Callable[[Model, Hal, Driver | None, Evaluator], Runtime]
-    # It is told whether the core has Helium. Without it, only the tensors are counted.
+    # `arena_use` is told whether the core has Helium. If it is None, only the tensors are counted.
     arena_use: Callable[[Model, bool], ArenaUse] | None = None
     reads_file_in_place: bool = False  # If so, an offset in the file becomes an address.
-    # It finds the host operators that the real runtime refuses or gets wrong.
+    # `host_findings` finds the host operators that the real runtime refuses or gets wrong.
     host_findings: Callable[[Model], list[Finding]] = lambda model: []
-    # It is told whether the core has Helium, and finds the kernels that fail on such a core.
+    # `core_findings` is told whether the core has Helium, and finds the kernels that fail there.
     core_findings: Callable[[Model, bool], list[Finding]] = lambda model, has_helium: []
-    # It tries the host's kernels, for `check`, which otherwise runs none of them.
+    # `trial_findings` tries the host's kernels for `check`, which otherwise runs none of them.
     trial_findings: Callable[[Model], list[Finding]] = lambda model: []
     built_in: frozenset[str] = frozenset({COPY, ETHOS_U})  # These need no kernel of their own.
     lacks: Callable[[str], bool] = lambda kernel: False  # If so, the user must write that kernel.
     kernel_name: Callable[[Operator], str] = lambda operator: operator.name
     how_to_register: str = ""
     registration: Callable[[list[str]], list[str]] = list  # It gives the lines for these kernels.
-    # It gives the lines that size the firmware's memory, from the arena's and fast scratch's bytes.
+    # `declarations` turns the sizes of the arena and the fast scratch into lines for the firmware.
     declarations: Callable[[Model, int, int], list[str]] = lambda model, arena, fast_scratch: []
 
     def kernel_names(self, model: Model) -> list[str]:

@@ -17,7 +17,7 @@ from firmware_model.tflm.requests import options_bytes, request_of
 from firmware_model.tflm.requests.request import EVAL_TENSOR_BYTES, WORD_BYTES, Request
 from firmware_model.tflm.resources import resource_of, variable_count
 
-# SingleArenaBufferAllocator, GreedyMemoryPlanner and MicroAllocator.
+# These are the sizes of SingleArenaBufferAllocator, GreedyMemoryPlanner and MicroAllocator.
 _ALLOCATOR_BYTES = 36 + 44 + 36
 _OPTIONS_ALLOCATOR_BYTES = 8  # MicroBuiltinDataAllocator
 _SUBGRAPH_BYTES = 8  # SubgraphAllocations

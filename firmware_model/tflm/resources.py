@@ -5,7 +5,7 @@ from npusim.findings import Finding, Kind, Severity
 
 
 def resource_of(handle: Operator) -> object:
-    """What tells the variable of a VAR_HANDLE from others."""
+    """Return the key that tells the variable of a VAR_HANDLE from other variables."""
     return tuple(getattr(handle.options, name, None) or b"" for name in ("container", "sharedName"))
 
 

@@ -24,7 +24,7 @@ def _start(*arguments: Any) -> Runtime:
 
 
 def _only_starts_the_npu(model: Model) -> bool:
-    """Whether there is no host operator, and nothing that TFLite Micro would fail to read."""
+    """Return whether the model has no host operator, and nothing that TFLite Micro cannot read."""
     return all(
         all(operator.name == ETHOS_U and not operator.appended for operator in graph.operators)
         and not any(tensor.appended for tensor in graph.tensors)
@@ -78,7 +78,7 @@ TFLITE_MICRO = tflite_micro(frozenset())
 
 
 def without_interpreter(arena_bytes: int | None) -> RuntimeSpec:
-    """TFLite Micro's kernels, as generated code calls them, which declares its own arena."""
+    """Describe generated code, which calls TFLite Micro's kernels and declares its own arena."""
 
     def declared(model: Model, has_helium: bool) -> ArenaUse:
         tensor_bytes = plan_arena(model).size_bytes

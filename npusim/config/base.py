@@ -18,7 +18,7 @@ _IN_TOML_TERMS = {
 
 
 class WrongKey(ValueError):
-    """For a validator of a whole table, which pydantic cannot pin on one key."""
+    """An error that names its key, which pydantic cannot do for a validator of a whole table."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}")
@@ -26,7 +26,7 @@ class WrongKey(ValueError):
 
 
 class Settings(BaseModel):
-    """Frozen, and an unknown key is refused with the nearest valid one.
+    """A frozen table of settings, which refuses an unknown key and suggests the nearest one.
 
     A field is described by the docstring under it. Pydantic reads those only when the reference
     is generated, as that takes a tenth of a short run.
@@ -71,7 +71,7 @@ def suggest(word: str, known: list[str]) -> str:
 
 
 def validate(model: type[S], values: Mapping[str, Any], source: object) -> S:
-    """`values` as a `model`, or a `BadInput` that names `source` and the key at fault."""
+    """Build a `model` from `values`, or raise a `BadInput` that names `source` and the key."""
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -40,7 +40,7 @@ def _padding(value: Any) -> Any:
     return _word(value)
 
 
-# What a validator takes, for the JSON Schema.
+# These are the types that a validator takes, which the JSON Schema must state.
 _ONE_OR_MORE = {int: int | list[int], float: float | list[float], str: str | list[str]}
 
 Word = BeforeValidator(_word)
@@ -337,7 +337,7 @@ TYPES = [
     for model in (*get_args(Primitive), Repeat)
     for name in get_args(model.__annotations__["type"])
 ]
-# Other frameworks' names that spelling alone would not lead to the right type.
+# Other frameworks use these names, whose spelling alone would not suggest the right type.
 _KNOWN_AS = {
     "dense": "fully_connected", "linear": "fully_connected", "fc": "fully_connected",
     "flatten": "reshape", "upsample": "resize", "logistic": "sigmoid", "lrn": "fixed_lrn",

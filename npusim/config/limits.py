@@ -44,10 +44,10 @@ class Limits(Settings):
         return self.memory_mib * MIB
 
     def read(self, path: Path) -> bytes:
-        """A model or data file."""
+        """Read a model or data file, unless it is larger than `file_mib`."""
         return read_bytes(path, self.file_bytes, "raise limits.file_mib")
 
     def exceeded(self, key: str, what: str) -> Unfinished:
-        """The error for `what` having gone past the limit named `key`."""
+        """Return the error which says that `what` has gone past the limit named `key`."""
         limit = f"{getattr(self, key):,}{' MiB' * key.endswith('_mib')}"
         return Unfinished(f"{what}: past the limit of {limit}; raise limits.{key}")

@@ -238,7 +238,7 @@ class Platform(Settings):
         return max(memory.port, self.sram_only_port) if in_ram else memory.port
 
     def _named(self, name: str | None) -> str:
-        """A memory by its name in any letter case, or else by its kind."""
+        """Find a memory by its name in any letter case, or else by its kind."""
         if name is None or name in self.memories:
             return name or ""
         alike = (each for each in self.memories if each.lower() == name.lower())

@@ -63,7 +63,7 @@ def resolve_platform(
     compiled_for: str | None = None,
     uses_fast_scratch: bool | None = None,
 ) -> Platform:
-    """`settings` on top of the preset or file that they name, which defaults to a Corstone.
+    """Apply `settings` to the preset or file that they name, which defaults to a Corstone.
 
     A compiled model chooses the NPU, if the platform comes with it, and the memory mode, unless
     the user wrote one out.
@@ -98,7 +98,7 @@ def resolve_platform(
 
 
 def with_changes(designed: Platform, table: Table, changes: Table, source: object) -> Platform:
-    """`table` holds the keys that give `designed`."""
+    """Apply a user's changes to the platform `designed`, whose own keys are in `table`."""
     memories = changes.get("memories")
     for name, keys in memories.items() if isinstance(memories, Mapping) else ():
         if name not in designed.memories and isinstance(keys, Mapping) and "kind" not in keys:
@@ -126,7 +126,7 @@ def as_designed(preset: str, npu: str) -> Platform:
 
 
 def platform_toml(name: str) -> bytes:
-    """A file to edit. An ini becomes one for its usual NPU."""
+    """Return a platform as a file to edit. An ini becomes a file for its usual NPU."""
     if not split_ini_name(name):
         return platform_path(name).read_bytes()
     platform = resolve_platform({"preset": name})
@@ -170,7 +170,7 @@ def _files(name: str, base_dir: Path, depth_left: int) -> list[tuple[Path, Table
 
 
 def _for_npu(file: Table, npu: str, path: Path) -> Table:
-    """One file's values. A table for the NPU itself wins over one for its family."""
+    """Return one file's values for an NPU. The NPU's own table wins over that of its family."""
     table = dict(file)
     variants = table.pop("when", {})
     if not isinstance(variants, dict) or not all(isinstance(v, dict) for v in variants.values()):
@@ -205,7 +205,7 @@ def _dotted_keys(table: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _in_a_mode_that_suits(table: Table, shared: Platform, uses_fast_scratch: bool | None) -> Table:
-    """For a compiled model, or for an NPU that the platform's usual mode was not meant for."""
+    """Choose a memory mode that suits a compiled model, or an NPU that the usual mode does not."""
     likes = {name.lower(): mode.like for name, mode in shared.memory_modes.items()}
     mode = str(table.get("memory_mode", SHARED_SRAM)).lower()
     is_dedicated = likes.get(mode, mode).lower() == DEDICATED_SRAM.lower()

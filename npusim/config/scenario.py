@@ -185,7 +185,7 @@ class Scenario(Settings):
 
     @property
     def core_tables(self) -> Mapping[str, Mapping[str, Any]]:
-        """A scenario without cores has one, whose name is empty."""
+        """Each core's keys, by name. A scenario without cores has one, whose name is empty."""
         return self.cores or {"": self.platform}
 
     @property

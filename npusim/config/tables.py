@@ -56,7 +56,11 @@ def parse_value(text: str) -> Any:
 
 
 def with_key(table: Mapping[str, Any], key: str, value: Any) -> Table:
-    """A copy with a dotted key set. In a list, a part is a position or a name; else all change."""
+    """Return a copy of the table with a dotted key set.
+
+    In a list, a part of the key picks an entry by its position or its name. Without such a part,
+    every entry changes.
+    """
     parts = key.strip().split(".")
     if not all(parts) or len(parts) > _DEEPEST_KEY:
         raise BadInput(f"'{key:.80}' is not a key such as platform.npu_mhz")

@@ -46,7 +46,7 @@ class IniName(NamedTuple):
 
 
 def split_ini_name(name: str) -> IniName | None:
-    """`FILE.ini[:SYSTEM[:MODE]]`. Only a colon after the suffix counts, so a drive's is safe."""
+    """Split `FILE.ini[:SYSTEM[:MODE]]`. A colon before the suffix, as in C:, does not count."""
     found = re.fullmatch(r"(.*\.ini)(?::([^:]*)(?::([^:]*))?)?", name, re.IGNORECASE)
     return IniName(*(part.strip() for part in found.groups(""))) if found else None
 
@@ -59,7 +59,7 @@ def bundled_ini() -> Path:
 
 
 class _Section(NamedTuple):
-    """With what it inherits. Keys are in lower case."""
+    """A section of an ini, with all that it inherits. Its keys are in lower case."""
 
     where: str
     values: Mapping[str, str]
@@ -81,7 +81,7 @@ class _Section(NamedTuple):
             )
 
     def check_not_lost(self, prefixes: Sequence[str]) -> None:
-        """Vela's compiler needs a key that starts with each of these."""
+        """Refuse the section if `inherit` loses the only key with a prefix that Vela needs."""
         for prefix in map(str.lower, prefixes):
             lost = next((key for key in self.lost if key.startswith(prefix)), None)
             if lost and not any(key.startswith(prefix) for key in self.values):
@@ -111,7 +111,7 @@ class _Section(NamedTuple):
                 raise BadInput(f"{self.where}: Vela ignores '{key:.40}'; did you mean '{meant}'?")
 
     def choice(self, key: str, names: tuple[str, ...]) -> str:
-        """The first name is Vela's default."""
+        """Return the name that a key chooses. The first of `names` is Vela's default."""
         text = self.values.get(key, names[0])
         name = next((each for each in names if each.lower() == text.lower()), None)
         if name is None:
@@ -238,7 +238,7 @@ def _section(path: Path, sections: Mapping[str, Mapping[str, str]], name: str) -
 
 
 def _mode(mode: _Section, areas: list[str]) -> Table | None:
-    """None if it places things as none of Vela's three modes does."""
+    """Read a memory mode, or return None if it places things as none of Vela's three does."""
     keys = "const_mem_area", "arena_mem_area", "cache_mem_area"
     mode.check_not_lost(keys)
     mode.check_spelling([*keys, _BUDGET])
@@ -253,7 +253,7 @@ def _mode(mode: _Section, areas: list[str]) -> Table | None:
 
 
 def _usual_mode(modes: Mapping[str, Table], spec: NpuSpec) -> str:
-    """Vela's default if the file has it, or else the nearest that it has."""
+    """Return Vela's default mode if the file has it, or else the nearest one that it has."""
     layouts = [DEDICATED_SRAM] * (spec.generation != U55) + [SHARED_SRAM, SRAM_ONLY, DEDICATED_SRAM]
 
     def rank(name: str) -> tuple[int, bool, bool]:
@@ -264,7 +264,7 @@ def _usual_mode(modes: Mapping[str, Table], spec: NpuSpec) -> str:
 
 
 def _usual_npu(system_name: str) -> str:
-    """An ini does not say. Arm's names give the family and some a size; Vela's default is U55."""
+    """Guess the NPU from a system's name, since an ini does not state it. Vela assumes a U55."""
     name = system_name.lower()
     family = next(
         (each for each in (U85, U65) if each.name.removeprefix("ethos-") in name), U55
@@ -274,7 +274,7 @@ def _usual_npu(system_name: str) -> str:
 
 
 def _memory(system: _Section, area: str, port: int, spec: NpuSpec) -> Table:
-    """It is timed as the ini describes it, and planned for as Vela's compiler reads that."""
+    """Read a memory, which is timed as the ini is written and planned for as Vela reads it."""
     written = system.as_written
     real = _memory_keys(written, area)
     if area == "Dram" and not spec.generation.writes_external:
@@ -287,7 +287,7 @@ def _memory(system: _Section, area: str, port: int, spec: NpuSpec) -> Table:
         "bytes_per_cycle": real["clock_scale"] * spec.beat_bytes * used_share,
         "read_latency_cycles": int(written.number(f"{area}_read_latency", 0)),
         "write_latency_cycles": int(written.number(f"{area}_write_latency", 0)),
-        # Vela plans with one where the ini is silent, but that says nothing about the hardware.
+        # Where the ini is silent, Vela plans with a limit of 1, which the hardware need not have.
         "max_reads": int(written.number(f"{area}_max_reads", 0)),
         "max_writes": int(written.number(f"{area}_max_writes", 0)),
         "vela": _memory_keys(system, area),

@@ -25,7 +25,7 @@ class Kernel:
 
     compute: Callable[..., None]
     like: str  # the TFLite operator whose cost it is given, such as ADD
-    # It takes the arguments of `compute`. Without it, the outputs' elements are counted.
+    # `effort` takes the arguments of `compute`. Without it, the outputs' elements are counted.
     effort: Callable[..., Effort] | None = None
     # These are positions among the arguments, and a negative one counts from the end.
     writes: tuple[int, ...] = (-1,)

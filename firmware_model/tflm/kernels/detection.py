@@ -23,7 +23,7 @@ def with_static_outputs(subgraph: Subgraph) -> Subgraph:
     def reshape(index: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> None:
         stored = tensors[index]
         if (stored.shape, stored.dtype) != (shape, dtype):
-            # A compiler's offline plan left too little room for it.
+            # If the tensor grows, a compiler's offline plan has left too little room for it.
             needed = replace(stored, shape=shape, dtype=dtype, arena_offset=None)
             fits = stored.dtype == dtype and stored.size_bytes >= needed.size_bytes
             tensors[index] = replace(needed, misdeclared=not fits)

@@ -74,7 +74,7 @@ def is_builtin(name: str) -> bool:
 
 
 def _alone(node: Node, fed: list[int], state: list[int]) -> Subgraph:
-    """A graph of this one operator, which takes the tensors `fed` and also returns `state`."""
+    """Build a graph of one operator, which takes the tensors `fed` and also returns `state`."""
     operator = node.operator
     used = sorted({*operator.inputs, *operator.outputs, *operator.intermediates} - {-1})
     numbers = {index: number for number, index in enumerate(used)} | {-1: -1}
@@ -88,11 +88,11 @@ def _alone(node: Node, fed: list[int], state: list[int]) -> Subgraph:
 
 
 def _plain(tensor: Tensor) -> Tensor:
-    """The tensor as the reader completed it, with int4 widened and zero points filled in."""
+    """Return the tensor as the reader completed it, with int4 widened and zero points filled in."""
     stated = tensor.quantization and replace(tensor.quantization, stores_zero_points=True)
     return replace(tensor, quantization=stated, stored_as="")
 
 
 def _first_cause(error: str) -> str:
-    """LiteRT's message, without its source location and the number of its only node."""
+    """Return LiteRT's message, without its source location and the number of its only node."""
     return re.sub(r"^\S+:\d+ |\.?Node number.*", "", error.strip().splitlines()[0])[:200]

@@ -26,7 +26,7 @@ from npusim.simulator.occupancy import check_occupancy
 
 
 def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) -> list[Finding]:
-    """With `flashing`, what only may go wrong on a board also fails."""
+    """Check a build without running it. With `flashing`, doubts fail and are not just notes."""
     doubts = [*check_npu_is_used(workload, setup.platform), *check_declaration(workload)]
     doubts += [*workload.once(check_file_alignment), *check_has_weights(workload)]
     with blaming(workload.source):
@@ -48,7 +48,7 @@ def build_findings(workload: Workload, setup: Setup, *, flashing: bool = False) 
 def platform_findings(
     workloads: Sequence[Workload], setup: Setup, arena_bytes: int | None = None
 ) -> list[Finding]:
-    """What concerns all the jobs together. `arena_bytes` is the arena that the firmware has."""
+    """Check what concerns all the jobs together. `arena_bytes` is the firmware's own arena."""
     findings = []
     for jobs in setup.alike:
         own = [workloads[job] for job in jobs]

@@ -58,7 +58,7 @@ def check_hazards(workload: Workload) -> Finding:
 
 
 def hazards_in(program: Program) -> list[Hazard]:
-    """On every path through the stream's branches."""
+    """Find the hazards on every path through the stream's branches."""
     found: dict[tuple[int, int], Hazard] = {}
     pending, visited = [(program.entry, _Queues())], set()
     rules = timing_rules(program.spec)

@@ -106,7 +106,7 @@ def _mismatches(payload: bytes, spec: NpuSpec) -> Iterator[Mismatch]:
 
 
 def _driver_operands(model: Model) -> Iterator[tuple[int, Tensor]]:
-    """What the driver is given, with its position: the payload, and then each region."""
+    """Yield what the driver is given, with its position: the payload, and then each region."""
     for graph, operator in model.npu_operators:
         operands = (operator.inputs + operator.outputs)[: CONSTANTS + REGIONS]
         yield from enumerate(graph.tensors[index] for index in operands)
@@ -139,7 +139,7 @@ def _commands_start(payload: bytes) -> int:
 
 
 def _occurrences(data: bytes, file: bytes) -> Iterator[int]:
-    """Up to the first that is aligned."""
+    """Yield each offset of `data` in the file, up to the first that is aligned."""
     found = file.find(data)
     while found >= 0:
         yield found

@@ -49,7 +49,7 @@ def fast_scratch_peak(workload: Workload) -> str:
 
 
 def _peak_inside(workload: Workload, region: int) -> tuple[int, str]:
-    """How far the streams reach, the kernel that reaches there, and the one that holds most."""
+    """Return how far the streams reach, and name the furthest and the largest kernel."""
     kernels = [
         (program, kernel, operands)
         for program in filter(None, workload.programs)

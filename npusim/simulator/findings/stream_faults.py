@@ -41,7 +41,7 @@ _SHORT_MULTIPLIER = (1 << 15) - 1
 
 
 def stream_faults(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
-    """Each fault with its place."""
+    """Yield each fault of Vela that the compiled file shows by itself, with its place."""
     yield from unwritten_outputs(workload)
     main = workload.model.subgraphs[0]
     yield from ((LATE_START, layer_place(main, n)) for n in _uses_before_start(workload.model))
@@ -79,7 +79,7 @@ def _fault_of_pattern(kernel: Kernel, constants: bytes, is_quantised: bool) -> V
 
 
 def saturating_casts(workload: Workload) -> Iterator[tuple[Program, Kernel, range]]:
-    """The kernels that clamp where a TOSA graph wraps, each with the values that fit."""
+    """Yield the kernels that clamp where a TOSA graph wraps, each with the values that fit."""
     casts = narrowing_casts(workload.file.data)
     for program in filter(None, workload.programs if casts else ()):
         steps = _steps(program)
@@ -102,7 +102,7 @@ def _before(steps: Sequence[Kernel | Dma], number: int) -> Iterator[Kernel | Dma
 
 
 def _is_within(fitting: range, operand: Operand | None, earlier: Iterable[Kernel | Dma]) -> bool:
-    """Whether the kernel that wrote all of this has clamped it to the range already."""
+    """Return whether the kernel that wrote the whole operand has clamped it to the range."""
     writer = next((step for step in earlier if _overlap(operand, _target(step))), None)
     if not isinstance(writer, Kernel) or writer.ofm != operand or writer.output.table:
         return False
@@ -145,7 +145,7 @@ def _uses_before_start(model: Model) -> Iterator[int]:
 
 
 def _is_zero(first: Tensor, graph: Subgraph, outputs: Sequence[int]) -> bool:
-    """Whether a first value is what these outputs of a READ_VARIABLE would hold without it."""
+    """Return whether a variable's first value is the zero that it would start at anyway."""
     scaled = [graph.tensors[index].quantization for index in outputs if first.dtype == np.int8]
     zero = next((each.zero_point for each in scaled if each), 0)
     stored = (first.data or b"")[: first.size_bytes]
@@ -217,7 +217,7 @@ def _needs_scales(workload: Workload, program: Program, kernel: Kernel) -> bool:
 
 
 def _holds_ones(mask: Operand | None, earlier: Iterable[Kernel | Dma], constants: bytes) -> bool:
-    """Whether a mask comes from an AND with 1, with no comparison since to make it all ones."""
+    """Return whether a mask comes from an AND with 1, with no later comparison to fill its bits."""
     wanted = [mask]
     for step in earlier:
         if not any(isinstance(each, FeatureMap | ChainBuffer) for each in wanted):

@@ -20,7 +20,7 @@ _GROWTH_ALLOWED = 1.02  # another plan has another command stream
 
 
 def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *extra: str) -> Finding:
-    """A failure that another build of the model puts right."""
+    """Return a failure whose fix is to compile the model again, with the command for that."""
     if board.spec is None:
         return verdict(name, False, detail, "flash the uncompiled model")
     options = ["--system-config", _system_config(board.spec.generation, board.memory_mode)]
@@ -50,7 +50,7 @@ def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *ext
 
 
 def _system_config(generation: Generation, memory_mode: str) -> str:
-    """Of Arm/vela.ini. Its U55 systems have no DRAM for the arena of Dedicated_Sram."""
+    """Choose a system of Arm/vela.ini, whose U55 systems have no DRAM for Dedicated_Sram."""
     if generation == U85:
         return "Ethos_U85_SYS_DRAM_Mid"
     needs_dram = generation == U65 or memory_mode == DEDICATED_SRAM
@@ -58,7 +58,7 @@ def _system_config(generation: Generation, memory_mode: str) -> str:
 
 
 def _budget_bytes(workload: Workload, board: Platform) -> int | None:
-    """What is left for Vela's tensors."""
+    """Return the bytes that the board has left for Vela's tensors."""
     if not (room := room_of(board)):
         return board.fast_memory_bytes or 1024 * (board.stated_budget_kib or 0)
     arena = needs_of(workload, room.has_helium)[Area.ARENA]
@@ -68,7 +68,7 @@ def _budget_bytes(workload: Workload, board: Platform) -> int | None:
 
 
 def place(workload: Workload, program: Program, operation: Kernel | Dma) -> str:
-    """An operation by its offset in the stream and, where that is known, its layer."""
+    """Describe an operation by its offset in the stream and, if that is known, by its layer."""
     text = f"{'DMA' if isinstance(operation, Dma) else operation.name} at offset {operation.offset}"
     number = workload.programs.index(program)
     text += f" of stream {number}" if len(workload.programs) > 1 else ""
@@ -82,14 +82,14 @@ def place(workload: Workload, program: Program, operation: Kernel | Dma) -> str:
 
 
 def layer_place(graph: Subgraph, number: int) -> str:
-    """An operator of a source model."""
+    """Describe an operator of a source model by its number, its kind and its output's name."""
     operator = graph.operators[number]
     name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
     return f"layer {number} ({operator.name}{f' {quoted(name)}' if name else ''})"
 
 
 def quoted(tensor_name: str) -> str:
-    """Converters join the names of fused operators with ";"."""
+    """Quote a tensor's first name. Converters join the names of fused operators with ";"."""
     return f"'{tensor_name.split(';')[0][-80:]}'"
 
 
