@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.text import Text
 
 from npusim.report.console import answer_first, show, table
+from tests.support.scenarios import conv, network, write_scenario
 
 WORDS = st.text("ab1", max_size=9)
 CELLS = WORDS | WORDS | st.text("ab 界\n[", max_size=9) | st.just(Text("FAIL", style="red"))
-from tests.support.scenarios import conv, network, write_scenario
 
 
 @given(
