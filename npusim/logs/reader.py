@@ -13,6 +13,7 @@ from npusim.logs import (
     executorch_faults,
     faults,
     mlek,
+    mlek_tensors,
     npu,
     scores,
     tflm,
@@ -25,7 +26,10 @@ from npusim.logs.state import Log
 from npusim.logs.text import CUT, Passage, Passages
 
 _CUT_LINE_CHARACTERS = 1000
-_REPORTS = (block, core, mlek, executorch, executorch_counters, edge_impulse, delegate, vendors)
+_REPORTS = (
+    *(block, core, mlek_tensors, mlek, executorch, executorch_counters),
+    *(edge_impulse, delegate, vendors),
+)
 _SHARED = (tflm, scores, times, faults, executorch_faults, cpu_faults, npu)
 _FALLBACKS = (*executorch_faults.FALLBACKS, *faults.FALLBACKS)
 _RULES = (*(rule for module in (*_REPORTS, *_SHARED) for rule in module.RULES), *_FALLBACKS)
