@@ -7,6 +7,7 @@ from npusim.logs import (
     core,
     cpu_faults,
     delegate,
+    driver_faults,
     edge_impulse,
     executorch,
     executorch_counters,
@@ -17,6 +18,7 @@ from npusim.logs import (
     npu,
     scores,
     tflm,
+    tflm_faults,
     times,
     vendors,
 )
@@ -30,8 +32,8 @@ _REPORTS = (
     *(block, core, mlek_tensors, mlek, executorch, executorch_counters),
     *(edge_impulse, delegate, vendors),
 )
-_SHARED = (tflm, scores, times, faults, executorch_faults, cpu_faults, npu)
-_FALLBACKS = (*executorch_faults.FALLBACKS, *faults.FALLBACKS)
+_SHARED = (tflm, scores, times, driver_faults, tflm_faults, executorch_faults, cpu_faults, npu)
+_FALLBACKS = (*executorch_faults.FALLBACKS, *tflm_faults.FALLBACKS, *faults.FALLBACKS)
 _RULES = (*(rule for module in (*_REPORTS, *_SHARED) for rule in module.RULES), *_FALLBACKS)
 
 

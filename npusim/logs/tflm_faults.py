@@ -1,0 +1,121 @@
+"""The errors of TFLite Micro, and of the applications that use it."""
+
+from npusim.logs.faults import decimal, fault, gives_up
+from npusim.logs.records import FaultKind
+from npusim.logs.rules import END, NAME, Match, rule
+from npusim.logs.state import Log
+
+_JOB = rf"(?:: job=(?P<job>{NAME})(?: \(\w{{1,60}}\.cpp:|\s{{0,200}}+$))?"
+_OPERATOR = r"(?P<operator>[\w.:-]{1,80}+)"
+_AVAILABLE, _REQUESTED = decimal("available_bytes"), decimal("requested_bytes")
+_GIVEN, _NETWORK = decimal("given"), decimal("network")
+
+
+def _complaint(log: Log, match: Match) -> None:
+    log.complaint = log.complaint or match[0].strip()
+
+
+_INTERPRETERS = (
+    fault(
+        FaultKind.OPERATOR_FAILED,
+        "ailed",
+        rf"Node {_OPERATOR} \(number {decimal('number')}f?\) failed to "
+        f"(?P<stage>prepare|invoke) with status {decimal('status')}",
+    ),
+    fault(
+        FaultKind.ALLOCATION,
+        "ailed",
+        r"Failed to (?:resize buffer|allocate (?:tail |temp )?memory)\. "
+        f"Requested: {_REQUESTED}, available {_AVAILABLE},",
+        "tflm",
+    ),
+    fault(
+        FaultKind.ALLOCATION,
+        "Arena size",
+        rf"Arena size is too small for [\w ]{{1,40}}+\. Needed {_REQUESTED} but only {_AVAILABLE} ",
+        "tflm",
+    ),
+    fault(FaultKind.ALLOCATION, "ailed", r"AllocateTensors(?:\(\))? failed", "tflm", is_last=True),
+    fault(
+        FaultKind.ALLOCATION,
+        "ailed",
+        r"Failed to allocate (?:memory for (?:context->|model meta|node_and|persistent)"
+        r"|variable tensor of size )[\w>, -]{0,80}+",
+        "tflm",
+    ),
+    fault(
+        FaultKind.RESOLVER_FULL,
+        "resolver size",
+        rf"Couldn't register {NAME}, resolver size is too ?small \({decimal('capacity')}\)",
+        "tflm",
+    ),
+    fault(
+        FaultKind.RESOURCE_VARIABLES,
+        "resource variable",
+        "(?:VAR_HANDLE|READ_VARIABLE|ASSIGN_VARIABLE) requires resource variables",
+        "tflm",
+    ),
+    fault(
+        FaultKind.RESOURCE_VARIABLES,
+        "resource variable",
+        rf"Maximum resource variable count \({decimal('capacity')}\) reached",
+        "tflm",
+    ),
+    fault(
+        FaultKind.MISSING_OPERATOR,
+        "find op",
+        f"Didn't find op for builtin opcode '{_OPERATOR}'",
+        "tflm",
+    ),
+    fault(
+        FaultKind.MISSING_OPERATOR,
+        "ailed",
+        f"Failed to get registration from op code {_OPERATOR}{END}",
+        "tflm",
+    ),
+)
+_GIVING_UP = (
+    (FaultKind.ALLOCATION, "ailed", f"Failed to allocate tensors for inference{_JOB}", "core"),
+    (FaultKind.ALLOCATION, "ailed", "tensor allocation failed!", "mlek"),
+    (FaultKind.INVALID_MODEL, "Invalid model", r"Invalid model(?= \(|\s{0,200}+$)", "core"),
+    (
+        FaultKind.INVALID_MODEL,
+        "schema version",
+        r"Model(?:'s| provided is)? schema version (?:\d{1,10}+ (?:is not|not|!=)|unsupported)"
+        r"[\w =:,]{0,80}+",
+        "tflm",
+    ),
+    (FaultKind.INVOKE_FAILED, "ailed", f"Invoke failed for inference{_JOB}", "core"),
+    (FaultKind.INVOKE_FAILED, "ailed", r"ERROR(?: -|\]) Invoke failed\.", "mlek"),
+    (FaultKind.INVOKE_FAILED, "ailed", r"Invoke(?:\(\))? failed(?! ?\0| f)", "driver"),
+    *(
+        (FaultKind.BUFFER_MISMATCH, "match", f"{pattern}{END}", "core")
+        for pattern in (
+            f"Number of input buffers does not match {NAME}input={_GIVEN}, network={_NETWORK}",
+            f"Job input size does not match network input size[:.] job=(?P<job>{NAME}), "
+            f"index={decimal('index')}, input={_GIVEN}, network={_NETWORK}",
+            f"Input tensor size mismatch[:.] index={decimal('index')}, input={_GIVEN}, "
+            f"network={_NETWORK}",
+            f"Output size mismatch[:.] job={_GIVEN}, network={_NETWORK}",
+            f"Tensor size mismatch[:.] tensor={_NETWORK}, expected={_GIVEN}",
+        )
+    ),
+)
+
+RULES = (
+    *_INTERPRETERS,
+    *(fault(*row, is_last=True) for row in _GIVING_UP),
+    gives_up(FaultKind.SETUP_FAILED, "[Ff]ailed to initialise model", "mlek"),
+)
+# The reader tries these last, so they take only the lines that no other rule knows.
+FALLBACKS = (
+    # What a kernel prints as it refuses its operands, before the interpreter names the operator.
+    *(
+        rule(None, key, pattern, _complaint, after="")
+        for key, pattern in (
+            (" was not true", r"(?<![\w-])[\w-]{1,80}+\.\w{1,3}:\d{1,6}+ [^\0]{1,300}+"),
+            (" != ", r"(?<![\w-])[\w-]{1,80}+\.\w{1,3}:\d{1,6}+ [^\0]{1,300}+"),
+            (" supported", r"\b[A-Z][a-z][^\0]{0,200}? (?:not|[Oo]nly) [^\0]{0,200}+"),
+        )
+    ),
+)
