@@ -7,10 +7,10 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from npusim.logs.records import LoggedTensor
 from npusim.logs.rows import Margin, Rows
 from npusim.logs.rules import END, NUMBER, Match, integers, rule
 from npusim.logs.state import Draft, Log
+from npusim.logs.tensor_records import LoggedTensor
 from npusim.logs.text import CUT
 
 _KEY = re.compile(r'"(?<![{,]")(?<![{,] ")(dims|data_address|data_bytes|crc32|data(?=":"))": ?')

@@ -6,7 +6,7 @@ Each becomes one `Fault`, with the reasons as the bits of the CPU's CFSR, howeve
 import re
 
 from npusim.arch.cpu_faults import Cfsr
-from npusim.logs.records import Fault, FaultKind
+from npusim.logs.fault_records import Fault, FaultKind
 from npusim.logs.rules import RESULTS, Match, rule
 from npusim.logs.state import Draft, Log
 

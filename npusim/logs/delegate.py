@@ -7,10 +7,11 @@ from functools import cache
 
 from npusim.arch.events import event_numbers
 from npusim.arch.spec import U65
+from npusim.logs.fault_records import FaultKind
 from npusim.logs.faults import decimal, fault, gives_up
-from npusim.logs.records import FaultKind, LoggedScore, ScoreUnit
 from npusim.logs.rules import COUNT, END, NUMBER, Match, count, integers, rule
 from npusim.logs.state import Draft, Log
+from npusim.logs.tensor_records import LoggedScore, ScoreUnit
 from npusim.logs.times import REAL, TIME, set_time, timed
 
 _DELEGATE, _TOOLS = "nxp-delegate", "litert"

@@ -2,11 +2,12 @@
 
 import re
 
+from npusim.logs.fault_records import FaultKind
 from npusim.logs.faults import add_fault, decimal, fault, fields_of, gives_up
-from npusim.logs.records import FaultKind, LoggedScore
 from npusim.logs.rows import Margin
 from npusim.logs.rules import COUNT, END, Match, Rule, count, rule
 from npusim.logs.state import Draft, Log
+from npusim.logs.tensor_records import LoggedScore
 from npusim.logs.times import REAL, TIME, set_time
 
 _DIALECT = "edge-impulse"

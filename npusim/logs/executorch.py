@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from firmware_model.apps.executorch import U55_U65_EVENTS, U85_EVENTS
 from npusim.logs.core import MEAN
-from npusim.logs.records import LoggedTensor
 from npusim.logs.rules import (
     ANYTHING,
     COUNT,
@@ -20,6 +19,7 @@ from npusim.logs.rules import (
     rule,
 )
 from npusim.logs.state import Draft, Log
+from npusim.logs.tensor_records import LoggedTensor
 
 _VALUE = re.compile(
     r"Output\[(\d{1,3})\]\[(\d{1,9})\]: (?:\((int|float|char|bool)\) )?"

@@ -1,7 +1,8 @@
 """The errors of ExecuTorch's runtime, its Ethos-U backend and the two runners that use them."""
 
+from npusim.logs.fault_records import Fault, FaultKind, Pool, Stage
 from npusim.logs.faults import add_fault, decimal, fields_of, hexadecimal
-from npusim.logs.records import Fault, FaultKind, Pool, Runtime, Stage
+from npusim.logs.records import Runtime
 from npusim.logs.rules import END, NUMBER, Match, Rule, rule
 from npusim.logs.state import Log
 

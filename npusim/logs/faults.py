@@ -1,7 +1,7 @@
 """Rules for error lines: how such a line becomes a `Fault` of the inference in hand."""
 
 from npusim.logs import npu
-from npusim.logs.records import Fault, FaultKind
+from npusim.logs.fault_records import Fault, FaultKind
 from npusim.logs.rules import NUMBER, RESULTS, Match, Rule, rule
 from npusim.logs.state import Log
 

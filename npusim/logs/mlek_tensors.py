@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from npusim.logs.records import LoggedTensor, Runtime
+from npusim.logs.records import Runtime
 from npusim.logs.rows import Margin, Rows
 from npusim.logs.rules import (
     ANYTHING,
@@ -19,6 +19,7 @@ from npusim.logs.rules import (
     rule,
 )
 from npusim.logs.state import Draft, Log, Model
+from npusim.logs.tensor_records import LoggedTensor
 
 RAN = f"final scores {RESULTS}"  # the marks of an inference that has run
 

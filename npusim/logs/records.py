@@ -1,96 +1,12 @@
 """What a log says about one inference. None, or an empty field, means that it does not say."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from math import prod
 from typing import Self
 
-_ELEMENT_BYTES = (1, 2, 4, 8)
-_STOCK_PRINT_BYTES = 512  # the limit in Arm's bare-metal application
-
-
-class ScoreUnit(StrEnum):
-    REAL = "real"  # dequantised, and perhaps after a softmax
-    STEPS = "steps"  # the element itself
-    PERCENT = "percent"  # of the type's range, rounded down
-    SHARE = "share"  # of the type's range, from 0 to 1
-
-
-@dataclass(frozen=True)
-class LoggedScore:
-    """A line of a classifier's result. It has a rank, an index or both."""
-
-    value: float
-    unit: ScoreUnit = ScoreUnit.REAL
-    rank: int | None = None  # 0 for the highest score
-    index: int | None = None  # the class's position in the output
-    label: str | None = None  # the class's name, where the line gives no index
-    is_ceiling: bool = False  # the line says only that no score reached `value`
-    decimals: int = 6  # to which `value` is rounded
-
-
-@dataclass(frozen=True)
-class LoggedTensor:
-    """An input or output, as far as it was printed.
-
-    `data` is the tensor's first bytes, often not all of them. A row that the capture lost from a
-    partial dump cannot be seen here, so if `printed_crc32` matches a simulation and `data` does
-    not, the capture is at fault.
-
-    ExecuTorch prints elements and no size: `values[n]` is the element at the flat position
-    `indices[n]`. Indices rise, and skip where lines are missing. Floats have six decimals.
-
-    A classifier prints `scores` of its first output, whose quantisation only the model tells.
-    """
-
-    shape: tuple[int, ...] | None = None
-    dtype: str | None = None  # numpy's name; ExecuTorch's `int` is "int32"
-    address: int | None = None
-    size_bytes: int | None = None
-    printed_crc32: int | None = None
-    data: bytes = b""
-    indices: Sequence[int] = ()
-    values: Sequence[float] = ()
-    scores: tuple[LoggedScore, ...] = ()
-    lists_every_class: bool = False  # so there are as many scores as elements
-    scale: float = 1
-    zero_point: int = 0
-
-    @property
-    def has_only_scores(self) -> bool:
-        return bool(self.scores) and self.crc32 is None and not (self.data or self.values)
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether `data` is all of the tensor.
-
-        Blocks before 22.05 give a shape, but no type or size. Data that fills the shape with
-        elements of some width is then assumed whole, unless it stops at the usual print limit.
-        `LoggedInference.with_output_sizes` replaces that assumption with the model's sizes.
-        """
-        if self.size_bytes is not None:
-            return len(self.data) == self.size_bytes
-        if self.shape is None or not self.data or len(self.data) == _STOCK_PRINT_BYTES:
-            return False
-        return any(len(self.data) == prod(self.shape) * width for width in _ELEMENT_BYTES)
-
-    @property
-    def crc32(self) -> int | None:
-        """The CRC of the whole tensor: the one printed, or else that of a whole dump."""
-        if self.printed_crc32 is None and self.is_whole:
-            return zlib.crc32(self.data)
-        return self.printed_crc32
-
-    @property
-    def contradiction(self) -> str | None:
-        """How the data contradicts the tensor's own size or CRC."""
-        if self.size_bytes is not None and len(self.data) > self.size_bytes:
-            return f"{len(self.data)} bytes are printed of a tensor of {self.size_bytes}"
-        if self.is_whole and (computed := zlib.crc32(self.data)) != self.crc32:
-            return f"its data has CRC {computed:08x}, but the log says {self.crc32:08x}"
-        return None
+from npusim.logs.fault_records import Fault
+from npusim.logs.tensor_records import LoggedTensor
 
 
 @dataclass(frozen=True)
@@ -112,84 +28,6 @@ class Runtime(StrEnum):
 
     EXECUTORCH = "executorch"
     KIT_EXECUTORCH = "kit-executorch"  # inside the evaluation kit, which has its own pools
-
-
-class Pool(StrEnum):
-    """The memories from which ExecuTorch allocates."""
-
-    METHOD = "method"
-    TEMP = "temp"
-    PLANNED = "planned"  # a buffer that the firmware gave the method
-    PLANNED_FAST = "planned-fast"
-    FILES = "files"
-
-
-class Stage(StrEnum):
-    """What ExecuTorch was loading, setting up or running when it returned a status."""
-
-    PROGRAM = "program"
-    METHOD = "method"
-    BACKEND = "backend"
-    INPUTS = "inputs"
-    KERNEL = "kernel"
-    DELEGATE = "delegate"
-    EXECUTION = "execution"
-
-
-class FaultKind(StrEnum):
-    """Each comment names the keys of `Fault.fields`. A key in brackets can be absent."""
-
-    # field (as the driver names it), npu, optimizer: one fault per field. Values are as printed,
-    # so product is 0, 1 or 2, macs_per_cc is log2, and a U85's counts of ports are plain numbers.
-    CONFIG_MISMATCH = "config-mismatch"
-    ARCH_MISMATCH = "arch-mismatch"  # npu, optimizer: each a string such as "1.0.6"
-    NPU_ERROR = "npu-error"  # announces NPU_STATUS, which a log may then lack
-    NPU_STATUS = "npu-status"  # status (the register), qread (bytes), [cmd_end_reached]
-    STOPPED_EARLY = "stopped-early"  # qread, size_bytes (the stream's): drivers of 2021 and before
-    TIMEOUT = "timeout"  # [qread]
-    BUSY = "busy"  # a job was started while another held the driver
-    NO_DRIVER = "no-driver"  # none is registered for the model's NPU: [product], [log2_macs]
-    WRONG_DRIVER = "wrong-driver"  # it was built for another product: [got], [expected]
-    BAD_PAYLOAD = "bad-payload"  # [found] (the first word), [size_bytes], [action]
-    MISALIGNED = "misaligned"  # alignment_bytes, [address], [region]; none means the model
-    FAST_MEMORY = "fast-memory"  # available_bytes, requested_bytes
-    DRIVER_INIT = "driver-init"  # the NPU could not be set up, reset or powered
-    ALLOCATION = "allocation"  # [requested_bytes], [available_bytes], [pool]
-    NO_HEAP = "no-heap"  # the arena itself could not be allocated: [requested_bytes]
-    MISSING_OPERATOR = "missing-operator"  # operator
-    RESOLVER_FULL = "resolver-full"  # capacity
-    RESOURCE_VARIABLES = "resource-variables"  # [capacity]; without it, there is no table at all
-    INVALID_MODEL = "invalid-model"
-    BUFFER_MISMATCH = "buffer-mismatch"  # the job's buffers do not fit: [given, network, index]
-    # operator, number, stage ("prepare" or "invoke"), [status], [reason] (the kernel's own line)
-    OPERATOR_FAILED = "operator-failed"
-    INVOKE_FAILED = "invoke-failed"  # a consequence: the cause, if printed, is an earlier fault
-    SETUP_FAILED = "setup-failed"  # likewise
-    # cfsr (0 if not known), [exception], [pc], [lr], [bfar], [mmfar], [handler] (of an unexpected
-    # interrupt); and Zephyr's [fatal], [assertion], [secure], [thread] and [interrupt].
-    CPU_FAULT = "cpu-fault"
-    IMPULSE_STATUS = "impulse-status"  # status: what Edge Impulse's run_classifier returned
-    # These four are from the delegate under Linux.
-    NO_DELEGATE = "no-delegate"  # the model is compiled, and the delegate is not loaded
-    NOT_DELEGATED = "not-delegated"  # it is loaded, and takes no operator
-    NOT_COMPILED = "not-compiled"  # it could not run Vela on the board
-    NO_ANSWER = "no-answer"  # the Cortex-M did not report success
-    # The rest are ExecuTorch's alone.
-    STATUS = "status"  # stage, [status], [reason] (the error before it), [operator], [backend]
-    MISSING_BACKEND = "missing-backend"  # backend
-    EXTERNAL_DATA = "external-data"  # the program needs a .ptd
-    NO_SUCH_NPU = "no-such-npu"  # no driver could be reserved
-    ABORT = "abort"  # an assertion failed
-
-
-@dataclass(frozen=True)
-class Fault:
-    """An error line of the driver, the interpreter or the application."""
-
-    kind: FaultKind
-    line: int
-    text: str  # the message without its prefix; it is the user's text, so escape it
-    fields: Mapping[str, int | str]
 
 
 class VerdictKind(StrEnum):

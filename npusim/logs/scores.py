@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from npusim.logs.records import LoggedScore, ScoreUnit
 from npusim.logs.rules import END, NAME, Handler, Match, rule
 from npusim.logs.state import Log
+from npusim.logs.tensor_records import LoggedScore, ScoreUnit
 
 # At the very end of a log, only the six decimals of printf's %f are known to be all of them.
 _REAL = r"-?(?:\d{1,40}+\.(?:\d{1,12}+(?!\0)|\d{6}(?=\0))|nan|inf)"

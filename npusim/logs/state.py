@@ -4,20 +4,19 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from npusim.logs.fault_records import Fault
 from npusim.logs.gaps import gap_at_end, gap_before_next
 from npusim.logs.records import (
     Capture,
-    Fault,
     Gap,
     LoggedInference,
     LoggedNpu,
     LoggedOperator,
-    LoggedScore,
-    LoggedTensor,
     Runtime,
     Verdict,
     VerdictKind,
 )
+from npusim.logs.tensor_records import LoggedScore, LoggedTensor
 
 _OUTPUT_ENDS = {"program_end", "output_dump_end"}  # only implied, by whatever is printed next
 

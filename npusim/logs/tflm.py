@@ -2,9 +2,10 @@
 
 import re
 
-from npusim.logs.records import LoggedOperator, LoggedTensor
+from npusim.logs.records import LoggedOperator
 from npusim.logs.rules import COUNT, END, NUMBER, Match, count, rule, word_before
 from npusim.logs.state import Draft, Log
+from npusim.logs.tensor_records import LoggedTensor
 
 _CRC = rf"CRC32: 0x([0-9A-Fa-f]{{1,8}}+)(?:{END}|(?<=0x.{{8}})\0)"
 _EVENT_ROW = re.compile(rf"\d,([\w.:-]{{1,80}}+),({NUMBER})\s*+$", re.ASCII)

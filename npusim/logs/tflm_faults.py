@@ -1,7 +1,7 @@
 """The errors of TFLite Micro, and of the applications that use it."""
 
+from npusim.logs.fault_records import FaultKind
 from npusim.logs.faults import decimal, fault, gives_up
-from npusim.logs.records import FaultKind
 from npusim.logs.rules import END, NAME, Match, rule
 from npusim.logs.state import Log
 

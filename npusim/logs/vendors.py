@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from npusim.logs.records import LoggedTensor
 from npusim.logs.rules import (
     ANYTHING,
     COUNT,
@@ -19,6 +18,7 @@ from npusim.logs.rules import (
     sets,
 )
 from npusim.logs.state import Log
+from npusim.logs.tensor_records import LoggedTensor
 from npusim.logs.text import CUT
 
 _MOST_JOBS = 1000
