@@ -10,14 +10,15 @@ from npusim.logs import LoggedTensor
 from npusim.studies.crosscheck import scores
 from npusim.studies.crosscheck.slips import SLIPS, Slip, slipped
 from npusim.studies.crosscheck.tensors import all_agree
-from npusim.studies.crosscheck.twin import Seen, Twin, Values
+from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.crosscheck.values import Seen, Values
 
 _CANDIDATES = (*(f"random:{seed}" for seed in range(1, 9)), "mlek", "tflm-benchmark")
 
 
 def blind_spots(twin: Twin, passed: Sequence[Seen]) -> Finding | None:
     """`passed` has inferences with right outputs, whose inputs the log does not show."""
-    noise = twin.load(_CANDIDATES[:1])
+    noise = twin.feed.load(_CANDIDATES[:1])
     possible = [slip for slip in SLIPS if slipped(twin, noise, [slip]).data != noise.data]
     hidden = [slip for slip in possible if all(_hides(twin, seen, slip) for seen in passed)]
     if not hidden:
@@ -26,7 +27,7 @@ def blind_spots(twin: Twin, passed: Sequence[Seen]) -> Finding | None:
     names = "; ".join(dict.fromkeys(f"{slip.name} ({slip.diagnosis.cause})" for slip in hidden))
     detail = f"{these} cannot show some usual mistakes, which would print the same: {names}"
     printed = passed[0].logged.outputs
-    better = (word for word in _CANDIDATES if _shows(twin, twin.load([word]), printed, hidden))
+    better = (word for word in _CANDIDATES if _shows(twin, twin.feed.load([word]), printed, hidden))
     fix = "check again with a real sample on which the model is less sure"
     if word := next(better, None):
         fix = f"give the board the input {word}, which shows them, and check with --input {word}"

@@ -7,7 +7,7 @@ import numpy as np
 from npusim.arrays import Array
 from npusim.logs import LoggedTensor
 from npusim.studies.crosscheck.records import Cause, Diagnosis, counted
-from npusim.studies.crosscheck.twin import Values
+from npusim.studies.crosscheck.values import Values
 
 LINE_BYTES = 32  # on a Cortex-M55 and a Cortex-M85
 _LEAST_BYTES = 8  # that must be right, and that must be wrong, for the pattern to mean anything

@@ -12,7 +12,8 @@ from npusim.logs import LoggedInference, LoggedTensor, VerdictKind
 from npusim.result.checks import Tolerance, expected_check
 from npusim.studies.crosscheck import litert, scores, tensors
 from npusim.studies.crosscheck.records import Cause, Diagnosis
-from npusim.studies.crosscheck.twin import Turn, Twin, Values
+from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.crosscheck.values import Turn, Values
 
 
 class BadByte(NamedTuple):

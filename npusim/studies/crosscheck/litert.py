@@ -6,7 +6,8 @@ from time import monotonic
 import numpy as np
 
 from firmware_model.tflm.kernels.litert_worker import Worker
-from npusim.studies.crosscheck.twin import Turn, Twin, Values
+from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.crosscheck.values import Turn, Values
 
 _PATIENCE_SECONDS = 120
 _KERNELS = {  # by OpResolverType

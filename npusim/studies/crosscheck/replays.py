@@ -12,7 +12,8 @@ from npusim.studies.crosscheck.cache_lines import with_stale_lines
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.slips import CLEAN, PREPARATION, SLIPS, Slip, slipped
 from npusim.studies.crosscheck.tensors import all_agree, evidence_bytes
-from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
+from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.crosscheck.values import Seen, Turn, Values
 
 _CHANCE_BYTES = 4  # a classifier's output of this size takes few values, so replays can coincide
 _MOST_INPUTS_SINGLED_OUT = 4
@@ -72,7 +73,7 @@ def explain(twin: Twin, turn: Turn, logged: LoggedInference, before: Seen | None
 
 def _is_common(twin: Twin, logged: LoggedInference) -> bool:
     """Whether unrelated inputs give the board's outputs too, as they do a saturated classifier."""
-    controls = (twin.load([word]) for word in _CONTROLS if twin.simulator.inputs)
+    controls = (twin.feed.load([word]) for word in _CONTROLS if twin.simulator.inputs)
     return any(all_agree(logged.outputs, twin.replay([inputs])) for inputs in controls)
 
 
@@ -211,15 +212,15 @@ def _other_inputs(twin: Twin, turn: Turn, logged: LoggedInference) -> Iterator[R
         diagnosis = Diagnosis(Cause.DIFFERENT_INPUT, f"The board's outputs are right for {advice}.")
         return _with_input(twin, turn, name, diagnosis, inputs)
 
-    if dumped := twin.dumped(logged):
+    if dumped := twin.feed.dumped(logged):
         advice = "the input that its log dumps, which is used if none is given"
         yield from replayed("the input in the log", dumped, advice)
-    for number, inputs in enumerate(twin.given[:16] if len(twin.given) > 1 else (), 1):
+    for number, inputs in enumerate(twin.feed.given[:16] if len(twin.feed.given) > 1 else (), 1):
         advice = f"set {number} of the inputs ({inputs.note}), which is not this inference's"
         yield from replayed("the other inputs given", inputs, advice)
     for word in ("mlek", "tflm-benchmark") if turn.inputs.arrays else ():
         advice = f"an input that a runner generates; give --input {word}"
-        yield from replayed("the runners' own inputs", twin.load([word]), advice)
+        yield from replayed("the runners' own inputs", twin.feed.load([word]), advice)
 
 
 def _old_outputs(twin: Twin, turn: Turn, before: Seen | None) -> list[Values]:

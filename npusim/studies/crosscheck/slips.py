@@ -9,7 +9,8 @@ import numpy as np
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.studies.crosscheck.records import Cause, Diagnosis
-from npusim.studies.crosscheck.twin import Twin, Values
+from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.crosscheck.values import Values
 
 CLEAN = "clean the data cache before Invoke, and check that the NPU can reach the arena"
 

@@ -21,7 +21,8 @@ from npusim.studies.crosscheck.errors import named_cause, unnamed_cause
 from npusim.studies.crosscheck.npus import judge_npu
 from npusim.studies.crosscheck.records import Cause, Diagnosis, Figure, JudgedInference, crc_text
 from npusim.studies.crosscheck.replays import explain
-from npusim.studies.crosscheck.twin import Seen, Turn, Twin, Values
+from npusim.studies.crosscheck.twin import Twin
+from npusim.studies.crosscheck.values import Seen, Turn, Values
 
 T = TypeVar("T")
 
@@ -141,7 +142,8 @@ class Crosscheck:
                 fits
                 and not (twin.keeps_state or twin.failure)
                 and tensors.all_agree(
-                    twin.reading_of(logged).outputs, twin.first_outputs(twin.choices(logged)[0])
+                    twin.reading_of(logged).outputs,
+                    twin.first_outputs(twin.feed.choices(logged, twin.turns)[0]),
                 )
             )
             return logged.job == twin.workload.name, fits, agrees
@@ -153,7 +155,7 @@ class Crosscheck:
 
     def _turn(self, found: JudgedInference, twin: Twin, *, can_compare: bool) -> Turn | None:
         logged, failure = found.logged, twin.failure
-        inputs, *others = twin.choices(logged)
+        inputs, *others = twin.feed.choices(logged, twin.turns)
         try:
             if not failure:
                 if others and can_compare and logged.outputs:
@@ -235,7 +237,7 @@ class Crosscheck:
             is_unwritten = any(each.cause is Cause.ZERO_INPUT for each in why.diagnoses)
             self._before[twin] = Seen(turn, logged, why.inputs, why.outputs, is_unwritten)
             problem += ". None of the usual faults gives the board's outputs" * (not diagnoses)
-        if not twin.given and not twin.dumped(logged):
+        if not twin.feed.given and not twin.feed.dumped(logged):
             found.remark(Kind.INPUTS, "no input was given: give the board's with --input")
         elif found.ruled_out and turn.inputs.is_resized:
             found.remark(Kind.INPUTS, _RESIZED)
@@ -256,8 +258,8 @@ class Crosscheck:
             wanted = bad
             if not is_right and not found.logged.outputs:
                 found.remark(Kind.OUTPUTS, "one byte is too little to replay faults by: print more")
-        if twin.expected:
-            given = twin.expected[(twin.turns - 1) % len(twin.expected)]
+        if twin.feed.expected:
+            given = twin.feed.expected[(twin.turns - 1) % len(twin.feed.expected)]
             allowed = [tolerance_of(twin.simulator.scenario, t) for t in twin.simulator.outputs]
             checks = list(expected.board_checks(found.logged, turn.outputs, given, allowed))
             found.findings += checks

@@ -108,7 +108,10 @@ class Summary(Judged):
         for twin in (each for each in self.twins if not each.failure):
             if len(self.twins) > 1 and not twin.turns:
                 return f"none is of {twin.workload.name}"
-            for what, sets in (("inputs", twin.given), ("expected outputs", twin.expected)):
+            for what, sets in (
+                ("inputs", twin.feed.given),
+                ("expected outputs", twin.feed.expected),
+            ):
                 if 1 < len(sets) > twin.turns:
                     return f"{twin.workload.name} has {what} for {len(sets)}"
         return ""

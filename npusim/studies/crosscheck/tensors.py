@@ -11,7 +11,7 @@ from npusim.arrays import Array
 from npusim.logs import LoggedInference, LoggedTensor
 from npusim.studies.crosscheck import scores
 from npusim.studies.crosscheck.records import Figure, counted, crc_text
-from npusim.studies.crosscheck.twin import Values
+from npusim.studies.crosscheck.values import Values
 
 _HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f
 _EXECUTORCH_PRINTS = ("int8", "int32", "float32", "bool")

@@ -1,72 +1,28 @@
-"""The simulated twin of one job on the board: its inputs in turn, its outputs and its timing."""
+"""The simulated twin of one job on the board: its state, its outputs and its timing."""
 
 import warnings
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from npusim.arrays import Array
-from npusim.config.limits import Limits
 from npusim.config.platform import SRAM_ONLY
 from npusim.errors import FailedCheck, FirmwareFailure
 from npusim.findings import Finding, Kind, unchecked
-from npusim.inputs import Source, load_expected, load_inputs, sets_of
-from npusim.inputs.fit import Change
+from npusim.inputs import Source
 from npusim.logs import LoggedInference
 from npusim.program.operations import Branch
 from npusim.result.records import Result
 from npusim.simulator.board import Board
 from npusim.simulator.simulator import Simulator
 from npusim.soc.prepared import Prepared
+from npusim.studies.crosscheck.feed import Feed
 from npusim.studies.crosscheck.scores import with_meaning
+from npusim.studies.crosscheck.values import Turn, Values
 
-_RUNNERS_GENERATORS = {"mlek": "mlek", "tflm": "tflm-benchmark"}
 _HISTORY_INFERENCES, _HISTORY_BYTES = 256, 32 << 20  # that a replay of state may run again
 _LARGEST_BUDGET_KIB = 1 << 22
 _JOB_KEYS = ("name", "model", "network", "method", "tensors", "input", "expected")
-
-
-@dataclass(frozen=True, eq=False)
-class Values:
-    """An array for each of a model's inputs, or for each of its outputs."""
-
-    arrays: Sequence[Array]
-    note: str = ""
-    pictures: Mapping[int, Path] = field(default_factory=dict)  # the files of inputs that are such
-    is_resized: bool = False
-
-    @cached_property
-    def data(self) -> tuple[bytes, ...]:
-        return tuple(array.tobytes() for array in self.arrays)
-
-    @cached_property
-    def crc32(self) -> tuple[int, ...]:
-        return tuple(map(zlib.crc32, self.data))
-
-
-@dataclass(frozen=True)
-class Turn:
-    """One inference of the twin."""
-
-    inputs: Values
-    outputs: Values
-    earlier: Sequence[Values] | None = field(repr=False)  # inputs so far; None if too many to keep
-
-
-class Seen(NamedTuple):
-    """An inference as the board really ran it, as far as that is known."""
-
-    turn: Turn
-    logged: LoggedInference
-    inputs: Values | None = None  # that reached the network
-    outputs: Values | None = None
-    is_unwritten: bool = False
 
 
 class Twin:
@@ -85,19 +41,9 @@ class Twin:
         self.findings, self.classes = findings, classes
         self.has_state = self.workload.model.has_state
         self.keeps_state = keep_state and self.has_state
-        if not len(inputs) and (bundled := self.workload.model.bundled):
-            inputs = bundled.inputs
-        given = sets_of(inputs, simulator.inputs, "input", *self._loading)
-        self.given = list(map(self.load, given))
-        self.expected = [
-            load_expected(sources, simulator.outputs, *self._loading)
-            for sources in sets_of(expected, simulator.outputs, "output", *self._loading)
-        ]
-        self.turns = 0
+        self.feed, self.turns = Feed(simulator, inputs, expected), 0
         self._earlier: tuple[Values, ...] | None = ()
-        self._dumped: Values | None = None
-        self._defaults: dict[str, list[Values]] = {}
-        self._outputs: dict[Values, Values] = {}  # of the given and the default inputs
+        self._outputs: WeakKeyDictionary[Values, Values] = WeakKeyDictionary()  # by their inputs
         self._timed: tuple[Values | None, Result] | None = None
 
     @cached_property
@@ -120,29 +66,6 @@ class Twin:
         outputs = self.simulator.outputs
         sized = logged.with_output_sizes([tensor.size_bytes for tensor in outputs])
         return with_meaning(sized, outputs, self.classes)
-
-    def choices(self, logged: LoggedInference) -> list[Values]:
-        """The inputs that the next inference should have had: the likeliest first."""
-        if self.given:
-            return [self.given[self.turns % len(self.given)]]
-        if dumped := self.dumped(logged):
-            return [dumped]
-        if logged.dialect not in self._defaults:
-            self._defaults[logged.dialect] = [*self._runners_own(logged.dialect), self.load(())]
-        return self._defaults[logged.dialect]
-
-    def dumped(self, logged: LoggedInference) -> Values | None:
-        """The inputs that the log holds in full."""
-        data, tensors = tuple(tensor.data for tensor in logged.inputs), self.simulator.inputs
-        if not data or list(map(len, data)) != [tensor.size_bytes for tensor in tensors]:
-            return None
-        if self._dumped is None or self._dumped.data != data:
-            if self._dumped:
-                self._outputs.pop(self._dumped, None)
-            arrays = self._arrays(data)
-            remark = "" if any(array.any() for array in arrays) else ", which is all zeros"
-            self._dumped = Values(arrays, f"the log's own dump{remark}")
-        return self._dumped
 
     def first_outputs(self, inputs: Values) -> Values:
         """Of an inference that follows a reset."""
@@ -237,37 +160,6 @@ class Twin:
     @cached_property
     def _spare(self) -> Simulator:
         return self.simulator.with_settings({}) if self.keeps_state else self.simulator
-
-    @property
-    def _loading(self) -> tuple[Path, Limits]:
-        return self.simulator.target.base_dir, self.simulator.scenario.limits
-
-    def load(self, sources: Sequence[Source]) -> Values:
-        loaded = load_inputs(sources, self.simulator.inputs, *self._loading)
-        notes = dict.fromkeys(each.note for each in loaded)
-        pictures = {
-            index: self.simulator.target.base_dir / source
-            for index, (source, each) in enumerate(zip(sources, loaded, strict=False))
-            if Change.PIXELS in each.changes and isinstance(source, str | Path)
-        }
-        is_resized = any(Change.RESIZED in each.changes for each in loaded)
-        return Values([each.array for each in loaded], "; ".join(notes), pictures, is_resized)
-
-    def _arrays(self, data: Sequence[bytes]) -> list[Array]:
-        pairs = zip(data, self.simulator.inputs, strict=True)
-        return [np.frombuffer(raw, each.dtype).reshape(each.shape) for raw, each in pairs]
-
-    def _runners_own(self, dialect: str) -> list[Values]:
-        why = "which this runner uses, as no input was given"
-        if dialect == "executorch":
-            ones = [np.ones(tensor.shape, tensor.dtype) for tensor in self.simulator.inputs]
-            own = [Values(ones, f"all ones, {why}")]
-            if (case := self.workload.model.bundled) and case.inputs:
-                own.insert(0, Values(self._arrays(case.inputs), f"the bundle's own, {why}"))
-            return own
-        if (word := _RUNNERS_GENERATORS.get(dialect)) and self.simulator.inputs:
-            return [replace(self.load([word]), note=f"{word}, {why}")]
-        return []
 
 
 def twins_of(
