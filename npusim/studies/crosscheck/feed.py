@@ -34,7 +34,7 @@ class Feed:
         self._defaults: dict[str, list[Values]] = {}
 
     def choices(self, logged: LoggedInference, turn: int) -> list[Values]:
-        """The inputs that an inference should have had, after `turn` others: the likeliest first."""
+        """The inputs that an inference should have had after `turn` others, likeliest first."""
         if self.given:
             return [self.given[turn % len(self.given)]]
         if dumped := self.dumped(logged):

@@ -1,14 +1,12 @@
 """Judge a log's inferences one at a time, so that a log of any length takes the same memory."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar, cast
 
 from npusim.errors import FirmwareFailure
 from npusim.findings import Finding, Kind, note, of_job, unchecked
 from npusim.logs import Gap, LoggedInference
-from npusim.result.checks import tolerance_of
-from npusim.studies.crosscheck import expected, scores, tensors
+from npusim.studies.crosscheck import tensors
 from npusim.studies.crosscheck.blind_spots import blind_spots
 from npusim.studies.crosscheck.counters import (
     Tolerance,
@@ -19,22 +17,14 @@ from npusim.studies.crosscheck.counters import (
 )
 from npusim.studies.crosscheck.errors import named_cause, unnamed_cause
 from npusim.studies.crosscheck.npus import judge_npu
-from npusim.studies.crosscheck.records import Cause, Diagnosis, Figure, JudgedInference, crc_text
-from npusim.studies.crosscheck.replays import explain
+from npusim.studies.crosscheck.outputs import OutputJudge
+from npusim.studies.crosscheck.records import Cause, Diagnosis, JudgedInference
 from npusim.studies.crosscheck.twin import Twin
-from npusim.studies.crosscheck.values import Seen, Turn, Values
+from npusim.studies.crosscheck.values import Turn, Values
 
-T = TypeVar("T")
-
-_MOST_DIAGNOSES = 12  # each runs the model a few dozen times
-_MOST_INPUTS_WEIGHED = 12  # for what they cannot show
 _ONLY_READ = "the log was only read, so its outputs and its time were not compared"
 # These only predict that firmware refuses a model, which a board's own log can refute.
 _REFUSALS = (Kind.OPERATORS, Kind.FLASH, Kind.ARENA, Kind.FAST_SCRATCH, Kind.SIZES)
-_RESIZED = (
-    "the picture was resized here, and the board may resize it in a way of its own: give both a "
-    "picture of the tensor's size, or make the board dump its input"
-)
 _GAPS = {
     Gap.CUT: "the log is cut short: a report begins and does not end",
     Gap.STALLED: (
@@ -56,22 +46,22 @@ class Crosscheck:
         self._twins, self._tolerance = list(twins), tolerance  # the one that is due comes first
         self._count = 0
         self._has_named_cause = False  # of the failures that the log is in the middle of
-        self._before: dict[Twin, Seen] = {}
-        self._diagnoses: dict[Hashable, object] = {}
-        self._passed: dict[Twin, dict[Hashable, Seen]] = {twin: {} for twin in twins}
+        self._outputs = OutputJudge(twins)
         self._ran: set[Twin] = set()  # those that the board is seen to run to their end
 
     def closing_findings(self) -> Iterator[Finding]:
         """Of the models and the whole log. They take time, so they wait until it has been read."""
         doubted = {each for twin in self._twins if twin not in self._ran for each in twin.findings}
-        for finding in dict.fromkeys(each for twin in self._passed for each in twin.findings):
+        for finding in dict.fromkeys(
+            each for twin in self._outputs.passed for each in twin.findings
+        ):
             if finding.kind in _REFUSALS and not finding.passed and finding not in doubted:
                 detail = (
                     f"the board ran the model, although npusim expects it not to: {finding.detail}"
                 )
                 finding = replace(note(finding.kind, detail), job=finding.job)
             yield finding
-        for twin, passed in self._passed.items():
+        for twin, passed in self._outputs.passed.items():
             if passed and (hidden := blind_spots(twin, list(passed.values()))):
                 yield from of_job(twin.workload.name * (len(self._twins) > 1), [hidden])
         if not self._twins and self._count:
@@ -107,7 +97,7 @@ class Crosscheck:
                 self._ran.add(twin)
             return found
         if twin:
-            self._before.pop(twin, None)
+            self._outputs.before.pop(twin, None)
         found.figures += [*tensors.figures(logged, None), *shown_figures(logged, None)]
         printed = any(map(tensors.is_printed, logged.outputs))
         is_timed = logged.latency_ms is not None
@@ -168,7 +158,7 @@ class Crosscheck:
         return None
 
     def _likeliest(self, choices: Sequence[Values], twin: Twin, logged: LoggedInference) -> Values:
-        before = self._before.get(twin)
+        before = self._outputs.before.get(twin)
         if before and before.turn.inputs in choices:
             return before.turn.inputs
         runs = twin.runs_in(logged)
@@ -189,101 +179,11 @@ class Crosscheck:
             )
             found.figures += [*tensors.figures(logged, None), *shown_figures(logged, None)]
             return
-        found.figures += tensors.figures(logged, turn.outputs, twin.output_addresses)
-        is_right = self._judge_outputs(found, twin, turn)
-        _judge_inputs(found, turn)
-        self._judge_expected(found, twin, turn, is_right)
+        self._outputs.judge(found, twin, turn)
         if judge_npu(found, twin):
             judge_counts(found, twin, _timed(found, twin).timing(turn.inputs), self._tolerance)
         else:
             found.figures += shown_figures(logged, None)
-
-    def _judge_outputs(self, found: JudgedInference, twin: Twin, turn: Turn) -> bool:
-        """Whether the log shows the board's outputs to be the simulation's."""
-        logged, before = found.logged, self._before.get(twin)
-        seen = self._before[twin] = Seen(turn, logged)
-        if not (size_bytes := tensors.evidence_bytes(logged.outputs, turn.outputs)):
-            detail = "the outputs were not compared, as the log does not print their values"
-            found.leave_unchecked(Kind.OUTPUTS, detail)
-            return False
-        found.has_evidence = True
-        if tensors.all_agree(logged.outputs, turn.outputs):
-            self._before[twin] = seen._replace(inputs=turn.inputs, outputs=turn.outputs)
-            if scores.lacks_classes(logged.outputs[0]):
-                detail = "the outputs' classes were not compared, though the printed scores agree"
-                found.leave_unchecked(Kind.OUTPUTS, detail, scores.NAME_CLASSES)
-                return False
-            _pass_outputs(found, turn, size_bytes)
-            passed = self._passed[twin]
-            if not logged.inputs and len(passed) < _MOST_INPUTS_WEIGHED:
-                passed.setdefault((turn.inputs.crc32, turn.outputs.crc32), seen)
-            return True
-        index, tensor = next(
-            (n, each)
-            for n, each in enumerate(logged.outputs)
-            if not tensors.agrees(each, turn.outputs, n)
-        )
-        problem = f"output {index}: {tensors.difference(tensor, turn.outputs, index)}"
-        key = (
-            twin,
-            turn.inputs.crc32,
-            turn.outputs.crc32,
-            tuple(map(tensors.signature, logged.outputs)),
-        )
-        if why := self._once(found, key, lambda: explain(twin, turn, logged, before)):
-            diagnoses = why.diagnoses or list(_kernel_differences(twin))
-            found.diagnoses += diagnoses
-            found.ruled_out = why.ruled_out
-            is_unwritten = any(each.cause is Cause.ZERO_INPUT for each in why.diagnoses)
-            self._before[twin] = Seen(turn, logged, why.inputs, why.outputs, is_unwritten)
-            problem += ". None of the usual faults gives the board's outputs" * (not diagnoses)
-        if not twin.feed.given and not twin.feed.dumped(logged):
-            found.remark(Kind.INPUTS, "no input was given: give the board's with --input")
-        elif found.ruled_out and turn.inputs.is_resized:
-            found.remark(Kind.INPUTS, _RESIZED)
-        found.judge(Kind.OUTPUTS, problem, "")
-        return False
-
-    def _judge_expected(
-        self, found: JudgedInference, twin: Twin, turn: Turn, is_right: bool
-    ) -> None:
-        wanted: Values | expected.BadByte | None = None
-        if bad := expected.bad_byte(found.logged):
-            ours = bad.within(turn.outputs)
-            name = f"output {bad.output} byte {bad.offset}"
-            text = None if ours is None else f"{ours:02x}"
-            found.figures.append(Figure(name, f"{bad.network:02x}", text, ours == bad.network))
-            # Where the line is all that the log holds of the outputs, its one byte must do.
-            is_right |= not found.logged.outputs and ours == bad.network
-            wanted = bad
-            if not is_right and not found.logged.outputs:
-                found.remark(Kind.OUTPUTS, "one byte is too little to replay faults by: print more")
-        if twin.feed.expected:
-            given = twin.feed.expected[(twin.turns - 1) % len(twin.feed.expected)]
-            allowed = [tolerance_of(twin.simulator.scenario, t) for t in twin.simulator.outputs]
-            checks = list(expected.board_checks(found.logged, turn.outputs, given, allowed))
-            found.findings += checks
-            values = Values([each.array for each in given])
-            if not all(check.passed for check in checks) and values.data != turn.outputs.data:
-                wanted = values
-        if wanted and is_right:
-            key = (
-                twin,
-                turn.inputs.crc32,
-                turn.outputs.crc32,
-                wanted.crc32 if isinstance(wanted, Values) else wanted,
-            )
-            if origin := self._once(found, key, lambda: expected.origin(twin, turn, wanted)):
-                found.diagnoses.append(origin)
-
-    def _once(self, found: JudgedInference, key: Hashable, diagnose: Callable[[], T]) -> T | None:
-        if key not in self._diagnoses:
-            if len(self._diagnoses) == _MOST_DIAGNOSES:
-                limit = f"only the first {_MOST_DIAGNOSES} different mismatches are diagnosed"
-                found.remark(Kind.OUTPUTS, limit)
-                return None
-            self._diagnoses[key] = diagnose()
-        return cast(T, self._diagnoses[key])
 
 
 def _judge_log(found: JudgedInference, cut: str | None, damage: list[str]) -> None:
@@ -308,37 +208,3 @@ def _timed(found: JudgedInference, twin: Twin) -> Twin:
         found.remark(Kind.BEATS, detail)
         return twin.on_second_port
     return twin
-
-
-def _pass_outputs(found: JudgedInference, turn: Turn, size_bytes: int) -> None:
-    first, whole = found.logged.outputs[0], sum(map(len, turn.outputs.data))
-    part = f"the {size_bytes:,} printed bytes, of {whole:,}, are"
-    if first.has_only_scores:
-        part = f"the printed classes and scores, {len(first.scores)} of them, are"
-    found.judge(Kind.OUTPUTS, None, f"{'all are' if size_bytes == whole else part} the same")
-    if size_bytes < whole:
-        detail = "what the log does not print of the outputs was not compared"
-        found.findings.append(unchecked(Kind.OUTPUTS, detail, item="rest of the outputs"))
-
-
-def _kernel_differences(twin: Twin) -> Iterator[Diagnosis]:
-    for finding in twin.findings:
-        if finding.kind is Kind.CMSIS_NN:
-            likely = "No replay can confirm it, but this is the likely cause"
-            yield Diagnosis(Cause.CMSIS_NN, f"{likely}: {finding.text}.")
-
-
-def _judge_inputs(found: JudgedInference, turn: Turn) -> None:
-    printed = found.logged.inputs[: len(turn.inputs.arrays)]
-    for index, tensor in enumerate(printed):
-        if not tensors.agrees(tensor, turn.inputs, index):
-            crcs = f"CRC {crc_text(tensor.crc32)}, and ours {turn.inputs.crc32[index]:08x}"
-            found.judge(Kind.INPUTS, f"the board's input {index} has {crcs}", "")
-            if not found.diagnoses:
-                detail = (
-                    "The log shows that the board had another input; give that one with --input."
-                )
-                found.diagnoses.append(Diagnosis(Cause.DIFFERENT_INPUT, detail))
-            return
-    if printed:
-        found.judge(Kind.INPUTS, None, "the board had the same")
