@@ -1,6 +1,7 @@
 """The terminal, and the one style of table. Nothing that is printed is read as markup."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -148,6 +149,24 @@ def shortened(name: str, width: int) -> str:
     """Converters join the names of fused operators with ";", and put what differs last."""
     name = name.split(";")[0]
     return name if len(name) <= width else f"...{name[3 - width :]}"
+
+
+def told_apart(names: Sequence[str], width: int) -> list[str]:
+    """Shorten names. Those that would then look alike end at their rarest part instead.
+
+    Such names are paths like "net/block_3/depthwise/Relu6", which differ only in the middle.
+    """
+    paths = [name.split(";")[0].split("/") for name in names]
+    uses = Counter(part for path in paths for part in set(path))
+    alike = Counter(shortened(name, width) for name in set(names))
+
+    def telling(name: str, path: list[str]) -> str:
+        if alike[shortened(name, width)] > 1 and len("/".join(path)) > width:
+            rarest = min(reversed(range(len(path))), key=lambda place: uses[path[place]])
+            name = "/".join(path[: rarest + 1])
+        return shortened(name, width)
+
+    return list(map(telling, names, paths))
 
 
 def size_text(size_bytes: int) -> str:

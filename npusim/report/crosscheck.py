@@ -125,7 +125,8 @@ def _figure_row(figure: Figure) -> tuple[object, ...]:
 def _facts(summary: Summary, detailed: Sequence[JudgedInference]) -> Iterator[tuple[str, str]]:
     if dialects := dict.fromkeys(found.logged.dialect for found in summary.listed):
         failed = f", {summary.failed:,} failing" * bool(summary.failed)
-        yield "log", f"{', '.join(dialects)}: {counted(summary.count, 'inference')}{failed}"
+        inferences = counted(summary.count, "inference")
+        yield "log", f"{inferences} in the format {' and '.join(dialects)}{failed}"
     for found in detailed:
         npu = found.logged.npu
         if parts := [part for part in (npu.product, npu.macs and f"{npu.macs} MACs") if part]:

@@ -16,6 +16,7 @@ from npusim.report.console import (
     shortened,
     show,
     table,
+    table_without,
 )
 from npusim.studies.evaluate.dataset import Clips
 from npusim.studies.evaluate.reading import TOP, Form
@@ -73,7 +74,8 @@ def _samples_table(samples: Sequence[dict[str, Any]], count: int) -> Table:
         for sample in samples
     )
     headers = "sample", "crc32", *(f"{key}>" for key in extras), "top classes", "label>"
-    return table(_first_rows("Samples", len(samples), count), headers, rows)
+    hidden = ["label>"] * all(sample["label"] is None for sample in samples)
+    return table_without(hidden, _first_rows("Samples", len(samples), count), headers, list(rows))
 
 
 def _confusion_table(document: dict[str, Any]) -> Table:

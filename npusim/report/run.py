@@ -23,6 +23,7 @@ from npusim.report.console import (
     show,
     table,
     table_without,
+    told_apart,
 )
 from npusim.report.memory import memory_table
 from npusim.result.records import Inference, Layer, Result, dequantise, top_classes
@@ -37,6 +38,7 @@ _LAYERS_OF_A_JOB = 5
 _MOST_OUTPUTS = 24
 _WIDE, _NARROW = 90, 70  # below these widths, the layers' table gives up columns
 _VALUES_SHOWN = 4
+_SLOWEST_NAME_WIDTH = 50
 _WIDE_RANGE = 1.14
 
 
@@ -73,12 +75,12 @@ def summary(result: Result, advice: Advice | None) -> Iterator[tuple[str, str]]:
 
 def _answer(result: Result) -> str:
     count = len(result.inferences)
-    who, s = (result.name, "s") if count == 1 else (f"The {count} jobs", "")
+    who = result.name if count == 1 else f"The scenario of {count} jobs"
     board = " and ".join(dict.fromkeys(core.platform.name for core in result.cores))
     if failed := names_of(result.findings, Severity.FAIL):
-        return f"{who} fail{s} on {board}.\nFailed: {failed}."
+        return f"{who} fails on {board}.\nFailed: {failed}."
     fits = all(c.platform.enforce_sizes and use.fits for c in result.cores for use in c.memory)
-    lines = [f"{who} run{s}{f' and fit{s}' * fits} on {board}"]
+    lines = [f"{who} runs{' and fits' * fits} on {board}"]
     if any(job.deadline_ms for job in result.jobs):
         lines.append("Every deadline is met")
     if count == 1 and result.latency_ms is not None and result.latency_range_ms:
@@ -139,8 +141,8 @@ def layers_table(
     # The names get the room that is left once a long remark has been wrapped.
     others = [column for column in zip(headers, *rows, strict=True) if column[0] not in hidden][1:]
     room = width - sum(2 + min(17, max(len(cell.rstrip(">")) for cell in each)) for each in others)
-    for row in rows:
-        row[0] = shortened(row[0], max(10, room))
+    for row, name in zip(rows, told_apart([row[0] for row in rows], max(10, room)), strict=True):
+        row[0] = name
     return table_without(hidden, title, headers, rows)
 
 
@@ -236,7 +238,8 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         if each.energy_uj is not None:
             energy = milliseconds(each.energy_uj)
             yield "energy", f"{whose}{energy} uJ for each inference, from your powers"
-    if confidence.typical_error_percent is not None:
+    is_timed = any(each.latency_ms is not None for each in result.inferences)
+    if is_timed and confidence.typical_error_percent is not None:
         typical, worst = confidence.typical_error_percent, confidence.worst_error_percent
         yield "error", f"{typical:g}% typically, {worst:g}% at worst, against {confidence.against}"
     if not has_several and result.latency_ms is not None:
@@ -294,11 +297,16 @@ def _times(inference: Inference) -> Iterator[tuple[str, str]]:
     if platform.spec:
         npu_ms = milliseconds(npu.active_cycles / platform.npu_mhz / 1e3)
         yield "NPU", f"{npu_ms} ms: {npu.active_cycles:,} active cycles of {npu.total_cycles:,}"
-    driver = f", {host.driver_cycles:,} of them in the driver" if host.driver_cycles else ""
+    share = "all" if host.driver_cycles == host.cycles else f"{host.driver_cycles:,}"
+    driver = f", {share} of them in the driver" if host.driver_cycles else ""
     yield (
         "host",
         f"{milliseconds(host.cycles / platform.host_mhz / 1e3)} ms: {host.cycles:,} cycles{driver}",
     )
+    if len(inference.layers) > 1 and inference.latency_ms:
+        slowest = max(inference.layers, key=lambda layer: layer.time_ms)
+        part = f"{100 * slowest.time_ms / inference.latency_ms:.1f}% of the time"
+        yield "slowest", f"{shortened(slowest.name, _SLOWEST_NAME_WIDTH)}: {part}"
     if bounds := _bounds(inference):
         yield "bound by", ", ".join(bounds)
 

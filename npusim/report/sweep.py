@@ -38,6 +38,11 @@ _CSV_LATER_FIGURES = (
 _CSV_JOB_FIGURES = ("latency_ms", "released", "missed", "worst_response_ms", "worst_case_ms")
 _CSV_SEARCH_FIGURES = ("value", "fails_at", "monotonic")
 _REMARKS = ("caveats", "notes")
+_MARKS = {
+    "front": "no other point beats it in time and in every cost at once",
+    "slow": "it is feasible, but slower than the threshold",
+    "?": "too close to call: a limit lies within the range that a board may give",
+}
 
 
 class Cost(NamedTuple):
@@ -255,15 +260,18 @@ def _load(point: Record) -> str:
     return f"{part} {percent(point['load'][part]):>4}"
 
 
-def _verdict(point: Record) -> str:
-    mark = "front" * point["pareto"]
+def _marks(point: Record) -> list[str]:
     if not point["feasible"]:
-        mark = "infeasible"
+        marks = ["infeasible"]
     elif point["smallest"]:
-        mark = "smallest"
-    elif point["meets_threshold"] is False:
-        mark = "front, slow" if mark else "slow"
-    return f"{mark} ?".strip() if point["too_close_to_call"] else mark
+        marks = ["smallest"]
+    else:
+        marks = ["front"] * point["pareto"] + ["slow"] * (point["meets_threshold"] is False)
+    return marks + ["?"] * bool(point["too_close_to_call"])
+
+
+def _verdict(point: Record) -> str:
+    return ", ".join(_marks(point)).replace(", ?", " ?")
 
 
 def _searches(rows: list[int], document: Record, names: dict[str, str]) -> Table:
@@ -352,9 +360,9 @@ def _summary(
         yield "smallest", f"and {len(smallest) - _MOST_NAMED:,} more"
     if same := [key for key in document["costs"] if len({p[key] for p in feasible}) == 1]:
         costs = (COSTS[key].phrase.format(_cost(key, feasible[0])) for key in same)
-        yield "all feasible", ", ".join(costs)
-    if any(point["too_close_to_call"] for point in points):
-        yield "?", "too close to call: a limit lies within the range that a board may give"
+        yield "same costs", f"{', '.join(costs)}, at every feasible point"
+    marks = {mark for point in points for mark in _marks(point)}
+    yield from ((mark, meaning) for mark, meaning in _MARKS.items() if mark in marks)
     yield from (("note", note) for note in document["notes"])
     if shown < len(points):
         yield "note", "the table is abridged; --csv and --json hold every point"

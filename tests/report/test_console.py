@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 from rich.text import Text
 
-from npusim.report.console import answer_first, show, table
+from npusim.report.console import answer_first, show, table, told_apart
 from tests.support.scenarios import conv, network, write_scenario
 
 WORDS = st.text("ab1", max_size=9)
@@ -43,3 +43,16 @@ def test_names_stay_text_in_the_layers_and_in_their_changes(cli, tmp_path):
     options = "--timing-only", "--baseline", tmp_path / "b.json", "--set=platform.npu_mhz=9"
     _, _, changes = cli("run", target, *options).out.partition("Layers that changed")
     assert all(name in first and name in changes.partition("\n\n")[0] for name in names)
+
+
+def test_names_that_end_alike_are_shortened_to_where_they_differ():
+    blocks = [f"net/block_{n}/{part}/Relu6" for n in (1, 2) for part in ("expand", "depthwise")]
+    names = [*blocks, "net/block_3/expand/Relu6", "net/block_3/depthwise/Relu6", "net/last/Softmax"]
+    assert told_apart(names, 12)[::2] == [*(f"net/block_{n}" for n in (1, 2, 3)), "...t/Softmax"]
+    assert told_apart(names, 40) == names
+
+
+def test_the_summary_names_the_slowest_layer(cli, tmp_path):
+    layers = conv("narrow"), conv("wide") | {"filters": 256}
+    target = write_scenario(tmp_path / "m.toml", {"network": network(*layers)})
+    assert "\nslowest   wide: " in cli("run", target, "--timing-only").out
