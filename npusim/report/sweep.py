@@ -193,6 +193,8 @@ def _points(
     result.columns[-1].no_wrap = True
     for column, (heading, cells) in zip(result.columns[1:], keys.items(), strict=False):
         column.max_width = _width({heading: cells}) - 1
+        if all(cell.replace(".", "", 1).isdigit() for cell in cells):
+            column.justify = "right"
     yield result
     if costs:
         yield table("Costs", [*numbers, *costs], zip(*(numbers | costs).values(), strict=True))
