@@ -38,8 +38,9 @@ def test_every_scenario_runs_and_fits_80_columns(cli, scenario):
     done = cli("run", scenario)
     assert (done.status, done.err) == (0, "")
     assert "crc32" in done.out
-    lines = done.out.splitlines()
-    assert re.match(r".* runs? (and fits? )?on ", lines[0])
+    # The firmware's log is shown as it was printed, however long its lines are.
+    lines = done.out.partition("\nUART\n")[0].splitlines()
+    assert re.match(r".* runs (and fits )?on ", lines[0])
     assert [line for line in lines if len(line) > 80 or line.endswith(" ")] == []
 
 
