@@ -48,6 +48,8 @@ class FaultKind(StrEnum):
     ALLOCATION = "allocation"  # [requested_bytes], [available_bytes], [pool]
     NO_HEAP = "no-heap"  # the arena itself could not be allocated: [requested_bytes]
     MISSING_OPERATOR = "missing-operator"  # operator
+    NEWER_OPERATOR = "newer-operator"  # this release of the runtime does not know it: [operator]
+    DYNAMIC_TENSOR = "dynamic-tensor"
     RESOLVER_FULL = "resolver-full"  # capacity
     RESOURCE_VARIABLES = "resource-variables"  # [capacity]; without it, there is no table at all
     INVALID_MODEL = "invalid-model"

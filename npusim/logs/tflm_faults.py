@@ -39,8 +39,8 @@ _INTERPRETERS = (
     fault(
         FaultKind.ALLOCATION,
         "ailed",
-        r"Failed to allocate (?:memory for (?:context->|model meta|node_and|persistent)"
-        r"|variable tensor of size )[\w>, -]{0,80}+",
+        r"Failed (?:starting model allocation|to allocate (?:variable tensor|resource buffer"
+        r"|memory for (?:context->|model meta|node_and|persistent|memory plan)))[\w>, -]{0,80}+",
         "tflm",
     ),
     fault(
@@ -72,6 +72,19 @@ _INTERPRETERS = (
         "ailed",
         f"Failed to get registration from op code {_OPERATOR}{END}",
         "tflm",
+    ),
+    *(
+        fault(*row, "tflm")
+        for row in (
+            (FaultKind.NEWER_OPERATOR, "builtin_code", r"Op builtin_code out of range: \d{1,10}+"),
+            (FaultKind.NEWER_OPERATOR, "a parser", f"Did not find a parser for {_OPERATOR}"),
+            (FaultKind.DYNAMIC_TENSOR, "dynamic", r"Op#\d{1,10}+ [^\0]{1,120}? has dynamic tensor"),
+            (FaultKind.DYNAMIC_TENSOR, "Dynamic", "Dynamic tensors are not supported"),
+            (FaultKind.INVALID_MODEL, "Nbr of", r"Nbr of offline buffer offsets[\w ()]{1,80}+"),
+            (FaultKind.INVALID_MODEL, "custom_code", "CUSTOM builtin_code has no custom_code"),
+            (FaultKind.INVALID_MODEL, "opcode_index", "Missing registration for opcode_index"),
+            (FaultKind.SETUP_FAILED, "ailed", r"Invoke\(\) called after initialization failed"),
+        )
     ),
 )
 _GIVING_UP = (
@@ -105,7 +118,9 @@ _GIVING_UP = (
 RULES = (
     *_INTERPRETERS,
     *(fault(*row, is_last=True) for row in _GIVING_UP),
-    gives_up(FaultKind.SETUP_FAILED, "[Ff]ailed to initialise model", "mlek"),
+    gives_up(
+        FaultKind.SETUP_FAILED, "[Ff]ailed to (?:initialise model|add Arm NPU support)", "mlek"
+    ),
 )
 # The reader tries these last, so they take only the lines that no other rule knows.
 FALLBACKS = (

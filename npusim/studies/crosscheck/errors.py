@@ -73,7 +73,8 @@ def _foreseen(fault: Fault, twin: Twin) -> Diagnosis | None:
 
 def unnamed_cause(logged: LoggedInference, twin: Twin | None) -> Diagnosis | None:
     """What is left to say of an inference that failed as it ran, and does not say why."""
-    if not (fault := next(filter(_is_while_running, logged.faults), None)):
+    fault = next(filter(_is_while_running, logged.faults), None)
+    if not fault or logged.faults[0].kind is FaultKind.SETUP_FAILED:
         return None
     if fault.kind is FaultKind.NO_ANSWER:
         how = "read the Cortex-M33's own console, and raise the delegate's timeout option"

@@ -4,6 +4,7 @@ from firmware_model.runtime.model import ETHOS_U
 from firmware_model.tflm.resources import creating_lines, variable_count
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.arch.areas import Area
+from npusim.findings import Finding, Kind
 from npusim.logs import Fault, FaultKind, LoggedInference
 from npusim.models.needs import needs_of
 from npusim.studies.crosscheck.records import Cause, Diagnosis, quoting
@@ -30,6 +31,16 @@ _HEAP = (
 )
 _ADVICE = {
     FaultKind.NO_HEAP: (Cause.ARENA_TOO_SMALL, _HEAP),
+    FaultKind.NEWER_OPERATOR: (
+        Cause.MISSING_OPERATOR,
+        "The firmware's TFLite Micro is older than this operator. Update it, or convert the model "
+        "without the operator. npusim check lists all that the model needs.",
+    ),
+    FaultKind.DYNAMIC_TENSOR: (
+        Cause.NOT_SUPPORTED,
+        "TFLite Micro needs every shape before it runs. Convert the model with fixed shapes, and "
+        "a batch size of 1.",
+    ),
     FaultKind.INVALID_MODEL: (
         Cause.INVALID_MODEL,
         "Check that the whole model was flashed, at the address that the firmware reads.",
@@ -54,6 +65,9 @@ _IMPULSE_STATUSES = {
 def interpreter_error(fault: Fault, logged: LoggedInference, twin: Twin | None) -> Diagnosis | None:
     fields = fault.fields
     match fault.kind:
+        case FaultKind.ALLOCATION if not fields and (refused := _refusal(twin)):
+            advice = f"The log gives no cause, but a larger arena is not enough: {refused.text}."
+            return quoting(fault, Cause.OPERATOR_FAILED, advice)
         case FaultKind.ALLOCATION:
             return quoting(fault, Cause.ARENA_TOO_SMALL, _larger_arena(fault, logged, twin))
         case FaultKind.MISSING_OPERATOR:
@@ -77,6 +91,14 @@ def interpreter_error(fault: Fault, logged: LoggedInference, twin: Twin | None) 
         case kind if kind in _ADVICE:
             return quoting(fault, *_ADVICE[kind])
     return None
+
+
+def _refusal(twin: Twin | None) -> Finding | None:
+    """AllocateTensors also fails if a kernel refuses its operands."""
+    findings = twin.findings if twin else ()
+    return next(
+        (each for each in findings if each.kind is Kind.OPERATORS and not each.passed), None
+    )
 
 
 def _larger_arena(fault: Fault, logged: LoggedInference, twin: Twin | None) -> str:

@@ -10,7 +10,7 @@ from npusim.logs import read_log
 from npusim.studies.crosscheck.counters import Tolerance
 from npusim.studies.crosscheck.study import Crosscheck
 from npusim.studies.crosscheck.twin import twins_of
-from tests.firmware_model.tflm.graphs import delay_line
+from tests.firmware_model.tflm.graphs import delay_line, single, tensor
 from tests.support import vendor_logs as logs
 from tests.support.builds import saved
 from tests.support.damage import damaged
@@ -84,8 +84,15 @@ def test_an_error_that_is_not_known_is_quoted(bench, frame):
     assert "the fan has stopped" in verdict.notes["firmware"]
 
 
+GAVE_UP = "\nAllocateTensors() failed\n"
 OVERFLOW = "2: Stack overflow"
 CAUSES = [
+    ("Op builtin_code out of range: 200." + GAVE_UP, "missing-operator", "is older than"),
+    ("Did not find a parser for GELU" + GAVE_UP, "missing-operator", "parser for GELU"),
+    ("Op#3 (PAD) of subgraph 0 has dynamic tensor #4" + GAVE_UP, "not-supported", "fixed shapes"),
+    ("Nbr of offline buffer offsets (5) in metadata" + GAVE_UP, "invalid-model", "offsets (5)"),
+    ("Failed starting model allocation.\n", "arena-too-small", "starting model allocation"),
+    ("Failed to allocate resource buffer.\n", "arena-too-small", "resource buffer"),
     (
         logs.zephyr_fault("  Stack overflow (context area not valid)", fatal=OVERFLOW),
         "cpu-fault",
@@ -310,3 +317,11 @@ def test_a_damaged_log_is_judged_alike_in_any_chunks(twins, chunks, has_target):
     assert inferences == list(read_log([b"".join(chunks)]))
     for found in map(study.judge, inferences):
         assert not found.logged.faults or (not found.passed and len(found.diagnoses) <= 2)
+
+
+def test_a_bare_failure_to_allocate_is_not_blamed_on_the_arena_if_a_kernel_refuses(tmp_path):
+    row = tensor((1, 4), "int8", 0.5)
+    model = saved(tmp_path, single("SQRT", [row], [row]))
+    log = saved(tmp_path, GAVE_UP.encode(), "board.log")
+    (diagnosis,) = npusim.crosscheck(log, model, npu="none").diagnoses
+    assert diagnosis.cause == "operator-failed" and "SQRT" in diagnosis.detail
