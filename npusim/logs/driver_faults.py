@@ -46,6 +46,7 @@ RULES = (
         rf"NPU timeout(?:\. qread={decimal('qread')}{END}|\s{{0,200}}+$|(?= \())",
     ),
     fault(FaultKind.BUSY, "nference", "Inference already running, or waiting to be cleared"),
+    fault(FaultKind.BUSY, "No NPU", "No NPU driver handle available"),
     fault(
         FaultKind.BAD_PAYLOAD,
         "Payload",
@@ -108,8 +109,9 @@ RULES = (
         "ailed",
         rf"Failed to (?:initiali[sz]e (?:(?:Ethos-U|{_PRODUCT}) device|device\. [\w ]{{1,80}}+)"
         f"|(?:soft-)?reset (?:NPU|{_PRODUCT})|request power|switch security state)"
-        "|Failed (?:in ethosu_dev_init|reset of Ethos-U)",
+        "|Failed (?:in ethosu_dev_init|reset of Ethos-U)|failed to initalise Ethos-U(?:55)? device",
     ),
+    fault(FaultKind.NO_LOCK, "ailed", "Failed to create (?:global )?driver (?:mutex|semaphore)"),
     fault(FaultKind.DRIVER_INIT, "timed out", "Soft reset timed out"),
     fault(FaultKind.INVOKE_FAILED, "ailed", "Failed to invoke inference"),
 )

@@ -45,6 +45,7 @@ class FaultKind(StrEnum):
     MISALIGNED = "misaligned"  # alignment_bytes, [address], [region]; none means the model
     FAST_MEMORY = "fast-memory"  # available_bytes, requested_bytes
     DRIVER_INIT = "driver-init"  # the NPU could not be set up, reset or powered
+    NO_LOCK = "no-lock"  # the driver could not create its mutex or a semaphore
     ALLOCATION = "allocation"  # [requested_bytes], [available_bytes], [pool]
     NO_HEAP = "no-heap"  # the arena itself could not be allocated: [requested_bytes]
     MISSING_OPERATOR = "missing-operator"  # operator

@@ -21,10 +21,6 @@ _ADVICE = {
         "The driver cannot read the NPU operator's payload. The model in memory is damaged, or "
         "is from a Vela that is newer than the driver.",
     ),
-    FaultKind.MISALIGNED: (
-        Cause.MISALIGNED,
-        "Declare both the model's array and the arena with alignas(16).",
-    ),
     FaultKind.FAST_MEMORY: (
         Cause.FAST_MEMORY,
         "Give ethosu_init a larger fast memory (ETHOS_U_NPU_CACHE_SIZE in the evaluation kit), or "
@@ -34,6 +30,11 @@ _ADVICE = {
         Cause.DRIVER_INIT,
         "Check the NPU's base address, power and clock, and the security and privilege "
         "arguments of ethosu_init.",
+    ),
+    FaultKind.NO_LOCK: (
+        Cause.DRIVER_INIT,
+        "The driver takes its locks from the heap. Enlarge the heap (CONFIG_HEAP_MEM_POOL_SIZE in "
+        "Zephyr), or check your own ethosu_mutex_create and ethosu_semaphore_create.",
     ),
     FaultKind.BUSY: (
         Cause.RUNTIME_ERROR,
@@ -78,9 +79,13 @@ def driver_error(fault: Fault, logged: LoggedInference) -> Diagnosis | None:
         return quoting(fault, Cause.BAD_PAYLOAD, _COP2_ADVICE)
     if fault.kind is FaultKind.WRONG_DRIVER:
         return quoting(fault, Cause.DRIVER_INIT, _other_driver(fault))
+    if fault.kind is FaultKind.MISALIGNED:
+        asked = f"alignas({fault.fields['alignment_bytes']})"
+        advice = f"Declare both the model's array and the arena with {asked}."
+        return quoting(fault, Cause.MISALIGNED, advice)
     is_linux = logged.dialect in ("litert", "nxp-delegate")
-    advice = (_LINUX_ADVICE if is_linux else _ADVICE).get(fault.kind)
-    return quoting(fault, *advice) if advice else None
+    known = (_LINUX_ADVICE if is_linux else _ADVICE).get(fault.kind)
+    return quoting(fault, *known) if known else None
 
 
 def _other_driver(fault: Fault) -> str:

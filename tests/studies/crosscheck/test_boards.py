@@ -87,6 +87,9 @@ def test_an_error_that_is_not_known_is_quoted(bench, frame):
 GAVE_UP = "\nAllocateTensors() failed\n"
 OVERFLOW = "2: Stack overflow"
 CAUSES = [
+    ("E: Base addr 1: 0x20000010not aligned to 32 bytes\n", "misaligned", "alignas(32)"),
+    ("E: Failed to create driver semaphore\n", "driver-init", "Enlarge the heap"),
+    ("failed to initalise Ethos-U device\n", "driver-init", "initalise"),
     ("Op builtin_code out of range: 200." + GAVE_UP, "missing-operator", "is older than"),
     ("Did not find a parser for GELU" + GAVE_UP, "missing-operator", "parser for GELU"),
     ("Op#3 (PAD) of subgraph 0 has dynamic tensor #4" + GAVE_UP, "not-supported", "fixed shapes"),
