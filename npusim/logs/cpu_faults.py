@@ -18,7 +18,8 @@ _REGISTER = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _SHIFTS = {"cfsr": 0, "mmfsr": 0, "bfsr": 8, "ufsr": 16}
-_NAME = "(?P<exception>HardFault|MemManage|BusFault|UsageFault|SecureFault)"
+_FAULTS = ("HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault")  # exceptions 3 to 7
+_NAME = f"(?P<exception>{'|'.join(_FAULTS)})"
 _ZEPHYR_NAMES = {
     "HARD FAULT": "HardFault",
     "MPU FAULT": "MemManage",
@@ -27,7 +28,7 @@ _ZEPHYR_NAMES = {
     "SECURE FAULT": "SecureFault",
 }
 # Arm's platform prints the exception's number less 16.
-_NUMBERS = {"-13": "HardFault", "-12": "MemManage", "-11": "BusFault", "-10": "UsageFault"}
+_NUMBERS = {str(number - 16): name for number, name in enumerate(_FAULTS, 3)}
 # The first of Zephyr's phrases that a line holds gives its bit.
 _PHRASES = {
     "Instruction Access Violation": Cfsr.IACCVIOL,
@@ -52,6 +53,7 @@ _PHRASES = {
 # Any of these shows a fault, so a dump is read whichever of its lines are missing.
 _ZEPHYR_OPENINGS = (
     (" FAULT *", rf"\*{{5}} (?P<exception>{'|'.join(_ZEPHYR_NAMES)}) \*{{5}}"),
+    ("r14/lr: ", r"r14/lr: [^\0]{0,40}+"),
     ("Faulting instr", r"Faulting instruction address[^\0]{0,40}+"),
     ("ZEPHYR FATAL", r"ZEPHYR FATAL ERROR \d{1,10}: (?P<fatal>\w{1,20}+ \w{1,20}+)"),
     ("ASSERTION FAIL", r"(?P<assertion>ASSERTION FAIL(?: [\[@][^\0]{1,300}+)?)"),
@@ -64,6 +66,11 @@ _OPENINGS = (
     ("caught by", f"caught by function {_NAME}_Handler"),
     ("caught by", r"Interrupt caught by function (?P<handler>\w{1,80}+)"),
     ("Entering ", f"Entering {_NAME}(?:_Handler)? interrupt"),
+    ("overflow caught", "Stack overflow caught"),  # in Edge Impulse's firmware for Alif
+    (
+        "failed: file",
+        r'(?P<assertion>assertion "[^\0]{0,300}?" failed: file [^\0]{1,300}+)',
+    ),  # newlib
 )
 _DETAILS = [
     re.compile(pattern, re.ASCII)
@@ -72,6 +79,7 @@ _DETAILS = [
         r"Current thread: \w{1,20}+ \((?P<thread>[^\0()]{1,80}+)\)",
         r"(?P<secure>Invalid (?:entry point|integrity signature|exception return|transition)"
         r"|Attribution unit violation|Lazy state (?:preservation|error))",
+        r"(?P<reason>Bus fault on vector table read|Debug event)",
         r"(?P<interrupt>Fault during interrupt handling)",
     )
 ]

@@ -60,7 +60,7 @@ class FaultKind(StrEnum):
     INVOKE_FAILED = "invoke-failed"  # a consequence: the cause, if printed, is an earlier fault
     SETUP_FAILED = "setup-failed"  # likewise
     # cfsr (0 if not known), [exception], [pc], [lr], [bfar], [mmfar], [handler] (of an unexpected
-    # interrupt); and Zephyr's [fatal], [assertion], [secure], [thread] and [interrupt].
+    # interrupt); and Zephyr's [fatal], [assertion], [secure], [reason], [thread] and [interrupt].
     CPU_FAULT = "cpu-fault"
     IMPULSE_STATUS = "impulse-status"  # status: what Edge Impulse's run_classifier returned
     # These four are from the delegate under Linux.

@@ -15,6 +15,10 @@ _ZEPHYR_STACKS = {
     "logging": "CONFIG_LOG_PROCESS_THREAD_STACK_SIZE",
     "shell_uart": "CONFIG_SHELL_STACK_SIZE",
 }
+_HARD_FAULTS = {  # whose reason CFSR does not hold
+    "Bus fault on vector table read": "Check that VTOR points at the table, in memory that is on.",
+    "Debug event": "A breakpoint or a semihosting call ran with no debugger attached.",
+}
 _PLACEMENT = "Check the addresses and sizes of the arena and the model in the linker script"
 _FIXES = (  # the first whose bits are flagged applies
     (
@@ -84,6 +88,8 @@ def _explained(fields: Mapping[str, int | str], where: str) -> tuple[Cause, str]
             f"{said}{where}: {fields.get('secure', 'a breach of TrustZone')}. Check that the "
             "model, the arena and the NPU are at addresses of the firmware's own security state."
         )
+    if reason := fields.get("reason"):
+        return Cause.CPU_FAULT, f'{said}{where}: "{reason}". {_HARD_FAULTS[str(reason)]}'
     if not cfsr:
         return Cause.CPU_FAULT, (
             f"{said}{where}, and the dump gives no reason. The usual ones are a stack that is too "

@@ -87,6 +87,11 @@ def test_an_error_that_is_not_known_is_quoted(bench, frame):
 GAVE_UP = "\nAllocateTensors() failed\n"
 OVERFLOW = "2: Stack overflow"
 CAUSES = [
+    (logs.zephyr_fault(fatal="4: Kernel panic"), "runtime-error", "lr=0x80009b37, in the"),
+    (logs.zephyr_fault("***** HARD FAULT *****", "  Debug event"), "cpu-fault", "no debugger"),
+    (logs.platform_fault(0).replace("-13", "-9"), "cpu-fault", "a breach of TrustZone"),
+    ("Stack overflow caught\n", "cpu-fault", "faulted: a stack overflow"),
+    ('assertion "n > 0" failed: file "a.c", line 3\n', "runtime-error", "n > 0"),
     ("E: Base addr 1: 0x20000010not aligned to 32 bytes\n", "misaligned", "alignas(32)"),
     ("E: Failed to create driver semaphore\n", "driver-init", "Enlarge the heap"),
     ("failed to initalise Ethos-U device\n", "driver-init", "initalise"),
