@@ -124,8 +124,7 @@ RULES = (
     ),
     rule("driver", "nference", "Inference finished successfully", _stream_ends, marks="stream_end"),
     rule(None, "CMD=0x", "CMD=0x"),
-    rule(None, "NPU", "Initializing NPU|Soft reset NPU|(?<!No )NPU driver (?:handle|registered)"),
-    rule(None, "Booting Zephyr", "Booting Zephyr"),
+    rule(None, "NPU", "Soft reset NPU|(?<!No )NPU driver (?:handle|registered)"),
     *(rule(None, key, pattern, _board) for key, pattern in _BOARD),
     rule(
         None,

@@ -16,6 +16,7 @@ from npusim.logs import (
     mlek,
     mlek_tensors,
     npu,
+    resets,
     scores,
     tflm,
     tflm_faults,
@@ -32,7 +33,17 @@ _REPORTS = (
     *(block, core, mlek_tensors, mlek, executorch, executorch_counters),
     *(edge_impulse, delegate, vendors),
 )
-_SHARED = (tflm, scores, times, driver_faults, tflm_faults, executorch_faults, cpu_faults, npu)
+_SHARED = (
+    tflm,
+    scores,
+    times,
+    driver_faults,
+    tflm_faults,
+    executorch_faults,
+    cpu_faults,
+    npu,
+    resets,
+)
 _FALLBACKS = (*executorch_faults.FALLBACKS, *tflm_faults.FALLBACKS, *faults.FALLBACKS)
 _RULES = (*(rule for module in (*_REPORTS, *_SHARED) for rule in module.RULES), *_FALLBACKS)
 

@@ -92,6 +92,7 @@ class LoggedInference:
     # It stops after a whole line of outputs that have no end mark, so the model must tell.
     ends_in_outputs: bool = False
     runtime: Runtime | None = None
+    follows_boot: bool = False  # the firmware has printed its banner since the one before
     job: str | None = None
     inferences: int = 1  # how many the counts are the mean of
 

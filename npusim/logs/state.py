@@ -90,6 +90,7 @@ class Log:
         self.line = 0
         self.goes_on = False  # a whole line of no known format has followed the last known one
         self.has_ended = self.ends_mid_line = False
+        self.has_booted = False  # since the last inference
         self.draft = Draft()
         self.section: Section | None = None
         self.finished: list[LoggedInference] = []
@@ -139,7 +140,9 @@ class Log:
         # A menu can describe the model without running it.
         if draft.line and draft.marks != {"model"}:
             record, windows = self._record(), filter(None, draft.windows.values())
-            self.finished += [_with_scores(record, each, draft) for each in windows] or [record]
+            first, *others = [_with_scores(record, each, draft) for each in windows] or [record]
+            self.finished += [first, *(replace(each, follows_boot=False) for each in others)]
+            self.has_booted = False
             if draft.has_result and not draft.faults:
                 self._has_results = True
                 self._unprinted |= draft.awaited - draft.marks
@@ -173,6 +176,7 @@ class Log:
             draft.line,
             self._gap(),
             ends_in_outputs=bool(pending) and pending <= _OUTPUT_ENDS and not self.ends_mid_line,
+            follows_boot=self.has_booted,
             runtime=runtime,
             outputs=tuple(draft.outputs),
             inputs=tuple(draft.inputs),

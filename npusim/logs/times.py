@@ -23,7 +23,13 @@ def timed(log: Log, match: Match) -> None:
 
 
 RULES = (
-    rule(None, "ing time = ", f"Preprocessing time = {TIME}", after="time profile scores"),
+    rule(
+        "alif",
+        "ing time = ",
+        f"Preprocessing time = {TIME}",
+        marks="job prepared",
+        after="prepared time profile scores",
+    ),
     rule("alif", "nference", f"Inference time = {TIME}", timed, marks="time", is_result=True),
     rule(None, "ing time = ", f"Postprocessing time = {TIME}"),
 )

@@ -4,7 +4,7 @@ import pytest
 
 from npusim.logs import Capture, Gap, read_log
 from tests.support.printed_logs import noise, printed
-from tests.support.vendor_logs import DRIVER_ALONE
+from tests.support.vendor_logs import DRIVER_ALONE, alif
 
 PROFILE = "INFO - Profile for Inference:\nINFO - NPU ACTIVE: 900 cycles\n"
 BLOCK = printed("core-22.11", [noise(4)], print_bytes=4).decode()
@@ -25,6 +25,11 @@ STARTED = DRIVER_ALONE.partition("D: ethosu_wait")[0]
         (STARTED, [Gap.STALLED]),
         (DRIVER_ALONE + STARTED, [Gap.STALLED]),
         (BLOCK + DRIVER_ALONE, [None, Gap.STALLED]),
+        (STARTED + "I: Initializing NPU\n" + DRIVER_ALONE + BLOCK, [Gap.UNFINISHED, None]),
+        (JOB + "I: Initializing NPU\n" + DRIVER_ALONE + BLOCK, [None]),
+        (JOB + "*** Booting Zephyr OS ***\n" + BLOCK, [Gap.UNFINISHED, None]),
+        (alif(1) + "Preprocessing time = 4.1 ms\n", [None, Gap.STALLED]),
+        ("Preprocessing time = 4.1 ms\n" + alif(1), [Gap.UNFINISHED, None]),
         (JOB, [Gap.STALLED]),
         (JOB + "the answer is 7\n", [Gap.UNFINISHED]),
         (JOB + JOB + BLOCK, [Gap.UNFINISHED, None]),

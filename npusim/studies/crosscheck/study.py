@@ -70,6 +70,8 @@ class Crosscheck:
     def judge(self, logged: LoggedInference) -> JudgedInference:
         self._count += 1
         found = JudgedInference(self._count, logged)
+        for each in self._twins if logged.follows_boot else ():
+            each.forget()
         twin = self._twin_of(logged)
         misfit = tensors.misfit(logged, twin.simulator.outputs) if twin else None
         cut = None

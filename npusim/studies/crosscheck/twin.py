@@ -81,6 +81,12 @@ class Twin:
     def outputs_after(self, inputs: Values, runs: int) -> Values:
         return self.first_outputs(inputs) if runs == 1 else self.replay([inputs] * runs)
 
+    def forget(self) -> None:
+        """The board was reset, so the model's state starts afresh."""
+        if self.keeps_state:
+            self.simulator.reset()
+        self._earlier = ()
+
     def take_turn(self, inputs: Values, runs: int) -> Turn:
         if self.keeps_state:
             for _ in range(runs):
@@ -90,8 +96,9 @@ class Twin:
         turn = Turn(inputs, outputs, self._earlier)
         self.turns += 1
         if self.has_state and self._earlier is not None:
-            size_bytes = self.turns * sum(map(len, inputs.data))
-            fits = self.turns <= _HISTORY_INFERENCES and size_bytes <= _HISTORY_BYTES
+            count = len(self._earlier) + 1
+            size_bytes = count * sum(map(len, inputs.data))
+            fits = count <= _HISTORY_INFERENCES and size_bytes <= _HISTORY_BYTES
             self._earlier = (*self._earlier, inputs) if fits else None
         return turn
 

@@ -115,7 +115,7 @@ def test_state_is_reset_unless_it_is_asked_to_be_kept(bench_of, tmp_path, npu):
     kept = "".join(board.run([x]).uart for x in inputs)
     fresh = "".join(bench.board(npu=npu).run([x]).uart for x in inputs)
     assert bench.check(fresh, *inputs, options=reset).is_clean
-    assert bench.check(kept, *inputs, options=keep).is_clean
+    assert bench.check(f"{kept}*** Booting Zephyr OS\n{kept}", *inputs, options=keep).is_clean
     assert bench.check(kept, *inputs, options=reset).causes == ["state-not-reset"]
     assert bench.check(fresh, *inputs, options=keep).causes == ["state-reset"]
 
