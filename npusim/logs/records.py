@@ -8,6 +8,9 @@ from typing import Self
 from npusim.logs.fault_records import Fault
 from npusim.logs.tensor_records import LoggedTensor
 
+# Boards send noise as they power up, but no wrong baud rate gives so long a clean run after it.
+_CLEAN_END = 40
+
 
 @dataclass(frozen=True)
 class LoggedNpu:
@@ -66,6 +69,7 @@ class Capture:
     size_bytes: int = 0
     characters: int = 0
     garbled_characters: int = 0
+    clean_characters: int = 0  # since the last one that is not plain ASCII
     lines_understood: int = 0
     unknown_error: str = ""  # the first error line that no rule knows
 
@@ -74,7 +78,7 @@ class Capture:
         """A wrong baud rate spoils most characters, or leaves only zero bytes."""
         garbled = self.garbled_characters
         is_legible = 1000 * self.lines_understood > garbled or 10 * garbled < self.characters
-        return bool(self.size_bytes) and not is_legible
+        return bool(self.size_bytes) and not is_legible and self.clean_characters < _CLEAN_END
 
 
 @dataclass(frozen=True)

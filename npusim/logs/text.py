@@ -13,7 +13,8 @@ _LINE_CHARACTERS = 1 << 22
 _OVERLAP_CHARACTERS = 256
 # Dropping NUL also reads UTF-16, as PowerShell writes it, because firmware prints ASCII.
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x1b"))
-_OTHER_CONTROLS = _CONTROLS.replace(b"\0", b"")
+_OTHER_CONTROLS = _CONTROLS.translate(None, b"\0\a\b\f")  # than those that consoles use
+_CLEAN = bytes(set(range(0x7F)) - set(_OTHER_CONTROLS))
 # Bytes that are no UTF-8, as they are decoded here or as a terminal has saved them.
 _GARBLED = re.compile("[\x7f-\xff\N{REPLACEMENT CHARACTER}\u2592\u2e2e]+")
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]{0,32}+[@-~]|\([0-B])")
@@ -66,6 +67,9 @@ class Passages:
         capture.size_bytes += len(piece)
         capture.characters += len(text) + controls
         capture.garbled_characters += controls
+        clean = piece[len(piece.rstrip(_CLEAN)) :]
+        earlier = capture.clean_characters if len(clean) == len(piece) else 0
+        capture.clean_characters = earlier + len(clean.translate(None, _CONTROLS))
         if not text.isascii():
             capture.garbled_characters += len(text) - len(_GARBLED.sub("", text))
         return text
