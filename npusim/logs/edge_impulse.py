@@ -1,6 +1,7 @@
 """Edge Impulse's SDK and firmware: the time of an inference, every class's score, and errors."""
 
 import re
+from statistics import mode
 
 from npusim.logs.fault_records import FaultKind
 from npusim.logs.faults import add_fault, decimal, fault, fields_of, gives_up
@@ -64,14 +65,17 @@ class _Scores:
             else:
                 draft.flaws.append(f"it has the scores of {len(scores)} of {log.classes} classes")
             return
-        decimals = min(max(len(text.partition(".")[2]) for text, _ in scores), _SURE_DECIMALS)
+        printed = [len(text.partition(".")[2]) for text, _ in scores]
+        usual, decimals = mode(printed), min(max(printed), _SURE_DECIMALS) or _SURE_DECIMALS
         draft.windows[0] = [
-            LoggedScore(float(text), index=index, label=label, decimals=decimals or _SURE_DECIMALS)
-            for index, (text, label) in enumerate(scores)
+            LoggedScore(
+                float(text), index=n, label=label, decimals=decimals, is_odd=printed[n] != usual
+            )
+            for n, (text, label) in enumerate(scores)
         ]
         draft.lists_every_class = True
         draft.facts["ends_in_outputs"] = log.has_ended and not (log.goes_on or log.classes)
-        log.classes = len(scores)
+        log.classes = max(log.classes, printed.count(usual))
 
 
 def _banner(log: Log, _: Match) -> None:
@@ -113,7 +117,7 @@ RULES = (
     _timed(
         "predictions",
         "DSP",
-        rf"(?:Predictions |run_classifier returned: 0 )?\(DSP:? {REAL} ?ms\.?, "
+        rf"(?:Predictions |run_classifier returned: 0 )?\(DSP:? {REAL} ?[mu]s\.?, "
         rf"Classification:? {TIME}",
     ),
     _timed("timing", "DSP", rf"Timing: DSP {REAL} ?[mu]s, inference {TIME}"),

@@ -28,6 +28,7 @@ class LoggedScore:
     label: str | None = None  # the class's name, where the line gives no index
     is_ceiling: bool = False  # the line says only that no score reached `value`
     decimals: int = 6  # to which `value` is rounded
+    is_odd: bool = False  # it is printed unlike the rest of its list, so it may be no score
 
 
 @dataclass(frozen=True)

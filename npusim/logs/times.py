@@ -5,7 +5,7 @@ from npusim.logs.state import Draft, Log
 
 # C++ streams print a number of more than six digits with an exponent.
 REAL = r"\d{1,12}+(?>(?:\.\d{1,12}+)?)(?>(?:e[-+]\d\d)?)"
-TIME = rf"(?P<time>{REAL}) ?(?P<unit>ms|us)\b"
+TIME = rf"(?P<time>{REAL}) ?(?P<unit>[mu\u00b5\u03bc]s)\b"
 
 
 def set_time(draft: Draft, text: str, unit: str) -> None:

@@ -42,6 +42,17 @@ def test_scores_in_a_row_leave_the_anomalys_out(start):
     assert scores(*read(f"{start}\n[0.25000, 0.75000, 1.500]\n")) == [(0, 0.25), (1, 0.75)]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run_classifier returned: 0 (DSP 312 us., Classification 95 us., Anomaly 0 ms.)",
+        "Inference time: 95 \N{MICRO SIGN}s",
+    ],
+)
+def test_a_time_may_be_in_microseconds(line):
+    assert [each.latency_ms for each in read(f"{line}\n")] == [0.095]
+
+
 def test_boxes_and_other_tasks_numbers_are_no_scores():
     log = logs.edge_impulse("first", 1, [0.5, 0.5]).replace(
         "    class 1",

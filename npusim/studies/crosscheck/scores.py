@@ -16,6 +16,18 @@ _SIX_DIGITS = 5e-6  # relative, of a number as a C++ stream prints it
 NAME_CLASSES = "give the classes' names, as the log spells them, with --classes"
 
 
+def without_strays(logged: LoggedInference, outputs: Sequence[Tensor]) -> LoggedInference:
+    """Drop the lines that only look like scores, if the rest are one for each of the classes."""
+    if not (outputs and logged.outputs):
+        return logged
+    first, *others = logged.outputs
+    usual = [each for each in first.scores if not each.is_odd]
+    if not len(first.scores) > len(usual) == prod(outputs[0].shape):
+        return logged
+    scores = tuple(replace(each, index=index) for index, each in enumerate(usual))
+    return replace(logged, outputs=(replace(first, scores=scores), *others))
+
+
 def with_meaning(
     logged: LoggedInference, outputs: Sequence[Tensor], classes: Sequence[str]
 ) -> LoggedInference:

@@ -19,6 +19,7 @@ from npusim.studies.crosscheck.errors import named_cause, unnamed_cause
 from npusim.studies.crosscheck.npus import judge_npu
 from npusim.studies.crosscheck.outputs import OutputJudge
 from npusim.studies.crosscheck.records import Cause, Diagnosis, JudgedInference
+from npusim.studies.crosscheck.scores import without_strays
 from npusim.studies.crosscheck.twin import Twin
 from npusim.studies.crosscheck.values import Turn, Values
 
@@ -73,8 +74,10 @@ class Crosscheck:
         for each in self._twins if logged.follows_boot else ():
             each.forget()
         twin = self._twin_of(logged)
-        misfit = tensors.misfit(logged, twin.simulator.outputs) if twin else None
-        cut = None
+        misfit = cut = None
+        if twin:
+            found.logged = logged = without_strays(logged, twin.simulator.outputs)
+            misfit = tensors.misfit(logged, twin.simulator.outputs)
         if twin and not misfit:
             found.logged = logged = twin.reading_of(logged)
             cut = tensors.missing(logged, twin.simulator.outputs)

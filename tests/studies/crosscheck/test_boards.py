@@ -31,6 +31,12 @@ def test_edge_impulses_scores_are_outputs(bench, frame, form):
     assert bench.check(log, frame()[..., ::-1]).causes == ["channel-order"]
 
 
+def test_a_number_after_the_scores_is_no_class(bench, frame):
+    result = bench.board().run([frame()])
+    log = logs.edge_impulse("microseconds", result.latency_ms, result.dequantised[0].ravel())
+    assert bench.check(f"{log}  battery: 3.70\n{log}", frame()).is_clean
+
+
 def test_a_list_of_fewer_classes_is_another_model_unless_the_log_ends_in_it(bench):
     verdict = bench.check(logs.edge_impulse("microseconds", 0, [0.5, 0.5]))
     assert not verdict.causes and "cut short" in verdict.failed["complete"]
