@@ -50,7 +50,9 @@ def export_target(target: Target, folder: Path, given: Sequence[Source] = ()) ->
     wanted = setup.files[0].build
     built = {wanted: compile_to_fit(wanted)} if wanted else {}
     design = build(setup, cache, built)
-    [workload] = design.workloads
+    # The exported array is aligned, however the one that was given is declared.
+    [workload] = [replace(each, array=None) for each in design.workloads]
+    design = replace(design, workloads=[workload])
     if workload.file.bare or not workload.runtime.arena_use:
         raise BadInput(
             f"{workload.source}: neither TFLite Micro nor ExecuTorch can load this file; "

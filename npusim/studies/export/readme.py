@@ -3,15 +3,20 @@
 import hashlib
 import shlex
 from collections.abc import Iterator, Sequence
+from string import Template
 from textwrap import fill
 
+from firmware_model.tflm.resources import creating_lines, variable_count
 from firmware_model.tflm.spec import TFLITE_MICRO
 from npusim.findings import Finding, Kind, notes_of
 from npusim.studies.export.headers import title
 from npusim.studies.export.records import CONFIG, MODEL, TEST_VECTOR, Kit
 
 _COLUMNS = 80
-_TFLITE_MICRO = rf"""```cpp
+_INTERPRETER = (
+    "tflite::MicroInterpreter interpreter(model, resolver, tensor_arena, sizeof tensor_arena);"
+)
+_SELF_TEST = Template(rf"""```cpp
 #include <stdio.h>
 #include <string.h>
 
@@ -22,7 +27,7 @@ _TFLITE_MICRO = rf"""```cpp
 #include "{CONFIG}"
 #include "{TEST_VECTOR}"
 
-alignas(NPUSIM_ARENA_ALIGNMENT) static uint8_t arena[NPUSIM_ARENA_BYTES];
+alignas(NPUSIM_ARENA_ALIGNMENT) static uint8_t tensor_arena[NPUSIM_ARENA_BYTES];
 
 // This is the form in which Arm's firmware prints an output.
 static void print(const TfLiteTensor *output) {{
@@ -39,8 +44,8 @@ static void print(const TfLiteTensor *output) {{
 bool self_test() {{
     tflite::MicroMutableOpResolver<NPUSIM_OPERATOR_COUNT> resolver;
     NPUSIM_REGISTER_OPERATORS(resolver);
-    tflite::MicroInterpreter interpreter(
-        tflite::GetModel(npusim_model), resolver, arena, sizeof arena);
+    const auto *model = tflite::GetModel(npusim_model);
+    $interpreter
     if (interpreter.AllocateTensors() != kTfLiteOk) return false;
 
     const void *inputs[] = {{NPUSIM_INPUT_ARRAYS}};
@@ -62,7 +67,7 @@ bool self_test() {{
     printf("output_end\n");
     return equal;
 }}
-```"""
+```""")
 
 
 def readme(kit: Kit, findings: Sequence[Finding]) -> str:
@@ -100,11 +105,10 @@ def _firmware(kit: Kit, findings: Sequence[Finding]) -> Iterator[str]:
         )
     if workload.runtime is TFLITE_MICRO:
         if workload.model.has_state:
-            yield _text(
-                "The model keeps state, so only its first inference gives these outputs. For "
-                "resource variables, give the interpreter a `MicroResourceVariables` too."
-            )
-        yield _TFLITE_MICRO
+            yield "The model keeps state, so only its first inference gives these outputs."
+        count = variable_count(workload.model)
+        lines = creating_lines(count) if count else [_INTERPRETER]
+        yield _SELF_TEST.substitute(interpreter="\n    ".join(lines))
     else:
         settings = (each for each in findings if each.kind in (Kind.OPERATORS, Kind.ARENA))
         yield "Give ExecuTorch's build these libraries and settings:"

@@ -12,7 +12,14 @@ from firmware_model.runtime.model import Model
 from npusim.config.limits import Limits
 from npusim.formats.c_files import read_binary
 from npusim.network import build_tflite
-from tests.firmware_model.tflm.graphs import options, running_sum, side_by_side, single, tensor
+from tests.firmware_model.tflm.graphs import (
+    delay_line,
+    options,
+    running_sum,
+    side_by_side,
+    single,
+    tensor,
+)
 from tests.support.builds import saved
 from tests.support.compilers import LANGUAGES, compile_as, needs_compilers, printed_by
 from tests.support.pte import Pte, tensor_file
@@ -116,14 +123,14 @@ struct TfLiteTensor { Dims *dims; size_t bytes; union { void *data; uint8_t *uin
 enum { kTfLiteOk };
 namespace tflite {
 template <int N> struct MicroMutableOpResolver { int room = N; void AddEthosU() { room--; } };
-inline uintptr_t GetModel(const void *model) { return (uintptr_t)model; }
+inline const void *GetModel(const void *model) { return model; }
 struct MicroInterpreter {
     Dims dims = {2, {1, 20}};
     TfLiteTensor in, out;
     int status;
-    template <class R> MicroInterpreter(uintptr_t model, R &resolver, uint8_t *arena, size_t)
+    template <class R> MicroInterpreter(const void *model, R &resolver, uint8_t *arena, size_t)
         : in{&dims, 192, {arena}}, out{&dims, 20, {arena + 192}},
-          status(model % 16 || resolver.room) {}
+          status((uintptr_t)model % 16 || resolver.room) {}
     int AllocateTensors() { return status; }
     TfLiteTensor *input(int) { return &in; }
     TfLiteTensor *output(int) { return &out; }
@@ -148,6 +155,22 @@ def test_the_readmes_self_test_prints_a_log_that_passes(exported, cli, tmp_path,
     [command] = commands(exported.folder, "npusim crosscheck")
     assert cli(*command[1:]).status == 0
     assert cli(*command[1:-1], "zeros").status == 1
+
+
+def test_the_self_test_creates_the_models_resource_variables(tmp_path):
+    assert npusim.export(saved(tmp_path, delay_line()), tmp_path / "out", npu="none").passed
+    code = (tmp_path / "out/README.md").read_text()
+    assert (
+        "Create(allocator, 1);\n    tflite::MicroInterpreter interpreter(model, resolver, a" in code
+    )
+
+
+def test_an_array_that_is_not_aligned_is_exported_as_one_that_is(exported, tmp_path):
+    numbers = ", ".join(map(hex, exported.kit.workload.binary))
+    given = saved(tmp_path, f"unsigned char model[] = {{{numbers}}};".encode(), "xxd.cc")
+    assert not npusim.check(given).passed
+    assert npusim.export(given, tmp_path / "out").passed
+    assert npusim.check(tmp_path / "out/model.h").passed
 
 
 def test_a_given_input_is_quantised_and_its_blind_spots_are_named(source, tmp_path):
