@@ -22,6 +22,7 @@ _Row = list[str]
 _TITLE_ROWS = 10
 _MOST_COLUMNS = 256
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}([.,][0-9]{0,30})?(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
+_MEDIA_SUFFIX = re.compile(r"\.(wav|flac|ogg|mp3|jpe?g|png|bmp)$", re.IGNORECASE)
 _LABEL_HEADER = re.compile(
     r"((true|class)[ _]?)?(labels?|class(es)?|target|category|y|ground[ _]?truth)([ _]?(id|index))?"
 )
@@ -152,9 +153,10 @@ def _spellings(dataset: Dataset) -> dict[str, int | None]:
 
 
 def _sample_in(cell: str, samples: dict[str, int | None]) -> int | None:
-    """The folders above the data set may be written too."""
+    """A row may also give the folders above the data set, or the file that a sample was made of."""
     parts = cell.replace("\\", "/").split("/")[-16:]
-    paths = ("/".join(parts[first:]) for first in range(len(parts)))
+    paths = ["/".join(parts[first:]) for first in range(len(parts))]
+    paths += [_MEDIA_SUFFIX.sub("", path) for path in paths]
     spellings = (each for path in paths for each in (path, path.lower()))
     return next((samples[each] for each in spellings if each in samples), None)
 

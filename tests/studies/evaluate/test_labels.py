@@ -40,6 +40,11 @@ def test_labels_are_read_as_people_save_them(tmp_path, text):
     assert numbers(tmp_path, text) == [2, 0, 1]
 
 
+def test_features_go_by_the_name_of_the_recording_that_they_were_made_of(tmp_path):
+    rows = "filename,target\nb.wav,0\nother.wav,0\na.wav,2\naudio/c.WAV,1"
+    assert numbers(tmp_path, rows, names=["a.npy", "b.npy", "c.npy"]) == [2, 0, 1]
+
+
 def test_rows_of_an_array_go_by_their_number(tmp_path):
     assert numbers(tmp_path, "id,label\n1,0\n0,2\n2,0", names=()) == [2, 0, 0]
     assert numbers(tmp_path, "label,id\n0,1\n1,2\n2,0", names=()) == [2, 0, 1]
