@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from npusim.errors import FirmwareFailure
+from npusim.errors import FirmwareFailure, KernelFailed
 from npusim.findings import Finding, Kind, note, of_job, unchecked
 from npusim.logs import Gap, LoggedInference
 from npusim.studies.crosscheck import tensors
@@ -157,6 +157,10 @@ class Crosscheck:
                     inputs = self._likeliest([inputs, *others], twin, logged)
                 found.input_note = inputs.note if logged.outputs or logged.failed else None
                 return twin.take_turn(inputs, twin.runs_in(logged))
+        except KernelFailed:
+            if logged.outputs or not logged.faults:
+                raise
+            return None  # the board's errors are diagnosed without any outputs
         except FirmwareFailure as error:
             failure = str(error)
         found.judge(Kind.SIMULATION, f"the simulated firmware fails: {failure}", "")
