@@ -6,7 +6,8 @@ from npusim.logs.records import Runtime
 from npusim.logs.rules import END, NUMBER, Match, Rule, rule
 from npusim.logs.state import Log
 
-_STATUS = rf"{hexadecimal('status')}{END}"
+# A pasted log often lacks its last line end, but no status has more than two digits.
+_STATUS = rf"{hexadecimal('status')}(?:{END}|(?<=0x\w\w)(?=\0))"
 _METHOD = r'of method "?[\w.]{1,80}+"? failed with status'
 _OPERATOR = r"(?P<operator>[\w.:-]{1,80}+)"
 _BACKEND = r"(?P<backend>\w{1,80}+)"
@@ -86,6 +87,8 @@ _FULL_POOLS = (
 )
 
 RULES = (
+    # After a reset, the errors that follow are not those of the attempt before.
+    rule(None, "Model buffer", "Model buffer loaded", after=""),
     _fault(
         FaultKind.MISSING_OPERATOR,
         "Missing op",

@@ -169,3 +169,13 @@ def test_a_cut_at_any_byte_gives_no_wrong_figure(name):
                 assert all(
                     fault.fields.get(k) in (None, full.fields.get(k)) for k in ("pc", "bfar")
                 )
+
+
+def test_executorchs_status_is_read_after_a_reset_and_without_a_line_end():
+    attempt = (
+        "I [executorch:runner.cpp:486] Model buffer loaded, has 1 methods\n"
+        "E [executorch:EthosUBackend.cpp:130] Malformed vela_bin_stream found\n"
+        "I [executorch:runner.cpp:556] Loading of method forward failed with status 0x23"
+    )
+    fields = {"stage": "method", "status": 0x23, "reason": "Malformed vela_bin_stream found"}
+    assert [each.faults[0].fields for each in read(f"{attempt}\n{attempt}")] == [fields] * 2
