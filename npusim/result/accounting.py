@@ -168,7 +168,9 @@ def _npu_layer(
         return layer
     at_peak = macs / platform.spec.macs
     waste = max(0.0, 1 - at_peak / busy[MACS])
-    return replace(layer, mac_utilisation=round(at_peak / cycles, 4), padding_waste=round(waste, 4))
+    # A layer's first MACs overlap the end of the layer before, whose time they count in.
+    use = min(1.0, at_peak / cycles)
+    return replace(layer, mac_utilisation=round(use, 4), padding_waste=round(waste, 4))
 
 
 def _host_layer(work: Work, runs: int, platform: Platform) -> Layer:

@@ -31,7 +31,8 @@ def result_of(
             range_ms = latency_range_ms(alone[job], platform, confidence)
             alone[job] = replace(alone[job], core=core, latency_range_ms=range_ms)
     missing = missing_powers(setup.cores, ever_idles=setup.scenario.is_scheduled)
-    notes = dict.fromkeys(unchecked(Kind.TIMING, text) for each in outcomes for text in each.notes)
+    texts = dict.fromkeys(text for each in outcomes for text in each.notes)
+    notes = [unchecked(Kind.TIMING, text, item="the time on other inputs") for text in texts]
     memory = chip_memory(workloads, setup)
     return Result(
         **vars(replace(alone[0], uart="".join(inference.uart for inference in alone))),

@@ -38,7 +38,8 @@ def scheduled(result: Result, boards: Sequence[Boarded], setup: Setup) -> Result
         span.execution.guessed for timeline in cast.timelines for span in timeline.npu
     ):
         detail = "a job's time depends on its data, and only one input's path was scheduled"
-        findings.append(unchecked(Kind.TIMING, detail, "give it its slowest input"))
+        fix = "give it its slowest input"
+        findings.append(unchecked(Kind.TIMING, detail, fix, item="the time on other inputs"))
     timeline = timeline_of(setup, cast, played)
     if not any(solo.outputs for solo in alone):
         timeline = replace(timeline, uart="")  # its CRCs are of nothing

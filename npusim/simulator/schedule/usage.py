@@ -86,7 +86,7 @@ def sharing_notes(setup: Setup, cast: Cast) -> Iterator[Finding]:
     streams = [sharing.most_of(own) for own in peaks.values() if own]
     if streams and len(streams) + len(scenario.masters) > 1:
         detail = "the slowing by shared memories is unmeasured: no board's figures cover contention"
-        yield unchecked(Kind.TIMING, detail)
+        yield unchecked(Kind.TIMING, detail, item="the slowing by shared memories")
     bursts = [n for n, master in enumerate(scenario.masters) if master.period_ms]
     order = bursts + [n for n in range(len(scenario.masters)) if n not in bursts]
     speeds = sharing.speeds((*streams, *(cast.asks[n] for n in bursts)))[len(streams) :]
