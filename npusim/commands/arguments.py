@@ -37,6 +37,9 @@ def checked(function: Callable[..., R]) -> Callable[..., R]:
         }
         return function(**converted)
 
+    # `help` shows this form. The annotations would bury the names under their validators.
+    bare = [each.replace(annotation=form.empty) for each in form.parameters.values()]
+    vars(call)["__signature__"] = form.replace(parameters=bare)
     return call
 
 

@@ -24,6 +24,7 @@ from npusim.simulator.loader import Design, Setup, build, settle
 from npusim.simulator.occupancy import chip_memory
 from npusim.simulator.target import Target
 from npusim.studies.check.resolver import Resolver, check_registered
+from npusim.studies.check.smallest import tried_for_size
 from npusim.studies.document import document_of
 from npusim.studies.verify import hold_against_source
 
@@ -51,7 +52,10 @@ def check_target(
 ) -> Checked:
     """`arena_bytes` and `resolver` are what the user's firmware has, where the user has said."""
     cache = Cache()
-    return check_design(build(settle(target, cache), cache), arena_bytes, resolver)
+    design = build(settle(target, cache), cache)
+    checked = check_design(design, arena_bytes, resolver)
+    findings = [tried_for_size(each, target, design, arena_bytes) for each in checked.findings]
+    return replace(checked, findings=findings)
 
 
 def check_design(

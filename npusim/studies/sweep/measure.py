@@ -135,6 +135,7 @@ def _faults(simulator: Simulator, result: Result) -> Iterator[str]:
     for workload, alone in zip(simulator.workloads, result.inferences, strict=True):
         if not result.passed and workload.compiled_for not in (None, alone.platform.npu):
             yield f"{workload.name} is compiled for {workload.compiled_for}; give its source model"
+            return  # Whatever else failed follows from that.
     yield from (c.detail for c in result.checks if not c.passed and c.kind not in _OF_TIME)
     yield from (each.detail for each in result.findings if each.kind in _TOO_LARGE)
 

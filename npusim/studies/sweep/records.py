@@ -138,7 +138,7 @@ def _checks(points: Sequence[Point], threshold_ms: float | None) -> Iterator[Fin
     if any(point.threshold_ms is not None for point in points):
         meeting = sum(point.works and point.threshold_ms is not None for point in points)
         limit = "their threshold" if threshold_ms is None else f"{threshold_ms:g} ms"
-        detail = f"{meeting:,} {of_all} feasible within {limit}"
+        detail = f"{meeting:,} {of_all} work within {limit}"
         if feasible and not meeting:
             fastest_ms = min(max(point.outcome.latencies_ms) for point in feasible)
             detail += f"; the fastest takes {fastest_ms:.4g} ms"
@@ -147,7 +147,8 @@ def _checks(points: Sequence[Point], threshold_ms: float | None) -> Iterator[Fin
 
 def _doubts(points: Sequence[Point], smallest: set[int], goal: Goal | None) -> Iterator[Finding]:
     if close := sum(points[number].is_too_close for number in smallest):
-        which = "the smallest design is" if len(smallest) == 1 else f"{close:,} of the smallest are"
+        some = f"{close:,} of the smallest {'is' if close == 1 else 'are'}"
+        which = "the smallest design is" if len(smallest) == 1 else some
         detail = f"{which} too close to call: a limit lies within the error of the timing"
         fix = "give --margin" if goal else "choose a faster design"
         yield note(Kind.TIMING, detail, f"{fix}, or measure on a board")

@@ -122,7 +122,14 @@ def test_an_arena_overflow_names_the_layer_at_the_peak(failures, source):
     assert re.search(
         r"At the peak: .*\(layer \d, '(wide|narrow|last)'\), with its", finding["detail"]
     )
-    assert finding["commands"][0].endswith("--optimise Size")
+
+
+def test_a_build_for_size_is_offered_only_if_it_fits(failures, source):
+    smallest = Simulator(source, settings={"platform.optimise": "Size"}).estimate().memory
+    least = next(use.needed_bytes for use in smallest if use.area == "arena")
+    assert failures(source, "--arena", least)["arena"]["commands"][0].endswith("--optimise Size")
+    hopeless = failures(source, "--arena", least - 16)["arena"]
+    assert not hopeless["commands"] and hopeless["fix"].endswith(f"needs {least:,} bytes")
 
 
 def test_a_build_for_size_is_not_told_to_optimise_for_size(failures, source):
