@@ -1,5 +1,6 @@
 """Execute operations on memory, each whole and in the stream's order."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -128,12 +129,9 @@ class Engine:
             step.calls, step.tests = recipe.calls, ()
             return
         shared = self._shared.get(operation.pattern)
-        if shared and all(is_current() for is_current in shared[1]):
-            step.calls, step.tests, step.is_compiled = (
-                shared[0].calls_for(operation),
-                shared[1],
-                False,
-            )
+        if shared and all(map(operator.call, shared[1])):
+            staged, step.tests = shared
+            step.calls, step.is_compiled = staged.calls_for(operation), False
             return
         given = self._parameters(operation)
         # `startswith` compares bytes with an array where it lies, and makes no copy.

@@ -1,6 +1,7 @@
 """Move feature maps between their tiles and bricks in memory and plain arrays."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -14,7 +15,6 @@ from npusim.program.operands import (
     Operand,
     Scalar,
     Storage,
-    Tile,
 )
 from npusim.program.operations import Upscale, Window
 from npusim.program.registers import value_range
@@ -46,12 +46,12 @@ def load(recipe: Recipe, operand: Operand, pool: str) -> Array:
 
 
 def gather(recipe: Recipe, storage: Storage, array: Array) -> None:
-    for stored, plain in _pieces(recipe.workspace, storage, array):
+    for stored, plain in _pairs(recipe.workspace, storage, array):
         recipe.copy(plain, stored)
 
 
 def scatter(recipe: Recipe, storage: Storage, array: Array) -> None:
-    for stored, plain in _pieces(recipe.workspace, storage, array):
+    for stored, plain in _pairs(recipe.workspace, storage, array):
         recipe.copy(stored, plain)
 
 
@@ -93,29 +93,39 @@ def _padded(
     return padded
 
 
-def _pieces(workspace: Workspace, storage: Storage, array: Array) -> Iterator[tuple[Array, Array]]:
-    """Pair views of memory with views of `array`, whose channels must be contiguous."""
+class Piece(NamedTuple):
+    """Some channels of a tile. Each run of them is one opaque item, which copies far faster."""
+
+    plain: Array
+    tile: int
+    offset: int  # from the tile's base
+    memory: memoryview
+    strides: tuple[int, int, int]
+
+    def stored(self, base: int) -> Array:
+        """Return the view of memory that matches `plain`, if the tile starts at `base`."""
+        plain, _, offset, memory, strides = self
+        return np.ndarray(plain.shape, plain.dtype, memory, base + offset, strides)
+
+
+def pieces(workspace: Workspace, fm: FeatureMap, array: Array) -> Iterator[Piece]:
+    """Cut `array`, whose channels must be contiguous, into what strides can express in memory."""
+    depth, stride_brick = fm.shape[2], fm.stride_brick or 0
+    in_bricks = depth // BRICK_DEPTH * BRICK_DEPTH if fm.stride_brick is not None else 0
+    strides = fm.stride_y, fm.stride_x, stride_brick
+    for number, tile in enumerate(fm.tiles):
+        area = array[tile.y : tile.y + tile.height, tile.x : tile.x + tile.width]
+        for first, end, run in (0, in_bricks, BRICK_DEPTH), (in_bricks, depth, depth - in_bricks):
+            if first < end:
+                plain = area[..., first:end].view(f"V{run * fm.dtype.itemsize}")
+                offset = first // BRICK_DEPTH * stride_brick
+                yield Piece(plain, number, offset, workspace.regions[fm.region].data, strides)
+
+
+def _pairs(workspace: Workspace, storage: Storage, array: Array) -> Iterator[tuple[Array, Array]]:
+    """Pair views of the storage with views of `array`."""
     if isinstance(storage, ChainBuffer):
         yield workspace.kept(storage.number, storage.shape, storage.dtype), array
         return
-    depth = storage.shape[2]
-    in_bricks = depth // BRICK_DEPTH * BRICK_DEPTH if storage.stride_brick is not None else 0
-    for tile in storage.tiles:
-        area = array[tile.y : tile.y + tile.height, tile.x : tile.x + tile.width]
-        if in_bricks:
-            yield _runs(workspace, storage, tile, 0, area[..., :in_bricks], BRICK_DEPTH)
-        if in_bricks < depth:
-            yield _runs(
-                workspace, storage, tile, in_bricks, area[..., in_bricks:], depth - in_bricks
-            )
-
-
-def _runs(
-    workspace: Workspace, fm: FeatureMap, tile: Tile, first: int, area: Array, run_depth: int
-) -> tuple[Array, Array]:
-    """View each run of channels as one opaque item, which numpy copies far faster."""
-    run = np.dtype(f"V{run_depth * fm.dtype.itemsize}")
-    plain, stride_brick = area.view(run), fm.stride_brick or 0
-    base = tile.base + first // BRICK_DEPTH * stride_brick
-    strides = fm.stride_y, fm.stride_x, stride_brick
-    return np.ndarray(plain.shape, run, workspace.regions[fm.region].data, base, strides), plain
+    for piece in pieces(workspace, storage, array):
+        yield piece.stored(storage.tiles[piece.tile].base), piece.plain

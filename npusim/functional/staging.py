@@ -6,11 +6,13 @@ copies of its own operands into them and out of them.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
+from operator import setitem
 from typing import Any
 
-from npusim.functional.feature_maps import gather, scatter
-from npusim.functional.recipe import Recipe, Workspace
+from npusim.functional.feature_maps import Piece, pieces
+from npusim.functional.recipe import Workspace
 from npusim.program.operands import ChainBuffer, FeatureMap
 from npusim.program.operations import Kernel
 
@@ -35,18 +37,25 @@ class StagedRecipe:
             for role, number in _BUFFERS.items()
             if isinstance(operand := getattr(kernel, role), FeatureMap)
         }
-        self._workspace, self._calls = workspace, write(replace(kernel, **buffers))
-        self._inputs = {
-            role: workspace.kept(each.number, each.shape, each.dtype)
-            for role, each in buffers.items()
-        }
-        self._output = self._inputs.pop("ofm", None)
+        self._calls = write(replace(kernel, **buffers))
+        # Each piece's tile is counted as in `Kernel.bases`.
+        self._reads: list[Piece] = []
+        self._writes: list[Piece] = []
+        earlier_tiles = 0
+        for role, buffer in buffers.items():
+            fm = getattr(kernel, role)
+            array = workspace.kept(buffer.number, buffer.shape, buffer.dtype)
+            (self._writes if role == "ofm" else self._reads).extend(
+                piece._replace(tile=earlier_tiles + piece.tile)
+                for piece in pieces(workspace, fm, array)
+            )
+            earlier_tiles += len(fm.tiles)
 
     def calls_for(self, kernel: Kernel) -> list[Callable[[], object]]:
-        recipe = Recipe(self._workspace)
-        for role, array in self._inputs.items():
-            gather(recipe, getattr(kernel, role), array)
-        recipe.calls += self._calls
-        if kernel.ofm and self._output is not None:
-            scatter(recipe, kernel.ofm, self._output)
-        return recipe.calls
+        calls: list[Callable[[], object]] = []
+        for piece in self._reads:
+            calls.append(partial(setitem, piece.plain, ..., piece.stored(kernel.bases[piece.tile])))
+        calls += self._calls
+        for piece in self._writes:
+            calls.append(partial(setitem, piece.stored(kernel.bases[piece.tile]), ..., piece.plain))
+        return calls

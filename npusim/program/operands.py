@@ -32,8 +32,10 @@ class Tile(NamedTuple):
     width: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class FeatureMap:
+    """It never changes. A frozen dataclass would take several times as long to build."""
+
     shape: Shape
     dtype: np.dtype[Any]
     zero_point: int
@@ -43,7 +45,7 @@ class FeatureMap:
     stride_x: int
     stride_brick: int | None  # None for NHWC, whose channels are all together
     # The register that gave each tile its base, if it is the operand of a kernel.
-    bases: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    base_registers: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def with_tiles(self, tiles: tuple[Tile, ...]) -> "FeatureMap":
         """This is several times as fast as `dataclasses.replace`."""

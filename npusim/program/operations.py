@@ -231,9 +231,9 @@ class Blocking(NamedTuple):
     buffer_layout: tuple[int, ...] = ()  # a change of layout drains the pipeline
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Kernel:
-    """An operation that computes a feature map."""
+    """An operation that computes a feature map. Like a `FeatureMap`, it never changes."""
 
     offset: int  # of its command in the stream, in bytes
     compute: Convolution | Pooling | Elementwise | Resize
@@ -246,6 +246,13 @@ class Kernel:
     accumulators: Accumulators = Accumulators.ZERO
     # Kernels that have the same pattern differ only in their offsets and their tiles' bases.
     pattern: object = field(default_factory=object, init=False, compare=False, repr=False)
+    bases: tuple[int, ...] = field(init=False, compare=False, repr=False)  # of all its tiles
+
+    def __post_init__(self) -> None:
+        self.bases = ()
+        for operand in self.ifm, self.ifm2, self.ofm:
+            for tile in operand.tiles if isinstance(operand, FeatureMap) else ():
+                self.bases += (tile.base,)
 
     def moved(
         self, offset: int, ifm: Operand | None, ifm2: Operand | None, ofm: Storage | None
@@ -253,7 +260,7 @@ class Kernel:
         """Return a kernel of the same pattern, given the same operands at other addresses."""
         rest = self.output, self.blocking, self.accumulators
         kernel = Kernel(offset, self.compute, self.shape, ifm, ifm2, ofm, *rest)
-        object.__setattr__(kernel, "pattern", self.pattern)
+        kernel.pattern = self.pattern
         return kernel
 
     @property

@@ -1,11 +1,12 @@
 """Lower like kernels only once. Vela can emit tens of thousands that differ only in addresses."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from npusim.program.commands import Command
 from npusim.program.operands import FeatureMap, Operand, Tile
-from npusim.program.operations import Kernel
+from npusim.program.operations import Kernel, Operation
 from npusim.program.registers import Registers
 
 T = TypeVar("T", bound=Operand | None)
@@ -29,5 +30,23 @@ class Patterns:
     def _moved(self, operand: T) -> T | FeatureMap:
         if not isinstance(operand, FeatureMap):
             return operand
-        pairs = zip(map(self._registers.address, operand.bases), operand.tiles, strict=True)
-        return operand.with_tiles(tuple([Tile(base, *tile[1:]) for base, tile in pairs]))
+        tiles: tuple[Tile, ...] = ()
+        for number, (_, y, x, height, width) in enumerate(operand.tiles):
+            base = self._registers.address(operand.base_registers[number])
+            tiles += (Tile(base, y, x, height, width),)
+        return operand.with_tiles(tiles)
+
+
+def outermost(operations: Iterable[Operation]) -> Iterator[Operation]:
+    """Leave out each kernel whose tiles all lie between those of others of its pattern."""
+    alike: defaultdict[object, list[Kernel]] = defaultdict(list)
+    for operation in operations:
+        if isinstance(operation, Kernel):
+            alike[operation.pattern].append(operation)
+        else:
+            yield operation
+    for kernels in alike.values():
+        numbers = {0}
+        for bases in zip(*[kernel.bases for kernel in kernels], strict=True):
+            numbers |= {bases.index(min(bases)), bases.index(max(bases))}
+        yield from (kernels[number] for number in numbers)

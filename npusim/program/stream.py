@@ -33,7 +33,7 @@ from npusim.program.operations import (
     Stop,
     Wait,
 )
-from npusim.program.patterns import Patterns
+from npusim.program.patterns import Patterns, outermost
 from npusim.program.registers import IllegalCommand, NotModelled, Registers
 from npusim.progress import stage, tracked
 
@@ -51,7 +51,7 @@ class Segment:
 
     @cached_property
     def extents(self) -> list[tuple[Span, Channel]]:
-        return extents(tracked("checking addresses", self.operations))
+        return extents(tracked("checking addresses", list(outermost(self.operations))))
 
     def stays_inside(self, regions: Mapping[int, Reach]) -> bool:
         return not any(out_of_reach(self.extents, regions))

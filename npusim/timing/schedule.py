@@ -65,14 +65,23 @@ class ScheduledBlock(NamedTuple):
 
 
 class Demand(NamedTuple):
-    """What one kernel, chain or DMA asks of each unit."""
+    """What one kernel, chain or DMA asks of each unit. Like kernels share one."""
 
-    operations: Sequence[Kernel | Dma]
     transfers: Mapping[str, Mapping[Transfer, int]]  # how often each channel makes each one
     mac_cycles: float = 0
     decode_cycles: float = 0
     delivery_cycles: float = 0
     output_cycles: float = 0
+
+
+class _Cut(NamedTuple):
+    """All that like kernels have in common."""
+
+    blocks: list[Block]
+    jobs: int
+    uses_macs: bool
+    weight_channel: str
+    demand: Demand
 
 
 class Schedule:
@@ -83,25 +92,29 @@ class Schedule:
         self.dmas: list[tuple[Transfer, Transfer | None]] = []
         self.jobs: list[ScheduledJob] = []
         self.blocks: list[ScheduledBlock] = []
-        self.demands: list[Demand] = []  # in the stream's order
+        self.issued: list[Sequence[Kernel | Dma]] = []  # each chain and DMA, in the stream's order
+        self.demands: list[Demand] = []  # one for each of those
         self.kernels = 0
         self.last_jobs: set[int] = set()  # the count of jobs at each kernel's end
         self.command_beats = 0
         self._layout: tuple[int, ...] | None = None
         self._mac_blocks = [0] * rules.accumulator_blocks
         self._input_buffer = _InputBuffer(rules)
-        self._already_cut: dict[object, tuple[list[Block], Demand]] = {}
+        self._already_cut: dict[object, _Cut] = {}
         for segment in path:
             self._add_segment(segment)
 
     def _add_segment(self, segment: Segment) -> None:
         position, beat_bytes = segment.start, self.spec.beat_bytes
-        chains = _chains_by_last_offset(segment)
+        chains, commands = _chains_by_last_offset(segment), self.fetches[channels.COMMANDS]
+        by_words: dict[int, Fetch] = {}
         for operation in tracked("planning", segment.operations):
             end = operation.offset + (8 if isinstance(operation, Branch) else 4)
             words, position = max(1, (end - position) // 4), end
-            beats, bursts = 4 * words / beat_bytes, 4 * words / self.rules.short_burst_bytes
-            self.fetches[channels.COMMANDS].append(Fetch(Transfer(COMMAND_REGION, beats, bursts)))
+            if words not in by_words:
+                beats, bursts = 4 * words / beat_bytes, 4 * words / self.rules.short_burst_bytes
+                by_words[words] = Fetch(Transfer(COMMAND_REGION, beats, bursts))
+            commands.append(by_words[words])
             self.actions.append(self._act(words, operation, chains.get(operation.offset)))
         self.command_beats += units_touched(segment.start, position - segment.start, beat_bytes)
 
@@ -133,7 +146,8 @@ class Schedule:
         is_written = write.region != TABLE_REGION and write.beats
         if is_written:
             transfers[channels.DMA_WRITE] = {write: 1}
-        self.demands.append(Demand([dma], transfers))
+        self.issued.append([dma])
+        self.demands.append(Demand(transfers))
         self.dmas.append((read, write if is_written else None))
 
     def _dma_end(self, dma: Dma, end: FeatureMap) -> Transfer:
@@ -146,36 +160,40 @@ class Schedule:
         return Transfer(end.region, beats, bursts)
 
     def _add_chain(self, chain: list[Kernel]) -> None:
-        leader = chain[0]
-        blocks, demand = self._cut(chain)
+        blocks, _, macs, weight_channel, demand = self._cut(chain)
+        self.issued.append(chain)
         self.demands.append(demand)
         self.kernels += 1
-        blockdep = min(link.blocking.blockdep for link in chain)
-        if self._layout not in (None, leader.blocking.buffer_layout):
+        blockdep = min([link.blocking.blockdep for link in chain])
+        layout = chain[0].blocking.buffer_layout
+        if self._layout not in (None, layout):
             blockdep = 0
-        self._layout = leader.blocking.buffer_layout
+        self._layout = layout
         # With BLOCKDEP d, job n waits for all earlier blocks but the last d - n.
-        needed = [max(0, len(self.blocks) - blockdep + number) for number in range(blockdep + 1)]
+        earlier = len(self.blocks)
+        needed = [count if count > 0 else 0 for count in range(earlier - blockdep, earlier + 1)]
         for_jobs, for_operands = iter(needed), iter(needed)
-        macs, weight_channel = uses_macs(leader), _weight_channel(leader)
         for number, block in enumerate(blocks, 1):
             self._add_jobs(block, macs, weight_channel, for_jobs)
             feeds = self._feed(block, next(for_operands, 0))
             self.blocks.append(ScheduledBlock(block, len(self.jobs), feeds, number == len(blocks)))
         self.last_jobs.add(len(self.jobs))
 
-    def _cut(self, chain: list[Kernel]) -> tuple[list[Block], Demand]:
+    def _cut(self, chain: list[Kernel]) -> _Cut:
         """Like kernels share their blocks, since an address counts only through its alignment."""
-        key = tuple([_pattern_and_alignments(link, self.rules.burst_bytes) for link in chain])
-        known = self._already_cut.get(key)
-        jobs = sum(len(block.jobs) for block in known[0]) if known else count_jobs(chain[0])
+        key: tuple[object, ...] = ()
+        for link in chain:
+            key += link.pattern, *[base % self.rules.burst_bytes for base in link.bases]
+        cut = self._already_cut.get(key)
+        jobs = cut.jobs if cut else count_jobs(chain[0])
         if len(self.jobs) + jobs > self._limits.block_jobs:
             raise self._limits.exceeded("block_jobs", "the block jobs of the command stream")
-        if known:
-            return known[0], known[1]._replace(operations=chain)
-        blocks = list(cut_blocks(chain, self.spec, self.rules))
-        known = self._already_cut[key] = blocks, _demand(chain, blocks)
-        return known
+        if not cut:
+            blocks = list(cut_blocks(chain, self.spec, self.rules))
+            jobs = sum(len(block.jobs) for block in blocks)
+            units = uses_macs(chain[0]), _weight_channel(chain[0])
+            cut = self._already_cut[key] = _Cut(blocks, jobs, *units, _demand(chain, blocks))
+        return cut
 
     def _add_jobs(
         self, block: Block, macs: bool, weight_channel: str, complete_blocks: Iterator[int]
@@ -242,11 +260,6 @@ def _chains_by_last_offset(segment: Segment) -> dict[int, list[Kernel]]:
     return {chain[-1].offset: chain for chain in chains}
 
 
-def _pattern_and_alignments(kernel: Kernel, burst_bytes: int) -> tuple[object, ...]:
-    maps = [each for each in (kernel.ifm, kernel.ifm2, kernel.ofm) if isinstance(each, FeatureMap)]
-    return kernel.pattern, *[tile.base % burst_bytes for each in maps for tile in each.tiles]
-
-
 def _weight_channel(kernel: Kernel) -> str:
     weights = kernel.compute.weights if isinstance(kernel.compute, Convolution) else None
     return channels.FAST_WEIGHTS if weights and weights.fast_format else channels.WEIGHTS
@@ -262,7 +275,6 @@ def _demand(chain: list[Kernel], blocks: list[Block]) -> Demand:
         channels.OUTPUT: [block.write for block in blocks],
     }
     return Demand(
-        chain,
         {channel: Counter(filter(None, transfers)) for channel, transfers in made.items()},
         sum(job.work.mac_cycles for job in jobs),
         sum(job.work.decode_cycles for job in jobs),

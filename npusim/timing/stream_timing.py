@@ -18,8 +18,7 @@ _NOTICEABLE_PAUSE = 0.01  # of a run
 _FEW_TRANSFERS = 500
 
 
-@dataclass(frozen=True)
-class StepTiming:
+class StepTiming(NamedTuple):
     """A kernel or chain with the DMAs before it, or the DMAs after the last kernel."""
 
     operations: tuple[Kernel | Dma, ...]
@@ -70,7 +69,7 @@ class StreamTiming:
 
     def activities(self) -> Iterator[Activity]:
         run, schedule = self.recording, self.recording.schedule
-        kernels = [d.operations[0] for d in schedule.demands if isinstance(d.operations[0], Kernel)]
+        kernels = [each[0] for each in schedule.issued if isinstance(each[0], Kernel)]
         for job, start, end in zip(schedule.jobs, run.mac_started, run.mac_left, strict=False):
             kernel = kernels[job.issued_kernels - 1]
             if job.uses_macs:
@@ -143,20 +142,21 @@ def _typical_run(schedule: Schedule, regions: Mapping[int, PortTiming]) -> Pipel
 
 
 def _steps(pipeline: Pipeline, regions: Mapping[int, PortTiming]) -> Iterator[StepTiming]:
-    demands, ends = pipeline.schedule.demands, iter(pipeline.kernel_finished[1:])
-    group: list[Demand] = []
-    start = 0
+    schedule, ends = pipeline.schedule, iter(pipeline.kernel_finished[1:])
+    operations: list[Kernel | Dma] = []
+    first = start = 0
     loads: dict[tuple[int, ...], tuple[dict[str, float], dict[str, float]]] = {}
-    for count, demand in enumerate(demands, 1):
-        group.append(demand)
-        if count == len(demands) or isinstance(demand.operations[0], Kernel):
-            end = round(pipeline.end if count == len(demands) else next(ends))
-            key = tuple([id(each.transfers) for each in group])  # like kernels share them
+    for count, issued in enumerate(schedule.issued, 1):
+        operations += issued
+        is_last = count == len(schedule.issued)
+        if is_last or isinstance(issued[0], Kernel):
+            end = round(pipeline.end if is_last else next(ends))
+            group = schedule.demands[first:count]
+            key = tuple(map(id, group))
             if key not in loads:
                 loads[key] = _load(pipeline, regions, group)
-            operations = tuple([operation for each in group for operation in each.operations])
-            yield StepTiming(operations, start, end, *loads[key])
-            group, start = [], end
+            yield StepTiming(tuple(operations), start, end, *loads[key])
+            operations, first, start = [], count, end
 
 
 def _load(
@@ -205,9 +205,15 @@ def _traffic(
     bursts[commands] += (
         schedule.command_beats * schedule.spec.beat_bytes / schedule.rules.short_burst_bytes
     )
-    for channel, transfer, count in _transfers(schedule.demands, regions):
-        key = regions[transfer.region].axi_port, channel in WRITERS
-        beats[key] += count * transfer.beats
-        bursts[key] += count * transfer.bursts
+    moves: dict[int, list[tuple[tuple[int, bool], float, float]]] = {}  # by the demand's identity
+    for demand in schedule.demands:
+        if id(demand) not in moves:
+            moves[id(demand)] = [
+                ((regions[one.region].axi_port, channel in WRITERS), n * one.beats, n * one.bursts)
+                for channel, one, n in _transfers([demand], regions)
+            ]
+        for key, its_beats, its_bursts in moves[id(demand)]:
+            beats[key] += its_beats
+            bursts[key] += its_bursts
     keys = [(port, writes) for port in (0, 1) for writes in (False, True)]
     return {key: Traffic(round(beats[key]), round(bursts[key])) for key in keys}

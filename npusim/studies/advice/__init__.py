@@ -1,6 +1,7 @@
 """Which change would help most. What bounds the layers suggests changes, and each is simulated."""
 
 from functools import partial
+from itertools import accumulate
 from math import inf
 
 from npusim.findings import Kind
@@ -47,6 +48,7 @@ def advise(simulator: Simulator, result: Result, *, thorough: bool) -> Advice | 
 def _is_cheap(result: Result) -> bool:
     timings = {id(span.timing): span.timing for span in result.timeline.npu}.values()
     operations = (op for timing in timings for step in timing.steps for op in step.operations)
-    block_jobs = sum(count_jobs(each) for each in operations if isinstance(each, Kernel))
+    block_jobs = (count_jobs(each) for each in operations if isinstance(each, Kernel))
     # A stretch of the CPU's time costs about as much to simulate as a block job.
-    return block_jobs + len(result.timeline.cpu) <= _CHEAP_BLOCK_JOBS
+    totals = accumulate(block_jobs, initial=len(result.timeline.cpu))
+    return all(total <= _CHEAP_BLOCK_JOBS for total in totals)
