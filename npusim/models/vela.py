@@ -24,6 +24,7 @@ from npusim.progress import stage
 
 _OLDER_CORE = "--debug-force-legacy-core"
 _ATTEMPTS = 2
+_PROCESS = Path(__file__).with_name("vela_process.py")
 # A process brings these signals on itself. Any other comes from outside.
 _CRASHES = {
     each for each in signal.Signals if each.name[3:] in ("SEGV", "ABRT", "FPE", "ILL", "BUS")
@@ -93,7 +94,7 @@ def _run_vela(source: bytes, suffix: str, options: VelaOptions, limits: Limits) 
             (folder / f"model.{suffix}").write_bytes(source)
             (folder / "system.ini").write_text(options.ini)
             command = [
-                *(sys.executable, "-m", "ethosu.vela", f"model.{suffix}", *options.arguments),
+                *(sys.executable, "-uP", str(_PROCESS), f"model.{suffix}", *options.arguments),
                 *("--config", str(folder / "system.ini"), "--output-dir", ".", "--enable-debug-db"),
             ]
             for _ in range(_ATTEMPTS):

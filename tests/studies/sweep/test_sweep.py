@@ -59,7 +59,7 @@ def test_each_point_equals_the_single_run(cli, sweep, model):
 def test_workers_compile_each_set_of_options_once_even_with_no_cache(cli, model, monkeypatch):
     Path("sitecustomize.py").write_text(
         "import sys\n"
-        "if 'ethosu.vela' in sys.orig_argv:\n"
+        "if '--enable-debug-db' in sys.orig_argv:\n"
         f"    with open({str(Path('compiles').absolute())!r}, 'a') as file: file.write('x')\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
@@ -249,7 +249,7 @@ def trouble(model, monkeypatch):
         Path("sitecustomize.py").write_text(
             "import os, pathlib, signal, sys, time\n"
             f"times = pathlib.Path({str(Path('times').absolute())!r})\n"
-            "if 'ethos-u55-64' in sys.orig_argv and 'ethosu.vela' in sys.orig_argv:\n"
+            "if 'ethos-u55-64' in sys.orig_argv and '--enable-debug-db' in sys.orig_argv:\n"
             "    if left := int(times.read_text()):\n"
             f"        times.write_text(str(left - 1)); {statement}\n"
         )
