@@ -23,7 +23,7 @@ def main(program: Callable[[], int] | None = None) -> int:
     # The matrices are small: threads would only cost start-up time, and fight a sweep's workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it opens every installed package
-    gc.set_threshold(200_000)  # a run makes many small objects, and hardly any garbage
+    gc.set_threshold(200_000, 100)  # a run makes many small objects, and hardly any garbage
     atexit.register(gc.freeze)  # nor need they be looked through on the way out
     if sys.stdout is None:  # started with it closed
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115

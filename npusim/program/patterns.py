@@ -7,7 +7,7 @@ from typing import TypeVar
 from npusim.program.commands import Command
 from npusim.program.operands import FeatureMap, Operand, Tile
 from npusim.program.operations import Kernel, Operation
-from npusim.program.registers import Registers
+from npusim.program.registers import OUTSIDE_PATTERNS, Registers
 
 T = TypeVar("T", bound=Operand | None)
 
@@ -17,10 +17,19 @@ class Patterns:
 
     def __init__(self, registers: Registers, lower: Callable[[Command], Kernel]) -> None:
         self._registers, self._lower = registers, lower
-        self._firsts: dict[tuple[object, ...], Kernel] = {}
+        # The first kernels are found by the settings, and then by the command.
+        self._by_settings: dict[object, dict[tuple[int, int], Kernel]] = {}
+        self._firsts: dict[tuple[int, int], Kernel] | None = None  # while the settings stay
+
+    def set(self, name: str, value: int) -> None:
+        self._registers[name] = value
+        if not name.startswith(OUTSIDE_PATTERNS):
+            self._firsts = None
 
     def kernel(self, command: Command) -> Kernel:
-        key = command.code, command.parameter, self._registers.kernel_settings()
+        if self._firsts is None:
+            self._firsts = self._by_settings.setdefault(self._registers.kernel_settings(), {})
+        key = command.code, command.parameter
         if (first := self._firsts.get(key)) is None:
             first = self._firsts[key] = self._lower(command)
             return first

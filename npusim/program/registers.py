@@ -16,7 +16,7 @@ E = TypeVar("E", bound=Enum)
 
 _ADDRESS_MASK = (1 << 40) - 1
 # What a kernel does depends on none of these, but for where its feature maps lie.
-_OUTSIDE_PATTERNS = ("IFM_BASE", "IFM2_BASE", "OFM_BASE", "DMA0_")
+OUTSIDE_PATTERNS = ("IFM_BASE", "IFM2_BASE", "OFM_BASE", "DMA0_")
 _DTYPES = [[np.dtype(f"<{kind}{1 << size}") for size in range(4)] for kind in "ui"]
 
 
@@ -59,7 +59,7 @@ class Registers(dict[str, int]):
     def kernel_settings(self) -> object:
         """Return a value that is equal only when kernels would differ in nothing but addresses."""
         if self._written != len(self):
-            names = [name for name in self if not name.startswith(_OUTSIDE_PATTERNS)]
+            names = [name for name in self if not name.startswith(OUTSIDE_PATTERNS)]
             self._written, self._settings = len(self), itemgetter("BLOCKDEP", *names)
         return self._settings(self)
 

@@ -119,7 +119,7 @@ class Program:
         for command in decode(self.stream, self.spec, start):
             _, name, _, parameter, data = command
             if name and not name.startswith("OP_"):
-                registers[name] = parameter if data is None else parameter << 32 | data
+                patterns.set(name, parameter if data is None else parameter << 32 | data)
             elif name != "OP_PMU_MASK":  # it acts only if PMCR enables it, and no driver does
                 operation = self._lower(command, registers, patterns)
                 yield operation

@@ -11,7 +11,7 @@ from npusim.config.platform import NO_NPU, Platform
 from npusim.host.prices import work_cost
 from npusim.host.timeline import NpuSpan, Timeline
 from npusim.models.workload import SourceLayer, Workload
-from npusim.program.operations import Kernel
+from npusim.program.operations import Dma, Kernel
 from npusim.program.stream import Program
 from npusim.progress import tracked
 from npusim.result.records import HostTotals, Layer, NpuTotals
@@ -117,10 +117,16 @@ def _traced_steps(
 ) -> Iterator[tuple[StepTiming, LayerName, list[SourceLayer]]]:
     program, programs = span.execution.program, workload.programs if workload else ()
     stream = f"{programs.index(program)}:" if len(programs) > 1 and program in programs else ""
+    last_sources: list[SourceLayer] = []
     for step in tracked("naming steps", span.timing.steps):
-        sources = _sources(step, span, workload, turn)
-        # The links of a chain run as one, so they are counted with its first.
-        yield step, _name_of(sources[0]) if sources else _name_by_offset(step, stream), sources
+        sources = _sources(step, program, workload, turn)
+        if not sources:
+            name = _name_by_offset(step, stream)
+        elif sources != last_sources:
+            # The links of a chain run as one, so they are counted with its first.
+            name = _name_of(sources[0])
+        last_sources = sources
+        yield step, name, sources
 
 
 def _name_by_offset(step: StepTiming, stream: str) -> LayerName:
@@ -132,15 +138,20 @@ def _name_by_offset(step: StepTiming, stream: str) -> LayerName:
 
 
 def _sources(
-    step: StepTiming, span: NpuSpan, workload: Workload | None, turn: int
+    step: StepTiming, program: Program, workload: Workload | None, turn: int
 ) -> list[SourceLayer]:
     """The layers of a step's commands, with those of its kernels first."""
     if not (workload and workload.layers):
         return []
-    known, stream = workload.layers, span.execution.program.stream
-    commands = sorted(step.operations, key=lambda each: not isinstance(each, Kernel))
-    found = filter(None, (known.get((stream, each.offset)) for each in commands))
-    return [(each, *each.again)[turn % (1 + len(each.again))] for each in found]
+    commands, sources = step.operations, []
+    for command in sorted(commands, key=_is_dma) if len(commands) > 1 else commands:
+        if first := workload.layers.get((program.stream, command.offset)):
+            sources.append((first, *first.again)[turn % (1 + len(first.again))])
+    return sources
+
+
+def _is_dma(operation: Kernel | Dma) -> bool:
+    return isinstance(operation, Dma)
 
 
 def _name_of(source: SourceLayer) -> LayerName:

@@ -153,8 +153,11 @@ def _unmeasured_changes(platform: Platform, preset: Platform) -> list[str]:
 def _unmeasured_features(inferences: Sequence[Inference]) -> list[str]:
     cycles: dict[str, int] = {}
     timings = [span.timing for inference in inferences for span in inference.timeline.npu]
+    known: dict[object, set[str]] = {}  # like steps share their busy cycles, and their features
     for step in (step for timing in timings for step in timing.steps):
-        for feature in {each for operation in step.operations for each in _features(operation)}:
+        if (key := id(step.busy_cycles)) not in known:
+            known[key] = {each for operation in step.operations for each in _features(operation)}
+        for feature in known[key]:
             cycles[feature] = cycles.get(feature, 0) + step.end - step.start
     least = _NOTICEABLE_SHARE * sum(timing.active_cycles for timing in timings)
     return sorted(feature for feature, spent in cycles.items() if spent > least)

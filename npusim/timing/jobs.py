@@ -6,6 +6,7 @@ one slice of the input's depth and one sub-kernel. Nothing here depends on the p
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import product
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -104,6 +105,9 @@ class _MacJobs:
         self._spec, self._rules = spec, rules
         self._sums_depth = sums_depth(kernel)
         self._tiles = rules.input_tiles[kernel.blocking.microblock[:2] == (1, 4)]
+        self._rows = cache(partial(_reaches, window.y, kernel.shape[0]))
+        self._columns = cache(partial(_reaches, window.x, kernel.shape[1]))
+        self._slices = _slices(kernel)
         self._works: dict[tuple[Shape, int, int], Computation] = {}
         self._weights = self.matrix = self._stream = None
         if isinstance(kernel.compute, Convolution):
@@ -138,7 +142,7 @@ class _MacJobs:
     ) -> tuple[list[BlockJob], tuple[Range, ...]]:
         """Return a block's jobs, and the slices that are still in the input buffer after them."""
         jobs, rules = [], self._rules
-        for channels in _slices(self._kernel)[:: -1 if backwards else 1]:
+        for channels in self._slices[:: -1 if backwards else 1]:
             reading = [self._job(shape, channels, subkernel) for subkernel in subkernels]
             jobs += [BlockJob(work=reading[0].work)] if channels in kept else reading
             if len(reading) == 1:
@@ -150,7 +154,7 @@ class _MacJobs:
     def _with_matrix(self, jobs: list[BlockJob], z: Range, backwards: bool) -> list[BlockJob]:
         """Add the reads of IFM2, from which a matrix multiply takes its weights."""
         assert self.matrix
-        slices = _slices(self._kernel)[:: -1 if backwards else 1]
+        slices = self._slices[:: -1 if backwards else 1]
         reads = [self._traffic.input(self.matrix, Box(0, 1, *z, *each)) for each in slices]
         first_jobs = range(0, len(jobs), len(jobs) // len(slices))  # of each slice
         jobs = list(jobs)
@@ -160,12 +164,10 @@ class _MacJobs:
         return jobs
 
     def _subkernels(self, y: Range, x: Range) -> Iterator[_Subkernel]:
-        window, (height, width, _) = self._window, self._kernel.shape
-        for taps_x in window.x.subkernels():
-            columns, read_to = _reach(window.x, taps_x, x, width), 0
-            for taps_y in window.y.subkernels():
-                top, bottom = _reach(window.y, taps_y, y, height)
-                yield _Subkernel(len(taps_y) * len(taps_x), (max(top, read_to), bottom), columns)
+        for taps_x, columns in self._columns(x):
+            read_to = 0
+            for taps_y, (top, bottom) in self._rows(y):
+                yield _Subkernel(taps_y * taps_x, (max(top, read_to), bottom), columns)
                 read_to = bottom if self._rules.shares_subkernel_rows else 0
 
     def _job(self, shape: Shape, channels: Range, subkernel: _Subkernel) -> BlockJob:
@@ -220,7 +222,7 @@ class _MacJobs:
         kernel, window = self._kernel, self._window
         depths, slices = (
             Counter(back - front for front, back in ranges)
-            for ranges in (_cut(kernel.shape[2], kernel.blocking.block[2]), _slices(kernel))
+            for ranges in (_cut(kernel.shape[2], kernel.blocking.block[2]), self._slices)
         )
         subkernels = Counter(
             len(y) * len(x) for y, x in product(window.y.subkernels(), window.x.subkernels())
@@ -243,6 +245,11 @@ def _slices(kernel: Kernel) -> list[Range]:
     if sums_depth(kernel) and kernel.ifm:
         return _cut(kernel.ifm.shape[2], kernel.blocking.slice_depth)
     return [(0, 1)]
+
+
+def _reaches(axis: Axis, all_outputs: int, outputs: Range) -> list[tuple[int, Range]]:
+    """Return how many taps each sub-kernel has along an axis, and the inputs that it reads."""
+    return [(len(taps), _reach(axis, taps, outputs, all_outputs)) for taps in axis.subkernels()]
 
 
 def _reach(axis: Axis, taps: range, outputs: Range, all_outputs: int) -> Range:

@@ -10,21 +10,20 @@ class Milestones(list[float]):
     soon as those that it depends on are published. This keeps the events to a few for each job.
     """
 
+    __slots__ = "_published", "grown"
+
     def __init__(self, env: simpy.Environment) -> None:
         super().__init__([0.0])
-        self._env = env
-        self._awaited: dict[int, simpy.Event] = {}
+        self.grown = env.event()  # It never fires, so units can wait on it for every new entry.
+        self._published = env.event().succeed()  # what they are resumed with
 
     def publish(self, time: float) -> None:
-        if len(self) in self._awaited:
-            self._awaited.pop(len(self)).succeed()
+        """The waiting units resume within this call, which spares the clock an event for each."""
         self.append(time)
-
-    def known(self, count: int) -> simpy.Event:
-        """Return an event that fires when entry `count`, which is not there yet, is published."""
-        if count not in self._awaited:
-            self._awaited[count] = simpy.Event(self._env)
-        return self._awaited[count]
+        if waiting := self.grown.callbacks:
+            self.grown.callbacks = []
+            for resume in waiting:
+                resume(self._published)
 
 
 class Feed:

@@ -2,6 +2,8 @@
 
 Each unit works through its list from the schedule, in order. Before each item, it waits until
 it knows when the item's dependencies are met. It then publishes the item's own times.
+
+These loops run for every job, so they compare times with `if`, which is far quicker than `max`.
 """
 
 from collections import defaultdict
@@ -10,7 +12,7 @@ from itertools import accumulate
 from math import inf
 from typing import Self, TypeAlias
 
-import simpy
+from simpy import Event, Timeout
 
 from npusim.program.operations import Kernel
 from npusim.progress import tracked
@@ -20,7 +22,7 @@ from npusim.timing.milestones import Feed, Milestones
 from npusim.timing.port import Port, Ports, PortTiming
 from npusim.timing.schedule import Fetch, Schedule
 
-Process: TypeAlias = Generator[simpy.Event, None, None]
+Process: TypeAlias = Generator[Event, float, None]
 Moved: TypeAlias = tuple[str, str, float, float, float]  # channel, memory, from, until, beats
 
 # This port stands for the NPU's own table memory, and for any region that has no memory.
@@ -54,7 +56,7 @@ class Pipeline:
         self._env.run(self.start())
         return self
 
-    def start(self) -> simpy.Event:
+    def start(self) -> Event:
         """Start every unit, and return the event of the stream's end."""
         sequencer = self._env.process(self._sequencer())
         for process in (self._dma(), self._input_unit(), self._mac_array(), self._output_unit()):
@@ -64,25 +66,27 @@ class Pipeline:
         return sequencer
 
     def _sequencer(self) -> Process:
-        time = 0.0
-        for count, action in enumerate(self.schedule.actions, 1):
-            commands = self._feeds[channels.COMMANDS]
-            if len(commands.first_byte) <= count:
-                yield commands.first_byte.known(count)
-            time = max(time, commands.first_byte[count])
+        commands = self._feeds[channels.COMMANDS]
+        first_byte, last_byte, time = commands.first_byte, commands.last_byte, 0.0
+        for count, (words, kernels, dmas, begun, issues) in enumerate(self.schedule.actions, 1):
+            while len(first_byte) <= count:
+                yield first_byte.grown
+            if first_byte[count] > time:
+                time = first_byte[count]
             commands.started.publish(time)
-            time += action.words / self._rules.parser_words_per_cycle
+            time += words / self._rules.parser_words_per_cycle
             for milestones, needed in (
-                (commands.last_byte, count),
-                (self.kernel_finished, action.finished_kernels),
-                (self._kernel_begun, action.begun_kernels),
-                (self._dma_finished, action.finished_dmas),
+                (last_byte, count),
+                (self.kernel_finished, kernels),
+                (self._kernel_begun, begun),
+                (self._dma_finished, dmas),
             ):
-                if len(milestones) <= needed:
-                    yield milestones.known(needed)
-                time = max(time, milestones[needed])
-            if action.issues:
-                (self._kernel_issued if action.issues is Kernel else self._dma_issued).publish(time)
+                while len(milestones) <= needed:
+                    yield milestones.grown
+                if milestones[needed] > time:
+                    time = milestones[needed]
+            if issues:
+                (self._kernel_issued if issues is Kernel else self._dma_issued).publish(time)
         self.end = time
 
     def _fetcher(self, name: str, fetches: list[Fetch]) -> Process:
@@ -96,43 +100,46 @@ class Pipeline:
         ends = list(accumulate((fetch.transfer.beats for fetch in fetches), initial=0.0))
         buffer_beats, passed, position, arrival = channel.window_beats, 0, 0.0, 0.0
         for count, (transfer, kernels, blocks) in enumerate(fetches, 1):
-            if len(issued) <= kernels:
-                yield issued.known(kernels)
-            if len(complete) <= blocks:
-                yield complete.known(blocks)
-            ready, end = max(issued[kernels], complete[blocks]), ends[count]
-            port, flow, _ = channel[transfer]
+            while len(issued) <= kernels:
+                yield issued.grown
+            while len(complete) <= blocks:
+                yield complete.grown
+            ready = issued[kernels] if issued[kernels] > complete[blocks] else complete[blocks]
+            end, (port, flow, whole_tail) = ends[count], channel[transfer]
             is_short = 2 * transfer.beats <= buffer_beats
             while len(feed.last_byte) == count:
                 wanted = end if is_short else min(end, position + 1)
                 while ends[passed] + buffer_beats < wanted:
                     passed += 1
-                if len(started) <= passed:
-                    yield started.known(passed)
-                now = env.now
-                start = max(now, ready, started[passed])
-                if start > now:
-                    yield env.timeout(start - now)
+                while len(started) <= passed:
+                    yield started.grown
+                start = ready if ready > started[passed] else started[passed]
+                if start > (now := env.now):
+                    yield Timeout(env, start - now)
+                else:
+                    start = now
                 while passed + 1 < len(started) and started[passed + 1] <= start:
                     passed += 1
                 if len(feed.first_byte) == count:
                     feed.first_byte.publish(start + flow.latency)
-                reach = min(end, ends[passed] + buffer_beats)
+                reach = ends[passed] + buffer_beats
+                reach = end if end < reach else reach
                 beats, position = reach - position, reach
-                yield port.transfer(flow, beats)
-                now = env.now
+                now = yield port.transfer(flow, beats)
                 self.moved.append((name, port.timing.memory, start, now, beats))
-                arrival = max(arrival, now + flow.tail_cycles(beats))
+                arrived = now + (whole_tail if beats == transfer.beats else flow.tail_cycles(beats))
+                if arrived > arrival:
+                    arrival = arrived
                 if position == end:
                     feed.last_byte.publish(arrival)
 
     def _dma(self) -> Process:
         env, issued, finished = self._env, self._dma_issued, 0.0
         for count, (read, write) in enumerate(self.schedule.dmas, 1):
-            if len(issued) <= count:
-                yield issued.known(count)
+            while len(issued) <= count:
+                yield issued.grown
             if issued[count] > env.now:
-                yield env.timeout(issued[count] - env.now)
+                yield Timeout(env, issued[count] - env.now)
             start, tail = env.now, 0.0
             if read.beats:
                 source, flow, tail = self.channels[channels.DMA_READ][read]
@@ -154,29 +161,33 @@ class Pipeline:
         mac_left, output_left, free = self.mac_left, self.output_left, 0.0
         for count, scheduled in enumerate(self.schedule.jobs, 1):
             job, kernels, _, _, blocks, jobs_left, blocks_left, _ = scheduled
-            if len(issued) <= kernels:
-                yield issued.known(kernels)
-            if len(mac_left) <= jobs_left:
-                yield mac_left.known(jobs_left)
-            if len(output_left) <= blocks_left:
-                yield output_left.known(blocks_left)
-            free = max(free, issued[kernels], mac_left[jobs_left], output_left[blocks_left])
+            while len(issued) <= kernels:
+                yield issued.grown
+            while len(mac_left) <= jobs_left:
+                yield mac_left.grown
+            while len(output_left) <= blocks_left:
+                yield output_left.grown
+            for time in issued[kernels], mac_left[jobs_left], output_left[blocks_left]:
+                if time > free:
+                    free = time
             if count in last_jobs:
                 self._kernel_begun.publish(free)
             if blocks:
-                if len(complete) <= blocks:
-                    yield complete.known(blocks)
-                self.stalls["blockdep"] += max(0.0, complete[blocks] - free)
-                free = max(free, complete[blocks])
+                while len(complete) <= blocks:
+                    yield complete.grown
+                if complete[blocks] > free:
+                    self.stalls["blockdep"] += complete[blocks] - free
+                    free = complete[blocks]
             arrival = free
             for transfer in job.inputs:
-                if free > env.now:
-                    yield env.timeout(free - env.now)
-                start, (port, flow, tail) = env.now, channel[transfer]
-                yield port.transfer(flow, transfer.beats)
-                free = env.now
+                if free > (start := env.now):
+                    yield Timeout(env, free - start)
+                    start = env.now
+                port, flow, tail = channel[transfer]
+                free = yield port.transfer(flow, transfer.beats)
                 self.moved.append((channels.INPUT, port.timing.memory, start, free, transfer.beats))
-                arrival = max(arrival, free + tail)
+                if free + tail > arrival:
+                    arrival = free + tail
             self._input_arrived.publish(arrival)
 
     def _mac_array(self) -> Process:
@@ -185,32 +196,34 @@ class Pipeline:
         A job that needs no MACs takes no time here.
         """
         arrived, output_left, stalls, free = self._input_arrived, self.output_left, self.stalls, 0.0
+        issued = self._kernel_issued
         for count, scheduled in enumerate(self.schedule.jobs, 1):
             job, kernels, uses_macs, weight_channel, _, _, _, drained = scheduled
             mac_cycles, decode_cycles, transfer, first_share, _ = job.work
-            if len(arrived) <= count:
-                yield arrived.known(count)
+            while len(arrived) <= count:
+                yield arrived.grown
             start = end = arrived[count]
             if uses_macs:
-                if len(output_left) <= drained:
-                    yield output_left.known(drained)
-                free = max(free, self._kernel_issued[kernels])
-                has_input = max(free, start)
-                start = has_room = max(has_input, output_left[drained])
+                while len(output_left) <= drained:
+                    yield output_left.grown
+                free = issued[kernels] if issued[kernels] > free else free
+                has_input = start if start > free else free
+                has_room = output_left[drained] if output_left[drained] > has_input else has_input
+                start = has_room
                 if transfer:
                     weights = self._feeds[weight_channel]
                     item = len(weights.started)
-                    if len(weights.first_byte) <= item:
-                        yield weights.first_byte.known(item)
+                    while len(weights.first_byte) <= item:
+                        yield weights.first_byte.grown
                     start = max(start, weights.first_byte[item])
                     weights.started.publish(start)
                 mac_cycles += self._rules.job_cycles
-                end = start + max(mac_cycles, decode_cycles)
+                end = start + (decode_cycles if decode_cycles > mac_cycles else mac_cycles)
                 if first_share < 1:
                     self._results_ready.publish(start + first_share * (end - start))
                 if transfer:
-                    if len(weights.last_byte) <= item:
-                        yield weights.last_byte.known(item)
+                    while len(weights.last_byte) <= item:
+                        yield weights.last_byte.grown
                     end = max(end, weights.last_byte[item])
                 stalls["input"] += has_input - free
                 stalls["accumulators"] += has_room - has_input
@@ -225,36 +238,38 @@ class Pipeline:
         env, channel, free, complete = self._env, self.channels[channels.OUTPUT], 0.0, 0.0
         ready, mac_left = self._results_ready, self.mac_left
         for block, jobs, feed_names, ends_kernel in tracked("timing", self.schedule.blocks):
-            if len(ready) <= jobs:
-                yield ready.known(jobs)
-            start, feeds = max(free, ready[jobs]), [self._feeds[name] for name in feed_names]
+            while len(ready) <= jobs:
+                yield ready.grown
+            start = ready[jobs] if ready[jobs] > free else free
+            feeds = [self._feeds[name] for name in feed_names] if feed_names else ()
             for feed in feeds:
-                if len(feed.first_byte) <= len(feed.started):
-                    yield feed.first_byte.known(len(feed.started))
+                while len(feed.first_byte) <= len(feed.started):
+                    yield feed.first_byte.grown
                 start = max(start, feed.first_byte[len(feed.started)])
             for feed in feeds:
                 feed.started.publish(start)
             self.output_started.append(start)
             free, tail = start + block.output_cycles, 0.0
             if block.write:
-                if start > env.now:
-                    yield env.timeout(start - env.now)
+                if start > (now := env.now):
+                    yield Timeout(env, start - now)
                 port, flow, tail = channel[block.write]
-                yield port.transfer(flow, block.write.beats)
-                free = env.now
+                free = yield port.transfer(flow, block.write.beats)
                 self.moved.append(
                     (channels.OUTPUT, port.timing.memory, start, free, block.write.beats)
                 )
-            if len(mac_left) <= jobs:
-                yield mac_left.known(jobs)
+            while len(mac_left) <= jobs:
+                yield mac_left.grown
             last_part = block.jobs[-1].work.first_share * block.output_cycles
-            free = max(free, mac_left[jobs] + last_part)
+            if mac_left[jobs] + last_part > free:
+                free = mac_left[jobs] + last_part
             for feed in feeds:
-                if len(feed.last_byte) < len(feed.started):
-                    yield feed.last_byte.known(len(feed.started) - 1)
+                while len(feed.last_byte) < len(feed.started):
+                    yield feed.last_byte.grown
                 free = max(free, feed.last_byte[len(feed.started) - 1])
             self.output_left.publish(free)
-            complete = max(complete, free + tail + self._rules.completion_cycles)
+            if (answered := free + tail + self._rules.completion_cycles) > complete:
+                complete = answered
             self._block_complete.publish(complete)
             if ends_kernel:
                 self.kernel_finished.publish(complete)

@@ -137,10 +137,11 @@ class Port:
         self._flows: list[Flow] = []
         self._beats_left: list[float] = []
         self._served: list[simpy.Event] = []
+        self._spare: list[simpy.Event] = []  # such an event never fires, so it serves again
         self._rates: list[float] = []
         self._total_rate = 0.0
         self._timer: simpy.Event | None = None
-        self._first_to_end = 0
+        self._timer_ends, self._first_to_end = 0.0, 0
         self._updated = 0.0
         self._period_end = (1 - phase) * timing.period
         self._pause = timing.period - timing.open_cycles if timing.period < inf else 0.0
@@ -149,11 +150,13 @@ class Port:
         self.busy_cycles = 0.0  # with a transfer under way or waiting
 
     def transfer(self, flow: Flow, beats: float) -> simpy.Event:
-        """Start a transfer, and return an event that fires when its last beat is served."""
+        """Start a transfer, and return an event that gives the time at which it has been served."""
         now = self._env.now
-        if now > self._updated:
+        if not self._flows and now < self._period_end:
+            self._updated = now
+        elif now > self._updated:
             self._advance(now)
-        served = simpy.Event(self._env)
+        served = self._spare.pop() if self._spare else simpy.Event(self._env)
         self._flows.append(flow)
         self._beats_left.append(beats)
         self._served.append(served)
@@ -200,7 +203,9 @@ class Port:
         self._still_open = still_open = still_open if still_open > 0 else 0.0
         if delay > still_open + _NEGLIGIBLE:
             delay = self._in_later_periods(delay - still_open)
-        self._timer = timer = simpy.Timeout(self._env, delay if delay > 0 else 0.0)
+        delay = delay if delay > 0 else 0.0
+        self._timer_ends = self._updated + delay
+        self._timer = timer = simpy.Timeout(self._env, delay, self._timer_ends)
         timer.callbacks.append(self._on_timer)
 
     def _in_later_periods(self, cycles: float) -> float:
@@ -213,10 +218,13 @@ class Port:
     def _on_timer(self, timer: simpy.Event) -> None:
         if timer is not self._timer:
             return
-        self._advance(self._env.now)
+        self._advance(self._timer_ends)
         del self._flows[self._first_to_end], self._beats_left[self._first_to_end]
         # The waiting unit resumes within this event, and often starts its next transfer at once.
-        for resume in self._served.pop(self._first_to_end).callbacks:
+        served = self._served.pop(self._first_to_end)
+        waiting, served.callbacks = served.callbacks, []
+        self._spare.append(served)
+        for resume in waiting:
             resume(timer)
         if self._flows and timer is self._timer:
             self._plan()

@@ -7,6 +7,7 @@ re-timing.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -55,6 +56,9 @@ class ScheduledJob(NamedTuple):
     jobs_through_macs: int
     blocks_output: int
     blocks_out_of_accumulators: int  # the MACs wait for this
+
+
+_new_job = partial(tuple.__new__, ScheduledJob)  # it takes a third of the constructor's time
 
 
 class ScheduledBlock(NamedTuple):
@@ -203,9 +207,11 @@ class Schedule:
             drained = self._mac_blocks.pop(0)
             self._mac_blocks.append(blocks)
         for job in block.jobs:
-            room = self._input_buffer.admit(job, 0 if macs or not job.inputs else blocks)
-            waits = next(complete_blocks, 0), *room, drained
-            self.jobs.append(ScheduledJob(job, kernels, macs, weight_channel, *waits))
+            left, output = self._input_buffer.admit(job, 0 if macs or not job.inputs else blocks)
+            complete = next(complete_blocks, 0)
+            self.jobs.append(
+                _new_job((job, kernels, macs, weight_channel, complete, left, output, drained))
+            )
             if job.work.weights:
                 self.fetches[weight_channel].append(Fetch(job.work.weights, kernels))
 

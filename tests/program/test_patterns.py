@@ -7,7 +7,7 @@ from firmware_model.tflm.writer import write_tflite
 from npusim import Simulator
 from npusim.arch.spec import TABLE_BYTES
 from npusim.functional.engine import Engine
-from npusim.program.accesses import Reach
+from npusim.program.accesses import Reach, extents
 from npusim.program.operands import TABLE_REGION
 from npusim.program.operations import Kernel
 from npusim.program.weights import WeightStore
@@ -62,6 +62,7 @@ def test_like_kernels_give_what_each_gives_when_it_is_worked_out_alone(npu):
     assert (len(patterns(shared)), len(patterns(separate))) == (1, COUNT)
     assert shared.operations() == separate.operations()
     assert memory_after(shared) == memory_after(separate)
+    assert set(shared.entry.extents) == set(extents(shared.operations()))
 
 
 def test_a_register_that_is_first_written_late_starts_a_new_pattern():
