@@ -8,6 +8,7 @@ from tests.support.scenarios import HOSTED, SMALL, conv, network, write_scenario
 
 WIDER = network(conv("first"), conv("second", 32))
 RELEASED = Path(__file__).with_name("format_1")  # results that npusim 0.1.0 wrote
+REPRICED = "--latency-tolerance", "5"  # That release priced the host's operators less exactly.
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
 LOOSE = "--latency-tolerance", 1e6, "--memory-tolerance", 1e6
 
@@ -215,7 +216,7 @@ def test_a_worst_case_is_held_where_both_results_have_one(saved, gate, tmp_path)
 
 @pytest.mark.parametrize("name", ["anomaly_detection", "host_fallback", "wake_word_and_person"])
 def test_a_result_of_the_first_release_passes(gate, name):
-    failed, changed = gate(SCENARIOS / f"{name}.toml", RELEASED / f"{name}.json")
+    failed, changed = gate(SCENARIOS / f"{name}.toml", RELEASED / f"{name}.json", *REPRICED)
     assert (failed, changed["settings"]) == ([], [])
 
 
@@ -225,7 +226,7 @@ def test_a_result_of_the_first_release_still_catches_growth(cli, tmp_path):
     next(use for use in document["memory"] if use["area"] == "arena")["used_bytes"] *= 0.98
     (baseline := tmp_path / "base.json").write_text(json.dumps(document))
     result = cli(
-        "run", SCENARIOS / "host_fallback.toml", "--baseline", baseline, "--json", "-"
+        "run", SCENARIOS / "host_fallback.toml", "--baseline", baseline, "--json", "-", *REPRICED
     ).json
     assert [check["name"] for check in result["checks"] if not check["passed"]] == [
         "baseline arena"
