@@ -92,7 +92,9 @@ def _open_scores(log: Log, match: Match) -> None:
 
 def _time(log: Log, match: Match) -> None:
     set_time(log.draft, match["time"], match["unit"])
-    if not match[0].startswith("Timing"):
+    if match[0].startswith("Timing"):
+        log.close_section(ended=True)
+    else:
         _open_scores(log, match)
 
 

@@ -121,5 +121,6 @@ RULES = (
         "Detected: ",
         rf"Detected: (?P<label>{NAME}), confidence:(?P<score>{_WHOLE}){_END_OF_PERCENT}",
         _labelled(ScoreUnit.PERCENT),
+        is_result=True,
     ),
 )

@@ -155,7 +155,7 @@ class Log:
             return None
         if has_result:
             pending -= {"stream_end"}
-        if not self.has_ended:
+        if not self.has_ended or not draft.marks.isdisjoint(("program_end", "status")):
             return gap_before_next(pending, lacks_result="job" in draft.marks and not has_result)
         # ExecuTorch's reports hold lines that are not read, which show nothing about their end.
         goes_on = self.goes_on and draft.dialect != "executorch"

@@ -30,6 +30,8 @@ STARTED = DRIVER_ALONE.partition("D: ethosu_wait")[0]
         (JOB + "*** Booting Zephyr OS ***\n" + BLOCK, [Gap.UNFINISHED, None]),
         (alif(1) + "Preprocessing time = 4.1 ms\n", [None, Gap.STALLED]),
         ("Preprocessing time = 4.1 ms\n" + alif(1), [Gap.UNFINISHED, None]),
+        (BLOCK.replace("output_end", "Status of executed job: Success"), [Gap.UNFINISHED]),
+        ("Profiler report, CPU cycles per operator:\nOutput[0][0]: 1\nModel run: 1\n", [None]),
         (JOB, [Gap.STALLED]),
         (JOB + "the answer is 7\n", [Gap.UNFINISHED]),
         (JOB + JOB + BLOCK, [Gap.UNFINISHED, None]),

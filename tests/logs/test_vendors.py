@@ -179,3 +179,9 @@ def test_executorchs_status_is_read_after_a_reset_and_without_a_line_end():
     )
     fields = {"stage": "method", "status": 0x23, "reason": "Malformed vela_bin_stream found"}
     assert [each.faults[0].fields for each in read(f"{attempt}\n{attempt}")] == [fields] * 2
+
+
+def test_a_list_that_lacks_a_score_is_not_cut_short_if_the_time_follows_it():
+    lines = logs.edge_impulse("first", 1, [0.5]) + "Timing: DSP 3 ms, inference 1 ms\n"
+    (inference,) = read(f"No. of classes: 2\n{lines}")
+    assert inference.complete and inference.damage

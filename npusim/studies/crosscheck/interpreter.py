@@ -79,6 +79,8 @@ def interpreter_error(fault: Fault, logged: LoggedInference, twin: Twin | None) 
             return quoting(fault, Cause.MISSING_OPERATOR, f"{advice} to the number of Add calls.")
         case FaultKind.RESOURCE_VARIABLES:
             return quoting(fault, Cause.RESOURCE_VARIABLES, _create_variables(twin))
+        case FaultKind.OPERATOR_FAILED if fields["operator"] == "VAR_HANDLE":
+            return quoting(fault, Cause.RESOURCE_VARIABLES, _create_variables(twin))
         case FaultKind.OPERATOR_FAILED if fields["operator"] not in (ETHOS_U, "EthosuDelegate"):
             why = f'Its kernel says "{fields["reason"]}".' if "reason" in fields else ""
             advice = "npusim check says whether the kernel takes these types and shapes."

@@ -96,6 +96,7 @@ def test_an_error_that_is_not_known_is_quoted(bench, frame):
 GAVE_UP = "\nAllocateTensors() failed\n"
 OVERFLOW = "2: Stack overflow"
 CAUSES = [
+    ("Node VAR_HANDLE (number 0) failed to prepare with status 1\n", "resource-variables", "COUNT"),
     (logs.zephyr_fault(fatal="4: Kernel panic"), "runtime-error", "lr=0x80009b37, in the"),
     (logs.zephyr_fault("***** HARD FAULT *****", "  Debug event"), "cpu-fault", "no debugger"),
     (logs.platform_fault(0).replace("-13", "-9"), "cpu-fault", "a breach of TrustZone"),
