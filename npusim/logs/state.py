@@ -90,6 +90,7 @@ class Log:
         self.line = 0
         self.goes_on = False  # a whole line of no known format has followed the last known one
         self.has_ended = self.ends_mid_line = False
+        self.last_dialect = ""  # of the inference before
         self.has_booted = False  # since the last inference
         self.draft = Draft()
         self.section: Section | None = None
@@ -142,7 +143,7 @@ class Log:
             record, windows = self._record(), filter(None, draft.windows.values())
             first, *others = [_with_scores(record, each, draft) for each in windows] or [record]
             self.finished += [first, *(replace(each, follows_boot=False) for each in others)]
-            self.has_booted = False
+            self.has_booted, self.last_dialect = False, first.dialect
             if draft.has_result and not draft.faults:
                 self._has_results = True
                 self._unprinted |= draft.awaited - draft.marks

@@ -22,12 +22,20 @@ def timed(log: Log, match: Match) -> None:
     set_time(log.draft, match["time"], match["unit"])
 
 
+def _prepared(log: Log, _: Match) -> None:
+    """In Alif's loop, this line begins a job. Other firmware may print it anywhere."""
+    if log.last_dialect == "alif":
+        log.draft.line = log.draft.line or log.line
+        log.draft.marks |= {"job", "prepared"}
+        log.draft.speaks("alif")
+
+
 RULES = (
     rule(
-        "alif",
+        None,
         "ing time = ",
         f"Preprocessing time = {TIME}",
-        marks="job prepared",
+        _prepared,
         after="prepared time profile scores",
     ),
     rule("alif", "nference", f"Inference time = {TIME}", timed, marks="time", is_result=True),
