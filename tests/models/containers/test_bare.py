@@ -206,6 +206,15 @@ def test_what_eon_holds_and_is_not_modelled_is_refused_by_name(sets, written, ol
         Simulator(written({name: text.replace(old, new) for name, text in sets["eon"][1].items()}))
 
 
+@pytest.mark.parametrize("kind", ["ruhmi", "ambiq", "eon", "tvm"])
+def test_an_attribute_may_follow_an_arrays_name(sets, written, kind):
+    source, files = sets[kind]
+    placed = '] __attribute__((section(".ospi"))) = '
+    moved = {name: text.replace("] = ", placed) for name, text in files.items()}
+    assert moved != files
+    assert_computes(Simulator(written(moved)), source)
+
+
 def test_a_stream_in_an_unknown_layout_is_called_one(models, written):
     with pytest.raises(BadInput, match="'commands' is a bare command stream"):
         Simulator(written({"x.c": bare.array("commands", bare.parts(models["two ends"][1])[0])}))

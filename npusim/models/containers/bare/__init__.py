@@ -23,13 +23,14 @@ class _Format(NamedTuple):
     beside: Callable[[bytes], list[str]] = lambda text: []
 
 
-_PAYLOAD = rb"\s*\[\w{0,40}\][^;]{0,300}?(?i:(0x43|67)\s*,\s*(0x4f|79)\s*,\s*(0x50|80))"
+_PAYLOAD = rb"\s*\[\w{0,40}\][^;]{0,300}?(?i:(0x43|67)u?\s*,\s*(0x4f|79)u?\s*,\s*(0x50|80))"
+_DEFINED = rb"\s*\[\d*\][^;=]{0,300}+="  # An attribute may stand after the name.
 _FORMATS = (
     _Format("ruhmi", b"_command_stream", _PAYLOAD, ruhmi.read_part, ruhmi.beside_part),
     _Format("ruhmi", b"GetModelOutputPtr_", rb"\w++\([\w ]*\)\s*\{", ruhmi.read_whole, ruhmi.parts),
     _Format("ambiq", b"_cmd_data", _PAYLOAD, ambiq.read, ambiq.beside),
-    _Format("tvm", b"_cms_data_data", rb"\s*\[\d*\]\s*=", tvm.read),
-    _Format("eon", b"TensorInfo_t tensorData", rb"\s*\[\d*\]\s*=", eon.read),
+    _Format("tvm", b"_cms_data_data", _DEFINED, tvm.read),
+    _Format("eon", b"TensorInfo_t tensorData", _DEFINED, eon.read),
 )
 # Any file of a set stands for the one that holds the commands.
 _COMPANIONS = {

@@ -81,7 +81,7 @@ class _Tables:
         self._quantizations = {name: rest for name, *rest in _QUANTIZATION.findall(self.code)}
 
     def body(self, name: str) -> str | None:
-        found = re.search(rf"\b{name}\s*\[\d*\]\s*=\s*\{{([^;=]*)\}}\s*;", self.code)
+        found = re.search(rf"\b{name}\s*\[\d*\][^;=]{{0,300}}+=\s*\{{([^;=]*)\}}\s*;", self.code)
         return found[1] if found else None
 
     def listed(self, *names: str) -> tuple[int, ...]:
