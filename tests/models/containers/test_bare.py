@@ -173,6 +173,19 @@ def test_of_several_tvm_functions_one_must_be_named_and_has_its_own_sizes(models
     ]
 
 
+def test_of_eons_builds_for_two_npus_one_must_be_named(models, written):
+    (source, whole), (_, parted), _ = models.values()
+    [first], [second] = bare.eon(whole).values(), bare.eon(parted, MUL).values()
+    path = written({"m.cpp": f"#if EI_CONFIG_A\n{first}\n#elif EI_CONFIG_B\n{second}\n#endif\n"})
+    with pytest.raises(BadInput, match="EI_CONFIG_A, EI_CONFIG_B; name one with --method"):
+        Simulator(path)
+    for name, model in ("EI_CONFIG_A", whole), ("EI_CONFIG_B", parted):
+        assert_computes(simulator := Simulator(path, method=name), source)
+        assert len(simulator.workloads[0].programs) == len(model.npu_operators)
+    with pytest.raises(BadInput, match="several models"):
+        Simulator(written({"two.cpp": first + second}))
+
+
 def test_eon_has_the_arena_that_it_declares_and_needs_no_resolver(sets, written):
     checked = npusim.check(written(sets["eon"][1]))
     assert [use["needed_bytes"] for use in checked.to_json()["memory"]][1] == 9000

@@ -55,7 +55,7 @@ def gather(path: Path, text: bytes, limits: Limits) -> Files:
 def read_bare(files: Files, method: str | None, limits: Limits) -> tuple[BareKind, Bare]:
     if not (found := _format_of(files[0][1])):
         raise BadInput("it holds no bare command stream")
-    if method and found.kind != "tvm":
+    if method and found.kind not in ("tvm", "eon"):
         raise Unsupported("it has no methods, so leave --method out")
     try:
         return found.kind, found.read(Sources(files, limits, method))

@@ -28,10 +28,13 @@ _QUANTIZATION = re.compile(
     r"(quant\d+_zero)\s*,\s*(\d+)"
 )
 _STRUCT = re.compile(r"Params\s+(opdata\d+)\s*=\s*\{([^;=]*)\}\s*;")
+_BUILD = re.compile(r"#\s*(?:el)?if(?:def)?\s+(?:defined\s*\(?\s*)?(EI_CONFIG_\w{1,80}+)")
+_TABLE = re.compile(r"\bTensorInfo_t\s+tensorData\b")
 _MOST_TENSORS = 5000
 
 
 def read(sources: Sources) -> Bare:
+    sources = _one_build(sources)
     tables = _Tables(sources)
     if re.search(r"\bnamespace\s+g1\b", tables.code):
         raise Unsupported("an EON model with several subgraphs is not modelled; give the .tflite")
@@ -53,6 +56,23 @@ def read(sources: Sources) -> Bare:
     sizes = re.findall(r"\bkTensorArenaSize\s*=\s*(\d+)", tables.code)
     arena_bytes = max(map(int, sizes), default=None)
     return replace(sources.result(Model((with_static_outputs(graph),))), arena_bytes=arena_bytes)
+
+
+def _one_build(sources: Sources) -> Sources:
+    """A file for a chip with two NPUs holds a build for each, and a macro chooses one."""
+    _, *parts = _BUILD.split(sources.code(sources.main))
+    builds = dict(zip(parts[::2], parts[1::2], strict=True))
+    builds = {name: code for name, code in builds.items() if _TABLE.search(code)}
+    if sources.method in builds:
+        sources = Sources(((sources.main, builds[sources.method].encode()),), sources.limits, None)
+    elif len(builds) > 1:
+        names = ", ".join(list(builds)[:8])
+        raise BadInput(f"it holds a build for each of {names}; name one with --method")
+    elif sources.method:
+        raise Unsupported("it has no methods, so leave --method out")
+    if len(_TABLE.findall(sources.code(sources.main))) > 1:
+        raise BadInput("holds several models; keep one in the file")
+    return sources
 
 
 def _ends(
