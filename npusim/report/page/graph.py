@@ -4,11 +4,13 @@ A model that was compiled here is shown as its source. In one that came compiled
 stream is opened up into its operations, which are joined by the bytes that they hand on.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from firmware_model.runtime.model import Subgraph
 from npusim.models.workload import Workload
+from npusim.program.operations import Kernel
 from npusim.report.console import shape_text
 from npusim.report.page.calls import Call
 from npusim.report.page.dataflow import OUTSIDE, writers
@@ -22,6 +24,7 @@ class Node:
     parents: list[int] = field(default_factory=list)  # each comes before it in the list of nodes
     shape: str = ""  # of what it gives
     layer: int | None = None
+    count: int = 1  # of the layers from there on that it stands for
     is_fused: bool = False  # it is counted with that layer, and has no time of its own
     is_end: bool = False  # an input or an output, of the model or of a stream
 
@@ -29,11 +32,28 @@ class Node:
 def network_of(workload: Workload, layers: Sequence[Layer], calls: Sequence[Call]) -> list[Node]:
     if workload.went_through_vela and workload.file.model:
         rows = {layer.number: row for row, layer in enumerate(layers) if layer.number is not None}
-        return _nodes(workload.file.model.subgraphs[0], layers, rows, {})
+        source = workload.file.model.subgraphs[0]
+        return _nodes(source, layers, _without_outputs(source, layers) | rows, {})
     known = {call.operator: call for call in calls if call.operator is not None}
     rows = {number: call.moments[0].layer for number, call in known.items()}
     streams = {number: call for number, call in known.items() if call.steps}
     return _nodes(workload.model.subgraphs[0], layers, rows, streams)
+
+
+def _without_outputs(graph: Subgraph, layers: Sequence[Layer]) -> dict[int, int]:
+    """Rows for operators such as ASSIGN_VARIABLE, which have no tensor to be known by.
+
+    They take the last rows of their kind, since a subgraph that sets variables up runs first.
+    """
+    unnumbered = defaultdict(list)
+    for row, layer in enumerate(layers):
+        if layer.number is None:
+            unnumbered[layer.operator].append(row)
+    return {
+        number: unnumbered[operator.name].pop()
+        for number, operator in reversed(list(enumerate(graph.operators)))
+        if not operator.outputs and unnumbered[operator.name]
+    }
 
 
 def _nodes(
@@ -73,21 +93,29 @@ def _nodes(
 def _add_stream(nodes: list[Node], call: Call, layers: Sequence[Layer], parents: list[int]) -> None:
     """The last node that is added stands for all that the stream gives.
 
-    A stream does not say which of its tensors is which, so several meet in one node.
+    A stream does not say which of its tensors is which, so several meet in one node. So do like
+    operations in a row that read the same nodes: Vela can cut one TRANSPOSE into thousands.
     """
     if len(parents) > 1:
         nodes.append(Node("into the command stream", "inputs", parents, is_end=True))
         parents = [len(nodes) - 1]
     places: dict[int, int] = {}  # the node of each layer
-    for moment, steps in zip(call.moments, writers(call.steps), strict=True):
+    last = None  # all that the next layer must have in common with the last node, to join it
+    for moment, step, steps in zip(call.moments, call.steps, writers(call.steps), strict=True):
         layer = layers[moment.layer]
-        if (place := places.setdefault(moment.layer, len(nodes))) == len(nodes):
-            nodes.append(Node(layer.name, layer.operator, layer=moment.layer))
-        found = {places[call.moments[step].layer] for step in steps if step != OUTSIDE}
+        found = {places[call.moments[each].layer] for each in steps if each != OUTSIDE}
         found.update(parents if OUTSIDE in steps else ())
+        if moment.layer not in places:
+            kind = layer.operator, [op.shape for op in step.operations if isinstance(op, Kernel)]
+            if (kind, found, moment.layer) == last:
+                nodes[-1].count += 1
+            else:
+                nodes.append(Node(layer.name, layer.operator, layer=moment.layer))
+            places[moment.layer], last = len(nodes) - 1, (kind, found, moment.layer + 1)
+        place = places[moment.layer]
         nodes[place].parents = sorted(
             each for each in {*nodes[place].parents, *found} if each < place
         )
     read = {parent for place in places.values() for parent in nodes[place].parents}
-    if len(lasts := [place for place in places.values() if place not in read]) > 1:
+    if len(lasts := sorted(set(places.values()) - read)) > 1:
         nodes.append(Node("out of the command stream", "outputs", lasts, is_end=True))

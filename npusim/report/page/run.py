@@ -14,6 +14,7 @@ from npusim.report.page.layout import laid_out
 from npusim.report.page.live_bytes import live_bytes
 from npusim.report.page.log import log_text
 from npusim.report.page.timeline import PAGE_SLICES, inference_timeline, schedule_timeline
+from npusim.report.page.title import title_of
 from npusim.report.run import change_options, platform_text, summary, values_text
 from npusim.report.schedule import delay_text
 from npusim.report.trace import best_rates, timeline_tracks, tracks_of, without_report
@@ -32,10 +33,10 @@ def run_page(simulator: Simulator, found: Simulated) -> str:
             key: document.get(key)
             for key in ("findings", "confidence", "memory", "load", "mean_power_mw")
         },
-        "title": " + ".join(map(_title, workloads)),
+        "title": " + ".join(title_of(Path(each.source), each.name) for each in workloads),
         "boards": list(dict.fromkeys(core.platform.name for core in result.cores)),
         "platforms": [
-            f"{c.name} is " * bool(c.name) + platform_text(c.platform) for c in result.cores
+            f"Core {c.name} is " * bool(c.name) + platform_text(c.platform) for c in result.cores
         ],
         "summary": list(summary(result, advice)),
         "memories": [each._asdict() | {"fits": each.fits} for each in simulator.occupancy],
@@ -75,14 +76,6 @@ def run_page(simulator: Simulator, found: Simulated) -> str:
     return page(figures, "timeline", "layers", "schedule", "run")
 
 
-def _title(workload: Workload) -> str:
-    """A file that is only called "model" is known by its folder."""
-    path = Path(workload.source)
-    if workload.name == path.stem and path.stem in ("model", "model_vela"):
-        return f"{path.resolve().parent.name}/{path.name}"
-    return workload.name
-
-
 def _inference(
     inference: Inference, workload: Workload, result: Result, most_slices: int
 ) -> dict[str, Any]:
@@ -99,6 +92,7 @@ def _inference(
     return {
         "core": inference.core,
         "failure": next(failures, None),
+        "memory_mode": platform.spec and platform.memory_mode,
         "energy_uj": inference.energy_uj,
         "driver_ms": inference.host.driver_cycles / platform.host_mhz / 1e3,
         "values": [values_text(inference, number) for number in range(len(inference.outputs))],

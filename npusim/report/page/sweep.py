@@ -1,6 +1,9 @@
 """The figures behind the page of a sweep."""
 
+from pathlib import Path
+
 from npusim.report.page import page
+from npusim.report.page.title import title_of
 from npusim.report.sweep import COSTS, Record, short_names, smallest_points, telling_costs
 
 _MOST_POINTS = 4000  # about 5 MB with two jobs
@@ -8,7 +11,8 @@ _MOST_POINTS = 4000  # about 5 MB with two jobs
 
 def sweep_page(document: Record) -> str:
     """`document` is the sweep's JSON. Each note is listed once, and points refer to it."""
-    points, notes = document["points"], dict[str, int]()
+    points, costs, notes = document["points"], document["costs"], dict[str, int]()
+    source = Path(document["name"])
     best_first = sorted(range(len(points)), key=lambda number: _standing(points[number]))
 
     def row(number: int) -> Record:
@@ -16,14 +20,17 @@ def sweep_page(document: Record) -> str:
         own = [
             notes.setdefault(text, len(notes))
             for text in dict.fromkeys(point["notes"] + point["caveats"])
+            if text != point["reason"]
         ]
         kept = {key: value for key, value in point.items() if key not in ("findings", "caveats")}
-        return kept | {"number": number + 1, "notes": own}
+        texts = {key: COSTS[key].text(point[key]) for key in costs if point[key] is not None}
+        return kept | {"number": number + 1, "notes": own, "cost_texts": texts}
 
     figures = {
-        **{key: document[key] for key in ("name", "search", "rank_by", "findings")},
+        **{key: document[key] for key in ("search", "rank_by", "findings")},
+        "title": title_of(source, source.stem),
         "keys": short_names(document["varied"]),
-        "costs": {key: COSTS[key]._asdict() for key in document["costs"]},
+        "costs": {key: COSTS[key]._asdict() for key in costs},
         "telling_costs": telling_costs(document),
         "all_points": len(points),
         "points": [row(number) for number in sorted(best_first[:_MOST_POINTS])],

@@ -1,6 +1,7 @@
 """The page of one model on every board."""
 
-from npusim.report.console import milliseconds
+import pytest
+
 from tests.support.scenarios import SMALL, write_scenario
 
 
@@ -12,7 +13,10 @@ def test_each_board_has_its_latency_or_the_reason_why_it_has_none(cli, read, rea
     for row, board in zip(reader.rows("fits"), boards, strict=True):
         assert (row["board"], row["NPU"]) == (board["platform"], board["npu"])
         assert row["why not"] == (board["reason"] or "")
-        assert row["latency (ms)"] == (milliseconds(board["latency_ms"]) if board["fits"] else "")
+        assert bool(row["latency (ms)"]) == board["fits"]
+        if board["fits"]:
+            assert float(row["latency (ms)"]) == pytest.approx(board["latency_ms"], 0.005, 0.0005)
+            assert f" {row['latency (ms)']} " in read.finished.out
     reader.table("fits").locator("tbody .link").last.press("Enter")
     assert boards[-1]["options"] in reader.text(".board") and "Fix:" in reader.text(".board")
     assert reader.sticking_out(390) == []

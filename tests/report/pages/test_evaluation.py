@@ -41,7 +41,7 @@ def test_it_shows_the_accuracy_the_mistakes_and_the_wrong_samples(
         "--reference",
         model,
     )
-    assert reader.text(".verdict h2") == "✕ 90.00% of the samples are right, and 1 check fails"
+    assert reader.text(".verdict h2") == "✕ It is right on 90.0% of the samples, and 1 check fails"
     assert "82.6% to 94.5%" in reader.text(".cards")  # Wilson's interval for 90 of 100
     cells = [int(text or 0) for text in reader.find(".matrix td").all_inner_texts()]
     assert cells == np.ravel(found["confusion"]).tolist()

@@ -1,6 +1,7 @@
 """The figures behind the pages, which need no browser."""
 
 import re
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,10 @@ from hypothesis import strategies as st
 
 from npusim.report.page import terms
 from npusim.report.page.layout import laid_out
+from npusim.result.records import Evidence
+from tests.firmware_model.tflm.graphs import constant, delay_line, single, tensor
 from tests.support.browser import figures_of
+from tests.support.builds import saved
 from tests.support.scenarios import SMALL, conv, network, write_scenario
 
 RESIDUAL = network(
@@ -28,6 +32,18 @@ def figures(cli, tmp_path):
         return figures_of(cli("run", target, "--timing-only", *options, "--html", "-").out)[
             "inferences"
         ][0]
+
+    return of
+
+
+@pytest.fixture
+def compiled(cli, figures, tmp_path):
+    """The figures of a model that is compiled first, and so has lost its layers' names."""
+
+    def of(source):
+        built, mode = tmp_path / "built.tflite", "--memory-mode=Sram_Only"
+        cli("inspect", source, "--npu=ethos-u55-128", mode, "--save", built)
+        return figures(built, mode)
 
     return of
 
@@ -96,20 +112,40 @@ def test_a_cascade_keeps_less_than_its_whole_tensors(figures):
     assert 64 * 64 * 8 < peak < 64**3 / 2
 
 
-def test_a_model_that_came_compiled_has_the_edges_of_its_source(cli, figures, tmp_path):
+def test_a_model_that_came_compiled_has_the_edges_of_its_source(figures, compiled, tmp_path):
     source = figures(RESIDUAL)["nodes"]
     assert [node["parents"] for node in source] == [[], [0], [1], [2], [1, 3], [4]]
-    cli(
-        "inspect",
-        tmp_path / "m.toml",
-        "--memory-mode=Sram_Only",
-        "--save",
-        tmp_path / "built.tflite",
-    )
-    compiled = figures(tmp_path / "built.tflite", "--memory-mode=Sram_Only")["nodes"]
-    assert [(n["parents"], n["layer"]) for n in compiled] == [
+    nodes = compiled(tmp_path / "m.toml")["nodes"]
+    assert nodes[1]["operator"] == "CONV"
+    assert [(n["parents"], n["layer"]) for n in nodes] == [
         (n["parents"], n["layer"]) for n in source
     ]
+
+
+def test_the_pieces_of_a_transpose_share_a_node(compiled, tmp_path):
+    """The Ethos-U55 cannot swap these axes at once, so Vela moves the tensor a slice at a time."""
+    ends = tensor((1, 3, 12, 10), "int8", 0.25), tensor((1, 12, 10, 3), "int8", 0.25)
+    model = single("TRANSPOSE", [ends[0], constant([0, 2, 3, 1])], [ends[1]])
+    found = compiled(saved(tmp_path, model))
+    nodes = [node for node in found["nodes"] if node["layer"] is not None]
+    drawn = [node["layer"] + n for node in nodes for n in range(node["count"])]
+    assert drawn == list(range(len(found["layers"]))) and len(nodes) <= 3 < len(drawn)
+
+
+def test_an_operator_with_no_output_has_its_time_in_the_network(figures, tmp_path):
+    found = figures(saved(tmp_path, delay_line()))
+    nodes = [node for node in found["nodes"] if not node["is_end"]]
+    assert [found["layers"][node["layer"]]["operator"] for node in nodes] == [
+        "CALL_ONCE",
+        "VAR_HANDLE",
+        "READ_VARIABLE",
+        "ASSIGN_VARIABLE",
+    ]
+
+
+def test_every_kind_of_evidence_has_its_sentence():
+    script = files("npusim.report.page").joinpath("scripts/parts/evidence.js").read_text("utf-8")
+    assert set(re.findall(r'(?m)^  "(.+)": \[', script)) == {each.value for each in Evidence}
 
 
 @given(st.lists(st.lists(st.integers(0, 99), max_size=3), max_size=30))

@@ -108,6 +108,9 @@ def test_a_layer_that_is_chosen_anywhere_is_marked_everywhere(read, reader, mixe
     reader.find(".pane").press("ArrowDown")
     assert marked(reader) == everywhere("block.2")
 
+    reader.find(".pane").press("-")
+    assert reader.find(".node[aria-current]").bounding_box()["width"] < 200
+
     reader.find(".scatter svg").last.press("ArrowRight")
     assert marked(reader) == everywhere(reader.tip.split(" ")[1].rstrip(":"))
 
@@ -160,6 +163,8 @@ def test_the_timeline_shows_how_busy_each_unit_is_and_lets_the_page_scroll(read,
     reader.tab.mouse.wheel(0, 120)
     reader.tab.wait_for_function("(top) => scrollY > top", arg=top)
     assert reader.text("output") == whole
+    reader.point_at(reader.find(".pane"))
+    assert reader.find(".pane").evaluate("(pane) => getComputedStyle(pane).overflow") == "hidden"
     views = [whole]
     for key in "+", "Shift+ArrowRight", "0":
         reader.find(".timeline").press(key)
@@ -181,7 +186,11 @@ def test_it_sorts_naturally_fits_a_phone_and_prints_every_layer(read, reader, mi
     reader.press("#", table)
     assert [row["layer"] for row in reader.rows("waste")] == names[:30]
     assert reader.sticking_out(800) == reader.sticking_out(390) == []
-    assert reader.printed("td[data-label=layer]") == names
+    assert reader.find("th:visible", has_text="waste").count() == 0
+    reader.press("All columns")
+    assert reader.find("td[data-label=waste]:visible").count() > 20
+    printed = reader.printed("td[data-label=layer], .strips .node text:nth-of-type(2)")
+    assert printed[-len(names) :] == names and set(printed[: -len(names)]) >= set(names)
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
@@ -223,7 +232,9 @@ def test_a_model_that_overflows_a_memory_is_never_green(read, reader, tmp_path, 
     found = read("run", target, "--set=platform.memories.ext.size_kib=1", *options)
     verdict = reader.text(".verdict")
     assert verdict.startswith(headline) and reader.find(".verdict.good").count() == 0
-    assert f"ext needs {size_text(found['memory'][0]['needed_bytes'])} and has 1.0 KiB" in verdict
+    need_bytes, card = found["memory"][0]["needed_bytes"], reader.text(".memory")
+    assert f"{size_text(need_bytes)} of 1.0 KiB" in card
+    assert f"{size_text(need_bytes - 1024)} too much" in card
     assert all(check["detail"][:40] in verdict for check in found["checks"] if not check["passed"])
 
 

@@ -24,7 +24,7 @@ def test_a_late_miss_is_placed_in_time_with_the_job_that_caused_it(read, reader,
     target = write_scenario(tmp_path / "jobs.toml", *jobs, duration_ms=1500)
     victim = read("run", target, "--timing-only")["jobs"][0]
     first, verdict = victim["misses"][0], reader.text(".verdict")
-    assert verdict.startswith(f"✕ Deadlines are missed by {VICTIM}")
+    assert verdict.startswith(f"✕ {VICTIM} misses deadlines")
     assert (
         f"at {milliseconds(first['release_ms'])} ms" in verdict and f"delayed by {HOG}" in verdict
     )
@@ -49,6 +49,7 @@ def test_a_late_miss_is_placed_in_time_with_the_job_that_caused_it(read, reader,
     assert f"{VICTIM} waits" in reader.point_at(lanes[VICTIM]) and f"CPU: {HOG}" in reader.point_at(
         lanes["CPU"]
     )
+    assert lanes[VICTIM].locator("text", has_text="waits").count() >= 1
     colours = schedule.locator(".lane .key i").evaluate_all(
         "(all) => all.map((i) => i.style.background)"
     )
@@ -82,7 +83,7 @@ def test_a_chip_has_a_lane_for_each_unit_and_each_job_can_be_looked_into(
         "--set=cores.b.npu_mhz=600",
     )
     titles = reader.find("section", has_text="Who missed").locator(".lane > span").all_inner_texts()
-    assert {"first", "next", "camera", "a: CPU", "b: CPU", "a: NPU", "b: NPU"} <= set(titles)
+    assert titles[1:] == ["first", "next", "camera", "a: CPU", "a: NPU", "b: CPU", "b: NPU"]
     assert "for first to run first" in next(
         r["delays"] for r in reader.rows("delays") if r["job"] == "next"
     )
@@ -110,3 +111,6 @@ def test_a_job_whose_firmware_fails_is_shown_as_failed(read, reader, tmp_path):
         f"fits\n{milliseconds(found['latency_ms'])} ms",
         "huge\n✕ failed",
     ]
+    assert "Where does the time go?" not in reader.text("nav")
+    reader.press("fits")
+    assert "Where does the time go?" in reader.text("nav") and "waste" in reader.text(".terms")

@@ -22,7 +22,8 @@ def test_it_says_which_design_to_choose_and_its_command_gives_that_time(
     options = "--threshold-ms=0.5", "--set=platform.cpu_mhz=300", "--jobs=1"
     points = read("sweep", target, *(f"--vary={axis}" for axis in axes), *options)["points"]
     number = int(reader.text(".verdict h2").removeprefix("✓ Choose #"))
-    assert points[number - 1]["smallest"]
+    assert points[number - 1]["smallest"] and reader.rows("result")[0]["#"] == str(number)
+    assert f"is #{number}:" in read.finished.out
 
     rows = {int(row["#"]): row for row in reader.rows("result")}
     for number, point in enumerate(points, 1):
@@ -76,6 +77,7 @@ def test_with_several_jobs_it_plots_the_figure_that_the_limit_judges(read, reade
     assert late["latency_ms"] < 0.5 < late["slowest_ms"] and good["meets_threshold"]
     row = reader.rows("result")[1]
     assert row["result"].startswith("too slow") and row["tightest job"] == "slow"
+    assert row["ext. MB/s"] == f"{late['bandwidth_mb_s']:,.0f}"
     assert row["its worst response (ms)"] == milliseconds(late["jobs"][1]["worst_response_ms"])
     chart = reader.find(".scatter svg").first
     chart.press("ArrowLeft")

@@ -1,13 +1,13 @@
 // All about one board: how to choose it in another command, its memories, its caveats and its fixes.
 
 function boardFacts(board) {
-  const use = (each) => html("div", {}, term(each.area), ` needs ${size(each.needed_bytes)} of ${each.memory}, which has ${size(each.size_bytes)}`);
+  const use = (each) => html("div", {}, term(each.area), `: ${size(each.needed_bytes)} of the ${size(each.size_bytes)} of ${each.memory}`);
   return [
     p(bold(`${boardName(board)}.`), " Add these to your other options, in npusim run or npusim check:"), command(board.options),
     facts([
       ["fits", [fitBadge(board), board.fits === null && ` ${board.reason}`]],
       ["without its --set", board.reason_for_settings],
-      [term("latency"), board.latency_range_ms && `${ms(board.latency_ms)}; on a board, ${rangeText(board.latency_range_ms)}`],
+      [term("latency"), board.latency_range_ms && `${boardTime(board.latency_ms)} ms; on a board, ${boardRange(board.latency_range_ms)}`],
       ["how sure", board.confidence && [sureness(board.confidence.evidence), bullets(board.confidence.caveats)]],
       ["memory", board.memory.length > 0 && board.memory.map(use)],
       ["fails", !board.passed && reasons(failuresOf(board.findings))],

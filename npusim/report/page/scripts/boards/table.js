@@ -3,6 +3,10 @@
 const boardName = (board) => `${board.platform} with ${board.npu}`;
 const needsSettings = (board) => Object.keys(board.settings).length > 0;
 
+// Three digits, which is more than any board's evidence supports.
+const boardTime = (time) => time.toFixed(clamp(2 - Math.floor(Math.log10(time || 100)), 0, 3));
+const boardRange = ([low, high]) => `${boardTime(low)} to ${boardTime(high)} ms`;
+
 function fitBadge(board) {
   if (board.fits === null) return badge("warn", "not known");
   if (!board.fits) return badge("bad", "no");
@@ -28,12 +32,12 @@ function boardsTable(boards, choice) {
     { name: "NPU", value: (b) => b.npu },
     { name: "fits", value: (b) => String(b.fits ? Number(needsSettings(b)) : 2), show: (_, b) => fitBadge(b) },
     { name: "in time", value: (b) => (b.in_time === null ? null : String(Number(!b.in_time))), show: (_, b) => timeBadge(b) },
-    { name: "latency (ms)", term: "latency", value: (b) => b.latency_ms, show: milliseconds },
-    { name: "on a board", value: (b) => b.latency_range_ms?.[1], show: (_, b) => [rangeText(b.latency_range_ms), rangeBar(b, longest)] },
+    { name: "latency (ms)", term: "latency", value: (b) => b.latency_ms, show: boardTime },
+    { name: "on a board", value: (b) => b.latency_range_ms?.[1], show: (_, b) => [boardRange(b.latency_range_ms), rangeBar(b, longest)] },
     { name: "evidence", value: evidence, show: (each) => html("span", explained(EVIDENCE[each][1]), each) },
     { name: "why not", value: (b) => b.reason ?? b.reason_for_settings, show: (reason) => small(reason), long: true },
   ], {
-    choice, noun: "board",
+    choice, noun: "board", spare: ["evidence", "on a board"],
     filters: [menuFilter("Show", [["those that fit", (b) => b.fits], ["those that pass", (b) => b.passed], ["real boards", (b) => !b.reference_system]])],
   });
 }

@@ -2,16 +2,17 @@
 
 function bootVerdict({ findings, ending }) {
   const failed = failuresOf(findings), ended = findings.find((finding) => finding.kind === "ended");
-  if (!failed.length) return verdict("good", "The firmware ran to its end", p(stopped(capitalised(ending.detail))));
+  if (!failed.length) return verdict("good", "The firmware ran to its end", p(stopped(capitalised(ending.detail))), reasons(doubtsOf(findings)));
   return verdict("bad", ended?.passed ? `The firmware ended, and fails ${counted(failed.length, "check")}` : "The firmware did not end well", reasons(failed));
 }
 
-const bootCards = ({ platform, host, time_ms, ended }) => cards(
+const bootCards = ({ platform, host, time_ms, findings }) => cards(
   card("How long did the NPU work?", big(ms(figures.npu_cycles / platform.npu_mhz / 1e3)),
-    p(`${count(figures.npu_cycles)} active cycles, in ${counted(figures.runs, "run")} of a `, term("command stream"), ".")),
+    p(`${count(figures.npu_cycles)} active cycles, in ${counted(figures.runs, "run")} of a `, term("command stream"), "."),
+    findings.filter((each) => each.kind === "timing" && each.severity === "note").map((note) => p(bold("Note: "), findingText(note)))),
   card("How much did the CPU do?", big(host.instructions === null ? "Not known" : count(host.instructions)),
     p("CPU instructions. These are not cycles: a real CPU takes more or fewer.")),
-  card("When did it end?", big(ms(time_ms)), p("It ended by ", bold(ended), ". This counts an instruction as one NPU cycle.")));
+  card("When did it end?", big(ms(time_ms)), p("This counts an instruction as one NPU cycle.")));
 
 function streamsTable({ streams, different_streams: all, npu_cycles }) {
   const share = (stream) => (stream.runs * stream.active_cycles) / (npu_cycles || 1);
@@ -33,7 +34,7 @@ function bootTime({ layers, timeline, streams }) {
   const scene = sceneOf(layers, null), withLayers = distinct(layers.map((layer) => layer.stream)).length;
   const views = { Timeline: layersTimeline(timeline, scene), Table: layers.length > 0 && layersTable(scene) };
   return views.Timeline && html("div", { class: "stack" }, section("Where does the time go?",
-    layers.length > 0 && [p("The time of the layers is ", term("bound by"), ":"), causesBar(scene)],
+    layers.length > 0 && [p("In one run of each stream, this is what the NPU's time is ", term("bound by"), ":"), causesBar(scene)],
     heading("Timeline"),
     faint("The host's time is counted in instructions, one to an NPU cycle. "
       + "It also holds sleep, and a delay that emulation adds to each access to the NPU."),

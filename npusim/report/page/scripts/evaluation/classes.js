@@ -30,8 +30,9 @@ const mistakesTable = (mistakes) => table(mistakes, [
 
 function classesSection({ confusion, mistakes }) {
   const [first] = mistakes, part = (title, content) => html("div", {}, heading(title), content);
+  const named = (number) => bold(figures.class_names?.[number] ?? `class ${number}`);
   return (confusion || first) && section("Where does it go wrong?",
-    first ? p("Its commonest mistake takes ", bold(className(first.label)), " for ", bold(className(first.predicted)), `, in ${counted(first.count, "sample")}.`)
+    first ? p("Its commonest mistake is to take ", named(first.label), " for ", named(first.predicted), `, in ${counted(first.count, "sample")}.`)
       : p("It gets every sample right."),
     confusion?.length <= WIDEST_MATRIX && [heading("Confusion matrix"), keys(key("right", SKY), key("wrong", ORANGE)), confusionMatrix(confusion)],
     html("div", { class: "charts" }, confusion && part("Each label, the worst first", classesTable(confusion)),

@@ -15,11 +15,11 @@ function samplesSection({ samples, count: all }) {
       classColumn("label", (s) => s.label), classColumn("predicted", (s) => s.top_classes[0]),
       classColumn("the reference's", (s) => s.reference?.top_classes[0]),
       { name: "top classes", value: (s) => s.top_classes.join(", ") },
-      { name: "score", value: (s) => s.score, show: (score) => String(Number(score.toPrecision(6))), falling: true },
+      { name: "score", value: (s) => s.score, falling: true },
       { name: "steps", value: (s) => s.steps, show: count },
       { name: "CRC", value: (s) => s.crc32.join(" ") },
     ], {
-      noun: "sample",
+      noun: "sample", spare: ["CRC", "top classes", "steps"],
       filters: [searchFilter("Find", (s) => `${s.name} ${s.crc32.join(" ")}`),
         ...(hasLabels ? [...valueFilters("Result", samples, outcome), ...valueFilters("Label", samples, (s) => className(s.label))] : [])],
     }));

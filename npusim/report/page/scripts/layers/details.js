@@ -7,17 +7,21 @@ const layerLink = (scene, layer, room) => link(scene.name(layer.order - 1, room)
 
 function suggestions(scene) {
   const onHost = scene.layers.filter((layer) => layer.unit === "cpu");
-  const list = (layers) => slowestFirst(layers).slice(0, MOST_SUGGESTED).map((layer) =>
-    [pair(layerLink(scene, layer, 28), scene.share(layer)), meter([[layer.time_ms / scene.longest, colourOf(layer.bound)]])]);
+  const slowest = slowestFirst(scene.layers).slice(0, MOST_SUGGESTED);
+  const others = slowestFirst(onHost).filter((layer) => !slowest.includes(layer)).slice(0, MOST_SUGGESTED);
+  const list = (layers) => layers.map((layer) => [
+    pair(layerLink(scene, layer, 28), scene.share(layer)), small(`${layer.operator} on the ${unitOf(layer)}`),
+    meter([[layer.time_ms / scene.longest, colourOf(layer.bound)]]),
+  ]);
   return [
-    heading("The slowest layers"), list(scene.layers),
-    onHost.length > 0 && onHost.length < scene.layers.length && [heading(`On the host: ${counted(onHost.length, "layer")}`), list(onHost)],
+    heading("The slowest layers"), list(slowest),
+    others.length > 0 && onHost.length < scene.layers.length && [heading("Also on the host"), list(others)],
   ];
 }
 
 function layerFacts(scene, layer) {
   const known = (share) => share !== null && percent(share);
-  return [heading(`#${layer.order} ${layer.name}`), facts([
+  return [heading(breakable(scene.name(layer.order - 1, Infinity))), facts([
     ["operator", layer.operator],
     ["runs on", `the ${unitOf(layer)}`],
     ["why there", layer.host_reason],
@@ -30,6 +34,7 @@ function layerFacts(scene, layer) {
     ["moves", Object.entries(layer.memory_bytes).map(([memory, bytes]) => `${size(bytes)} in ${memory}`).join("\n")],
     ["counted with it", layer.fused.map((each) => `${each.operator} ${shortened(each.name)}`).join("\n")],
     ["note", layer.note],
+    ["full name", layer.name.includes(";") && small(breakable(layer.name))],
   ])];
 }
 

@@ -1,9 +1,11 @@
-// The picture of the network. Only the rows near the window are drawn, so its size costs nothing.
+// The parts of the picture of the network: its nodes, its edges, its map and its key.
 
 const NODE = { width: 244, height: 38, across: 296, down: 60, margin: 16, lanes: 5 };
 
 const nodeX = (node) => NODE.margin + node.column * NODE.across;
 const nodeY = (node) => NODE.margin + node.row * NODE.down;
+const widthOf = (nodes) => largest(nodes.map(nodeX)) + NODE.across - 8;
+const heightOf = (nodes) => largest(nodes.map(nodeY)) + NODE.height + NODE.margin;
 
 // An edge that skips rows leaves its source at the side, and runs down the gutter.
 function edgePath(from, to) {
@@ -13,73 +15,72 @@ function edgePath(from, to) {
   return `M${nodeX(from) + NODE.width} ${end - NODE.height / 2}H${gutter - 6}q6 0 6 6V${y - 11}q0 6 ${6 * side} 6H${x - 5 * side}q${5 * side} 0 ${5 * side} 5`;
 }
 
-function nodeShape(node, { layers, longest, share, choice, name, describe }) {
-  const layer = layers[node.layer], hasTime = layer && !node.is_fused;
-  const heat = hasTime ? Math.round((100 * layer.time_ms) / longest) : 0;
+const holds = (node, number) => node.layer !== null && number !== null && node.layer <= number && number < node.layer + node.count;
+
+// Give each node its time, and that as a share of the slowest node's.
+function timeNodes(nodes, layers) {
+  for (const node of nodes) {
+    const own = node.layer === null || node.is_fused ? [] : layers.slice(node.layer, node.layer + node.count);
+    node.time_ms = sum(own.map((layer) => layer.time_ms));
+  }
+  const longest = largest(nodes.map((node) => node.time_ms)) || 1;
+  for (const node of nodes) node.heat = node.time_ms / longest;
+}
+
+function nodeText(node, { name, describe, share }) {
+  if (node.layer === null) return node.is_end ? "" : "It takes no time of its own.";
+  if (node.count > 1) return `the first of ${count(node.count)} like operations, which take ${ms(node.time_ms)} in all (${share(node)})`;
+  return `${node.is_fused ? `counted with ${name(node.layer)}\n` : ""}${describe(node.layer)}`;
+}
+
+function nodeShape(node, scene) {
+  const { layers, share, choice } = scene, layer = layers[node.layer], hasTime = layer && !node.is_fused;
   const text = (x, y, words, more) => svg("text", { x, y, ...more }, words), right = { "text-anchor": "end" };
-  const about = layer ? `${node.is_fused ? `counted with ${name(node.layer)}\n` : ""}${describe(node.layer)}` : node.is_end ? "" : "It takes no time of its own.";
+  const operator = node.count > 1 ? `${count(node.count)} \u00d7 ${node.operator}` : node.operator;
   return svg("g", {
     class: `node ${layer?.unit ?? ""}${hasTime || node.is_end ? "" : " fused"}`, transform: `translate(${nodeX(node)} ${nodeY(node)})`,
-    "aria-current": layer && node.layer === choice.value ? "true" : null,
+    "aria-current": holds(node, choice.value) ? "true" : null,
     onclick: () => layer && choice.set(node.layer, "network"),
-    onpointermove: (event) => tipAtPointer(event, `${node.name}\n${about}`), onpointerleave: hideTip,
+    onpointermove: (event) => tipAtPointer(event, `${node.name}\n${nodeText(node, scene)}`), onpointerleave: hideTip,
   },
   svg("rect", {
     class: "box", width: NODE.width, height: NODE.height, rx: node.is_end ? 19 : layer?.unit === "cpu" ? 0 : 7,
-    fill: `color-mix(in oklab, var(--heat) ${heat}%, var(--card))`,
+    fill: `color-mix(in oklab, var(--heat) ${Math.round(100 * node.heat)}%, var(--card))`,
   }),
-  text(node.is_end ? 18 : 9, 16, shortened(node.operator, 23), { class: "operator" }), text(node.is_end ? 18 : 9, 31, shortened(node.name, 27)),
-  layer && [text(NODE.width - 8, 16, hasTime ? share(layer) : "fused", right), text(NODE.width - 8, 31, unitOf(layer), right)],
+  text(node.is_end ? 18 : 9, 16, shortened(operator, 23), { class: "operator" }), text(node.is_end ? 18 : 9, 31, shortened(node.name, 27)),
+  layer && [text(NODE.width - 8, 16, hasTime ? share(node) : "fused", right), text(NODE.width - 8, 31, unitOf(layer), right)],
   node.shape && text(NODE.width / 2 - 8, NODE.height + 14, node.shape, { ...right, style: "fill:var(--faint);font-size:10px" }));
 }
 
 // The whole network from top to bottom, with a bar for the time of each row.
-function mapShapes(nodes, { layers, longest }, height) {
+function mapShapes(nodes, { layers }, height) {
   const STEPS = 260, bars = { npu: new Map(), cpu: new Map() };
   for (const node of nodes.filter((each) => each.layer !== null && !each.is_fused)) {
-    const { unit, time_ms } = layers[node.layer], step = Math.floor((STEPS * nodeY(node)) / height);
-    bars[unit].set(step, Math.max(bars[unit].get(step) ?? 0, 0.1 + (0.85 * time_ms) / longest));
+    const { unit } = layers[node.layer], step = Math.floor((STEPS * nodeY(node)) / height);
+    bars[unit].set(step, Math.max(bars[unit].get(step) ?? 0, 0.1 + 0.85 * node.heat));
   }
   const thickness = Math.max(1 / STEPS, NODE.height / height);
   return Object.entries({ npu: "var(--heat)", cpu: PINK }).map(([unit, fill]) =>
     svg("path", { fill, d: [...bars[unit]].map(([step, length]) => box(0, step / STEPS, length, thickness)).join("") }));
 }
 
-function networkPicture(nodes, scene, aside) {
-  const { choice } = scene, height = largest(nodes.map(nodeY)) + NODE.height + NODE.margin;
-  const width = largest(nodes.map(nodeX)) + NODE.across - 8;
-  const picture = svg("svg", { style: `width:${width}px;height:${height}px` }), frame = svg("path", { class: "band", "vector-effect": "non-scaling-stroke" });
+// The nodes and the edges that can be seen between two heights.
+function shapesBetween(nodes, scene, top, bottom) {
+  const below = nodes.filter((node) => nodeY(node) + NODE.down > top);
+  const edges = below.flatMap((to) => to.parents.filter((from) => nodeY(nodes[from]) < bottom).map((from) => [nodes[from], to]));
+  return [
+    svg("path", { class: "edge", d: edges.map((edge) => edgePath(...edge)).join("") }),
+    svg("path", { class: "arrows", d: edges.map(([, to]) => `M${nodeX(to) + NODE.width / 2} ${nodeY(to)}l-4 -6h8z`).join("") }),
+    below.filter((node) => nodeY(node) < bottom).map((node) => nodeShape(node, scene)),
+  ];
+}
 
-  function draw() {
-    const [top, bottom] = [pane.scrollTop - 200, pane.scrollTop + 720];
-    const edges = nodes.filter((node) => nodeY(node) > top)
-      .flatMap((to) => to.parents.filter((from) => nodeY(nodes[from]) < bottom).map((from) => [nodes[from], to]));
-    refill(picture,
-      svg("path", { class: "edge", d: edges.map((edge) => edgePath(...edge)).join("") }),
-      svg("path", { class: "arrows", d: edges.map(([, to]) => `M${nodeX(to) + NODE.width / 2} ${nodeY(to)}l-4 -6h8z`).join("") }),
-      nodes.filter((node) => top < nodeY(node) && nodeY(node) < bottom).map((node) => nodeShape(node, scene)));
-    frame.setAttribute("d", box(0, pane.scrollTop / height, 1, Math.min(1, (pane.clientHeight || 520) / height)));
-  }
-
-  function follow(number, by) {
-    const node = nodes.find((each) => each.layer === number && !each.is_fused);
-    if (node && number !== null && by !== "network") {
-      pane.scrollTo(nodeX(node) - (pane.clientWidth - NODE.width) / 2, nodeY(node) - (pane.clientHeight - NODE.height) / 2);
-    }
-    draw();
-  }
-
-  const step = (by) => choice.set(neighbour(distinct(nodes.map((node) => node.layer).filter((n) => n !== null)), choice.value, by) ?? null);
-  const pane = html("div", {
-    class: "pane", role: "application", tabindex: 0, "aria-label": "The network. The arrow keys go from layer to layer.",
-    onscroll: draw, onkeydown: onKeys({ ArrowDown: () => step(1), ArrowUp: () => step(-1) }),
-  }, picture);
-  const scrollTo = (event) => { pane.scrollTop = (event.offsetY / map.clientHeight) * height - pane.clientHeight / 2; };
-  const map = svg("svg", {
-    class: "map", viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true,
-    onpointerdown: scrollTo, onpointermove: (event) => event.buttons && scrollTo(event),
-  }, mapShapes(nodes, scene, height), frame);
-  choice.watch(follow);
-  onWidth(pane, draw);
-  return html("div", { class: "network" }, map, pane, aside);
+function networkKeys(nodes, { layers }) {
+  const undrawn = layers.length - sum(nodes.map((node) => (node.layer === null || node.is_fused ? 0 : node.count)));
+  const sample = (kind, ...label) => html("span", { class: "key" }, html("i", { class: `sample ${kind}` }), label);
+  const has = (unit) => layers.some((layer) => layer.unit === unit);
+  return keys(html("span", {}, "less time", html("span", { class: "scale" }), "more"),
+    has("npu") && sample("npu", "on the NPU"), has("cpu") && sample("cpu", "on the ", term("host")),
+    nodes.some((node) => node.is_fused || (node.layer === null && !node.is_end)) && sample("fused", "no time of its own"),
+    undrawn > 0 && html("span", { class: "faint" }, `not drawn: ${counted(undrawn, "layer")} outside the model's main graph`));
 }

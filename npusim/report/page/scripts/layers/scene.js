@@ -7,12 +7,13 @@ const CAUSES = new Map([
   ["cpu", { colour: PINK, term: "host" }],
   ["driver", { colour: STRONG, term: "driver" }],
   ["waiting", { colour: IDLE, term: "bound by" }],
+  ["sram", { colour: GREEN }],  // so that it and the flash look the same on every page
 ]);
 
 // Any other cause is a memory, which takes the next colour that no unit has.
 function colourOf(cause) {
   const memories = [...CAUSES.values()].filter((each) => !each.term).length;
-  if (!CAUSES.has(cause)) CAUSES.set(cause, { colour: nthColour([ORANGE, GREEN, RED], memories) });
+  if (!CAUSES.has(cause)) CAUSES.set(cause, { colour: nthColour([GREEN, ORANGE, RED], memories) });
   return CAUSES.get(cause).colour;
 }
 

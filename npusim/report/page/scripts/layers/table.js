@@ -17,7 +17,7 @@ function layersTable({ layers, share, longest, choice }) {
     { name: "waste", value: (l) => l.padding_waste, show: (waste) => percent(waste), falling: true },
     { name: "bound by", value: (l) => l.bound, show: (bound, l) => [key(bound, colourOf(bound)), remarks(l) && small(remarks(l))] },
   ], {
-    choice, noun: "layer",
+    choice, noun: "layer", spare: ["on", "cycles", "ms", "waste", "MAC use", "stream", "operator"],
     filters: [searchFilter("Find", words), ...valueFilters("On", layers, unitOf), ...valueFilters("Bound by", layers, (l) => l.bound)],
   });
 }

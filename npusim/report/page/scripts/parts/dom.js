@@ -23,6 +23,7 @@ const p = (...children) => html("p", {}, children);
 const faint = (...children) => html("p", { class: "faint" }, children);
 const small = (...children) => html("small", {}, children);
 const bold = (...children) => html("b", {}, children);
+const option = (name) => html("code", { class: "option" }, name);
 const heading = (...children) => html("h3", {}, children);
 const controls = (...children) => html("div", { class: "controls" }, children);
 const button = (label, onclick) => html("button", { class: "button", onclick }, label);

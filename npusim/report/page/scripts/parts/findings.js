@@ -10,7 +10,11 @@ function findingText({ detail, commands }) {
   return [hasTail ? detail.slice(0, -tail.length) : stopped(detail), hasTail && command(commands.join("\n"))];
 }
 
-const reasons = (findings) => findings.map((finding) => html("div", {}, bold(`${finding.name}: `), findingText(finding)));
+// What passed, but was not checked or could go the other way on a board.
+const doubtsOf = (findings) => findings.filter((finding) => finding.passed && (finding.too_close_to_call || finding.severity === "unchecked"));
+
+const reasons = (findings) => findings.map((finding) => html("div", {},
+  finding.severity === "unchecked" && [badge("warn", "Not checked."), " "], bold(`${finding.name}: `), findingText(finding)));
 
 function severityBadge(finding) {
   const [tone, text] = SEVERITIES[finding.severity];

@@ -20,31 +20,36 @@ function copyButton(label, text) {
   return copy;
 }
 
-const command = (text) => html("div", { class: "command" }, html("code", {}, text), copyButton("Copy", text));
+// A line may break after these signs. <wbr> adds no character, so the text can be copied by hand.
+const breakable = (text) => text.split(/(?<=[/_]|\.(?=\D))/).map((piece) => [piece, html("wbr", {})]);
+
+// A word is only broken if it is longer than a line.
+const command = (text) => html("div", { class: "command" }, copyButton("Copy", text),
+  html("code", {}, text.split(/(\s+)/).map((word) => (word.trim() ? html("span", {}, breakable(word)) : word))));
 
 const logSection = (title, text) => section(title,
   text ? html("pre", { tabindex: 0 }, text) : faint("The firmware printed nothing."));
 
-// The links go by a section's title, since a page with several jobs swaps their sections.
-function contents(main) {
-  const titles = () => [...main.querySelectorAll("section > h2")].filter((title) => !title.closest("[hidden]"));
-  const go = (text) => (event) => {
+// The links and the terms follow the sections that are shown, since a page with several jobs swaps them.
+function indexPage() {
+  const main = document.querySelector("main"), shown = (selector) => [...main.querySelectorAll(selector)].filter((each) => !each.closest("[hidden]"));
+  const go = (title) => (event) => {
     event.preventDefault();
-    const title = titles().find((each) => each.textContent === text);
-    title?.setAttribute("tabindex", -1);
-    title?.focus({ preventScroll: true });
-    title?.parentNode.scrollIntoView();
+    title.setAttribute("tabindex", -1);
+    title.focus({ preventScroll: true });
+    title.parentNode.scrollIntoView();
   };
-  return html("nav", {}, titles().map(({ textContent }) => html("a", { href: "#", onclick: go(textContent) }, textContent)));
+  const terms = refill(main.querySelector(".terms"));
+  const words = shown("p, h2, h3, th, dt, dd, li, summary, code, .term").map((each) => each.dataset.term ?? each.textContent);
+  refill(terms, facts(termsIn(words.join(" "))));
+  refill(main.querySelector("nav"), shown("section > h2").map((title) => html("a", { href: "#", onclick: go(title) }, title.textContent)));
 }
 
 function publish({ kicker, title, subtitles, answers }, ...sections) {
-  const main = document.querySelector("main"), body = html("div", { class: "stack" }, sections);
-  const top = html("div", { class: "stack" },
-    html("header", {}, html("p", { class: "kicker" }, `npusim ${kicker}`), html("h1", {}, title), subtitles.map((each) => p(each))),
-    answers);
-  const words = [top, body].flatMap((part) => [...part.querySelectorAll("p, h2, h3, th, dt, dd, li, .key, .lane")]);
-  body.append(section("Terms", facts(termsIn(words.map((each) => each.textContent).join(" ")))));
+  const header = html("header", {}, html("p", { class: "kicker" }, `npusim ${kicker}`), html("h1", {}, breakable(title)), subtitles.map((each) => p(each)));
   document.title = `${title} - npusim`;
-  refill(main, top, contents(body), body, html("footer", {}, `Made by npusim ${figures.version}.`));
+  refill(document.querySelector("main"), header, answers, html("nav", {}),
+    html("div", { class: "stack" }, sections, section("Terms", html("div", { class: "terms" }))),
+    html("footer", {}, `Made by npusim ${figures.version}.`));
+  indexPage();
 }

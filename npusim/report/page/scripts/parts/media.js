@@ -17,10 +17,10 @@ for (const [name, isPrinting] of [["beforeprint", true], ["afterprint", false]])
 }
 
 // Call `draw` with the element's width, once it has one and whenever that changes.
-function onWidth(element, draw) {
+function onWidth(element, draw, paperWidth = PAPER_WIDTH) {
   let width = 0;
   new ResizeObserver(() => {
     if (element.clientWidth && element.clientWidth !== width) draw((width = element.clientWidth));
   }).observe(element);
-  onPrint((isPrinting) => draw((isPrinting || !width) ? PAPER_WIDTH : width));
+  onPrint((isPrinting) => draw((isPrinting || !width) ? paperWidth : width));
 }

@@ -13,6 +13,7 @@ const counted = (number, noun, nouns = `${noun}s`) => `${count(number)} ${number
 const percent = (share, decimals = 0) => `${fixed(100 * share, decimals)}%`;
 const milliseconds = (time) => fixed(time, Math.abs(time) >= 0.1 || !time ? 3 : 4);
 const ms = (time) => `${milliseconds(time)} ms`;
+const setting = (value) => String(Number(value.toPrecision(6)));  // what a user gave, such as a deadline
 const brief = (value) => (Math.abs(value) >= 1000 ? count(value) : String(Number(value.toPrecision(4))));
 
 function size(bytes) {

@@ -59,7 +59,7 @@ function scatter(x, y, dots, { lines = [], choice, name, describe, height = 290 
   function pick(event) {
     const found = under(event);
     if (found.length) choice.set(found[0].number);
-    refill(pile, found.length > 1 && [`${count(found.length)} lie here:`,
+    refill(pile, found.length > 1 && [html("span", {}, `${count(found.length)} lie here:`),
       found.map((dot) => button(name(dot.number), () => choice.set(dot.number)))]);
   }
 
@@ -76,6 +76,6 @@ function scatter(x, y, dots, { lines = [], choice, name, describe, height = 290 
   });
   const figure = html("figure", { class: "scatter", style: `min-height:${height}px` }, picture, pile);
   choice.watch(mark);
-  onWidth(figure, draw);
+  onWidth(figure, draw, PAPER_WIDTH / 2);
   return figure;
 }

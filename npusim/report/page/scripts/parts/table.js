@@ -3,7 +3,8 @@
 // A column is {name, value, show, term, long, falling}. `value` gives what a row sorts by, and
 // `show` draws it. A `long` column wraps, and a `falling` one puts its largest value first. With a
 // `choice`, a row is chosen by its number, and the column that `leads` holds the button for that.
-// A filter is {control, accepts}.
+// A filter is {control, accepts}. A table that is too wide gives up its `spare` columns, in their
+// order. If that is not enough, or the reader wants them, each row is stacked.
 
 const SHORT_TEXT = 20;
 
@@ -13,7 +14,7 @@ function kindOf(column, values) {
   return values.every((value) => !(value?.length > SHORT_TEXT)) ? "short" : null;
 }
 
-function table(rows, givenColumns, { choice, filters = [], noun = "row", pageRows = 30 } = {}) {
+function table(rows, givenColumns, { choice, filters = [], spare = [], noun = "row", pageRows = 30 } = {}) {
   const columns = givenColumns.filter((column) => column && rows.some((row) => (column.value(row) ?? "") !== ""));
   const classes = columns.map((column) => kindOf(column, rows.map(column.value)));
   const body = html("tbody", {}), status = html("span", { class: "faint", role: "status" });
@@ -21,7 +22,7 @@ function table(rows, givenColumns, { choice, filters = [], noun = "row", pageRow
 
   function cell(number, column, place) {
     const value = column.value(rows[number]) ?? "";
-    const show = column.show ?? (typeof value === "number" ? brief : String);
+    const show = column.show ?? (typeof value === "number" ? setting : String);
     const content = value === "" ? "" : show(value, rows[number]);
     return html("td", { class: classes[place], "data-label": column.name },
       column.leads ? html("button", { class: "link" }, content) : content);
@@ -69,8 +70,16 @@ function table(rows, givenColumns, { choice, filters = [], noun = "row", pageRow
   }
 
   function fit() {
+    const isTooWide = () => grid.offsetWidth > whole.clientWidth + 1;
+    const leaveOut = (place, isOut) => [...grid.rows].forEach((row) => row.cells[place].classList.toggle("left-out", isOut));
+    const places = spare.map((name) => columns.findIndex((column) => column.name === name)).filter((place) => place >= 0);
     grid.classList.remove("stacked");
-    grid.classList.toggle("stacked", grid.offsetWidth > whole.clientWidth + 1);
+    for (const place of places) leaveOut(place, false);
+    const wasTooWide = isTooWide();
+    for (const place of places) if (isTooWide()) leaveOut(place, true);
+    const staysTooWide = isTooWide();
+    grid.classList.toggle("stacked", staysTooWide || (wasTooWide && allColumns.ariaPressed === "true"));
+    widening.hidden = !wasTooWide || staysTooWide;
   }
 
   function follow(number, by) {
@@ -86,10 +95,12 @@ function table(rows, givenColumns, { choice, filters = [], noun = "row", pageRow
     html("button", { ...explaining(column.term ?? column.name), onclick: () => sortBy(column, headers[place]) }, column.name)));
   const previous = button("Previous", () => turnTo(first - pageRows)), next = button("Next", () => turnTo(first + pageRows));
   const every = button("Show all", () => { showsAll = !showsAll; turnTo(0); });
+  const allColumns = button("All columns", () => { allColumns.ariaPressed = String(allColumns.ariaPressed !== "true"); fit(); });
+  const widening = html("div", { class: "controls", hidden: true }, allColumns);
   const grid = html("table", { class: rows.length < 8 ? "brief" : null }, html("thead", {}, html("tr", {}, headers)), body);
   const whole = html("div", { class: "table" },
     filters.length > 0 && html("div", { class: "controls", oninput: filter }, filters.map(({ control }) => control)),
-    grid, (!showsAll || filters.length > 0) && controls(!showsAll && [previous, next, every], status));
+    widening, grid, (!showsAll || filters.length > 0) && controls(!showsAll && [previous, next, every], status));
   draw();
   choice?.watch(follow);
   onWidth(whole, fit);

@@ -1,6 +1,9 @@
 // The tip beside the pointer or the focus, and the terms that explain themselves in it.
 
+let placeTipAgain = null;
+
 function showTip(text, x, y) {
+  placeTipAgain = null;
   const tip = document.getElementById("tip");
   tip.hidden = !text;
   if (!text) return;
@@ -17,8 +20,11 @@ const tipAtPointer = (event, text) => showTip(text, event.clientX, event.clientY
 function tipAt(element, text, x = 0, y = element.getBoundingClientRect().height - 8) {
   const { left, top } = element.getBoundingClientRect();
   showTip(text, left + x, top + y);
+  placeTipAgain = () => tipAt(element, text, x, y);
 }
 
+// The browser scrolls to an element only after it has given it the focus.
+addEventListener("scroll", () => placeTipAgain?.());
 addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
 
 // The attributes of an element whose tip is this text.
@@ -31,9 +37,9 @@ function explained(text) {
 }
 
 const explaining = (name) => (Object.hasOwn(figures.terms, name) ? explained(figures.terms[name]) : {});
-const term = (name, label = name) => html("span", explaining(name), label);
+const term = (name, label = name) => html("span", { ...explaining(name), "data-term": name }, label);
 
 function termsIn(text) {
-  const isUsed = ([name]) => new RegExp(`\\b${name}s?\\b`, "i").test(text);
+  const isUsed = ([name]) => new RegExp(`(?<![a-z])${name}s?(?![a-z])`, "i").test(text);
   return Object.entries(figures.terms).filter(isUsed);
 }

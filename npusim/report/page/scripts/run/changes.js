@@ -1,14 +1,16 @@
 // What to change, what has changed since a baseline, and how far to trust the times.
 
+const isUntried = (change) => change.gain_percent === null && !change.note;
+
 function adviceSection({ measure, changes }) {
   const how = (c) => [c.change, c.note && small(c.note), c.needs_training && !c.note && small("the model must be trained again"),
     c.options.length > 0 && command(c.options.join(" "))];
-  const untried = changes.some((change) => change.gain_percent === null && !change.note);
   return changes.length > 0 && section("What should I change?",
-    faint(`Each gain is in the ${measure}, and comes from simulating that one change.`, untried && " Run again with --advise to simulate the others."),
+    faint(`Each gain is in the ${measure}, and comes from simulating that one change.`,
+      changes.some(isUntried) && [" Run again with ", option("--advise"), " to simulate those that have none."]),
     table(changes, [
       { name: "change", value: (c) => c.change, show: (_, c) => how(c), long: true },
-      { name: "of the", value: (c) => c.of },
+      { name: "kind", value: (c) => c.of },
       { name: "ms", value: (c) => c.time_ms, show: milliseconds },
       { name: "gain", value: (c) => c.gain_percent, show: (gain) => [`${fixed(gain, 1)}%`, meter([[gain / 100, "var(--good)"]])], falling: true },
     ], { noun: "change" }));

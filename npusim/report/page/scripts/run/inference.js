@@ -5,22 +5,19 @@ function timeAnswer(scene) {
   const hostShare = percent(sum(onHost.map((layer) => layer.time_ms)) / total);
   const where = onHost.length === layers.length ? "Every layer runs on the host."
     : onHost.length ? `The host runs ${count(onHost.length)} of the ${counted(layers.length, "layer")}, in ${hostShare} of the time.` : "Every layer runs on the NPU.";
-  return p(`${where} The slowest is `, layerLink(scene, slowest), `, with ${scene.share(slowest)} of the time. The time is `, term("bound by"), ":");
+  return p(`${where} The slowest is `, layerLink(scene, slowest), ` (${slowest.operator}), with ${scene.share(slowest)}. `,
+    "This is what the time is ", term("bound by"), ":");
 }
 
 function timeSection(inference, scene, views) {
   const rooflines = Object.entries(inference.best_rates).map(([memory, rate]) => roofline(scene, memory, rate, inference.peak_macs)).filter(Boolean);
-  const undrawn = scene.layers.length - distinct(inference.nodes.map((node) => node.layer).filter((layer) => layer !== null)).length;
+  const causes = distinct(scene.layers.map((layer) => layer.bound));
   return section("Where does the time go?", timeAnswer(scene), causesBar(scene, [["driver", inference.driver_ms]]),
-    heading("The network"),
-    keys(html("span", {}, "less time", html("span", { class: "scale" }), "more"), key(["on the ", term("host"), ": a square frame"], PINK),
-      html("span", {}, "dashed: no time of its own"),
-      undrawn > 0 && html("span", { class: "faint" }, `not drawn: ${counted(undrawn, "layer")} outside the model's main graph`)),
-    views.Network,
+    heading("The network"), views.Network,
     heading("Timeline"),
-    faint("A layer has the colour of what bounds it, and the layers of a ", term("cascade"), " take turns. "
-      + "The lanes below them are as high as their unit is busy. A memory's lane is full at the best rate that it gave."),
-    views.Timeline,
+    faint("In the first lanes, a layer has the colour of what bounds it, and the layers of a ", term("cascade"), " take turns. "
+      + "In the others, the height shows how busy the unit is. A memory's lane is full at the best rate that it gave."),
+    keys([...causes, ...(inference.driver_ms ? ["driver"] : [])].map((cause) => causeKey(cause))), views.Timeline,
     heading("Layers"), views.Table,
     rooflines.length > 0 && [
       heading(term("roofline", "Roofline")),
@@ -35,12 +32,13 @@ function memorySection(inference, scene) {
   const parts = (use) => Object.entries(use.parts).filter(([, bytes]) => bytes).map(([name, bytes]) => `${name} ${count(bytes)}`).join(", ");
   const { moments, areas } = inference.live;
   return section("Where does the memory go?",
+    inference.memory_mode && p("The ", term("memory mode"), ` is ${inference.memory_mode}.`),
     table(figures.memory.filter(isOwn), [
       { name: "area", value: (use) => use.area, show: (area) => term(area) },
-      { name: "of", value: (use) => figures.inferences.length > 1 ? use.jobs.join(", ") || "all jobs" : null, long: true },
+      { name: "of", value: (use) => figures.inferences.length > 1 ? use.jobs.join(", ") || "all jobs" : null },
       { name: "in", value: (use) => use.memory },
       { name: "needs", value: (use) => use.needed_bytes, show: size, falling: true },
-      { name: "in bytes", value: (use) => use.needed_bytes, show: count, falling: true },
+      { name: "bytes", value: (use) => use.needed_bytes, show: count, falling: true },
       { name: "memory has", value: (use) => use.size_bytes, show: (bytes, use) => (use.fits ? size(bytes) : badge("bad", size(bytes))) },
       { name: "made of", value: parts, long: true },
     ]),
@@ -76,8 +74,8 @@ function inferenceSections(inference) {
 function jobPicker(inferences) {
   const panels = inferences.map(() => html("div", { class: "stack" }));
   const title = (inference) => verdict(inference.failure ? "bad" : "",
-    inference.failure ? `${inference.name} failed` : `${inference.name} takes ${ms(inference.latency_ms)} alone`,
-    inference.failure ? p(stopped(inference.failure)) : p(`On a board, expect ${rangeText(inference.latency_range_ms)}.`,
+    inference.failure ? `${inference.name} failed` : `Alone, an inference of ${inference.name} takes ${ms(inference.latency_ms)}`,
+    inference.failure ? p(stopped(inference.failure)) : p(inference.latency_range_ms && `On a board, expect ${rangeText(inference.latency_range_ms)}.`,
       inference.energy_uj !== null && ` It takes ${milliseconds(inference.energy_uj)} \u00b5J, from your powers.`));
   let current = Math.max(0, inferences.findIndex((inference) => inference.failure));
 
@@ -90,7 +88,7 @@ function jobPicker(inferences) {
   }
 
   const isCurrent = (n) => n === current;
-  const buttons = inferences.map((inference, n) => button([inference.name, inference.failure && " (failed)"], () => { current = n; show(isCurrent); }));
+  const buttons = inferences.map((inference, n) => button([inference.name, inference.failure && " (failed)"], () => { current = n; show(isCurrent); indexPage(); }));
   show(isCurrent);
   onPrint((isPrinting) => show(isPrinting ? () => true : isCurrent));
   return [controls(bold("Look inside a job:"), buttons), panels];

@@ -10,9 +10,9 @@ function headline({ findings, memories, jobs, inferences }) {
   const works = jobs.some((job) => job.deadline_ms) ? "Every job meets its deadline" : "It runs";
   if (failed.length && isFull && memories.some((memory) => memory.is_enforced)) return ["bad", "It does not fit"];
   if (broken.length) return ["bad", inferences.length > 1 ? `The firmware of ${names(broken)} fails` : "The firmware fails"];
-  if (late.length) return ["bad", `Deadlines are missed by ${names(late)}`];
+  if (late.length) return ["bad", `${names(late)} ${late.length > 1 ? "miss" : "misses"} deadlines`];
   if (doubtful.length) return ["bad", `No deadline was missed here, but ${names(doubtful)} can miss one`];
-  if (failed.length) return ["bad", `It runs, but fails ${counted(failed.length, "check")}`];
+  if (failed.length) return ["bad", `It fails ${counted(failed.length, "check")}`];
   if (isFull) return ["warn", `${works} here, but would not fit this platform's memories`];
   if (findings.some((finding) => finding.too_close_to_call)) return ["warn", "It passes, but a limit is too close to call"];
   if (!memories.every((memory) => memory.is_enforced)) return ["warn", `${works}, but nothing checked that it fits your board`];
@@ -21,12 +21,12 @@ function headline({ findings, memories, jobs, inferences }) {
 
 function runVerdict() {
   const { findings, jobs, memories, inferences } = figures;
-  const overflows = memories.filter((memory) => !memory.fits).map((memory) =>
+  // Where sizes are enforced, a failed check says this.
+  const overflows = memories.filter((memory) => !memory.fits && !memory.is_enforced).map((memory) =>
     p(bold(memory.name), ` needs ${size(needOf(memory))} and has ${size(memory.size_bytes)}.`));
-  const isUnsure = (finding) => finding.passed && (finding.too_close_to_call || finding.severity === "unchecked");
   const compared = findings.some((finding) => finding.kind === "expected"), hasOutputs = inferences.some((each) => each.values.length);
   return verdict(...headline(figures), overflows, jobs.filter((job) => job.missed).map(missText),
-    reasons([...failuresOf(findings), ...findings.filter(isUnsure)]),
+    reasons([...failuresOf(findings), ...doubtsOf(findings)]),
     !compared && !failuresOf(findings).length && faint(hasOutputs
-      ? "Its outputs were computed, and compared with nothing: --expected does that." : "It was only timed, so no output was computed."));
+      ? ["No output was compared with a known one. ", option("--expected"), " does that."] : "It was only timed, so no output was computed."));
 }

@@ -33,7 +33,7 @@ function missText(job) {
     blamed.length > 0 ? ["It was delayed by ", bold(listed(blamed)), "."] : "No other job delayed it.",
   ];
   return p(bold(job.name), ` missed ${count(job.missed)} of ${counted(job.released, "deadline")}, first in its release at ${ms(first)}. `,
-    `It took up to ${ms(job.worst_response_ms)} of the ${brief(job.deadline_ms)} ms that it has. `, cause);
+    `Its worst response is ${ms(job.worst_response_ms)}, against a deadline of ${setting(job.deadline_ms)} ms. `, cause);
 }
 
 // The response of this schedule, then the rest of the worst case, against a line for the deadline.
@@ -59,13 +59,13 @@ function jobsTable(jobs) {
     { name: "latency", value: (j) => alone(j).latency_ms, show: milliseconds, falling: true },
     time("median", "median_response_ms", "response"), time("99%", "p99_response_ms", "response"), time("worst", "worst_response_ms", "response"),
     { name: "worst case", value: (j) => j.worst_case_ms ?? Infinity, show: (_, j) => worstCaseText(j), falling: true },
-  ], { noun: "job" });
+  ], { noun: "job", spare: ["priority", "period", "released", "core", "99%", "median", "latency", "worst"] });
 }
 
-const deadlinesCard = (jobs) => jobs.some((job) => job.deadline_ms) && card(["Each ", term("worst case"), " against its ", term("deadline")],
+const deadlinesCard = (jobs) => jobs.some((job) => job.deadline_ms) && card("Is each job in time?",
   jobs.filter((job) => job.deadline_ms).map((job) =>
-    [pair(jobKey(job.name), `${worstCaseText(job)} of ${brief(job.deadline_ms)} ms`), deadlineMeter(job)]),
-  small("The solid part is the worst response in this schedule."));
+    [pair(jobKey(job.name), worstCaseText(job) + (job.worst_case_ms === null ? "" : ` of ${setting(job.deadline_ms)} ms`)), deadlineMeter(job)]),
+  small("A bar is a job's ", term("worst case"), ", and the line is its ", term("deadline"), ". The solid part is its worst response here."));
 
 const loadCard = (load, power) => card(["How high is the ", term("load"), "?"],
   html("div", { class: "load" }, Object.entries(load).map(([part, share]) =>

@@ -27,7 +27,7 @@ function chartsSection(points, judged, choice) {
   const order = Object.keys(STANDINGS), standings = points.map(standingOf);
   const drawn = [...points.keys()].filter((number) => Number.isFinite(judged.of(points[number])))
     .sort((a, b) => rankOf(points[a]) - rankOf(points[b]));
-  const costs = tellingCosts(points).map((name) => [figures.costs[name].title, (point) => point[name] / figures.costs[name].unit]);
+  const costs = tellingCosts(points).map((name) => [costTitle(name), (point) => point[name] / figures.costs[name].unit]);
   if (drawn.some((number) => points[number].top1 !== null)) costs.push(["top-1 (%)", (point) => 100 * point.top1]);
   if (!costs.length) costs.push(["the point's number", (point) => point.number]);
   return drawn.length > 0 && section("What does speed cost?",

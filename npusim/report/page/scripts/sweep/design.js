@@ -15,7 +15,7 @@ function timeFacts(point) {
 }
 
 function designFacts(point) {
-  const mark = (limit) => (limit.too_close_to_call ? badge("warn", "too close to call:") : limit.met ? badge("good", "met:") : badge("bad", "broken:"));
+  const mark = (limit) => badge(limitTone(limit), limit.too_close_to_call ? "too close to call:" : limit.met ? "met:" : "broken:");
   const need = (memory) => `${memory.memory} needs ${count(memory.needed_bytes)} of its ${count(memory.size_bytes)} bytes`;
   return facts([
     ["result", [standingKey(standingOf(point)), reasonOf(point) && `: ${reasonOf(point)}`]],
@@ -24,7 +24,8 @@ function designFacts(point) {
     ...timeFacts(point),
     ["limits", point.limits.length > 0 && point.limits.map((limit) => html("div", {}, mark(limit), ` ${limitText(limit)}`))],
     [term("top-1"), point.top1 !== null && percent(point.top1, 2)],
-    ["costs", Object.keys(figures.costs).filter((name) => point[name] !== null).map((name) => costPhrase(name, point[name])).join(", ")],
+    [`${IN_ALL}costs`, costPhrases(point).join(", ")],
+    [term("load"), loadTexts(point).join(", ")],
     ["memory", point.memory.map(need).join("\n")],
     ["notes", point.notes.map((note) => `[${note + 1}] ${figures.notes[note]}`).join("\n")],
   ]);

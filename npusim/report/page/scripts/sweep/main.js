@@ -1,7 +1,7 @@
 // The page of a sweep.
 
-const points = figures.points.toSorted((a, b) => rankOf(b) - rankOf(a));
-const judged = judgedFigure(points), best = recommended(points, judged), choice = new Choice();
+const judged = judgedFigure(figures.points), points = bestFirst(figures.points, judged);
+const best = recommended(points, judged), choice = new Choice();
 const views = { Charts: chartsSection(points, judged, choice), Details: designSection(points, choice), Table: pointsTable(points, judged, choice) };
 choice.set(points.indexOf(best.point), views.Table);
 
@@ -12,7 +12,7 @@ const pointBar = chosenBar(choice, (number) => [
 
 publish(
   {
-    kicker: "sweep", title: `Which design for ${figures.name}?`,
+    kicker: "sweep", title: `Which design for ${figures.title}?`,
     subtitles: [`${counted(figures.all_points, "point")}, over ${listed(Object.keys(figures.keys))}`],
     answers: [sweepVerdict(best), sweepCards(points, judged, best.point)],
   },

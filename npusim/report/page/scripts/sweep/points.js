@@ -22,7 +22,7 @@ const standingKey = (standing) => shapeKey(term(STANDINGS[standing].term, standi
 
 function limitText({ job, kind, time_ms, limit_ms }) {
   const what = kind === "deadline" ? `the worst case of ${job}` : job;
-  return `${what} ${time_ms === null ? "has no bound" : `takes ${ms(time_ms)}`}, against a ${kind} of ${brief(limit_ms)} ms`;
+  return `${what} ${time_ms === null ? "has no bound" : `takes ${ms(time_ms)}`}, against a ${kind} of ${setting(limit_ms)} ms`;
 }
 
 // Why a point does not work. A missed deadline is in its reason already.
@@ -33,6 +33,7 @@ const valueText = (value) => (typeof value === "string" ? value : JSON.stringify
 const designText = (point) =>
   Object.entries(figures.keys).map(([name, short]) => `${short}=${valueText(point.settings[name])}`).join(", ");
 
+const limitTone = (limit) => (limit.too_close_to_call ? "warn" : limit.met ? "good" : "bad");
 const usedShare = (limit) => (limit.time_ms ?? Infinity) / limit.limit_ms;
 const tightestLimit = (point) => point.limits.toSorted((a, b) => usedShare(b) - usedShare(a) || 0)[0];
 
@@ -48,7 +49,21 @@ function judgedFigure(points) {
 }
 
 const judgedText = (judged, value) => (value === Infinity ? "no bound" : judged.show(value));
-const costText = (name, value) => (figures.costs[name].unit > 1 ? fixed(value / figures.costs[name].unit, 1) : brief(value));
 const tellingCosts = (points) => figures.telling_costs
-  .filter((name) => distinct(points.filter((point) => point[name] !== null).map((point) => costText(name, point[name]))).length > 1);
-const costPhrase = (name, value) => figures.costs[name].phrase.replace("{}", costText(name, value));
+  .filter((name) => distinct(points.map((point) => point.cost_texts[name]).filter(Boolean)).length > 1);
+const costPhrases = (point) => Object.entries(point.cost_texts).map(([name, text]) => figures.costs[name].phrase.replace("{}", text));
+
+// A whole chip's costs are summed over its cores.
+const IN_ALL = figures.points.some((point) => point.jobs.some((job) => job.core)) ? "total " : "";
+const costTitle = (name) => IN_ALL + figures.costs[name].title;
+const loadTexts = (point) => totals(Object.entries(point.load)).map(([part, share]) => `${part} ${percent(share)}`);
+
+// By standing, and then as --rank-by or the costs order the points, or else by their time.
+function bestFirst(points, judged) {
+  const places = new Map(figures.smallest.map((number, place) => [number, place]));
+  const measures = [
+    (point) => (works(point) ? point.rank : null), (point) => -rankOf(point), (point) => places.get(point.number), judged.of,
+  ];
+  const keyed = points.map((point) => [measures.map((measure) => measure(point) ?? Infinity), point]);
+  return keyed.sort(([a], [b]) => a.map((each, n) => naturalOrder(each, b[n])).find(Boolean) ?? 0).map(([, point]) => point);
+}

@@ -16,6 +16,7 @@ function pointFilters(points, judged) {
   return [
     menuFilter("Show", [["all that work", works], ...narrower]),
     limitFilter(`${judged.label} at most (${judged.unit})`, (point, most) => (judged.of(point) ?? Infinity) <= most),
+    ...(judged.unit === "%" ? [limitFilter("slowest latency at most (ms)", (point, most) => (point.slowest_ms ?? Infinity) <= most)] : []),
     ...Object.entries(figures.keys).flatMap((entry) => keyFilters(points, entry)),
   ];
 }
@@ -27,23 +28,29 @@ function pointsTable(points, judged, choice) {
   const ownNotes = (point) => point.notes.filter((note) => !isCommon[note]);
   const tightJob = (point) => point.jobs.find((job) => job.name === tightestLimit(point)?.job);
   const isKey = (name) => points.every((point) => point[name] === null || point[name] === point.settings[`platform.${name}`]);
-  const setting = (name) => (point) => (typeof point.settings[name] === "number" ? point.settings[name] : valueText(point.settings[name]));
+  const given = (name) => (point) => (typeof point.settings[name] === "number" ? point.settings[name] : valueText(point.settings[name]));
   const standing = (point) => [standingKey(standingOf(point)), point.too_close_to_call && small(term("too close to call")), reasonOf(point) && small(reasonOf(point))];
-  return table(points, [
+  const slack = (time) => (Math.abs(time) >= 10 ? fixed(time, 1) : milliseconds(time));
+  const needed = [
     { name: "#", value: (p) => p.number, show: count, leads: true },
     { name: "result", value: (p) => `${9 - rankOf(p)}`, show: (_, p) => standing(p), long: true },
     { name: "rank", value: (p) => p.rank },
-    ...Object.entries(figures.keys).map(([name, short]) => ({ name: short.replaceAll("_", " "), value: setting(name), show: String })),
+    ...Object.entries(figures.keys).map(([name, short]) => ({ name: short.replaceAll("_", " "), value: given(name), show: String })),
     { name: `${judged.label} (${judged.unit})`, term: judged.label, value: judged.of, show: (value) => judgedText(judged, value) },
+  ];
+  const others = [
     judged.unit === "%" && { name: "slowest latency (ms)", term: "latency", value: (p) => p.slowest_ms, show: milliseconds },
     { name: "tightest job", value: (p) => (p.jobs.length > 1 ? tightJob(p)?.name : null) },
     { name: "its worst response (ms)", term: "response", value: (p) => tightJob(p)?.worst_response_ms, show: milliseconds },
-    { name: "slack (ms)", term: "slack", value: (p) => p.worst_slack_ms, show: milliseconds, falling: true },
+    { name: "least slack (ms)", term: "slack", value: (p) => p.worst_slack_ms, show: slack, falling: true },
     { name: "top-1", value: (p) => p.top1, show: (share) => percent(share, 1), falling: true },
     ...tellingCosts(points).filter((name) => !isKey(name)).map((name) =>
-      ({ name: figures.costs[name].heading.replace("\n", " "), value: (p) => p[name], show: (value) => costText(name, value) })),
+      ({ name: IN_ALL + figures.costs[name].heading.replace("\n", " "), value: (p) => p[name], show: (_, p) => p.cost_texts[name] })),
+    { name: "load", value: (p) => loadTexts(p).length > 0 ? largest(Object.values(p.load)) : null, show: (_, p) => loadTexts(p)[0] },
     { name: "notes", value: (p) => ownNotes(p).join(), show: (_, p) => ownNotes(p).map((note) => [noteMark(note), " "]) },
-  ], { choice, noun: "point", filters: pointFilters(points, judged) });
+  ].filter(Boolean);
+  const spare = others.map((column) => column.name).filter((name) => name !== "notes").reverse();
+  return table(points, [...needed, ...others], { choice, noun: "point", spare, filters: pointFilters(points, judged) });
 }
 
 // Such as "1-4, 7".

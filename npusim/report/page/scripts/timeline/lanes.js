@@ -51,14 +51,15 @@ function sliceLabel(slice, view, label, colour) {
   ];
 }
 
-// Bands over some stretches of [start, length], each wide enough to be seen.
+// Bands over some stretches of [start, length], each wide enough to be seen. Many bands get no
+// edges, which would hide the lane.
 function bands(stretches, view) {
   const seen = stretches.filter(([start, length]) => start < view.from + view.span && view.from < start + length);
   const d = seen.map(([start, length]) => {
     const left = Math.max(-2, pixelOf(view, start)), right = Math.min(view.width + 2, pixelOf(view, start + length));
     return box(left, -1, Math.max(1, right - left), LANE_HEIGHT + 2);
   });
-  return d.length > 0 && svg("path", { class: "band", d: d.join("") });
+  return d.length > 0 && svg("path", { class: d.length > 4 ? "band many" : "band", d: d.join("") });
 }
 
 function timeText(view, time) {

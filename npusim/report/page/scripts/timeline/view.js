@@ -6,7 +6,7 @@
 const SHORTEST_SPAN = 50;
 
 function timelineView({ lanes, notes, cut_ns }, { title, style, overlay, tip, pick, choice, stretches, step }) {
-  const total = 1.005 * largest([1, ...lanes.map((lane) => largest(lane.slices.map(([start, length]) => start + length)))]);
+  const total = largest([1, ...lanes.map((lane) => largest(lane.slices.map(([start, length]) => start + length)))]);
   const view = { from: 0, span: total, width: 0 }, range = html("output", { class: "faint" });
   const pictures = [null, ...lanes].map(() => svg("svg", { height: LANE_HEIGHT, preserveAspectRatio: "none" }));
   const [ruler, ...strips] = pictures;
@@ -74,7 +74,7 @@ function timelineView({ lanes, notes, cut_ns }, { title, style, overlay, tip, pi
   }, strips[n]));
   const top = html("figure", {}, ruler), toChoice = button("Zoom to the choice", showChoice);
   const whole = html("div", {},
-    controls(button("Zoom in", () => zoom(0.5)), button("Zoom out", () => zoom(2)), toChoice, button("All", () => show(0, total)), range),
+    controls(button("Zoom in", () => zoom(0.5)), button("Zoom out", () => zoom(2)), toChoice, button("Zoom to all", () => show(0, total)), range),
     html("div", {
       class: "timeline", role: "application", tabindex: 0, "aria-label": "Timeline", onwheel, onpointermove,
       onpointerdown: (event) => { [dragged, lastX] = [0, event.clientX]; },
