@@ -14,7 +14,7 @@ function findingText({ detail, commands }) {
 const doubtsOf = (findings) => findings.filter((finding) => finding.passed && (finding.too_close_to_call || finding.severity === "unchecked"));
 
 const reasons = (findings) => findings.map((finding) => html("div", {},
-  finding.severity === "unchecked" && [badge("warn", "Not checked."), " "], bold(`${finding.name}: `), findingText(finding)));
+  finding.severity === "unchecked" ? badge("warn", "Not checked:") : bold(`${finding.name}:`), " ", findingText(finding)));
 
 function severityBadge(finding) {
   const [tone, text] = SEVERITIES[finding.severity];

@@ -1,5 +1,7 @@
 // The misses and worst responses of a schedule, in a table and placed on its timeline.
 
+const MOST_WITH_WAITS = 40;  // in an overloaded schedule, thousands of responses overlap
+
 const releaseKind = (release) => [release.is_miss && "miss", release.is_worst && "worst"].filter(Boolean).join(", ");
 const delayTexts = (release) => (release.delays.length ? release.delays.map((delay) => delay.text) : ["none: its own work takes this long"]);
 const dueMs = (release) => release.job.deadline_ms && release.release_ms + release.job.deadline_ms;
@@ -33,7 +35,7 @@ function releaseMarks(releases, lane, view) {
   const at = (time) => clamp(pixelOf(view, time), -9, view.width + 9), middle = LANE_HEIGHT / 2;
   const edges = (release) => [at(release.release_ms * 1e6), at(release.end_ms * 1e6)];
   const frames = releases.map(edges).map(([left, right]) => box(left, 1, Math.max(1, right - left), LANE_HEIGHT - 2));
-  const waits = releases.filter((release) => edges(release)[1] - edges(release)[0] > 8).flatMap((release) => waitsOf(release, lane))
+  const waits = releases.filter((release) => edges(release)[1] - edges(release)[0] > 8).slice(0, MOST_WITH_WAITS).flatMap((release) => waitsOf(release, lane))
     .map((wait) => wait.map(at)).map(([left, right]) => [left, right, right - left > 60]);
   const flags = (kind, own) => svg("path", {
     class: kind, d: own.filter(dueMs).map((r) => `M${at(dueMs(r) * 1e6) - 1} ${LANE_HEIGHT}V8l-4 -8h10l-4 8V${LANE_HEIGHT}z`).join(""),
