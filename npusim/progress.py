@@ -38,6 +38,18 @@ def stage(name: str, total: int = 1) -> Iterator[Callable[[int], None]]:
         progress(name, total, total)
 
 
+@contextmanager
+def phase(name: str) -> Iterator[None]:
+    """Name work of unknown length. The name shows whenever no stage inside it does."""
+    progress = _watcher.get() or no_progress
+
+    def between_stages(inner: str, done: int, total: int) -> None:
+        progress(*((inner, done, total) if done < total else (name, 0, 1)))
+
+    with stage(name), watched_by(between_stages):
+        yield
+
+
 def tracked(name: str, items: Sequence[T]) -> Iterable[T]:
     """Return the items, as a stage if anyone is watching."""
     return _in_parts(name, items) if _watcher.get() else items

@@ -9,6 +9,7 @@ import numpy as np
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.findings import Kind
+from npusim.progress import phase
 from npusim.result.records import Result
 from npusim.simulator.simulator import Simulator
 from npusim.simulator.target import Target
@@ -78,13 +79,17 @@ def run(
         if trace:
             from npusim.report.trace import TRACE_SLICES, perfetto_trace, tracks_of
 
-            tracks = tracks_of(result, workloads, TRACE_SLICES)
-            outputs.write(trace, perfetto_trace(tracks))
+            with phase("writing the trace"):
+                tracks = tracks_of(result, workloads, TRACE_SLICES)
+                encoded = perfetto_trace(tracks)
+            outputs.write(trace, encoded)
             found.remarks.extend(f"to keep the trace small, {note}" for note in tracks.notes)
         if html:
             from npusim.report.page.run import run_page
 
-            outputs.write(html, run_page(simulator, found).encode())
+            with phase("writing the page"):
+                page = run_page(simulator, found)
+            outputs.write(html, page.encode())
     return found
 
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.findings import Finding, findings_json
+from npusim.progress import phase
 from npusim.result.records import SCHEMA
 
 _ROWS_IN_MEMORY_BYTES = 1 << 20
@@ -27,7 +28,9 @@ def document_of(facts: Mapping[str, Any], findings: Sequence[Finding]) -> dict[s
 
 def write_json(outputs: Outputs, path: Path | None, record: Documented) -> None:
     if path:
-        outputs.write(path, (json.dumps(record.to_json(), indent=2) + "\n").encode())
+        with phase("writing JSON"):
+            text = json.dumps(record.to_json(), indent=2) + "\n"
+        outputs.write(path, text.encode())
 
 
 class Rows:

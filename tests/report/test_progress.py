@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from npusim.progress import stage, tracked, watched_by
+from npusim.progress import phase, stage, tracked, watched_by
 from npusim.report.progress import bar_for_long_work
 from tests.support.timing import Kernels
 
@@ -27,6 +27,14 @@ def test_a_stage_that_is_cut_short_still_ends():
     with watched_by(lambda *report: reports.append(report)):
         assert any(item == 5 for item in tracked("looking", range(1000)))
     assert reports[-1] == ("looking", 1000, 1000)
+
+
+def test_a_phase_shows_before_and_after_each_stage_inside_it():
+    reports = []
+    with watched_by(lambda *report: reports.append(report)), phase("writing"):
+        assert list(tracked("naming", ["only"])) == ["only"]
+    assert reports[0] == reports[-2] == ("writing", 0, 1)
+    assert (reports[1], reports[-1]) == (("naming", 0, 1), ("writing", 1, 1))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
