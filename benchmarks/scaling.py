@@ -3,7 +3,8 @@
 python benchmarks/scaling.py [CASE ...]
 
 Each figure is of a whole `npusim` process, less that of the same command with next to no work.
-Models are compiled beforehand, so Vela's own growth is not counted. Needs a Unix.
+The target is for the ratio of the CPU times. Models are compiled beforehand, so Vela's own
+growth is not counted. Needs a Unix.
 """
 
 import os
@@ -21,6 +22,7 @@ from firmware_model.runtime.tensor import Quantization, Tensor
 from firmware_model.tflm.writer import write_tflite
 
 NPUSIM = (sys.executable, "-m", "npusim")
+MOST_TIME_RATIO = 11
 BLOCK = '{ type = "depthwise", kernel = 3 }, { type = "conv", filters = 32, kernel = 1 }'
 
 
@@ -89,6 +91,7 @@ def measure(arguments: list[str], folder: Path) -> tuple[float, float]:
     """CPU seconds and peak megabytes, with nothing in the cache from an earlier run."""
     rmtree(folder / "cache", ignore_errors=True)
     environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     command = [*NPUSIM, *arguments]
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -99,7 +102,8 @@ def measure(arguments: list[str], folder: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    print(f"{'':16}{'usual':>8}{'s':>8}{'MB':>8}{'10 times: s':>14}{'MB':>8}{'time ratio':>12}")
+    sizes = f"{'usual':>8}{'s':>8}{'MB':>8}{'10 times: s':>14}{'MB':>8}"
+    print(f"{'':16}{sizes}{'time ratio':>12}{'target':>8}")
     for name in sys.argv[1:] or CASES:
         prepare, usual = CASES[name]
         figures = []
@@ -111,7 +115,8 @@ def main() -> None:
         (small_s, small_mb), (large_s, large_mb) = ((s - idle_s, mb - idle_mb) for s, mb in working)
         print(
             f"{name:16}{usual:8}{small_s:8.2f}{small_mb:8.0f}{large_s:14.2f}{large_mb:8.0f}"
-            f"{large_s / small_s:12.1f}",
+            f"{large_s / small_s:12.1f}{MOST_TIME_RATIO:8}  "
+            + ("met" if large_s <= MOST_TIME_RATIO * small_s else "MISSED"),
             flush=True,
         )
 

@@ -3,6 +3,7 @@
 python benchmarks/speed.py --corpus PATH [--only inference evaluation ...]
 
 Times are the best of several rounds, taken in turn with the peer's so that both meet the same load.
+They are CPU time, with that of child processes, but for `eval` on two processes. Needs a Unix.
 """
 
 import os
@@ -11,6 +12,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 import argparse
+import resource
 import subprocess
 import sys
 import sysconfig
@@ -57,9 +59,19 @@ class Row(NamedTuple):
     unit: str = "ms"
 
 
-def race(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> list[float]:
+def cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def race(
+    ours: Callable[[], object],
+    theirs: Callable[[], object],
+    rounds: int,
+    clock: Callable[[], float] = cpu_seconds,
+) -> list[float]:
     times = [
-        [timeit.timeit(work, "gc.enable()", number=1) for work in (ours, theirs)]
+        [timeit.timeit(work, "gc.enable()", clock, number=1) for work in (ours, theirs)]
         for _ in range(rounds)
     ]
     return list(1e3 * np.min(times, axis=0))
@@ -158,7 +170,7 @@ def evaluation(sources: Path, folder: Path) -> Iterator[Row]:
         command(folder / "few.npy")  # so that the cache has the compiled model and its weights
         two, one = (partial(command, folder / "all.npy", "--jobs", jobs) for jobs in (2, 1))
         work = f"eval of 2,000 samples, {name}, two processes"
-        yield Row(work, "one process", *race(two, one, rounds), most)
+        yield Row(work, "one process", *race(two, one, rounds, time.perf_counter), most)
 
 
 def estimation(sources: Path, folder: Path) -> Iterator[Row]:
@@ -222,7 +234,10 @@ def commands(sources: Path, folder: Path) -> Iterator[Row]:
         partial(process, SCRIPTS / "npusim", "--help"), partial(python, "import numpy"), 9
     )
     yield Row("npusim --help", "import numpy", *times_ms, 2)
-    imports = "import numpy, simpy, typer, rich.table; from pydantic import BaseModel, Field"
+    imports = (
+        "import ai_edge_litert.schema_py_generated, numpy, rich.console, rich.table, simpy, typer;"
+        "from pydantic import BaseModel, Field, TypeAdapter; TypeAdapter(int)"
+    )
     times_ms = race(
         partial(python, imports), vela(sources / MLPERF[0] / "model.tflite", U55, folder), 5
     )
@@ -234,7 +249,7 @@ def first_run(sources: Path, folder: Path) -> Iterator[Row]:
     model = sources / DEEPLAB / "model.tflite"
     empty_caches = (folder / f"first{number}" for number in count())
     run = partial(process, *NPUSIM, "run", model, "--npu", U55, status=1)
-    times_ms = race(lambda: run(cache=next(empty_caches)), vela(model, U55, folder), 2)
+    times_ms = race(lambda: run(cache=next(empty_caches)), vela(model, U55, folder), 3)
     yield Row(f"npusim run, {DEEPLAB}, first run", "vela", *times_ms, 5)
 
 
