@@ -11,7 +11,10 @@ from npusim.studies.calibrate.records import Calibration, FittedRow, FittedValue
 
 def print_calibration(console: Console, calibration: Calibration) -> None:
     headers = ("model", "", "measured>", "before>", "error>", "after>", "error>")
-    show(console, table("Measurements", headers, map(_measurement_row, calibration.rows)))
+    models = {each.measurement.model for each in calibration.rows}
+    parts = 1 if len({model.name for model in models}) == len(models) else 2
+    rows = (_measurement_row(each, parts) for each in calibration.rows)
+    show(console, table("Measurements", headers, rows))
     for system in calibration.systems:
         title = f" for {', '.join(system.npus)}" if len(calibration.systems) > 1 else ""
         columns = ("parameter", "before>", "after>", "unit", "")
@@ -20,14 +23,16 @@ def print_calibration(console: Console, calibration: Calibration) -> None:
     show(console, checks_table(check for check in calibration.checks if not check.passed))
 
 
-def _measurement_row(each: FittedRow) -> list[str]:
+def _measurement_row(each: FittedRow, parts: int) -> list[str]:
+    """The model is named by the last `parts` of its path."""
     measurement = each.measurement
     is_time = measurement.metric is Metric.LATENCY_MS
 
     def figure(value: float) -> str:
         return milliseconds(value) if is_time else f"{value:,.0f}"
 
-    label = [shortened(measurement.model.name, 32), *(value for _, value in measurement.platform)]
+    name = "/".join(measurement.model.parts[-parts:])
+    label = [shortened(name, 32), *(value for _, value in measurement.platform)]
     row = [" ".join(label), measurement.metric.replace("_", " "), figure(measurement.value)]
     for estimate in (each.before, each.after):
         row += [figure(estimate), f"{each.error_percent(estimate):+.1f}%"]

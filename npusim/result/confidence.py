@@ -88,7 +88,8 @@ def latency_range_ms(
 
 def _evidence(platform: Platform, preset: Platform) -> Evidence:
     if not platform.measured_error_percent:
-        return Evidence.REFERENCE if platform.reference_system else Evidence.NONE
+        is_reference = platform.reference_system and not platform.fitted_only
+        return Evidence.REFERENCE if is_reference else Evidence.NONE
     if _unmeasured_changes(platform, preset):
         return Evidence.OTHER_SETTINGS
     return Evidence.FITTED if platform.fitted_only else Evidence.MEASURED

@@ -1,6 +1,6 @@
 """Fit a platform's memories and host to measurements of a board, by re-timing."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import exp
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from npusim.arch.spec import NPUS
 from npusim.config.platform_files import as_designed, usual_preset
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note, unchecked, verdict
-from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit_all, fit_few
+from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit_few
 from npusim.studies.calibrate.from_logs import LogReading
 from npusim.studies.calibrate.measurements import OF_THE_WHOLE, Measurement, Metric, Pairing
 from npusim.studies.calibrate.parameters import Parameter, parameters_of
@@ -27,10 +27,11 @@ from npusim.studies.calibrate.sources import name_of, read_sources
 from npusim.studies.calibrate.timed import Changes, TimedModel
 
 _Runs = Mapping[tuple[Path, object], TimedModel]  # by the model, and the keys that its row sets
+_Rows = Sequence[tuple[Measurement, TimedModel]]
 
 _FARTHEST_RATIO = 300  # beyond it, a unit is wrong rather than a memory
-# After the fit. Beyond either, the platform is not this board, or a wrong row has bent it.
-_MOST_MEDIAN_ERROR_PERCENT, _MOST_ERROR_PERCENT = 10, 25
+_MOST_MEDIAN_ERROR_PERCENT = 20  # after the fit; beyond it, the platform is not this board
+_SLOWER = {"bandwidth": -1, "latency": 1}  # the sign of the change that slows a memory
 _SPARE_MODELS = 2  # more than there are parameters, for an error on unseen models to mean anything
 
 
@@ -48,7 +49,7 @@ def fit_platform(paths: Sequence[Path], settings: Mapping[str, Any]) -> Calibrat
     measurements, remarks = _with_logs_read(given, runs)
     findings += remarks
     systems = [
-        fit_system(rows, npus) for npus, rows in _systems(measurements, runs, preset).items()
+        _fit_system(rows, npus) for npus, rows in _systems(measurements, runs, preset).items()
     ]
     for system in systems:
         findings += _judge_fit(system, is_alone=len(systems) == 1)
@@ -76,19 +77,18 @@ def _with_logs_read(
     findings = [each for reading in readings for each in reading.findings]
     measured = {(each.model, each.platform) for each in measurements}
     if lone := next((each for each in given if (each.model, each.platform) not in measured), None):
-        remarks = "".join(f". {each.detail}" for each in findings[-1:])
-        raise BadInput(f"{lone.where}: has no usable inference of {lone.model.name}{remarks}")
+        raise BadInput(f"{lone.where}: has no usable inference of {lone.model.name}; leave it out")
     return measurements, findings
 
 
 def _judge_fit(system: SystemFit, *, is_alone: bool) -> Iterator[Finding]:
     """Each system is judged apart, so that a good one cannot hide a bad one."""
-    median, worst = system.error_after_percent
-    passed = median <= _MOST_MEDIAN_ERROR_PERCENT and worst <= _MOST_ERROR_PERCENT
+    median, _ = system.error_after_percent
+    passed = median <= _MOST_MEDIAN_ERROR_PERCENT
     item = "" if is_alone else f"fit for {system.platform.npu}"
-    detail = f"after the fit the median error is {median:g}% and the worst {worst:g}%"
-    limits = f"the limits are {_MOST_MEDIAN_ERROR_PERCENT}% and {_MOST_ERROR_PERCENT}%"
-    yield verdict(Kind.FIT, passed, f"{detail}; {limits}", item=item)
+    limit = f"the limit is {_MOST_MEDIAN_ERROR_PERCENT}%"
+    detail = f"the median error after the fit is {median:g}%; {limit}"
+    yield verdict(Kind.FIT, passed, detail, item=item)
     if row := system.unexplained:
         yield note(
             Kind.FIT,
@@ -98,12 +98,7 @@ def _judge_fit(system: SystemFit, *, is_alone: bool) -> Iterator[Finding]:
         )
 
 
-def fit_system(
-    rows: Sequence[tuple[Measurement, TimedModel]],
-    npus: Sequence[str],
-    only: Collection[str] | None = None,
-) -> SystemFit:
-    """`only` names the parameters to fit, whether or not the rows determine them."""
+def _fit_system(rows: _Rows, npus: Sequence[str]) -> SystemFit:
     platform = rows[0][1].platform
     parameters = list(parameters_of(platform, NPUS[platform.npu]))
     measured = np.array([measurement.value for measurement, _ in rows])
@@ -116,15 +111,18 @@ def fit_system(
         changes = changes_at(point)
         return np.array([run.metrics(changes)[each.metric] for each, run in rows], float)
 
+    def errors(point: Point) -> Vector:
+        return np.log(estimates(point) / measured)
+
     before = estimates({})
     _check_units(rows, before / measured)
     bounds = {
         n: (each.position(each.least), each.position(each.most))
         for n, each in enumerate(parameters)
-        if not _out_of_sight(each, rows) and (only is None or each.name in only)
+        if not _out_of_sight(each, rows)
     }
-    fit = fit_few if only is None else fit_all
-    best = fit(lambda point: np.log(estimates(point) / measured), bounds)
+    rivals = {n: _SLOWER[each.kind] for n, each in enumerate(parameters) if each.memory}
+    best = fit_few(errors, bounds, rivals)
     pairs = zip(rows, before.tolist(), estimates(best.point).tolist(), strict=True)
     return SystemFit(
         npus,
@@ -155,7 +153,7 @@ def _systems(
     return systems
 
 
-def _check_units(rows: Sequence[tuple[Measurement, TimedModel]], ratios: Vector) -> None:
+def _check_units(rows: _Rows, ratios: Vector) -> None:
     for (each, run), ratio in zip(rows, ratios, strict=True):
         if not 1 / _FARTHEST_RATIO < ratio < _FARTHEST_RATIO:
             raise BadInput(
@@ -164,7 +162,7 @@ def _check_units(rows: Sequence[tuple[Measurement, TimedModel]], ratios: Vector)
             )
 
 
-def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, TimedModel]]) -> str:
+def _out_of_sight(parameter: Parameter, rows: _Rows) -> str:
     if parameter.memory:
         is_used = any(parameter.memory in run.memories for _, run in rows)
         return "" if is_used else "no row uses this memory"
@@ -180,7 +178,7 @@ def _out_of_sight(parameter: Parameter, rows: Sequence[tuple[Measurement, TimedM
     return "" if metrics & set(OF_THE_WHOLE) else "only a latency shows it, and no row has one"
 
 
-def _distinct(rows: Sequence[tuple[Measurement, TimedModel]]) -> int:
+def _distinct(rows: _Rows) -> int:
     """How many measurements are neither repeats nor sums of others."""
     metrics: dict[TimedModel, set[Metric]] = {}
     for each, run in rows:
@@ -190,7 +188,7 @@ def _distinct(rows: Sequence[tuple[Measurement, TimedModel]]) -> int:
 
 
 def _fitted_values(
-    parameters: Sequence[Parameter], best: Fit, rows: Sequence[tuple[Measurement, TimedModel]]
+    parameters: Sequence[Parameter], best: Fit, rows: _Rows
 ) -> Iterator[FittedValue]:
     spreads = best.spreads()
     # Without a measurement to spare, a fit is exact whichever parameters it happens to move.
@@ -201,6 +199,9 @@ def _fitted_values(
             margin = parameter.value(best.point[n] + spreads[n]) - value
             if is_a_guess:
                 remark = "moved, but with so few rows it may stand in for another"
+                yield FittedValue(parameter, value, remark, determined=False)
+            elif n in best.stand_ins:
+                remark = f"moved, but {parameters[best.stand_ins[n]].name} fits as well"
                 yield FittedValue(parameter, value, remark, determined=False)
             elif not margin or value == parameter.least:
                 yield FittedValue(parameter, value, "at its limit")
@@ -218,9 +219,7 @@ def _fitted_values(
             yield FittedValue(parameter, None, best.why_undetermined(n), determined=False)
 
 
-def _expected_error(
-    best: Fit, rows: Sequence[tuple[Measurement, TimedModel]]
-) -> tuple[float, float] | None:
+def _expected_error(best: Fit, rows: _Rows) -> tuple[float, float] | None:
     """With each model left out in turn, and never less than the NPU's own error."""
     by_model: dict[Path, list[int]] = {}
     for number, (measurement, _) in enumerate(rows):

@@ -3,8 +3,8 @@
 Parameters and errors are both logarithms, and a parameter at 0 has its starting value.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 
 Vector: TypeAlias = NDArray[np.float64]
 Point: TypeAlias = Mapping[int, float]  # a parameter that is left out is not touched at all
+Errors: TypeAlias = Callable[[Point], Vector]
+Bounds: TypeAlias = Mapping[int, tuple[float, float]]
 
 _NOISE = 0.01  # the timing model is no better than this, however well it is fitted
 _PRIOR_SPREAD = 3.0  # so wide that it only settles what the data leave open
 LOOSEST_SPREAD = 0.4  # a factor of 1.5
 _PROBE, _LONGEST_STEP = 0.15, 1.0
 _MOST_STEPS, _MOST_TRIES = 12, 3
+_FAR_NOISES, _CREEPING_SHARE = 3, 0.8
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Fit:
     errors: Vector
     slopes: Mapping[int, Vector]  # of the errors, also for parameters that have been let go
     confirmed: frozenset[int] = frozenset()  # let go because the data agree with their start
+    stand_ins: Mapping[int, int] = field(default_factory=dict)  # which fit as well in their place
 
     @property
     def misfit(self) -> float:
@@ -41,6 +45,10 @@ class Fit:
         columns = [self.slopes[n] for n in self.point]
         return np.array(columns, float).reshape(len(columns), len(self.errors)).T
 
+    def is_worse(self, other: "Fit", noise: float) -> bool:
+        """A parameter must earn its place by twice the noise's variance (Akaike's criterion)."""
+        return self.misfit > other.misfit + 2 * noise**2
+
     def spreads(self) -> dict[int, float]:
         """The standard deviation of each parameter, with the others free to make up for it."""
         variances = np.diag(np.linalg.inv(_normal(self.matrix, self.noise)))
@@ -48,6 +56,8 @@ class Fit:
 
     def why_undetermined(self, parameter: int) -> str:
         effect = np.linalg.norm(self.slopes[parameter]) * LOOSEST_SPREAD
+        if parameter in self.stand_ins.values():
+            return "the rows cannot tell it from the others"
         if effect <= _NOISE:
             return "the rows hardly depend on it"
         if effect <= self.noise:
@@ -61,43 +71,68 @@ class Fit:
         return np.asarray(self.errors[list(rows)] - self.matrix[list(rows)] @ step)
 
 
-def fit_all(errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, float]]) -> Fit:
+def fit_few(errors_at: Errors, bounds: Bounds, rivals: Mapping[int, int] | None = None) -> Fit:
+    """Fit everything, and keep only the parameters that are needed.
+
+    `rivals` can stand in for each other at a false minimum that looks firm, so no slope is trusted
+    for them. Each comes with the sign of the change that makes the errors larger.
+    """
     start = dict.fromkeys(bounds, 0.0)
-    return _descend(errors_at, bounds, Fit(start, errors_at(start), {}))
+    best = _descend(errors_at, bounds, Fit(start, errors_at(start), {}))
+    rivals = {n: sign for n, sign in (rivals or {}).items() if n in bounds}
+    best = _pruned(errors_at, bounds, best, rivals)
+    return _after_swaps(errors_at, bounds, best, rivals)
 
 
-def fit_few(errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, float]]) -> Fit:
-    """Fit everything. Then let go, loosest first, of each parameter that is not needed."""
-    best = fit_all(errors_at, bounds)
+def _pruned(errors_at: Errors, bounds: Bounds, best: Fit, rivals: Collection[int]) -> Fit:
+    """Let go, loosest first, of each parameter that is not needed."""
     noise, needed, confirmed = best.noise, set[int](), set[int]()
     while doubtful := {
         n: spread
         for n, spread in best.spreads().items()
-        # A false minimum can look firm, so the loosest is always tried until one is needed.
-        if not needed
-        or (n not in needed and (spread > LOOSEST_SPREAD or abs(best.point[n]) < 2 * spread))
+        if n not in needed
+        and (n in rivals or spread > LOOSEST_SPREAD or abs(best.point[n]) < 2 * spread)
     }:
         loosest = max(doubtful, key=lambda n: doubtful[n])
         rest = {n: position for n, position in best.point.items() if n != loosest}
         without = Fit(rest, errors_at(rest), best.slopes)
         if without.misfit > best.misfit + _NOISE**2 / 4:
-            without = _descend(errors_at, bounds, without)
-        # A parameter must earn its place by twice the noise's variance (Akaike's criterion).
-        if without.misfit > best.misfit + 2 * noise**2:
+            without = _descend(errors_at, bounds, without, best)
+        if without.is_worse(best, noise):
             needed.add(loosest)
             continue
-        best, noise = without, min(noise, without.noise)
-        if doubtful[loosest] <= LOOSEST_SPREAD:
+        if doubtful[loosest] <= LOOSEST_SPREAD and abs(best.point[loosest]) <= LOOSEST_SPREAD:
             confirmed.add(loosest)
+        best, noise = without, min(noise, without.noise)
     if len(best.point) < len(bounds):
         best = _descend(errors_at, bounds, best)
     return replace(best, confirmed=frozenset(confirmed))
 
 
-def _descend(
-    errors_at: Callable[[Point], Vector], bounds: Mapping[int, tuple[float, float]], best: Fit
-) -> Fit:
-    """Levenberg-Marquardt. The timing has steps and corners, so a slope spans a wide range."""
+def _after_swaps(errors_at: Errors, bounds: Bounds, best: Fit, rivals: Mapping[int, int]) -> Fit:
+    """Try each rival that was let go in the place of each that was kept, and take the best."""
+    confirmed, stand_ins = best.confirmed, dict[int, int]()
+    for kept in [n for n in best.point if n in rivals]:
+        rest = {n: position for n, position in best.point.items() if n != kept}
+        fits = {kept: best}
+        for other in (n for n in rivals if n not in best.point):
+            position = best.point[kept] * rivals[kept] * rivals[other]
+            point = rest | {other: float(np.clip(position, *bounds[other]))}
+            swapped = Fit(point, errors_at(point), best.slopes)
+            fits[other] = _descend(errors_at, bounds, swapped, best)
+        winner, *others = sorted(fits, key=lambda n: _cost(fits[n]))
+        best = fits[winner]
+        if equals := [n for n in others if not fits[n].is_worse(best, best.noise)]:
+            stand_ins[winner] = equals[0]
+            confirmed -= set(equals)
+    return replace(best, confirmed=confirmed - set(best.point), stand_ins=stand_ins)
+
+
+def _descend(errors_at: Errors, bounds: Bounds, best: Fit, to_beat: Fit | None = None) -> Fit:
+    """Levenberg-Marquardt. The timing has steps and corners, so a slope spans a wide range.
+
+    It gives up once it only creeps, far behind the fit that it has `to_beat`.
+    """
     lowest, highest = np.array([bounds[n] for n in best.point]).reshape(-1, 2).T
     probe = _PROBE
     for _ in range(_MOST_STEPS if best.point else 0):
@@ -113,6 +148,9 @@ def _descend(
             if _cost(trial) < before:
                 best = trial
                 break
+        is_far = to_beat and best.is_worse(to_beat, _FAR_NOISES * to_beat.noise)
+        if is_far and _cost(best) > _CREEPING_SHARE * before:
+            break
         if before - _cost(best) < 0.02 + 0.03 * before:
             if probe < 0 or best.misfit < len(best.errors) * _NOISE**2:
                 break
@@ -121,11 +159,7 @@ def _descend(
 
 
 def _slope(
-    errors_at: Callable[[Point], Vector],
-    at: Fit,
-    number: int,
-    probe: float,
-    bounds: tuple[float, float],
+    errors_at: Errors, at: Fit, number: int, probe: float, bounds: tuple[float, float]
 ) -> Vector:
     if not bounds[0] <= at.point[number] + probe <= bounds[1]:
         probe = -probe

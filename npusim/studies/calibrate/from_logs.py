@@ -8,7 +8,7 @@ from statistics import median
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note
 from npusim.logs import LoggedInference, read_file
-from npusim.studies.calibrate.identity import lists_every_operator, misfit, uses_other_port
+from npusim.studies.calibrate.identity import is_tied, lists_every_operator, misfit, uses_other_port
 from npusim.studies.calibrate.measurements import Measurement, Metric, Pairing
 from npusim.studies.calibrate.timed import TimedModel
 
@@ -30,6 +30,7 @@ class LogReading:
         self._log, self._runs = log, runs
         self._figures: defaultdict[Pairing, list[_Figures]] = defaultdict(list)
         self._left_out: list[str] = []  # for each such inference, why
+        self._tied: set[Pairing] = set()
         self._remarks: dict[str, None] = {}
         for logged in read_file(log):
             self._add(logged)
@@ -41,6 +42,11 @@ class LogReading:
     @property
     def findings(self) -> list[Finding]:
         remarks, count = list(self._remarks), len(self._left_out)
+        remarks += (
+            f"nothing in it shows whether it is of {pair.model.name}, so make sure of that"
+            for pair in self._figures
+            if pair not in self._tied
+        )
         if count:
             which = "one inference was" if count == 1 else f"{count:,} inferences were"
             remarks.append(f"{which} left out{', the first' * (count > 1)} at {self._left_out[0]}")
@@ -64,6 +70,8 @@ class LogReading:
                 f"{pair.model.name} or {others[0].model.name}; give each model its own log"
             )
         self._figures[pair].append(figures)
+        if named or is_tied(logged, self._runs[pair]):
+            self._tied.add(pair)
 
     def _figures_of(self, logged: LoggedInference, run: TimedModel) -> _Figures:
         """A counter that was never started prints 0."""

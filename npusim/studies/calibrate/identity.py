@@ -12,12 +12,14 @@ _READS = "_RD_DATA_BEAT_RECEIVED"
 # No memory's speed changes the beats. Vela's releases move them by a few percent.
 _BEAT_SHARE, _SPARE_BEATS = 0.1, 64
 _MOST_PROFILED = 200  # operators, after which Arm's profiler drops them
+_MOST_NAMED = 3  # NPUs in a message
 
 
 def misfit(logged: LoggedInference, run: TimedModel) -> str | None:
     """Why it cannot."""
     if run.platform.spec not in (npus := possible_npus(logged)):
-        name = npus[0].name if len(npus) == 1 else logged.npu.product or "another NPU"
+        names = " or ".join(npu.name for npu in npus)
+        name = names if 0 < len(npus) <= _MOST_NAMED else logged.npu.product or "another NPU"
         advice = "give the file that was flashed, or its source with --npu"
         return f"the log is from {name}, and the model is timed on {run.platform.npu}; {advice}"
     if run.platform.spec not in fitting(logged.compiled_for):
@@ -27,6 +29,13 @@ def misfit(logged: LoggedInference, run: TimedModel) -> str | None:
     problem = tensors.misfit(logged, run.simulator.outputs) or _other_operators(logged, run)
     problem = problem or _other_stream(logged, run) or _other_traffic(logged, run)
     return problem and f"{problem}; give the very file that was flashed"
+
+
+def is_tied(logged: LoggedInference, run: TimedModel) -> bool:
+    """Whether the log has anything by which another model's would have been refused."""
+    has_sizes = any(not each.has_only_scores for each in (*logged.outputs, *logged.model_outputs))
+    has_stream = bool(logged.stream_words) and not run.workload.is_compiled_here
+    return has_sizes or has_stream or len(_reads(logged, run)) > 1
 
 
 def uses_other_port(logged: LoggedInference, run: TimedModel) -> bool:
@@ -46,8 +55,10 @@ def _other_operators(logged: LoggedInference, run: TimedModel) -> str | None:
         return None
     seen = Counter(each.name for each in logged.operators)
     own = Counter(each.name for each in run.workload.model.subgraphs[0].operators)
-    name = next(iter((seen - own) + (own - seen)), None)
-    return name and f"the log has {seen[name]} of {name:.40}, and the model {own[name]}"
+    if seen == own:
+        return None
+    name = next(iter((own - seen) + (seen - own)))
+    return f"the log has {seen[name]} of {name:.40}, and the model {own[name]}"
 
 
 def _other_stream(logged: LoggedInference, run: TimedModel) -> str | None:

@@ -62,6 +62,8 @@ def _fitted(calibration: Calibration, system: SystemFit, own: Mapping[str, Any])
         is_left_out = system.expected_error_percent
         how = "with each model left out in turn" if is_left_out else "on the rows that were fitted"
         table["origins"]["measured_error_percent"] = f"measured: {how}"
+    elif system.platform.reference_system:  # or it would claim the error of Arm's own model
+        table["fitted_only"] = True
     for key, value in _plans_to_keep(calibration.preset, system, merged(own, table)):
         table = with_key(table, key, value)
     return table

@@ -73,8 +73,7 @@ class SystemFit:
         if self.expected_error_percent:
             return Claim(self.expected_error_percent, fitted_only=not self.has_latency)
         has_several = len({row.measurement.model for row in self.rows}) > 1
-        # A file that stays silent about a Corstone would claim the error of Arm's own model.
-        if (has_several and self.has_rows_to_spare) or self.platform.reference_system:
+        if has_several and self.has_rows_to_spare:
             error = at_least_the_npus(self.error_after_percent, self.platform)
             return Claim(error, fitted_only=True)
         return None

@@ -9,7 +9,8 @@ from npusim.findings import Finding, Kind, note
 from npusim.studies.calibrate.measurements import Measurement, Pairing, read_measurements
 
 _TABLES = ".csv", ".tsv"
-_MODELS = ".tflite", ".lite", ".pte", ".bpte", ".tosa", ".npz", ".c", ".cc", ".cpp", ".h", ".hpp"
+_C_ARRAYS = ".c", ".cc", ".cpp", ".h", ".hpp"
+_MODELS = ".tflite", ".lite", ".pte", ".bpte", ".tosa", ".npz", ".toml", *_C_ARRAYS
 
 
 def read_sources(paths: Sequence[Path]) -> tuple[list[Measurement | Pairing], list[Finding]]:

@@ -6,14 +6,14 @@ from npusim.config.platform_files import resolve_platform
 from npusim.studies.calibrate.fit import fit_few
 from tests.firmware_model.tflm.graphs import side_by_side, single, tensor
 from tests.support.builds import saved
-from tests.support.scenarios import LARGE, SMALL, network, write_scenario
+from tests.support.scenarios import SMALL, network, write_scenario
 
 NETWORKS = {
     "small": SMALL,
-    "large": LARGE,
+    "wide": network({"type": "conv", "filters": 48, "kernel": 3}),
     "dense": {"input": [256], "layers": [{"type": "fully_connected", "units": 256}]},
     "tiny": {"input": [16], "layers": [{"type": "fully_connected", "units": 16}]},
-    "thin": network({"type": "conv", "filters": 8, "kernel": 1}) | {"input": [64, 64, 8]},
+    "thin": network({"type": "conv", "filters": 8, "kernel": 1}) | {"input": [32, 32, 8]},
 }
 
 
@@ -73,13 +73,14 @@ def test_one_row_moves_one_parameter_and_says_why_not_the_others(cli, models, tm
     cycles = Simulator(models["dense"], "himax-we2").estimate().npu.active_cycles
     path = write_csv(tmp_path / "m.csv", "model,npu_cycles", [(models["dense"], cycles // 2)])
     done = cli("calibrate", path, "--platform", "himax-we2", "--output", tmp_path / "p.toml")
-    assert done.out.count("not determined") == 5 and "stand in" in done.out
+    assert done.out.count("not determined") == 8 and "stand in" in done.out
     assert "too few models" in done.out
     before, after = (
         resolve_platform({"preset": str(p)}) for p in ("himax-we2", tmp_path / "p.toml")
     )
     assert (after.driver, after.memories["sram"]) == (before.driver, before.memories["sram"])
-    assert after.memories["flash"].bytes_per_cycle == pytest.approx(0.25, rel=0.02)
+    fitted = Simulator(models["dense"], tmp_path / "p.toml").estimate().npu.active_cycles
+    assert fitted == pytest.approx(cycles / 2, rel=0.01)
     assert after.measured_error_percent is None
 
 
@@ -149,6 +150,21 @@ def test_of_two_parameters_with_one_effect_only_one_is_fitted():
     )
     assert best.point == pytest.approx({0: 1, 2: -0.5}, abs=0.01)
     assert "cannot tell" in best.why_undetermined(1)
+
+
+def test_a_false_minimum_is_left_and_an_equal_rival_is_named():
+    def errors(point):  # the slower of two limits decides, and a third is never reached
+        slopes = np.array([[1, 1.1, 0], [1, 0.9, 0], [1, 1, 0]])
+        limits = slopes * [point.get(n, 0) for n in range(3)]
+        return np.logaddexp.reduce(8 * limits, axis=1) / 8 - truth
+
+    bounds, rivals = dict.fromkeys(range(3), (-5, 5)), dict.fromkeys(range(3), 1)
+    truth = np.array([2.2, 1.8, 2])
+    best = fit_few(errors, bounds, rivals)
+    assert (best.point, best.stand_ins) == ({1: pytest.approx(2, abs=0.01)}, {})
+    truth = np.full(3, 2.0)
+    best = fit_few(lambda point: errors(point)[2:], bounds, rivals)
+    assert sorted(*best.stand_ins.items()) == [0, 1]
 
 
 def test_a_mistyped_row_is_named_and_its_fit_is_not_called_measured(cli, models, tmp_path):
@@ -223,6 +239,8 @@ def test_a_platform_file_is_replaced_only_when_it_is_named(cli, models, tmp_path
     assert "himax-we2" in edited.read_text()
 
 
-def test_the_file_of_a_board_that_is_not_named_claims_no_sizes(cli, models, tmp_path):
+def test_the_file_of_a_board_that_is_not_named_claims_no_sizes_and_no_error(cli, models, tmp_path):
     path = write_csv(tmp_path / "m.csv", "model,latency_ms", [(models["tiny"], 0.02)])
-    assert not resolve_platform({"preset": calibrated(cli, path)["platform_file"]}).enforce_sizes
+    file = calibrated(cli, path)["platform_file"]
+    assert not resolve_platform({"preset": file}).enforce_sizes
+    assert Simulator(models["tiny"], file).estimate().confidence.evidence == "unmeasured"

@@ -124,9 +124,17 @@ def test_the_log_of_another_model_is_refused(models, tmp_path, log_format):
         read(tmp_path, printed(models["tiny"], log_format), models["dense"])
 
 
+def test_a_garbled_name_does_not_make_the_npus_time_the_hosts(models, tmp_path):
+    text = printed(models["hosted"], "core-22.11").replace("ethos-u :", "ethos-\ufffd :")
+    with pytest.raises(npusim.BadInput, match="the log has 0 of ethos-u"):
+        read(tmp_path, text, models["hosted"])
+
+
 def test_edge_impulses_time_is_read(models, tmp_path):
     text = "Timing: DSP 3 ms, inference 1250 us, anomaly 0 ms\n"
-    assert figures(read(tmp_path, text, models["small"])) == {("small", "latency_ms"): 1.25}
+    reading = read(tmp_path, text, models["small"])
+    assert figures(reading) == {("small", "latency_ms"): 1.25}
+    assert "nothing in it shows whether it is of small.tflite" in reading.findings[0].detail
 
 
 def test_a_cpu_counter_that_sleeps_is_not_used(models, tmp_path):
