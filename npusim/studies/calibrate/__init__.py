@@ -11,6 +11,7 @@ from npusim.arch.spec import NPUS
 from npusim.config.platform_files import as_designed, usual_preset
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note, unchecked, verdict
+from npusim.progress import stage
 from npusim.studies.calibrate.fit import LOOSEST_SPREAD, Fit, Point, Vector, fit_few
 from npusim.studies.calibrate.from_logs import LogReading
 from npusim.studies.calibrate.measurements import OF_THE_WHOLE, Measurement, Metric, Pairing
@@ -122,7 +123,8 @@ def _fit_system(rows: _Rows, npus: Sequence[str]) -> SystemFit:
         if not _out_of_sight(each, rows)
     }
     rivals = {n: _SLOWER[each.kind] for n, each in enumerate(parameters) if each.memory}
-    best = fit_few(errors, bounds, rivals)
+    with stage(f"fitting {platform.npu}"):
+        best = fit_few(errors, bounds, rivals)
     pairs = zip(rows, before.tolist(), estimates(best.point).tolist(), strict=True)
     return SystemFit(
         npus,

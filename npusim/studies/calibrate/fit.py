@@ -18,7 +18,7 @@ Bounds: TypeAlias = Mapping[int, tuple[float, float]]
 _NOISE = 0.01  # the timing model is no better than this, however well it is fitted
 _PRIOR_SPREAD = 3.0  # so wide that it only settles what the data leave open
 LOOSEST_SPREAD = 0.4  # a factor of 1.5
-_PROBE, _LONGEST_STEP = 0.15, 1.0
+_PROBE, _LONGEST_STEP, _TIGHTER = 0.15, 1.0, 0.7
 _MOST_STEPS, _MOST_TRIES = 12, 3
 _FAR_NOISES, _CREEPING_SHARE = 3, 0.8
 
@@ -39,6 +39,10 @@ class Fit:
     def noise(self) -> float:
         spare = max(1, len(self.errors) - len(self.point))
         return max(_NOISE, float(np.sqrt(self.misfit / spare)))
+
+    @property
+    def is_close(self) -> bool:
+        return self.misfit < len(self.errors) * _NOISE**2
 
     @property
     def matrix(self) -> Vector:
@@ -81,7 +85,23 @@ def fit_few(errors_at: Errors, bounds: Bounds, rivals: Mapping[int, int] | None 
     best = _descend(errors_at, bounds, Fit(start, errors_at(start), {}))
     rivals = {n: sign for n, sign in (rivals or {}).items() if n in bounds}
     best = _pruned(errors_at, bounds, best, rivals)
+    for number, sign in rivals.items():
+        if number not in best.point and not best.is_close:
+            wider = _with_limit(errors_at, bounds, best, number, sign)
+            if best.is_worse(wider, wider.noise):
+                best = _pruned(errors_at, bounds, wider, rivals)
     return _after_swaps(errors_at, bounds, best, rivals)
+
+
+def _with_limit(errors_at: Errors, bounds: Bounds, best: Fit, number: int, sign: int) -> Fit:
+    """A limit that nothing reaches has no slope. Tighten it until it shows, and fit from there."""
+    farthest = abs(bounds[number][sign > 0])
+    for distance in np.arange(_TIGHTER, farthest, _TIGHTER):
+        point = {**best.point, number: sign * float(distance)}
+        errors = errors_at(point)
+        if np.linalg.norm(errors - best.errors) > best.noise:
+            return _descend(errors_at, bounds, Fit(point, errors, best.slopes), best)
+    return best
 
 
 def _pruned(errors_at: Errors, bounds: Bounds, best: Fit, rivals: Collection[int]) -> Fit:
@@ -152,7 +172,7 @@ def _descend(errors_at: Errors, bounds: Bounds, best: Fit, to_beat: Fit | None =
         if is_far and _cost(best) > _CREEPING_SHARE * before:
             break
         if before - _cost(best) < 0.02 + 0.03 * before:
-            if probe < 0 or best.misfit < len(best.errors) * _NOISE**2:
+            if probe < 0 or best.is_close:
                 break
             probe = -_PROBE / 3  # at a corner, the other side slopes differently
     return best

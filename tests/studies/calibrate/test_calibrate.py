@@ -169,7 +169,7 @@ def test_a_false_minimum_is_left_and_an_equal_rival_is_named():
 
 def test_a_mistyped_row_is_named_and_its_fit_is_not_called_measured(cli, models, tmp_path):
     rows = [
-        (model, latency_ms(model, "himax-we2") * (10 if name == "small" else 1))
+        (model, latency_ms(model, "himax-we2") * (1.6 if name == "small" else 1))
         for name, model in models.items()
     ]
     path = write_csv(tmp_path / "m.csv", "model,latency_ms", rows)
