@@ -99,6 +99,11 @@ def test_check_asks_the_platforms_own_runtime(tmp_path):
     assert not passes("COS", "litert")  # it has the operator, but not for int8
 
 
+def test_under_litert_a_softmax_of_many_classes_is_ready():
+    layers = [{"type": "fully_connected", "units": 1000}, {"type": "softmax"}]
+    assert npusim.check(Network(input=[4], layers=layers), "nxp-imx93", "none").passed
+
+
 def test_under_litert_the_host_computes_what_litert_does():
     settings = {"platform.runtime": "litert"}
     simulator = Simulator(Network(**DENSE), npu="none", settings=settings)

@@ -14,22 +14,23 @@ from firmware_model.tflm.kernels.rewrites import as_tflite_micro
 from firmware_model.tflm.writer import write_tflite
 
 _RESOLVER = "BUILTIN_REF"  # the default resolver's XNNPACK kernels round differently
+OPTIMISED = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"  # the kernels that a board under Linux has
 # Before LiteRT 2.4 the reference resolver lacks these. Each has only one kernel.
-_RESOLVERS = dict.fromkeys(("CEIL", "ELU", "ROUND"), "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+_RESOLVERS = dict.fromkeys(("CEIL", "ELU", "ROUND"), OPTIMISED)
 
 
 class LiteRt:
     """The child starts when a kernel first runs, and ends with this object at the latest."""
 
-    def __init__(self, *, as_micro: bool = True) -> None:
+    def __init__(self, *, as_micro: bool = True, resolver: str = _RESOLVER) -> None:
         """With `as_micro`, an operator is first rewritten to compute what TFLite Micro would."""
-        self._as_micro = as_micro
+        self._as_micro, self._resolver = as_micro, resolver
         self._child: Worker | None = None
         self._loaded: set[str] = set()
         self._keys = count()
 
     def kernel(self, node: Node, timeout_seconds: float) -> Kernel:
-        key, resolver = str(next(self._keys)), _RESOLVERS.get(node.operator.name, _RESOLVER)
+        key, resolver = str(next(self._keys)), _RESOLVERS.get(node.operator.name, self._resolver)
         arrays = dict(zip(node.operator.inputs, node.inputs, strict=True))
         tensors = {index: node.subgraph.tensors[index] for index in arrays if index >= 0}
         fed = [index for index, tensor in tensors.items() if tensor.data is None]

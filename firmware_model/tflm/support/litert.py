@@ -9,7 +9,7 @@ from firmware_model.runtime.model import COPY, ETHOS_U, Model, Operator, Subgrap
 from firmware_model.runtime.node import Node
 from firmware_model.runtime.validation import callees, describe
 from firmware_model.tflm.kernels import detection, fixed_point
-from firmware_model.tflm.kernels.litert import LiteRt, is_builtin
+from firmware_model.tflm.kernels.litert import OPTIMISED, LiteRt, is_builtin
 from firmware_model.tflm.kernels.variables import Variables
 from npusim.arrays import Array
 from npusim.findings import Finding, Kind, verdict
@@ -29,7 +29,8 @@ def missing_kernels(model: Model) -> list[Finding]:
 def refusals(model: Model) -> list[Finding]:
     """Run each operator alone, on ones. Control flow and variables mean nothing alone."""
     findings, stateful = [], Variables().kernels
-    with closing(LiteRt(as_micro=False)) as litert:
+    # The reference kernels stop where a board's do not, as on a SOFTMAX of 512 equal values.
+    with closing(LiteRt(as_micro=False, resolver=OPTIMISED)) as litert:
         for operator, subgraph in _on_host(model):
             if not _has_kernel(operator.name) or callees(operator) or operator.name in stateful:
                 continue
