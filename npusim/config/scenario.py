@@ -201,7 +201,14 @@ class Scenario(Settings):
 
     @property
     def master_names(self) -> list[str]:
-        return [master.name or f"master {n}" for n, master in enumerate(self.masters)]
+        """A name that is taken gets the master's number."""
+        names: list[str] = []
+        for number, master in enumerate(self.masters):
+            name = master.name or f"master {number}"
+            while name in names:
+                name += f" {number}"
+            names.append(name)
+        return names
 
     @property
     def _job_names(self) -> list[str]:

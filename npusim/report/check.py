@@ -18,7 +18,8 @@ def print_checked(console: Console, checked: Checked) -> None:
 
 
 def _verdict(checked: Checked) -> str:
-    board = " and ".join(f"{each.name} ({each.npu})" for each in checked.cores.values())
+    boards = dict.fromkeys(f"{each.name} ({each.npu})" for each in checked.cores.values())
+    board = " and ".join(boards)
     if failed := names_of(checked.findings, Severity.FAIL):
         return f"is not ready for {board}.\nFailed: {failed}"
     unchecked = names_of(checked.findings, Severity.UNCHECKED)

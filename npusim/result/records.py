@@ -158,15 +158,7 @@ class JobResult:
     misses: Sequence[Release] = ()  # the first thousand
     after: str | None = None
     every: int = 1
-
-    @property
-    def worst_case_range_ms(self) -> tuple[float, float] | None:
-        """The worst case, as unsure in proportion as the job's own latency is."""
-        alone = self.alone
-        if not (self.worst_case_ms and alone.latency_ms and alone.latency_range_ms):
-            return None
-        low, high = (self.worst_case_ms * ms / alone.latency_ms for ms in alone.latency_range_ms)
-        return low, high
+    worst_case_range_ms: tuple[float, float] | None = None  # in which a board's should lie
 
     @property
     def meets_deadline(self) -> bool:

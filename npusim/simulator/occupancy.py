@@ -38,7 +38,7 @@ def check_occupancy(workloads: Sequence[Workload], setup: Setup) -> Iterator[Fin
         if each.is_mixed and each.is_enforced:
             needed = sum(each.users.values())
             parts = ", ".join(f"{user} {size:,}" for user, size in each.users.items())
-            detail = f"needs {needed:,} of its {each.size_bytes:,} bytes"
+            detail = f"needs {needed:,} of the {each.size_bytes:,} bytes of {each.name}"
             detail += f", which is {needed - each.size_bytes:,} too many" * (not each.fits)
             fix = "move a job's weights_in or arena_in, or give it a smaller sram_budget_kib"
             item = f"memory {each.name}"

@@ -27,11 +27,11 @@ def seats_of(
 ) -> tuple[dict[str, Platform], tuple[Seat, ...]]:
     """Return each core's platform, and each job's seat. `source` is blamed for a wrong key."""
 
-    def seat(core: str, changes: Table) -> Seat:
+    def seat(core: str, changes: Table, blamed: str = "") -> Seat:
         if not changes and core in plain:
             return plain[core]
         own = [file for file, name in zip(files, scenario.job_cores, strict=True) if name == core]
-        where = source + (f"cores.{core}" if core else "platform")
+        where = source + (blamed or (f"cores.{core}" if core else "platform"))
         return _seat(core, merged(dict(scenario.core_tables[core]), changes), own, where, cache)
 
     plain: dict[str, Seat] = {}
@@ -40,8 +40,8 @@ def seats_of(
     _check_memories(scenario, cores)
     slowed = {core: _within_totals(scenario, platform) for core, platform in cores.items()}
     seats = [
-        seat(core, slowed[core] | job.placement)
-        for job, core in zip(scenario.jobs, scenario.job_cores, strict=True)
+        seat(core, slowed[core] | job.placement, f"jobs.{number}" * bool(job.placement))
+        for number, (job, core) in enumerate(zip(scenario.jobs, scenario.job_cores, strict=True))
     ]
     return cores, tuple(seats)
 
@@ -100,9 +100,11 @@ def _within_totals(scenario: Scenario, platform: Platform) -> Table:
     """Return the changes by which no core reaches a memory faster than the memory's own total."""
     slowed = {}
     for name, shared in scenario.shared_memories.items():
-        if name in platform.memories and platform.spec:
+        if name in platform.memories:
             memory, total_mb_s = platform.memories[name], shared.total_mb_s or inf
-            if reach_mb_s(platform, name) > total_mb_s:
-                mhz, ports = memory.clock_mhz or platform.npu_mhz, platform.spec.ports[memory.port]
+            mhz, spec = memory.clock_mhz or platform.npu_mhz, platform.spec
+            own_mb_s = reach_mb_s(platform, name) if spec else (memory.bytes_per_cycle or inf) * mhz
+            if own_mb_s > total_mb_s:
+                ports = spec.ports[memory.port] if spec else 1
                 slowed[name] = {"bytes_per_cycle": max(total_mb_s / mhz / ports, 0.001)}
     return {"memories": slowed} if slowed else {}

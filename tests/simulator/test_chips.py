@@ -271,3 +271,63 @@ def test_advice_baselines_and_logs_follow_each_jobs_core(cli, tmp_path):
     assert {key.split(".")[1] for each in changes for key in each["settings"]} == {"he"}
     assert cli("run", path, "--baseline", saved).status == 0
     assert cli("crosscheck", log, path).status == 0
+
+
+POWERS = {"npu_active_mw": 60, "cpu_active_mw": 20, "idle_mw": 2}
+
+
+def test_masters_of_one_name_each_take_their_room(chip):
+    camera = {"name": "camera", "memory": "sram", "write_mb_s": 1, "size_kib": 60}
+    keys = {"platform": HP, "shared_memories": {"sram": {"size_kib": 100}}}
+    assert chip(job("a"), masters=[camera], **keys).estimate().passed
+    assert not chip(job("a"), masters=[camera, camera], **keys).estimate().passed
+
+
+@pytest.mark.parametrize(("offset_ms", "duration_ms"), [(0, 100), (900, 1000), (0, 1), (0, 11)])
+def test_the_mean_power_is_that_of_a_period_however_long_the_run(chip, offset_ms, duration_ms):
+    periodic = job("a", period_ms=10, offset_ms=offset_ms)
+    result = chip(periodic, platform=HP | POWERS, duration_ms=duration_ms).estimate()
+    energy_uj = result.energy_uj + 2 * (10 - result.latency_ms)
+    assert result.mean_power_mw == pytest.approx(energy_uj / 10, rel=1e-3)
+
+
+def test_a_sweep_of_work_that_is_done_once_costs_its_energy(tmp_path):
+    once = job("a", deadline_ms=50, preprocess_ms=1)
+    path = write_scenario(tmp_path / "once.toml", once, platform=HP | POWERS)
+    found = npusim.sweep(path, vary={"platform.npu_mhz": [400]}).to_json()
+    assert found["costs"][-1] == "energy_uj"
+    alone_uj = Simulator(path).estimate().energy_uj
+    assert found["points"][0]["energy_uj"] == pytest.approx(alone_uj + 20, rel=1e-3)
+
+
+def test_a_chain_is_as_unsure_as_the_jobs_that_it_waits_for(chip):
+    cores = {"board": HP | {"npu_mhz": 10}, "fvp": {"preset": "corstone-300"}}
+    jobs = job("a", "board"), job("b", "fvp", SMALL, after="a")
+    first, second = chip(*jobs, cores=cores).estimate().jobs
+    ends = zip(first.alone.latency_range_ms, second.alone.latency_range_ms, strict=True)
+    assert second.worst_case_range_ms == pytest.approx(tuple(map(sum, ends)))
+
+
+def test_a_stream_that_a_burst_starves_is_not_bounded_by_later_bursts(chip):
+    burst = {"memory": "mram", "read_mb_s": 400, "period_ms": 10, "active_ms": 1}
+    [found] = chip(job("a"), platform=HP, masters=[burst | {"has_priority": True}]).estimate().jobs
+    burst_ms = 400 / MRAM_MB_S
+    assert found.worst_case_ms == pytest.approx(found.alone.latency_ms + burst_ms, rel=0.05)
+
+
+def test_a_core_without_an_npu_reads_no_faster_than_a_shared_memory_gives(chip):
+    shared = {"mram": {"total_mb_s": 5}}
+    result = chip(job("a", period_ms=50), platform=HP | {"npu": "none"}, shared_memories=shared)
+    result = result.estimate()
+    assert result.latency_ms > 2 * 256 * 256 / 5e3
+    assert any("competition for mram is not modelled" in note for note in result.notes)
+
+
+def test_a_wrong_placement_is_blamed_on_its_job(chip):
+    with pytest.raises(BadInput, match=r"jobs\.1: weights_in"):
+        chip(job("a"), job("b", weights_in="nowhere"), platform=HP)
+
+
+def test_a_search_for_a_key_that_is_no_number_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="no number"):
+        npusim.sweep(write_scenario(tmp_path / "s.toml", job("a")), least="platform.npu")

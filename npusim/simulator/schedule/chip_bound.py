@@ -108,15 +108,24 @@ class _Rivalry:
         ]
 
     def slack_ps(self, number: int, step: Step) -> int:
-        """The rivals are added one by one, from the one that is active longest.
-
-        What a rival adds to the slowing can last only while it or a later one is active, and is
-        taken to meet the loads that it hurts most.
-        """
+        """A stream that ends sooner meets fewer releases, so the bound is worked out twice."""
         if not (loads := step.loads):
             return 0
         rivals = list(self._rivals(number))
         window_ps = self._slowest_ps(loads, [ask for ask, _ in rivals])
+        for _ in range(2):
+            window_ps = min(window_ps, self._longest_ps(loads, rivals, window_ps))
+        slack_ps = window_ps - step.duration_ps
+        return ceil(slack_ps) + len(loads.asks) if slack_ps > 0 else 0  # each load is rounded
+
+    def _longest_ps(
+        self, loads: Loads, rivals: Sequence[tuple[int, list[int]]], window_ps: float
+    ) -> float:
+        """Bound a stream that ends within the window, adding the longest active rival first.
+
+        What a rival adds to the slowing can last only while it or a later one is active, and is
+        taken to meet the loads that it hurts most.
+        """
         timed = [(ask, sum(self._active_ps(n, window_ps) for n in own)) for ask, own in rivals]
         timed.sort(key=itemgetter(1), reverse=True)
         asks = [ask for ask, _ in timed]
@@ -129,8 +138,7 @@ class _Rivalry:
             for harm, load_ps in sorted(zip(harms, lasts_ps, strict=True), reverse=True):
                 total_ps += harm * min(load_ps, left_ps)
                 left_ps -= min(load_ps, left_ps)
-        slack_ps = min(total_ps, window_ps) - step.duration_ps
-        return ceil(slack_ps) + len(loads.asks) if slack_ps > 0 else 0  # each load is rounded
+        return total_ps
 
     def _rivals(self, number: int) -> Iterator[tuple[int, list[int]]]:
         """Yield the most that each other core asks, with its jobs. It runs one stream at a time."""

@@ -12,7 +12,7 @@ from npusim.simulator.schedule.cast import Cast
 from npusim.simulator.schedule.chip_bound import chip_worst_cases_ps, most_slack_ps
 from npusim.simulator.schedule.phasing import Phasing, worst_phasing
 from npusim.simulator.schedule.replay import Replay, turns_of, worst_for_all_time
-from npusim.simulator.schedule.steps import PS_PER_MS, to_ps
+from npusim.simulator.schedule.steps import PS_PER_MS, chain_of, to_ps
 
 _SEARCH_TURNS = 40_000  # for each job that needs a search; this is some tens of milliseconds
 _PROOF_RELEASES = 50_000  # that are played to show that a schedule repeats, unless a limit is set
@@ -50,6 +50,9 @@ def judged(
             jobs, worst_ps, most_slack_ps(profiles, sharing, worst_ps), strict=False
         )
     ]
+    jobs = [
+        replace(job, worst_case_range_ms=_range_ms(jobs, n, cast)) for n, job in enumerate(jobs)
+    ]
     doubted = [n for n, job in enumerate(jobs) if not job.meets_deadline and not job.missed]
     effort = _SEARCH_TURNS * _FULL_SEARCHES // max(len(doubted), _FULL_SEARCHES)
     effort = max(effort, 2 * sum(map(turns_of, profiles)))
@@ -73,6 +76,23 @@ def judged(
         if (limit := job.deadline_ms)
     ]
     return jobs, checks + notes
+
+
+def _range_ms(jobs: Sequence[JobResult], number: int, cast: Cast) -> tuple[float, float] | None:
+    """A worst case is as unsure as the job's own latency, or as all that it can wait for."""
+    if not (worst_ms := jobs[number].worst_case_ms):
+        return None
+    cores = {cast.profiles[each].core for each in chain_of(cast.profiles, number)}
+    met = [job for job, each in zip(jobs, cast.profiles, strict=False) if each.core in cores]
+    lows, highs = zip(_shares([jobs[number]]), _shares(met), strict=True)
+    return worst_ms * min(lows), worst_ms * max(highs)
+
+
+def _shares(jobs: Sequence[JobResult]) -> tuple[float, float]:
+    """The ends of the range of these jobs' latencies together, over their sum."""
+    whole_ms = sum(job.alone.latency_ms or 0 for job in jobs)
+    lows, highs = zip(*(job.alone.latency_range_ms or (0, 0) for job in jobs), strict=True)
+    return (sum(lows) / whole_ms, sum(highs) / whole_ms) if whole_ms else (1, 1)
 
 
 def _options(found: Phasing, cast: Cast, scenario: Scenario) -> str:

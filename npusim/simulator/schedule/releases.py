@@ -43,12 +43,14 @@ def scheduled(result: Result, boards: Sequence[Boarded], setup: Setup) -> Result
     timeline = timeline_of(setup, cast, played)
     if not any(solo.outputs for solo in alone):
         timeline = replace(timeline, uart="")  # its CRCs are of nothing
-    load = usage.load_of(setup, cast, played, max(duration_ps, timeline.end_ps, 1))
+    whole_ps = max(duration_ps, timeline.end_ps, 1)
+    load = usage.load_of(setup, cast, played, whole_ps)
+    lasting = load if excess else usage.lasting_load(setup, cast, played, whole_ps)
     return replace(
         result,
         jobs=jobs,
         load=load,
-        mean_power_mw=usage.mean_power_mw(setup, load),
+        mean_power_mw=usage.mean_power_mw(setup, lasting),
         timeline=timeline,
         uart=timeline.uart or result.uart,
         findings=list(dict.fromkeys([*result.findings, *findings])),

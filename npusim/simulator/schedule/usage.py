@@ -7,6 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from firmware_model.hal import Print
+from npusim.arch.areas import Area
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.result.energy import energy_uj
 from npusim.simulator.loader import Setup
@@ -18,15 +19,30 @@ _NOTICEABLE_SPEED = 0.98
 
 
 def load_of(setup: Setup, cast: Cast, played: Recording, duration_ps: int) -> dict[str, float]:
-    """The share of the time for which each part is busy.
+    """The share of this run's time for which each part is busy.
 
     For a memory with several users, it is the share of its rate that they use.
     """
+    return _load(setup, cast, played, played.finished, duration_ps)
+
+
+def lasting_load(setup: Setup, cast: Cast, played: Recording, duration_ps: int) -> dict[str, float]:
+    """As `load_of`, but a periodic job counts by its period, wherever the run starts and ends."""
+    counts = [
+        duration_ps / job.period_ps if job.period_ps else count
+        for job, count in zip(cast.profiles, played.finished, strict=True)
+    ]
+    return _load(setup, cast, played, counts, duration_ps)
+
+
+def _load(
+    setup: Setup, cast: Cast, played: Recording, counts: Sequence[float], duration_ps: int
+) -> dict[str, float]:
     busy_ps: defaultdict[str, float] = defaultdict(float)
     for core in setup.cores:
         busy_ps[setup.part_name(core, "cpu")] = 0
     for number, (seat, timeline) in enumerate(zip(setup.seats, cast.timelines, strict=True)):
-        releases = played.finished[number]
+        releases = counts[number]
         cpu, npu = (setup.part_name(seat.core, part) for part in ("cpu", "npu"))
         busy_ps[cpu] += releases * sum(span.end_ps - span.start_ps for span in timeline.cpu)
         for span in timeline.npu:
@@ -35,9 +51,9 @@ def load_of(setup: Setup, cast: Cast, played: Recording, duration_ps: int) -> di
                 if (name := setup.memory_name(seat.core, memory)) not in cast.sharing.total_mb_s:
                     busy_ps[name] += releases * cycles * 1e6 / seat.platform.npu_mhz
         if played.slowed_ps[number]:
-            busy_ps[npu] += played.slowed_ps[number]
+            busy_ps[npu] += played.slowed_ps[number] * releases / played.finished[number]
     load = {part: busy / duration_ps for part, busy in busy_ps.items()}
-    load |= _memory_shares(setup, cast, [count / duration_ps for count in played.finished])
+    load |= _memory_shares(setup, cast, [count / duration_ps for count in counts])
     return {part: round(share, 6) for part, share in load.items()}
 
 
@@ -87,6 +103,7 @@ def sharing_notes(setup: Setup, cast: Cast) -> Iterator[Finding]:
     if streams and len(streams) + len(scenario.masters) > 1:
         detail = "the slowing by shared memories is unmeasured: no board's figures cover contention"
         yield unchecked(Kind.TIMING, detail, item="the slowing by shared memories")
+    yield from _unshared_hosts(setup, cast)
     bursts = [n for n, master in enumerate(scenario.masters) if master.period_ms]
     order = bursts + [n for n in range(len(scenario.masters)) if n not in bursts]
     speeds = sharing.speeds((*streams, *(cast.asks[n] for n in bursts)))[len(streams) :]
@@ -101,6 +118,16 @@ def sharing_notes(setup: Setup, cast: Cast) -> Iterator[Finding]:
             )
             fix = f"if the memory serves it first, set masters.{number}.has_priority = true"
             yield unchecked(Kind.LOAD, detail, fix * (not scenario.masters[number].has_priority))
+
+
+def _unshared_hosts(setup: Setup, cast: Cast) -> Iterator[Finding]:
+    """A job with no stream is all CPU, whose traffic is left out."""
+    for seat, timeline, job in zip(setup.seats, cast.timelines, cast.names, strict=False):
+        used = (setup.memory_name(seat.core, seat.platform.memory_of(area)) for area in Area)
+        shared = " and ".join(sorted({*used} & cast.sharing.total_mb_s.keys()))
+        if shared and not timeline.npu:
+            detail = f"{job} runs on the CPU, whose competition for {shared} is not modelled"
+            yield unchecked(Kind.TIMING, detail)
 
 
 def _memory_shares(setup: Setup, cast: Cast, releases_a_ps: Sequence[float]) -> dict[str, float]:

@@ -9,9 +9,10 @@ from npusim.models.workload import Workload
 from npusim.result.records import Result
 from npusim.simulator.loader import Setup
 from npusim.simulator.occupancy import occupied
+from npusim.simulator.schedule.steps import PS_PER_MS
 
 HARDWARE = "macs", "npu_mhz", "cpu_mhz", "fitted_sram_bytes", "bandwidth_mb_s"
-ENERGY = "mean_power_mw", "energy_uj"  # of a schedule, or else of one inference
+ENERGY = "mean_power_mw", "energy_uj"  # of work that repeats, or else of work that is done once
 
 
 def hardware_costs(result: Result, setup: Setup) -> dict[str, Any]:
@@ -28,6 +29,14 @@ def hardware_costs(result: Result, setup: Setup) -> dict[str, Any]:
         ),
         "bandwidth_mb_s": round(_bandwidth_mb_s(result, setup), 3),
     }
+
+
+def energy_costs(result: Result, setup: Setup) -> dict[str, Any]:
+    """Jobs that run only once cost their energy. Their mean power would favour a slow design."""
+    scenario, power_mw = setup.scenario, result.mean_power_mw
+    if power_mw is None or scenario.duration_ms or any(job.period_ms for job in scenario.jobs):
+        return {"energy_uj": result.energy_uj, "mean_power_mw": power_mw}
+    return {"energy_uj": power_mw * result.timeline.end_ps / PS_PER_MS}
 
 
 def memory_needs(workloads: Sequence[Workload], setup: Setup) -> Iterator[dict[str, Any]]:

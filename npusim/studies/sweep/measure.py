@@ -13,7 +13,7 @@ from npusim.result.records import JobResult, Result
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import ModelFile, Setup, build
 from npusim.simulator.simulator import Simulator
-from npusim.studies.sweep.costs import hardware_costs, memory_needs
+from npusim.studies.sweep.costs import energy_costs, hardware_costs, memory_needs
 
 _NO_BUDGET_KIB = 1 << 40
 _OF_TIME = Kind.DEADLINE, Kind.LOAD
@@ -98,8 +98,7 @@ def _measurement(setup: Setup, simulator: Simulator, result: Result) -> PointOut
         npu=result.platform.npu,
         npu_cycles=result.npu.active_cycles if ran else None,
         **hardware_costs(result, setup),
-        energy_uj=result.energy_uj,
-        mean_power_mw=result.mean_power_mw,
+        **energy_costs(result, setup),
         budget_kib=sum(each.stated_budget_kib or _NO_BUDGET_KIB for each in setup.platforms),
         memory=needs,
         load=dict(result.load),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from npusim.config.base import Settings
 from npusim.config.platform_files import platform_path
-from npusim.errors import NpusimError, blaming
+from npusim.errors import BadInput, NpusimError, blaming
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import Setup, settle
 from npusim.studies.sweep.axes import Grid
@@ -71,6 +71,8 @@ class PointSettler:
 
         setup = self.setup(Place(number))
         own = _value_of(goal.key, setup) if isinstance(setup, Setup) else None
+        if isinstance(own, str | bool):
+            raise BadInput(f"--{goal.direction} {goal.key}: it is no number; list it with --vary")
         start = own if isinstance(own, int | float) and own > 0 else _USUAL_START
         start = max(filter(is_valid, goal.bounds or ()), default=start)
         is_whole = not (is_valid(int(start) + 0.5) or is_valid(int(start) - 0.5))
