@@ -18,6 +18,12 @@ from npusim.studies.crosscheck.resizing import FILTERS, Filter, Size
 
 Framing: TypeAlias = Callable[[Image.Image, Size, Filter], Image.Image]
 
+_SAID = "The board's outputs are those of the picture"
+_LESS_128 = "less 128, and not quantised"
+_ONLY_ROUNDING = (
+    "That is within one step of npusim's input, so it is no fault. To check the board, give the "
+    "input as the board quantises it."
+)
 _SAME_AS_TRAINING = (
     "That is no fault if the model was trained on such pictures. To check the board, give the "
     "picture as the board prepares it."
@@ -112,7 +118,7 @@ def _colours(image: Image.Image, is_grey: bool) -> Iterator[tuple[str, Image.Ima
 def _scalings(pixels: Array, tensor: Tensor) -> Iterator[tuple[str, Array]]:
     quantization = usable_quantization(tensor)
     if tensor.dtype.itemsize == 1:
-        yield "less 128, and not quantised", (pixels ^ 0x80).view(tensor.dtype)
+        yield _LESS_128, (pixels ^ 0x80).view(tensor.dtype)
     elif tensor.dtype.kind in "iu":
         yield "as they are, and not quantised", pixels.astype(tensor.dtype)
     for name, (mean, deviation) in NORMALISATIONS.items():
@@ -133,25 +139,54 @@ def _scalings(pixels: Array, tensor: Tensor) -> Iterator[tuple[str, Array]]:
 
 
 def preparations(path: Path, tensor: Tensor, limits: Limits) -> Iterator[Preparation]:
-    image = decode_image(limits.read(path), limits)
-    height, width, channels, is_planar = layout_of(tensor, image)
-    size = width, height
-    image = image if channels == 4 else on_white(image).convert("L" if image.mode == "L" else "RGB")
-    said = "The board's outputs are those of the picture"
-    # Firmware may make a picture grey before it resizes it, or after.
-    for whole in (image, *([image.convert("L")] if channels == 1 and image.mode != "L" else ())):
-        for how, framed in _geometries(whole, size):
-            diagnosis = Diagnosis(Cause.PICTURE_RESIZE, f"{said} {how}. {_SAME_AS_TRAINING}")
-            yield Preparation("other resizes and crops", diagnosis, fit_image(framed, tensor).array)
-    usual = image.resize(size, Image.Resampling.BILINEAR)
-    for how, coloured in _colours(usual, channels == 1):
-        diagnosis = Diagnosis(Cause.PIXEL_SCALE, f"{said} {how}. {_SAME_AS_TRAINING}")
+    """Each differs from npusim's own in one step: the geometry, the colours or the scale."""
+    image, size = _opened(path, tensor, limits)
+    for how, framed in _framings(image, size, tensor):
+        diagnosis = Diagnosis(Cause.PICTURE_RESIZE, f"{_SAID} {how}. {_SAME_AS_TRAINING}")
+        yield Preparation("other resizes and crops", diagnosis, fit_image(framed, tensor).array)
+    usual, is_grey = image.resize(size, Image.Resampling.BILINEAR), layout_of(tensor, image)[2] == 1
+    for how, coloured in _colours(usual, is_grey):
+        diagnosis = Diagnosis(Cause.PIXEL_SCALE, f"{_SAID} {how}. {_SAME_AS_TRAINING}")
         yield Preparation("other pixel formats", diagnosis, fit_image(coloured, tensor).array)
-    if channels == 1:
+    if is_grey:
         usual = image.convert("L").resize(size, Image.Resampling.BILINEAR)
-    pixels = np.asarray(usual.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels]))
-    for how, scaled in _scalings(np.atleast_3d(pixels), tensor):
-        detail = f"{said} with its pixels {how}. Scale them as the model's training did."
-        diagnosis = Diagnosis(Cause.PIXEL_SCALE, detail)
-        array = (scaled.transpose(2, 0, 1) if is_planar else scaled).reshape(tensor.shape)
+    for how, array, is_near in _scaled(usual, tensor):
+        advice = _ONLY_ROUNDING if is_near else "Scale them as the model's training did."
+        diagnosis = Diagnosis(Cause.PIXEL_SCALE, f"{_SAID} with its pixels {how}. {advice}")
         yield Preparation("other pixel ranges", diagnosis, array)
+
+
+def rescaled_framings(path: Path, tensor: Tensor, limits: Limits) -> Iterator[Preparation]:
+    """Firmware that has its own resize often rounds in its own way too, or just subtracts 128."""
+    for framing, framed in _framings(*_opened(path, tensor, limits), tensor):
+        for how, array, is_near in _scaled(framed, tensor):
+            if is_near or how == _LESS_128:
+                detail = f"{_SAID} {framing}, with its pixels {how}. {_SAME_AS_TRAINING}"
+                diagnosis = Diagnosis(Cause.PICTURE_RESIZE, detail)
+                yield Preparation("other resizes and crops", diagnosis, array)
+
+
+def _opened(path: Path, tensor: Tensor, limits: Limits) -> tuple[Image.Image, Size]:
+    """The picture, and the size that the tensor takes."""
+    image = decode_image(limits.read(path), limits)
+    height, width, channels, _ = layout_of(tensor, image)
+    image = image if channels == 4 else on_white(image).convert("L" if image.mode == "L" else "RGB")
+    return image, (width, height)
+
+
+def _framings(image: Image.Image, size: Size, tensor: Tensor) -> Iterator[tuple[str, Image.Image]]:
+    """Firmware may make a picture grey before it resizes it, or after."""
+    yield from _geometries(image, size)
+    if layout_of(tensor, image)[2] == 1 and image.mode != "L":
+        yield from _geometries(image.convert("L"), size)
+
+
+def _scaled(image: Image.Image, tensor: Tensor) -> Iterator[tuple[str, Array, bool]]:
+    """Each way to scale a picture of the right size, and whether it is within a step of ours."""
+    *_, channels, is_planar = layout_of(tensor, image)
+    pixels = np.asarray(image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels]))
+    ours = fit_image(image, tensor).array
+    for how, scaled in _scalings(np.atleast_3d(pixels), tensor):
+        array = (scaled.transpose(2, 0, 1) if is_planar else scaled).reshape(tensor.shape)
+        is_near = tensor.dtype.kind in "iu" and np.abs(array.astype(int) - ours).max() <= 1
+        yield how, array, bool(is_near)

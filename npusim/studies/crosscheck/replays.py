@@ -50,6 +50,7 @@ def explain(twin: Twin, turn: Turn, logged: LoggedInference, before: Seen | None
         (_by_litert(twin, turn),),
         (_pictures(twin, turn, ()),),
         (_pictures(twin, turn, PREPARATION[:2]),) if size_bytes > _CHANCE_BYTES else (),
+        (_pictures(twin, turn, (), rescaled=True),) if size_bytes > _CHANCE_BYTES else (),
     )
     # If the log shows another input than ours, that is evidence too. If it shows ours, the NPU may
     # still have read something else from behind the cache.
@@ -132,17 +133,22 @@ def _combined_slips(twin: Twin, turn: Turn) -> Iterator[ReplayOutcome]:
             yield from _with_slips(twin, turn, slips)
 
 
-def _pictures(twin: Twin, turn: Turn, slips: Sequence[Slip]) -> Iterator[ReplayOutcome]:
+def _pictures(
+    twin: Twin, turn: Turn, slips: Sequence[Slip], *, rescaled: bool = False
+) -> Iterator[ReplayOutcome]:
     """Prepare each picture in another way; and then, if `slips` are given, make one of them."""
     if not (files := turn.inputs.pictures):
         return
-    from npusim.studies.crosscheck.pictures import preparations
+    from npusim.studies.crosscheck.pictures import preparations, rescaled_framings
 
     seen = {turn.inputs.crc32}
     for index, path in files.items():
-        for name, diagnosis, array in preparations(
-            path, twin.simulator.inputs[index], twin.simulator.scenario.limits
-        ):
+        picture = path, twin.simulator.inputs[index], twin.simulator.scenario.limits
+        ways = preparations(*picture)
+        if rescaled:
+            tried = {way.array.tobytes() for way in ways}
+            ways = (way for way in rescaled_framings(*picture) if way.array.tobytes() not in tried)
+        for name, diagnosis, array in ways:
             arrays = [array if n == index else each for n, each in enumerate(turn.inputs.arrays)]
             inputs = Values(arrays, pictures=files)
             if inputs.crc32 in seen:

@@ -74,6 +74,16 @@ def test_a_boards_own_resize_is_named(bench, boards, words):
     assert verdict.causes == ["picture-resize"] and words in verdict.diagnosis["picture-resize"]
 
 
+def test_a_board_that_also_rounds_in_its_own_way_is_explained(bench):
+    def quantised(pixels):
+        return np.minimum(np.round((pixels / 127.5 - 1) * 128), 127) + 128
+
+    detail = check(bench, PICTURE, quantised(nearest(PICTURE))).diagnosis["picture-resize"]
+    assert "nearest neighbour, from each pixel's corner, with its pixels scaled to -1" in detail
+    small = nearest(PICTURE)
+    assert "no fault" in check(bench, small, quantised(small)).diagnosis["pixel-scale"]
+
+
 def test_a_resize_is_found_together_with_another_mistake(bench):
     verdict = check(bench, PICTURE, nearest(PICTURE)[..., ::-1])
     assert verdict.causes == ["channel-order", "picture-resize"]
