@@ -173,6 +173,12 @@ def test_of_several_tvm_functions_one_must_be_named_and_has_its_own_sizes(models
     ]
 
 
+def test_the_arrays_of_tvms_first_release_have_no_prefix(sets, written):
+    source, files = sets["tvm"]
+    text = files["default_lib2.c"].replace("tvmgen_default_ethos_u_main_0_", "")
+    assert_computes(Simulator(written({"lib.c": text})), source)
+
+
 def test_of_eons_builds_for_two_npus_one_must_be_named(models, written):
     (source, whole), (_, parted), _ = models.values()
     [first], [second] = bare.eon(whole).values(), bare.eon(parted, MUL).values()

@@ -29,7 +29,7 @@ _FORMATS = (
     _Format("ruhmi", b"_command_stream", _PAYLOAD, ruhmi.read_part, ruhmi.beside_part),
     _Format("ruhmi", b"GetModelOutputPtr_", rb"\w++\([\w ]*\)\s*\{", ruhmi.read_whole, ruhmi.parts),
     _Format("ambiq", b"_cmd_data", _PAYLOAD, ambiq.read, ambiq.beside),
-    _Format("tvm", b"_cms_data_data", _DEFINED, tvm.read),
+    _Format("tvm", b"cms_data_data", _DEFINED, tvm.read),
     _Format("eon", b"TensorInfo_t tensorData", _DEFINED, eon.read),
 )
 # Any file of a set stands for the one that holds the commands.

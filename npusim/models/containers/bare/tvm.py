@@ -15,24 +15,25 @@ from npusim.models.containers.records import Bare
 
 _REGIONS = range(1, 6)
 _SIZE = re.compile(r"base_addrs_size\[(\d)\]\s*=\s*(\d+)\s*;")
-# Release 0.8 gives the sizes names.
+# Release 0.8 gives the sizes names, and does not name the arrays after their function.
+_UNNAMED = "the NPU function"
 _NAMED_SIZES = {"scratch_size": 1, "input_data_size": 3, "output_data_size": 4}
 
 
 def read(sources: Sources) -> Bare:
-    functions = stems(sources.main_text, rb"_cms_data_data\s*\[")
+    functions = stems(sources.main_text, rb"_cms_data_data\s*\[") or [_UNNAMED]
     name = sources.method or functions[0]
     if name not in functions or (len(functions) > 1 and not sources.method):
         raise BadInput(
             f"its NPU functions are {', '.join(functions[:8])}{', ...' * (len(functions) > 8)}, "
             "and the C code that joins them is not modelled; name one with --method"
         )
-    code = sources.code(sources.main)
-    payload = _array(sources, code, f"{name}_cms_data_data")
-    has_none = re.search(rf"\b{name}_weights\s*=\s*NULL", code)
-    weights = b"" if has_none else _array(sources, code, f"{name}_weights")
+    code, prefix = sources.code(sources.main), "" if name == _UNNAMED else f"{name}_"
+    payload = _array(sources, code, f"{prefix}cms_data_data")
+    has_none = re.search(rf"\b{prefix}weights\s*=\s*NULL", code)
+    weights = b"" if has_none else _array(sources, code, f"{prefix}weights")
     program = sources.program(payload)
-    own = re.split(rf"\b{name}_cms_data_data\s*\[", code)[1]
+    own = re.split(rf"\b{prefix}cms_data_data\s*\[", code)[1]
     stated = _stated_sizes(re.split(r"_cms_data_data\s*\[", own)[0])
     # A workspace from the memory planner has no stated size.
     sizes = {
