@@ -164,3 +164,14 @@ def test_a_transposed_input_is_named_with_what_it_costs(tmp_path):
     assert change.change.startswith("TRANSPOSE") and change.gain_percent > 20
     assert not change.needs_training
     assert "TRANSPOSE" in advice_for(model).changes[-1].change
+
+
+def test_a_trained_layer_is_not_left_out(tmp_path):
+    row = tensor((1, 16, 64), "int8", 0.1)
+    tensors = row, constant([[[1] * 64] * 64], "int8", 0.1), row, row
+    product = Operator("BATCH_MATMUL", (0, 1), (2,), options("BatchMatMul"))
+    graph = Subgraph(tensors, (product, Operator("ADD", (2, 2), (3,), options("Add"))), (0,), (3,))
+    model = saved(tmp_path, Model((graph,)))
+    target = write_scenario(tmp_path / "m.toml", {"model": model.name}, platform=BOARD)
+    changes = [each.change for each in advice_for(target, True).changes]
+    assert changes and "BATCH_MATMUL 'layer' left out" not in changes

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from firmware_model.runtime.model import Subgraph
+from firmware_model.runtime.model import Operator, Subgraph
 from npusim.arch.areas import Area
 from npusim.config.platform import Platform
 from npusim.models.edits import host
@@ -77,7 +77,7 @@ def _off_the_host(graph: Subgraph, layers: list[Layer]) -> Iterator[Edit]:
 
 def _left_out(graph: Subgraph, layers: list[Layer], least_ms: float) -> Iterator[Proposal]:
     """Take out the slowest layer that has no weights, such as a transpose."""
-    plain = (each for each in layers if not weights_of(graph.operators[_number(each)], graph))
+    plain = (each for each in layers if not _is_trained(graph.operators[_number(each)], graph))
     if not (layer := next(plain, None)) or layer.time_ms < least_ms:
         return
     operator = graph.operators[_number(layer)]
@@ -88,6 +88,12 @@ def _left_out(graph: Subgraph, layers: list[Layer], least_ms: float) -> Iterator
         change = f"{layer.operator} {_names([layer], 1)} left out"
         edit = Edit(change, note if reorders else _BOUND, not reorders, [layer], result)
         yield Proposal(layer.time_ms, iter([edit]))
+
+
+def _is_trained(operator: Operator, graph: Subgraph) -> bool:
+    """Constants that only describe an operator, such as axes or paddings, are wide integers."""
+    operands = (graph.tensors[index] for index in operator.inputs if index >= 0)
+    return any(each.data and len(each.shape) > 1 and each.dtype.itemsize < 4 for each in operands)
 
 
 def _rounded(graph: Subgraph, layers: list[Layer]) -> Iterator[Proposal]:
