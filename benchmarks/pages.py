@@ -48,7 +48,7 @@ def run_page(page: Path, layers: int) -> None:
 
 
 def sweep_page(page: Path, points: int) -> None:
-    """Two jobs have deadlines, which the slower clocks miss."""
+    """Two jobs have deadlines, so that each point has many figures."""
     jobs = [{"name": name, "network": residual(4), "period_ms": 2} for name in ("one", "two")]
     varied = {
         "platform.npu_mhz": [20 + 2000 * n // points for n in range(points // 4)],

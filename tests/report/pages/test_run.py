@@ -108,8 +108,10 @@ def test_a_layer_that_is_chosen_anywhere_is_marked_everywhere(read, reader, mixe
     reader.find(".pane").press("ArrowDown")
     assert marked(reader) == everywhere("block.2")
 
+    whole = reader.find(".pane svg").bounding_box()["height"]
     reader.find(".pane").press("-")
-    assert reader.find(".node[aria-current]").bounding_box()["width"] < 200
+    assert reader.find(".pane svg").bounding_box()["height"] < 0.7 * whole
+    assert marked(reader) == everywhere("block.2")
 
     reader.find(".scatter svg").last.press("ArrowRight")
     assert marked(reader) == everywhere(reader.tip.split(" ")[1].rstrip(":"))
