@@ -71,6 +71,8 @@ def _suspects(
     board[: len(tensor.data)] = np.frombuffer(tensor.data, np.uint8)
     stale = np.unique(lines[board != good]).tolist()
     yield from ((stale, old) for old in olds)
-    # A shared line may hold anything. Rounding would not change most of its bytes and no others.
-    if set(stale) <= set(shared) and 2 * np.sum(board != good) > np.isin(lines, stale).sum():
+    # Shared lines, or any one line, may hold anything. Rounding would not change most of their
+    # bytes and no others.
+    may_hold_anything = len(stale) == 1 or set(stale) <= set(shared)
+    if may_hold_anything and 2 * np.sum(board != good) > np.isin(lines, stale).sum():
         yield stale, board

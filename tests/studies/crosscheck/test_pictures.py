@@ -121,6 +121,7 @@ def with_output(array, address, print_bytes=512):
         (0x10, slice(0, 16), 0, 0, "(bytes 0 to 15)"),
         (0x10, slice(80, 100), 77, 512, "(bytes 80 to 99), which the output shares"),
         (0x00, slice(32, 96), 0, 512, "2 32-byte cache lines, which still hold old bytes"),
+        (0x00, slice(32, 64), 77, 512, "(bytes 32 to 63), which still hold old bytes"),
         (0x00, slice(0, 16), 0, 512, None),
         (0x10, slice(3, 5), 77, 512, None),
     ],
