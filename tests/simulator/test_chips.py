@@ -331,3 +331,11 @@ def test_a_wrong_placement_is_blamed_on_its_job(chip):
 def test_a_search_for_a_key_that_is_no_number_is_refused(tmp_path):
     with pytest.raises(BadInput, match="no number"):
         npusim.sweep(write_scenario(tmp_path / "s.toml", job("a")), least="platform.npu")
+
+
+def test_advice_tries_the_total_of_a_shared_memory_that_holds_a_job_back(cli, tmp_path):
+    keys = {"platform": HP, "shared_memories": {"mram": {"total_mb_s": 20}}}
+    path = write_scenario(tmp_path / "s.toml", job("a", period_ms=20), **keys)
+    done = cli("run", path, "--timing-only", "--advise", "--json", "-")
+    changes = [each["settings"] for each in done.json["advice"]["changes"]]
+    assert {"shared_memories.mram.total_mb_s": 40} in changes

@@ -39,6 +39,19 @@ def hardware_changes(simulator: Simulator, result: Result) -> Iterator[Candidate
     for candidate in _candidates(simulator, urgent, own):
         settings = {f"{prefix}.{key}": value for key, value in candidate.change.settings.items()}
         yield candidate._replace(change=Suggestion(candidate.change.change + where, settings))
+    yield from _wider_totals(simulator, result)
+
+
+def _wider_totals(simulator: Simulator, result: Result) -> Iterator[Candidate]:
+    """Where a shared memory has a stated total, a faster path from one core may gain nothing."""
+    layers = result.inferences[most_urgent(result)].layers
+    delays = [d for job in result.jobs if job.worst_release for d in job.worst_release.delays]
+    for name, shared in simulator.scenario.shared_memories.items():
+        if shared.total_mb_s:
+            bound_ms = sum(layer.time_ms for layer in layers if layer.bound == name)
+            waited_ms = sum(delay.time_ms for delay in delays if delay.waited_for == name)
+            keys = {f"shared_memories.{name}.total_mb_s": 2 * shared.total_mb_s}
+            yield _candidate(f"twice the total rate of {name}", waited_ms + bound_ms / 2, keys)
 
 
 def _candidates(
