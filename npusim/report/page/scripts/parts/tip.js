@@ -1,9 +1,9 @@
 // The tip beside the pointer or the focus, and the terms that explain themselves in it.
 
-let placeTipAgain = null;
+let tipAnchor = null;  // the arguments of `tipAt`, unless the tip is at the pointer
 
 function showTip(text, x, y) {
-  placeTipAgain = null;
+  tipAnchor = null;
   const tip = document.getElementById("tip");
   tip.hidden = !text;
   if (!text) return;
@@ -13,18 +13,23 @@ function showTip(text, x, y) {
   tip.style.top = `${fitsBelow ? y + 16 : Math.max(4, above)}px`;
 }
 
-const hideTip = () => showTip("");
+// When the keyboard scrolls the page, things pass under a resting pointer. They leave its tip alone.
+function hideTip(event) {
+  const isPassing = event?.type === "pointerleave" && tipAnchor && tipAnchor[0] !== event.currentTarget;
+  if (!isPassing) showTip("");
+}
+
 const tipAtPointer = (event, text) => showTip(text, event.clientX, event.clientY);
 
 // `x` and `y` are counted from the element's corner. Without them, the tip is below it.
 function tipAt(element, text, x = 0, y = element.getBoundingClientRect().height - 8) {
   const { left, top } = element.getBoundingClientRect();
   showTip(text, left + x, top + y);
-  placeTipAgain = () => tipAt(element, text, x, y);
+  tipAnchor = [element, text, x, y];
 }
 
 // The browser scrolls to an element only after it has given it the focus.
-addEventListener("scroll", () => placeTipAgain?.());
+addEventListener("scroll", () => tipAnchor && tipAt(...tipAnchor));
 addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
 
 // The attributes of an element whose tip is this text.
@@ -32,7 +37,7 @@ function explained(text) {
   const show = (event) => tipAt(event.currentTarget, text);
   return {
     class: "term", tabindex: 0, "aria-description": text,
-    onpointerenter: show, onfocus: show, onpointerleave: hideTip, onblur: hideTip,
+    onpointermove: show, onfocus: show, onpointerleave: hideTip, onblur: hideTip,
   };
 }
 
