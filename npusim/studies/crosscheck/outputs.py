@@ -75,7 +75,7 @@ class OutputJudge:
             self.before[twin] = Seen(turn, logged, why.inputs, why.outputs, is_unwritten)
             problem += ". None of the usual faults gives the board's outputs" * (not diagnoses)
         if not twin.feed.given and not twin.feed.dumped(logged):
-            found.remark(Kind.INPUTS, "no input was given: give the board's with --input")
+            found.leave_unchecked(Kind.INPUTS, "no input was given: give the board's with --input")
         elif found.ruled_out and turn.inputs.is_resized:
             found.remark(Kind.INPUTS, _RESIZED)
         found.judge(Kind.OUTPUTS, problem, "")

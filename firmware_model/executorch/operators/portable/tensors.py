@@ -43,7 +43,7 @@ def _guarded(function: Callable[..., _Result]) -> Callable[..., _Result]:
             with np.errstate(all="ignore"):
                 return function(*arguments)
         except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
-            raise ValueError(f"its arguments do not fit ({error})") from error
+            raise ValueError("its arguments do not fit the kernel's signature") from error
 
     return guarded
 
