@@ -113,7 +113,7 @@ def _fit_system(rows: _Rows, npus: Sequence[str]) -> SystemFit:
         return np.array([run.metrics(changes)[each.metric] for each, run in rows], float)
 
     def errors(point: Point) -> Vector:
-        return np.log(estimates(point) / measured)
+        return np.asarray(np.log(estimates(point) / measured))
 
     before = estimates({})
     _check_units(rows, before / measured)
