@@ -80,8 +80,8 @@ CASES: dict[str, tuple[Callable[[Path, int], list[str]], int]] = {
     "layers": (lambda folder, layers: compiled(folder, blocks=max(1, layers // 2)), 100),
     "input rows": (lambda folder, rows: compiled(folder, height=rows), 2000),
     "operations": (operations, 4000),
-    "periods": (periods, 1000),
-    "sweep points": (sweep, 50),
+    "periods": (periods, 20_000),
+    "sweep points": (sweep, 150),
     "samples": (samples, 2000),
     "log kilobytes": (log, 10_000),
 }

@@ -234,9 +234,10 @@ def commands(sources: Path, folder: Path) -> Iterator[Row]:
         partial(process, SCRIPTS / "npusim", "--help"), partial(python, "import numpy"), 9
     )
     yield Row("npusim --help", "import numpy", *times_ms, 2)
-    imports = (
+    imports = (  # with the garbage collector and pydantic's plug-ins off, as a run nearly has them
+        "import gc, os; gc.disable(); os.environ['PYDANTIC_DISABLE_PLUGINS'] = '1';"
         "import ai_edge_litert.schema_py_generated, numpy, rich.console, rich.table, simpy, typer;"
-        "from pydantic import BaseModel, Field, TypeAdapter; TypeAdapter(int)"
+        "from pydantic import BaseModel, Field, TypeAdapter; TypeAdapter(int); gc.freeze()"
     )
     times_ms = race(
         partial(python, imports), vela(sources / MLPERF[0] / "model.tflite", U55, folder), 5
