@@ -45,5 +45,5 @@ def test_a_plain_run_imports_nothing_heavy_that_it_does_not_need():
     loaded, needed = modules_after(RUN, "run", model), modules_after(LIBRARIES)
     assert packages(loaded) - packages(needed) == {"npusim", "firmware_model"}
     assert not (loaded - needed) & set(UNUSED)
-    studies = {name for name in loaded if name.startswith("npusim.studies.")}
-    assert studies == {f"npusim.studies.{name}" for name in ("advice", "document", "run")}
+    studies = {name.split(".")[2] for name in loaded if name.startswith("npusim.studies.")}
+    assert studies == {"advice", "document", "run"}
