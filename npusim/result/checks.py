@@ -138,11 +138,11 @@ def deadline_check(
         "has no bound" if job.worst_case_ms is None else f"is {against_limit(job.worst_case_ms)}"
     )
     detail = f"the worst case {worst}; {job.missed:,} of {job.released:,} releases missed here"
-    fix, commands = "", []
+    fix, commands = "shorten the jobs or allow more time" * (not job.meets_deadline), []
     if found and found.options:
         detail += f", but {'a later one takes' if is_fixed else 'at other offsets one takes'}"
         detail += f" {found.response_ms:.4g} ms"
-        fix = "shorten the jobs or allow more time. To see the miss, run again with"
+        fix += ". To see the miss, run again with"
         commands.append(found.options)
     elif found:
         searched = "a longer replay" if is_fixed else "a search of other offsets"
@@ -151,7 +151,6 @@ def deadline_check(
             f", and {searched} found no miss (at worst {longest_ms:.4g} ms), "
             "so the deadline may hold but is not proved"
         )
-        fix = "shorten the jobs or allow more time"
         fix += "" if is_fixed else '; if one timer releases them all, set phasing = "fixed"'
     check = replace(
         verdict(Kind.DEADLINE, job.meets_deadline, detail, fix, *commands), job=job.name

@@ -109,15 +109,18 @@ def sharing_notes(setup: Setup, cast: Cast) -> Iterator[Finding]:
     speeds = sharing.speeds((*streams, *(cast.asks[n] for n in bursts)))[len(streams) :]
     for number, speed in sorted(zip(order, speeds, strict=True)):
         name, memory = scenario.master_names[number], memory_of(scenario.masters[number], setup)
+        item = f"the rate that {name} gets"
         if memory not in sharing.total_mb_s:
             detail = f"no NPU reaches {memory}, so nothing tells whether it can serve {name}"
-            yield unchecked(Kind.LOAD, detail, "give its total_mb_s under [shared_memories]")
+            fix = "give its total_mb_s under [shared_memories]"
+            yield unchecked(Kind.LOAD, detail, fix, item=item)
         elif speed < _NOTICEABLE_SPEED:
             detail = (
                 f"{name} can get as little as {speed:.0%} of its rate while others use {memory}"
             )
             fix = f"if the memory serves it first, set masters.{number}.has_priority = true"
-            yield unchecked(Kind.LOAD, detail, fix * (not scenario.masters[number].has_priority))
+            fix *= not scenario.masters[number].has_priority
+            yield unchecked(Kind.LOAD, detail, fix, item=item)
 
 
 def _unshared_hosts(setup: Setup, cast: Cast) -> Iterator[Finding]:
