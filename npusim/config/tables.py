@@ -47,6 +47,15 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:
     return result
 
 
+def flattened(table: Mapping[str, Any], prefix: str) -> Table:
+    """Return the values of nested tables by their dotted keys, each of which gets `prefix`."""
+    flat: Table = {}
+    for key, value in table.items():
+        is_table = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_table else {prefix + key: value}
+    return flat
+
+
 def parse_value(text: str) -> Any:
     """A TOML value, or else the text itself, so that names need no quotes."""
     try:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from npusim.config.tables import flattened
 from npusim.studies.baseline.recorded import RecordedJob, RecordedRun
 
 _JOB_SETTINGS = {"priority", "period_ms", "deadline_ms"}
@@ -24,7 +25,7 @@ _CORRECTED_SINCE_0_1 = (
 
 def platform_changes(before: RecordedRun, after: RecordedRun) -> list[SettingChange]:
     old, new = (
-        _flattened(run.cores, "cores.") or _flattened(run.platform, "platform.")
+        flattened(run.cores, "cores.") or flattened(run.platform, "platform.")
         for run in (before, after)
     )
     changes = list(_changes(old, new))
@@ -36,19 +37,10 @@ def platform_changes(before: RecordedRun, after: RecordedRun) -> list[SettingCha
 
 def job_changes(before: RecordedJob, after: RecordedJob) -> Iterator[SettingChange]:
     tables = (job.model_dump(include=_JOB_SETTINGS) for job in (before, after))
-    return _changes(*(_flattened(table, f"jobs.{after.alone.name}.") for table in tables))
+    return _changes(*(flattened(table, f"jobs.{after.alone.name}.") for table in tables))
 
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[SettingChange]:
     for key in {**after, **before}:
         if before.get(key) != after.get(key):
             yield SettingChange(key, before.get(key), after.get(key))
-
-
-def _flattened(table: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    """Nested tables as dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        is_table = isinstance(value, Mapping)
-        flat |= _flattened(value, f"{prefix}{key}.") if is_table else {prefix + key: value}
-    return flat

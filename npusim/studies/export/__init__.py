@@ -1,17 +1,17 @@
 """Check a model for a board and, if it is ready, make the files that its firmware needs."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from firmware_model.executorch.method import Method
 from firmware_model.executorch.spec import pool_bytes
 from npusim.arch.areas import Area
 from npusim.config.platform import GENERATED, LITERT, TFLM_CMSIS_NN
 from npusim.config.platform_files import preset_names
+from npusim.config.tables import flattened
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note, unchecked, verdict
 from npusim.inputs import Source
@@ -140,15 +140,7 @@ def _options(setup: Setup) -> Iterator[str]:
     if "memory_mode" in keys:
         yield from ("--memory-mode", str(keys["memory_mode"]))
     others = {key: value for key, value in keys.items() if key not in _NOT_REPEATED}
-    for key, value in _flattened("platform", others):
+    for key, value in flattened(others, "platform.").items():
         yield from ("--set", f"{key}={json.dumps(value)}")
     if method := setup.scenario.jobs[0].method:
         yield from ("--method", method)
-
-
-def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping):
-        for name, each in value.items():
-            yield from _flattened(f"{key}.{name}", each)
-    else:
-        yield key, value
