@@ -70,6 +70,15 @@ def test_the_next_npu_keeps_the_clock_and_the_memories(scenario):
     assert (then.npu, then.npu_mhz, then.memories) == ("ethos-u85-512", now.npu_mhz, now.memories)
 
 
+def test_the_next_npu_has_settings_that_can_be_typed_and_saved(cli, scenario):
+    target = scenario(LARGE, platform={"preset": "alif-ensemble-e8", "npu": "ethos-u55-128"})
+    changes = cli("run", target, "--timing-only", "--json", "-").json["advice"]["changes"]
+    [settings] = [each["settings"] for each in changes if "platform.npu" in each["settings"]]
+    assert all(type(value) in (int, float, str) for value in settings.values())
+    now, then = Simulator(target).platform, Simulator(target, settings=settings).platform
+    assert (then.npu, then.npu_mhz, then.memories) == ("ethos-u55-256", now.npu_mhz, now.memories)
+
+
 def test_a_host_operator_is_named_and_no_gain_is_claimed_for_moving_it(scenario):
     changes = advice_for(scenario(HOSTED)).changes
     assert changes[0].settings == {"platform.cpu_mhz": 1000}

@@ -12,6 +12,7 @@ from npusim.arch.areas import Area
 from npusim.arch.spec import NPUS, NpuSpec
 from npusim.config.platform import DEDICATED_SRAM, SHARED_SRAM, SRAM_ONLY, Platform
 from npusim.config.platform_files import resolve_platform
+from npusim.config.tables import flattened
 from npusim.host import application_cpu
 from npusim.result.records import Inference, Layer, Result
 from npusim.simulator.simulator import Simulator
@@ -158,8 +159,9 @@ def _into_sram(
 def _with_npu(now: Platform, stated: Mapping[str, Any], npu: str) -> dict[str, Any]:
     """A preset may give a larger NPU a faster clock and other memories; those are held."""
     then = resolve_platform({**stated, "npu": npu})
-    held = {"npu_mhz": now.npu_mhz} if now.npu_mhz != then.npu_mhz else {}
-    for name, memory in now.memories.items():
-        others = dict(then.memories.get(name, ()))
-        held |= {f"memories.{name}.{key}": own for key, own in memory if own != others.get(key)}
+    own, others = (
+        flattened(p.model_dump(include={"npu_mhz", "memories"}), "") for p in (now, then)
+    )
+    # A setting cannot take a key away, so one that has no value now is left to the preset.
+    held = {key: value for key, value in own.items() if value not in (None, others.get(key))}
     return {"npu": npu, **held}
