@@ -25,8 +25,9 @@ def main(program: Callable[[], int] | None = None) -> int:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it opens every installed package
     gc.set_threshold(200_000, 100)  # a run makes many small objects, and hardly any garbage
     atexit.register(gc.freeze)  # nor need they be looked through on the way out
-    if sys.stdout is None:  # started with it closed
-        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
+    # A stream that was closed at the start is None, and `print` takes None for standard output.
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
     try:
         status = (program or _run)()

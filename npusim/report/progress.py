@@ -43,7 +43,7 @@ def progress_bar() -> Iterator[Progress]:
 @contextmanager
 def bar_for_long_work() -> Iterator[None]:
     """Show the stages of the work in this block, once it has lasted two seconds."""
-    if not (sys.stderr and sys.stderr.isatty()):
+    if not sys.stderr.isatty():
         yield
         return
     with closing(_LateBar()) as bar, watched_by(bar.advance):

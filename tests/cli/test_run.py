@@ -294,6 +294,16 @@ def test_a_closed_pipe_is_no_error_message(model):
     assert process.returncode not in (0, 1)
 
 
+def test_a_command_needs_no_standard_error(cli, model, monkeypatch):
+    slow = "--threshold-ms", "1e-9", "--json", "-"
+    for command in ["run"], ["sweep", "--vary", "platform.npu_mhz=100"]:
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "stderr", None)
+            finished = cli(*command, model, *slow)
+            sys.stderr.close()
+        assert (finished.status, finished.json["schema"]) == (1, 1)
+
+
 def test_a_run_needs_no_standard_output(cli, model, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", None)
