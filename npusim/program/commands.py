@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from npusim.arch.commands import COMMANDS, WIDE
@@ -16,6 +17,9 @@ class Command(NamedTuple):
     data: int | None
 
 
+_new_command = partial(tuple.__new__, Command)  # it takes a third of the constructor's time
+
+
 def decode(stream: bytes, spec: NpuSpec, start: int = 0) -> Iterator[Command]:
     names = COMMANDS[spec.generation]
     words = struct.iter_unpack("<I", memoryview(stream)[start : len(stream) & ~3])
@@ -26,5 +30,5 @@ def decode(stream: bytes, spec: NpuSpec, start: int = 0) -> Iterator[Command]:
         if name and code & WIDE:
             (data,) = next(words, (None,))
             name = None if data is None else name
-        yield Command(offset, name, code, word >> 16, data)
+        yield _new_command((offset, name, code, word >> 16, data))
         offset += 4 if data is None else 8

@@ -196,7 +196,7 @@ class Pipeline:
         A job that needs no MACs takes no time here.
         """
         arrived, output_left, stalls, free = self._input_arrived, self.output_left, self.stalls, 0.0
-        issued = self._kernel_issued
+        issued, block_ends = self._kernel_issued, {block.jobs for block in self.schedule.blocks}
         for count, scheduled in enumerate(self.schedule.jobs, 1):
             job, kernels, uses_macs, weight_channel, _, _, _, drained = scheduled
             mac_cycles, decode_cycles, transfer, first_share, _ = job.work
@@ -219,7 +219,7 @@ class Pipeline:
                     weights.started.publish(start)
                 mac_cycles += self._rules.job_cycles
                 end = start + (decode_cycles if decode_cycles > mac_cycles else mac_cycles)
-                if first_share < 1:
+                if first_share < 1 and count in block_ends:
                     self._results_ready.publish(start + first_share * (end - start))
                 if transfer:
                     while len(weights.last_byte) <= item:
@@ -229,7 +229,7 @@ class Pipeline:
                 stalls["accumulators"] += has_room - has_input
                 stalls["weights"] += end - has_room - mac_cycles
                 free = end
-            if first_share == 1:
+            if first_share == 1 and count in block_ends:
                 self._results_ready.publish(end)
             self.mac_started.append(start)
             self.mac_left.publish(end)
@@ -237,10 +237,11 @@ class Pipeline:
     def _output_unit(self) -> Process:
         env, channel, free, complete = self._env, self.channels[channels.OUTPUT], 0.0, 0.0
         ready, mac_left = self._results_ready, self.mac_left
-        for block, jobs, feed_names, ends_kernel in tracked("timing", self.schedule.blocks):
-            while len(ready) <= jobs:
+        blocks = tracked("timing", self.schedule.blocks)
+        for count, (block, jobs, feed_names, ends_kernel) in enumerate(blocks, 1):
+            while len(ready) <= count:
                 yield ready.grown
-            start = ready[jobs] if ready[jobs] > free else free
+            start = ready[count] if ready[count] > free else free
             feeds = [self._feeds[name] for name in feed_names] if feed_names else ()
             for feed in feeds:
                 while len(feed.first_byte) <= len(feed.started):

@@ -173,8 +173,10 @@ class Port:
             self._budget_left -= serving * self._total_rate
         if now >= self._period_end:
             serving += self._pass_periods(now)
-        if serving:
-            left = self._beats_left
+        left = self._beats_left
+        if len(left) == 1:
+            left[0] -= self._rates[0] * serving
+        elif serving:
             for number, rate in enumerate(self._rates):
                 left[number] -= rate * serving
 
@@ -193,10 +195,11 @@ class Port:
     def _plan(self) -> None:
         """Set the rates, and a timer for the first transfer that will end."""
         self._rates, self._total_rate = rates, total_rate = _rates_and_total(*self._flows)
-        delay = inf
-        for number, beats in enumerate(self._beats_left):
-            if beats / rates[number] < delay:
-                delay, self._first_to_end = beats / rates[number], number
+        delay, self._first_to_end = self._beats_left[0] / rates[0], 0
+        if len(rates) > 1:
+            for number, beats in enumerate(self._beats_left):
+                if beats / rates[number] < delay:
+                    delay, self._first_to_end = beats / rates[number], number
         until_pause = self._period_end - self._pause - self._updated
         until_spent = self._budget_left / total_rate
         still_open = until_pause if until_pause < until_spent else until_spent

@@ -85,6 +85,7 @@ class _Cut(NamedTuple):
     jobs: int
     uses_macs: bool
     weight_channel: str
+    blockdep: int
     demand: Demand
 
 
@@ -164,11 +165,10 @@ class Schedule:
         return Transfer(end.region, beats, bursts)
 
     def _add_chain(self, chain: list[Kernel]) -> None:
-        blocks, _, macs, weight_channel, demand = self._cut(chain)
+        blocks, _, macs, weight_channel, blockdep, demand = self._cut(chain)
         self.issued.append(chain)
         self.demands.append(demand)
         self.kernels += 1
-        blockdep = min([link.blocking.blockdep for link in chain])
         layout = chain[0].blocking.buffer_layout
         if self._layout not in (None, layout):
             blockdep = 0
@@ -196,7 +196,9 @@ class Schedule:
             blocks = list(cut_blocks(chain, self.spec, self.rules))
             jobs = sum(len(block.jobs) for block in blocks)
             units = uses_macs(chain[0]), _weight_channel(chain[0])
-            cut = self._already_cut[key] = _Cut(blocks, jobs, *units, _demand(chain, blocks))
+            blockdep = min(link.blocking.blockdep for link in chain)
+            cut = _Cut(blocks, jobs, *units, blockdep, _demand(chain, blocks))
+            self._already_cut[key] = cut
         return cut
 
     def _add_jobs(

@@ -148,9 +148,15 @@ def _occurrences(data: bytes, file: bytes) -> Iterator[int]:
 
 def _misaligned_operands(workload: Workload) -> Iterator[str]:
     for program in filter(None, workload.programs):
+        known_good = set()
         for kernel in (each for each in program.operations() if isinstance(each, Kernel)):
+            alike = kernel.pattern, *[base % ALIGNMENT_BYTES for base in kernel.bases]
+            if alike in known_good:
+                continue
+            known_good.add(alike)
             for what, address, multiple in _addresses(kernel):
                 if address % multiple:
+                    known_good.discard(alike)
                     where = place(workload, program, kernel)
                     yield f"{where} has its {what} at {address}, not a multiple of {multiple}"
 
