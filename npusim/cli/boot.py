@@ -1,15 +1,12 @@
 """`npusim boot`"""
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from npusim.cli import options, remark
+from npusim.cli.serial_terminal import keyboard, live, to_terminal
 from npusim.files import STANDARD_STREAM
 
 
@@ -76,35 +73,3 @@ def command(
     if failed := booted.failure():
         remark(f"{firmware}: {failed.detail}")
     options.finish(booted, print_booted, STANDARD_STREAM if is_log_only or is_quiet else None)
-
-
-def to_terminal(text: bytes) -> None:
-    sys.stdout.buffer.write(text)
-    sys.stdout.buffer.flush()
-
-
-@contextmanager
-def live(descriptor: int | None) -> Iterator[None]:
-    """Make a terminal pass each key on at once and leave the echo to the firmware."""
-    if descriptor is None or not os.isatty(descriptor):
-        yield
-        return
-    import termios
-    import tty
-
-    before = termios.tcgetattr(descriptor)
-    try:
-        tty.setcbreak(descriptor, termios.TCSANOW)
-        yield
-    finally:
-        with suppress(termios.error):  # the terminal may have gone
-            termios.tcsetattr(descriptor, termios.TCSANOW, before)
-
-
-def keyboard() -> int | None:
-    """Standard input, unless it is a terminal that this process does not have the front of."""
-    with suppress(OSError, ValueError, AttributeError):
-        descriptor = sys.stdin.fileno()
-        if not os.isatty(descriptor) or os.tcgetpgrp(descriptor) == os.getpgrp():
-            return descriptor
-    return None

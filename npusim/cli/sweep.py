@@ -59,7 +59,7 @@ def command(
     """Explore designs: time every combination of settings, and show the Pareto front."""
     from npusim.commands.sweep import sweep
     from npusim.report.progress import progress_bar
-    from npusim.report.sweep import print_sweep
+    from npusim.report.sweep.terminal import print_sweep
 
     settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
     common = platform, npu, memory_mode, settings

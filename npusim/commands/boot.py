@@ -20,7 +20,9 @@ from npusim.errors import BadInput, blaming
 from npusim.files import Outputs, protect
 from npusim.findings import Kind, note
 from npusim.formats.c_files import in_form_of, read_binary
-from npusim.studies.boot import Booted, board_for, boot_image, parsed_settings
+from npusim.studies.boot.board import board_for, parsed_settings
+from npusim.studies.boot.records import Booted
+from npusim.studies.boot.run import boot_image
 from npusim.studies.document import write_json
 
 _NUMBER = r"\s*(0[xX][0-9a-fA-F_]{1,20}|\d{1,12})\s*"
@@ -92,7 +94,7 @@ def boot(
             outputs.write(uart, booted.console)
         if trace:
             from npusim.report.boot import boot_tracks
-            from npusim.report.trace import TRACE_SLICES, perfetto_trace
+            from npusim.report.trace.perfetto import TRACE_SLICES, perfetto_trace
 
             outputs.write(trace, perfetto_trace(tracks := boot_tracks(booted, TRACE_SLICES)))
             cuts = (note(Kind.TIMING, f"to keep the trace small, {each}") for each in tracks.notes)

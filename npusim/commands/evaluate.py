@@ -18,10 +18,12 @@ from npusim.report.sample_files import earlier_results, sample_files
 from npusim.simulator.target import Target
 from npusim.studies.document import Rows
 from npusim.studies.evaluate.baseline import Baseline
+from npusim.studies.evaluate.demands import Demands
 from npusim.studies.evaluate.model import load_model, load_reference
 from npusim.studies.evaluate.reading import ClipScore
-from npusim.studies.evaluate.records import Demands, Evaluated, sum_up
+from npusim.studies.evaluate.records import Evaluated
 from npusim.studies.evaluate.run import Request, open_evaluation
+from npusim.studies.evaluate.totals import sum_up
 
 
 @checked

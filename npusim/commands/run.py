@@ -77,7 +77,8 @@ def run(
         else:
             write_json(outputs, json, found)
         if trace:
-            from npusim.report.trace import TRACE_SLICES, perfetto_trace, tracks_of
+            from npusim.report.trace.perfetto import TRACE_SLICES, perfetto_trace
+            from npusim.report.trace.timeline import tracks_of
 
             with phase("writing the trace"):
                 tracks = tracks_of(result, workloads, TRACE_SLICES)

@@ -24,15 +24,16 @@ from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.parallel import Progress, no_progress, open_workers
-from npusim.report.plot import check_can_plot, plot_sweep
-from npusim.report.sweep import sweep_csv
+from npusim.report.sweep.csv_file import sweep_csv
+from npusim.report.sweep.plot import check_can_plot, plot_sweep
 from npusim.simulator.target import Target, common_settings
 from npusim.studies.document import write_json
 from npusim.studies.evaluate.run import Request
 from npusim.studies.sweep.accuracy import Scorer
 from npusim.studies.sweep.axes import grid_of, parse_varied
 from npusim.studies.sweep.journal import Journal
-from npusim.studies.sweep.records import FIGURES, Sweep
+from npusim.studies.sweep.ranking import FIGURES
+from npusim.studies.sweep.records import Sweep
 from npusim.studies.sweep.run import run_sweep
 from npusim.studies.sweep.search import goal_of
 

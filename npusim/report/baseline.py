@@ -2,7 +2,8 @@
 
 from rich.table import Table
 
-from npusim.report.console import shortened, table
+from npusim.report.console import table
+from npusim.report.wording import shortened
 from npusim.studies.baseline import BaselineChanges
 from npusim.studies.baseline.layers import LayerChange, Shift
 

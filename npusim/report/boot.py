@@ -8,10 +8,12 @@ from rich.console import Console
 
 from firmware_model.hal import Busy
 from npusim.host.timeline import CpuSpan
-from npusim.report.console import checks_table, milliseconds, show, table
-from npusim.report.run import layers_table
-from npusim.report.trace import HOST, Track, Tracks, timeline_tracks
-from npusim.studies.boot import Booted
+from npusim.report.console import checks_table, show, table
+from npusim.report.layers import layers_table
+from npusim.report.trace.timeline import timeline_tracks
+from npusim.report.trace.tracks import HOST, Track, Tracks
+from npusim.report.wording import milliseconds
+from npusim.studies.boot.records import Booted
 
 _MOST_STREAMS = 8
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from npusim.report.console import checks_table, milliseconds, shortened, show, table
+from npusim.report.console import checks_table, show, table
+from npusim.report.wording import milliseconds, shortened
 from npusim.studies.calibrate.measurements import Metric
 from npusim.studies.calibrate.records import Calibration, FittedRow, FittedValue
 

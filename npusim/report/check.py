@@ -3,8 +3,9 @@
 from rich.console import Console
 
 from npusim.findings import Severity
-from npusim.report.console import answer_first, checks_table, names_of, print_fixes, show, table
+from npusim.report.console import answer_first, checks_table, print_fixes, show, table
 from npusim.report.memory import arena_table
+from npusim.report.wording import names_of
 from npusim.studies.check import Checked
 
 

@@ -8,15 +8,8 @@ from rich.text import Text
 
 from npusim.findings import Finding, Kind, Severity, notes_of
 from npusim.report.cells import plain
-from npusim.report.console import (
-    answer_first,
-    checks_table,
-    names_of,
-    print_fixes,
-    shortened,
-    show,
-    table,
-)
+from npusim.report.console import answer_first, checks_table, print_fixes, show, table
+from npusim.report.wording import names_of, shortened
 from npusim.studies.crosscheck.records import Cause, Figure, JudgedInference, counted, crc_text
 from npusim.studies.crosscheck.summary import Summary
 

@@ -7,17 +7,8 @@ from rich.console import Console
 from rich.table import Table
 
 from npusim.findings import Kind, Severity
-from npusim.report.console import (
-    answer_first,
-    checks_table,
-    names_of,
-    percent,
-    shape_text,
-    shortened,
-    show,
-    table,
-    table_without,
-)
+from npusim.report.console import answer_first, checks_table, show, table, table_without
+from npusim.report.wording import names_of, percent, shape_text, shortened
 from npusim.studies.evaluate.dataset import Clips
 from npusim.studies.evaluate.reading import TOP, Form
 from npusim.studies.evaluate.records import Evaluated

@@ -7,16 +7,8 @@ from typing import Any
 from rich.console import Console
 
 from npusim.report.cells import plain
-from npusim.report.console import (
-    checks_table,
-    print_fixes,
-    shape_text,
-    shortened,
-    show,
-    size_text,
-    table,
-    table_without,
-)
+from npusim.report.console import checks_table, print_fixes, show, table, table_without
+from npusim.report.wording import shape_text, shortened, size_text
 from npusim.studies.inspection import Inspection
 
 _OTHER_COLUMNS_WIDTH = 54

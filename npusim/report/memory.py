@@ -7,7 +7,8 @@ from rich.table import Table
 from npusim.arch.areas import Area
 from npusim.config.platform import Platform
 from npusim.models.needs import MemoryUse
-from npusim.report.console import size_text, table
+from npusim.report.console import table
+from npusim.report.wording import size_text
 from npusim.result.records import CoreResult
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from rich.table import Table
 
-from npusim.report.console import milliseconds, table, table_without
+from npusim.report.console import table, table_without
+from npusim.report.wording import milliseconds
 from npusim.result.records import Delay, JobResult, Release
 
 _WIDE = 90  # below this width, the table of responses gives up columns

@@ -2,7 +2,8 @@
 
 from rich.console import Console
 
-from npusim.report.console import answer_first, checks_table, shortened, show, table
+from npusim.report.console import answer_first, checks_table, show, table
+from npusim.report.wording import shortened
 from npusim.simulator.verification.differences import Verdict
 from npusim.studies.verify import Verified
 

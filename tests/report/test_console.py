@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from rich.console import Console
 from rich.text import Text
 
-from npusim.report.console import answer_first, show, table, told_apart
+from npusim.report.console import answer_first, show, table
+from npusim.report.wording import told_apart
 from tests.support.scenarios import conv, network, write_scenario
 
 WORDS = st.text("ab1", max_size=9)

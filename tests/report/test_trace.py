@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from npusim import Simulator
-from npusim.report.trace import Track, tracks_of
+from npusim.report.trace.timeline import tracks_of
+from npusim.report.trace.tracks import Track
 from tests.support.scenarios import HOSTED, LARGE, write_scenario
 
 JOBS = (

@@ -23,7 +23,7 @@ from npusim.emulation.process import started
 from npusim.emulation.qemu import SP, Qemu
 from npusim.emulation.semihosting import Semihosting
 from npusim.emulation.uart import Uart
-from npusim.studies.boot import board_for
+from npusim.studies.boot.board import board_for
 from tests.firmware_model.tflm.graphs import side_by_side, single, tensor
 
 MODEL, VARIABLES = 0x9000_0000, 0x9400_0000  # where Arm's runners look, and memory that is free

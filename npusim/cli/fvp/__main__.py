@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from npusim import __version__
 from npusim.cli import main
-from npusim.cli.boot import live, to_terminal
 from npusim.cli.fvp.executables import EXECUTABLES
+from npusim.cli.serial_terminal import live, to_terminal
 from npusim.errors import NpusimError
 from npusim.findings import Kind
 from npusim.report.cells import plain

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from npusim.cli.boot import keyboard
 from npusim.cli.fvp.executables import Executable
 from npusim.cli.fvp.parameters import values_of
+from npusim.cli.serial_terminal import keyboard
 from npusim.errors import BadInput, Unsupported
 
 _INSTANCE = re.compile(r"(?:[\w.]+\.)?cpu([\d*]+)=")

@@ -8,9 +8,9 @@ from npusim.report.boot import boot_tracks, repeats, summary
 from npusim.report.page import page
 from npusim.report.page.log import log_text
 from npusim.report.page.timeline import PAGE_SLICES, inference_timeline
-from npusim.report.trace import Owner
+from npusim.report.trace.tracks import Owner
 from npusim.result.accounting import keyed_layers
-from npusim.studies.boot import Booted
+from npusim.studies.boot.records import Booted
 
 _MOST_STREAMS, _MOST_WITH_LAYERS = 1000, 20
 

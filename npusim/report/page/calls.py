@@ -7,7 +7,7 @@ from typing import NamedTuple
 from firmware_model.hal import Work
 from firmware_model.runtime.model import ETHOS_U
 from npusim.models.workload import Workload
-from npusim.report.trace import turns_of
+from npusim.report.trace.streams import turns_of
 from npusim.result.accounting import named_steps
 from npusim.result.records import Inference
 from npusim.timing.stream_timing import StepTiming

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from firmware_model.runtime.model import Subgraph
 from npusim.models.workload import Workload
 from npusim.program.operations import Kernel
-from npusim.report.console import shape_text
 from npusim.report.page.calls import Call
 from npusim.report.page.dataflow import OUTSIDE, writers
+from npusim.report.wording import shape_text
 from npusim.result.records import Layer
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from npusim.findings import Kind
 from npusim.models.workload import Workload
+from npusim.report.advice import change_options
 from npusim.report.page import page
 from npusim.report.page.calls import calls_of
 from npusim.report.page.graph import network_of
@@ -15,9 +16,11 @@ from npusim.report.page.live_bytes import live_bytes
 from npusim.report.page.log import log_text
 from npusim.report.page.timeline import PAGE_SLICES, inference_timeline, schedule_timeline
 from npusim.report.page.title import title_of
-from npusim.report.run import change_options, platform_text, summary, values_text
+from npusim.report.run import values_text
+from npusim.report.run_summary import platform_text, summary
 from npusim.report.schedule import delay_text
-from npusim.report.trace import best_rates, timeline_tracks, tracks_of, without_report
+from npusim.report.trace.streams import best_rates
+from npusim.report.trace.timeline import timeline_tracks, tracks_of, without_report
 from npusim.result.accounting import keyed_layers
 from npusim.result.records import Inference, JobResult, Result
 from npusim.simulator.simulator import Simulator

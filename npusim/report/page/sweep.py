@@ -4,7 +4,7 @@ from pathlib import Path
 
 from npusim.report.page import page
 from npusim.report.page.title import title_of
-from npusim.report.sweep import COSTS, Record, short_names, smallest_points, telling_costs
+from npusim.report.sweep.designs import COSTS, Record, short_names, smallest_points, telling_costs
 
 _MOST_POINTS = 4000  # about 5 MB with two jobs
 

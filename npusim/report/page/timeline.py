@@ -4,17 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from npusim.report.trace import (
-    HOST,
-    LAYERS,
-    NPU,
-    PORTS,
-    STREAM,
-    TASKS,
-    Owner,
-    Slice,
-    Tracks,
-)
+from npusim.report.trace.tracks import HOST, LAYERS, NPU, PORTS, STREAM, TASKS, Owner, Slice, Tracks
 
 PAGE_SLICES = 40_000  # about 1.3 MB
 

@@ -13,9 +13,10 @@ from npusim.parallel import Progress, Workers
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import Setup, settle
 from npusim.studies.evaluate.accuracy import Accuracy
+from npusim.studies.evaluate.demands import Demands
 from npusim.studies.evaluate.model import LoadedModel, first_job, loaded
-from npusim.studies.evaluate.records import Demands, caveats
 from npusim.studies.evaluate.run import Request, open_evaluation
+from npusim.studies.evaluate.totals import caveats
 
 _SCALED_TO_FIT = {Change.QUANTISED, Change.PIXELS, Change.SAMPLES}
 

@@ -12,7 +12,8 @@ from npusim.studies.sweep.axes import Grid
 from npusim.studies.sweep.journal import Journal
 from npusim.studies.sweep.plan import Place, PointSettler
 from npusim.studies.sweep.points import Point
-from npusim.studies.sweep.records import Sweep, rank_points
+from npusim.studies.sweep.ranking import rank_points
+from npusim.studies.sweep.records import Sweep
 from npusim.studies.sweep.search import Goal, Search
 from npusim.studies.sweep.timer import PointTimer
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from npusim.report.console import milliseconds, percent, size_text
+from npusim.report.wording import milliseconds, percent, size_text
 from tests.support.scenarios import SMALL, conv, network, write_scenario
 
 NAMES = "<script>", "</script><b>", "[bold]", "=1+1", "<!--", "$script"

@@ -1,6 +1,6 @@
 """The page of a schedule and of a whole chip."""
 
-from npusim.report.console import milliseconds
+from npusim.report.wording import milliseconds
 from tests.support.scenarios import LARGE, SMALL, write_scenario
 
 HOG, VICTIM = (

@@ -2,7 +2,7 @@
 
 import shlex
 
-from npusim.report.console import milliseconds
+from npusim.report.wording import milliseconds
 from tests.support.scenarios import LARGE, SMALL, write_scenario
 
 

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 from npusim.errors import BadInput
 from npusim.report.cells import plain
-from npusim.report.sweep import COSTS, Record, short_names, telling_costs
+from npusim.report.sweep.designs import COSTS, Record, short_names, telling_costs
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANELS_A_ROW = 3

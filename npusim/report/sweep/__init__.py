@@ -1,0 +1,1 @@
+"""The reports of a sweep, other than its page."""

@@ -1,0 +1,1 @@
+"""Boot real firmware, and say how it ended and what its NPU did."""
