@@ -120,12 +120,12 @@ def sweep(
             found = run_sweep(grid, workers, journal, progress, goal, scorer, rank_by)
         write_json(outputs, json, found)
         if csv:
-            outputs.write(csv, sweep_csv(found.to_json()))
+            outputs.write(csv, sweep_csv(found))
         if plot:
             with outputs.open(plot) as file:
-                plot_sweep(found.to_json(), file, plot.suffix)
+                plot_sweep(found, file, plot.suffix)
         if html:
             from npusim.report.page.sweep import sweep_page
 
-            outputs.write(html, sweep_page(found.to_json()).encode(errors="backslashreplace"))
+            outputs.write(html, sweep_page(found).encode())
     return found

@@ -6,6 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from npusim.config.platform import NO_NPU
 from npusim.findings import Kind, Severity
 from npusim.report.console import answer_first, checks_table, show, table, table_without
 from npusim.report.wording import names_of, percent, shape_text, shortened
@@ -24,19 +25,20 @@ _CLIP_SCORES = {"last": "its last step", "max": "its highest step", "mean": "its
 
 
 def print_evaluation(console: Console, evaluated: Evaluated) -> None:
-    document = evaluated.outline()
+    totals = evaluated.totals
     asked = Kind.ACCURACY, Kind.BASELINE
-    with answer_first(console, _answer(document, evaluated), evaluated.passed):
+    with answer_first(console, _answer(evaluated), evaluated.passed):
         show(console, checks_table(c for c in evaluated.checks if not c.passed or c.kind in asked))
-        show(console, table("Summary", (), summary(document)))
-        if document["baseline"]:
-            show(console, _changes_table(document["baseline"]["changed"]))
-        show(console, _confusion_table(document))
-        show(console, _samples_table(evaluated.first_samples, document["count"]))
+        show(console, table("Summary", (), summary(evaluated)))
+        if totals["baseline"]:
+            show(console, _changes_table(totals["baseline"]["changed"]))
+        show(console, _confusion_table(totals))
+        show(console, _samples_table(evaluated.first_samples, totals["count"]))
 
 
-def _answer(document: dict[str, Any], evaluated: Evaluated) -> str:
-    count, top1, auc = document["count"], document["top1"], document["auc"]
+def _answer(evaluated: Evaluated) -> str:
+    totals = evaluated.totals
+    count, top1, auc = totals["count"], totals["top1"], totals["auc"]
     samples = f"{count:,} sample{'s' * (count != 1)}"
     if top1 is not None:
         found = f"is right on {top1:.1%} of {samples}"
@@ -45,7 +47,7 @@ def _answer(document: dict[str, Any], evaluated: Evaluated) -> str:
     else:
         found = f"ran on {samples}, with no accuracy to give"
     failed = names_of(evaluated.checks, Severity.FAIL)
-    return f"{document['name']} {found}." + f"\nFailed: {failed}." * bool(failed)
+    return f"{totals['name']} {found}." + f"\nFailed: {failed}." * bool(failed)
 
 
 def _first_rows(title: str, shown: int, count: int) -> str:
@@ -69,12 +71,12 @@ def _samples_table(samples: Sequence[dict[str, Any]], count: int) -> Table:
     return table_without(hidden, _first_rows("Samples", len(samples), count), headers, list(rows))
 
 
-def _confusion_table(document: dict[str, Any]) -> Table:
+def _confusion_table(totals: dict[str, Any]) -> Table:
     def named(number: int) -> str:
-        names = document["class_names"]
+        names = totals["class_names"]
         return f"{number} {names[number]:.12}" if names else str(number)
 
-    matrix, mistakes = document["confusion"], document["mistakes"]
+    matrix, mistakes = totals["confusion"], totals["mistakes"]
     if matrix and len(matrix) <= _WIDEST_MATRIX:
         headers = "label", *(f"{number}>" for number in range(len(matrix))), "right>"
         rows = (
@@ -101,34 +103,35 @@ def _changes_table(changed: Sequence[dict[str, Any]]) -> Table:
     return table(title, ("sample", "label>", "before>", "after>", ""), rows)
 
 
-def summary(document: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    count = document["count"]
-    yield "model", f"{document['name']} on {document['npu'].replace('none', 'the CPU')}"
-    if document["clips"] == Clips.EACH:
-        how = _CLIP_SCORES.get(document["clip_score"])
+def summary(evaluated: Evaluated) -> Iterator[tuple[str, str]]:
+    totals = evaluated.totals
+    count, npu = totals["count"], totals["npu"]
+    yield "model", f"{totals['name']} on {'the CPU' if npu == NO_NPU else npu}"
+    if totals["clips"] == Clips.EACH:
+        how = _CLIP_SCORES.get(totals["clip_score"])
         yield "clips", f"{count:,}" + f", each scored by {how}" * bool(how)
     else:
-        yield "samples", f"{count:,}" + ", the steps of one clip" * (document["clips"] == Clips.ONE)
-    yield from (("first input", text) for text in dict.fromkeys(document["inputs"]))
-    for output in document["outputs"]:
+        yield "samples", f"{count:,}" + ", the steps of one clip" * (totals["clips"] == Clips.ONE)
+    yield from (("first input", text) for text in dict.fromkeys(totals["inputs"]))
+    for output in totals["outputs"]:
         name = shortened(output["name"], 40)
         yield "output", f"{name}: {output['dtype']} {shape_text(output['shape'])}"
-    if score := _SCORES.get(document["scores"]):
-        cutoff = document["cutoff"]
+    if score := _SCORES.get(totals["scores"]):
+        cutoff = totals["cutoff"]
         yield "score", score + ("" if cutoff is None else f"; above {cutoff:g} is class 1")
-    if document["labels"]:
-        yield "labels", document["labels"]
-    has_few_classes = len(document["confusion"] or range(TOP + 1)) <= TOP
-    for title, share in [("top-1", document["top1"]), ("top-5", document["top5"])]:
+    if totals["labels"]:
+        yield "labels", totals["labels"]
+    has_few_classes = totals["confusion"] and len(totals["confusion"]) <= TOP
+    for title, share in [("top-1", totals["top1"]), ("top-5", totals["top5"])]:
         if share is not None and not (title == "top-5" and has_few_classes):
             yield title, f"{share:.2%} ({round(share * count):,} of {count:,})"
-    if document["auc"] is not None:
-        yield "AUC", f"{document['auc']:.4f}"
-    if reference := document["reference"]:
+    if totals["auc"] is not None:
+        yield "AUC", f"{totals['auc']:.4f}"
+    if reference := totals["reference"]:
         yield from _reference_rows(reference)
-    if baseline := document["baseline"]:
+    if baseline := totals["baseline"]:
         yield "baseline", f"{baseline['outputs_changed']:,} of {count:,} samples' outputs changed"
-    yield from (("note", text) for text in document["notes"])
+    yield from (("note", text) for text in evaluated.notes)
 
 
 def _reference_rows(reference: dict[str, Any]) -> Iterator[tuple[str, str]]:

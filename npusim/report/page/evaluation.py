@@ -30,7 +30,7 @@ class ShownSamples:
 def evaluation_page(evaluated: Evaluated, shown: ShownSamples) -> str:
     document = evaluated.outline()
     figures = document | {
-        "summary": list(summary(document)),
+        "summary": list(summary(evaluated)),
         "samples": [*shown.wrong, *shown.others],
         "mistakes": document["mistakes"][:_MOST_ROWS],
     }

@@ -4,18 +4,19 @@ from pathlib import Path
 
 from npusim.report.page import page
 from npusim.report.page.title import title_of
-from npusim.report.sweep.designs import COSTS, Record, short_names, smallest_points, telling_costs
+from npusim.report.sweep.designs import COSTS, short_names, smallest_points, telling_costs
+from npusim.studies.sweep.records import PointRow, Sweep
 
 _MOST_POINTS = 4000  # about 5 MB with two jobs
 
 
-def sweep_page(document: Record) -> str:
-    """`document` is the sweep's JSON. Each note is listed once, and points refer to it."""
-    points, costs, notes = document["points"], document["costs"], dict[str, int]()
-    source = Path(document["name"])
+def sweep_page(sweep: Sweep) -> str:
+    """Each note is listed once, and points refer to it."""
+    points, costs, notes = sweep.points, sweep.costs, dict[str, int]()
+    source = Path(sweep.name)
     best_first = sorted(range(len(points)), key=lambda number: _standing(points[number]))
 
-    def row(number: int) -> Record:
+    def row(number: int) -> PointRow:
         point = points[number]
         own = [
             notes.setdefault(text, len(notes))
@@ -27,20 +28,22 @@ def sweep_page(document: Record) -> str:
         return kept | {"number": number + 1, "notes": own, "cost_texts": texts}
 
     figures = {
-        **{key: document[key] for key in ("search", "rank_by", "findings")},
+        "search": sweep.search,
+        "rank_by": sweep.rank_by,
+        "findings": [each.to_json() for each in sweep.findings],
         "title": title_of(source, source.stem),
-        "keys": short_names(document["varied"]),
+        "keys": short_names(sweep.varied),
         "costs": {key: COSTS[key]._asdict() for key in costs},
-        "telling_costs": telling_costs(document),
+        "telling_costs": telling_costs(sweep),
         "all_points": len(points),
         "points": [row(number) for number in sorted(best_first[:_MOST_POINTS])],
-        "smallest": [number + 1 for number in smallest_points(document)],
+        "smallest": [number + 1 for number in smallest_points(sweep)],
         "notes": list(notes),
     }
     return page(figures, "sweep")
 
 
-def _standing(point: Record) -> tuple[bool, bool, bool, float]:
+def _standing(point: PointRow) -> tuple[bool, bool, bool, float]:
     return (
         not point["smallest"],
         not point["pareto"],

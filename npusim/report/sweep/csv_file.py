@@ -4,7 +4,7 @@ import csv
 import io
 
 from npusim.report.cells import csv_cell
-from npusim.report.sweep.designs import Record
+from npusim.studies.sweep.records import Sweep
 
 _CSV_FIGURES = (
     *("latency_ms", "npu_cycles", "macs", "sram_bytes", "bandwidth_mb_s"),
@@ -19,17 +19,15 @@ _CSV_SEARCH_FIGURES = ("value", "fails_at", "monotonic")
 _REMARKS = ("caveats", "notes")
 
 
-def sweep_csv(document: Record) -> bytes:
-    points, text = document["points"], io.StringIO()
+def sweep_csv(sweep: Sweep) -> bytes:
+    points, text = sweep.points, io.StringIO()
     jobs = max(len(point["jobs"]) for point in points)
     of_jobs = [f"jobs.{number}.{key}" for number in range(jobs) for key in _CSV_JOB_FIGURES]
     parts = list(dict.fromkeys(part for point in points for part in point["load"]))
-    of_search = _CSV_SEARCH_FIGURES * bool(document["search"])
+    of_search = _CSV_SEARCH_FIGURES * bool(sweep.search)
     later = *_CSV_LATER_FIGURES, *(f"load.{p}" for p in parts), *(f"search.{k}" for k in of_search)
     writer = csv.writer(text)
-    writer.writerow(
-        map(csv_cell, (*document["varied"], *_CSV_FIGURES, *of_jobs, *_REMARKS, *later))
-    )
+    writer.writerow(map(csv_cell, (*sweep.varied, *_CSV_FIGURES, *of_jobs, *_REMARKS, *later)))
     for point in points:
         figures = [job[key] for job in point["jobs"] for key in _CSV_JOB_FIGURES]
         figures += [None] * (len(of_jobs) - len(figures))

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from npusim.report.cells import cell_text
-
-Record: TypeAlias = Mapping[str, Any]
+from npusim.studies.sweep.records import PointRow, Sweep
 
 
 class Cost(NamedTuple):
@@ -31,10 +30,10 @@ COSTS = {
 }
 
 
-def telling_costs(document: Record) -> list[str]:
+def telling_costs(sweep: Sweep) -> list[str]:
     """The costs that differ between points. A CPU clock that is the NPU's says no more."""
-    points = [point for point in document["points"] if point["macs"] is not None]
-    costs = [key for key in document["costs"] if len({point[key] for point in points}) > 1]
+    points = [point for point in sweep.points if point["macs"] is not None]
+    costs = [key for key in sweep.costs if len({point[key] for point in points}) > 1]
     has_one_clock = all(point["cpu_mhz"] == point["npu_mhz"] for point in points)
     return [key for key in costs if not (key == "cpu_mhz" and has_one_clock)]
 
@@ -50,11 +49,11 @@ def short_names(keys: Sequence[str]) -> dict[str, str]:
     return {key: next((each for each in endings(key) if uses[each] == 1), key) for key in keys}
 
 
-def design_text(point: Record, names: Mapping[str, str]) -> str:
+def design_text(point: PointRow, names: Mapping[str, str]) -> str:
     return ", ".join(f"{names[key]}={cell_text(each)}" for key, each in point["settings"].items())
 
 
-def smallest_points(document: Record) -> list[int]:
-    points, costs = document["points"], document["costs"]
+def smallest_points(sweep: Sweep) -> list[int]:
+    points, costs = sweep.points, sweep.costs
     numbers = (number for number, point in enumerate(points) if point["smallest"])
     return sorted(numbers, key=lambda n: (points[n]["rank"] or 0, *map(points[n].get, costs)))

@@ -9,7 +9,8 @@ from typing import IO, Any, NamedTuple
 
 from npusim.errors import BadInput
 from npusim.report.cells import plain
-from npusim.report.sweep.designs import COSTS, Record, short_names, telling_costs
+from npusim.report.sweep.designs import COSTS, short_names, telling_costs
+from npusim.studies.sweep.records import PointRow, Sweep
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANELS_A_ROW = 3
@@ -26,7 +27,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 class _Judged(NamedTuple):
     title: str
     limit: float | None
-    points: list[tuple[Record, float]]  # each with its height
+    points: list[tuple[PointRow, float]]  # each with its height
 
 
 def check_can_plot(path: Path) -> None:
@@ -36,38 +37,38 @@ def check_can_plot(path: Path) -> None:
         raise BadInput(f"{path}: a plot's name must end in one of {', '.join(_FORMATS)}")
 
 
-def plot_sweep(document: Record, file: IO[bytes], suffix: str) -> None:
+def plot_sweep(sweep: Sweep, file: IO[bytes], suffix: str) -> None:
     from matplotlib.figure import Figure
 
     axes: dict[str, tuple[str, float]] = {
-        key: (COSTS[key].title, COSTS[key].unit) for key in telling_costs(document) or ["macs"]
+        key: (COSTS[key].title, COSTS[key].unit) for key in telling_costs(sweep) or ["macs"]
     }
-    if any(point["top1"] is not None for point in document["points"]):
+    if any(point["top1"] is not None for point in sweep.points):
         axes["top1"] = "top-1 (%)", 0.01
     rows = ceil(len(axes) / _PANELS_A_ROW)
     figure = Figure(figsize=(12, 0.8 + 3.8 * rows), layout="constrained")
     grid = figure.subplots(rows, ceil(len(axes) / rows), sharey=True, squeeze=False)
-    panels, judged = list(grid.flat), _judged(document)
+    panels, judged = list(grid.flat), _judged(sweep)
     for panel, (key, (title, unit)) in zip(panels, axes.items(), strict=False):
         _draw(panel, judged, key, title, unit)
     for panel in panels[len(axes) :]:
         panel.set_visible(False)
     for panel in grid[:, 0]:
         panel.set_ylabel(judged.title)
-    varied = ", ".join(short_names(document["varied"]).values())
-    figure.suptitle(plain(f"{Path(document['name']).name}: {varied}"), parse_math=False, wrap=True)
+    varied = ", ".join(short_names(sweep.varied).values())
+    figure.suptitle(plain(f"{Path(sweep.name).name}: {varied}"), parse_math=False, wrap=True)
     handles, labels = panels[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=7, frameon=False)
     with warnings.catch_warnings(action="ignore"):  # missing glyphs
         figure.savefig(file, format=suffix[1:].lower(), dpi=130)
 
 
-def _judged(document: Record) -> _Judged:
+def _judged(sweep: Sweep) -> _Judged:
     """With deadlines, each point is shown by the job that comes nearest to its limit."""
-    points = [point for point in document["points"] if point["slowest_ms"] is not None]
+    points = [point for point in sweep.points if point["slowest_ms"] is not None]
     if not any(limit["kind"] == "deadline" for point in points for limit in point["limits"]):
         title = "slowest job's " * any(len(point["jobs"]) > 1 for point in points) + "latency (ms)"
-        return _Judged(title, document["threshold_ms"], [(p, p["slowest_ms"]) for p in points])
+        return _Judged(title, sweep.threshold_ms, [(p, p["slowest_ms"]) for p in points])
     shares = [
         (point, max(100 * each["time_ms"] / each["limit_ms"] for each in point["limits"]))
         for point in points
@@ -76,7 +77,7 @@ def _judged(document: Record) -> _Judged:
     return _Judged("worst time (% of its limit)", 100, shares)
 
 
-def _labels(point: Record) -> Iterator[str]:
+def _labels(point: PointRow) -> Iterator[str]:
     if not point["feasible"]:
         yield "infeasible"
     elif point["meets_threshold"] is False:

@@ -9,18 +9,19 @@ from rich.table import Table
 from npusim.arch.spec import NPUS
 from npusim.report.cells import cell_text
 from npusim.report.console import table
-from npusim.report.sweep.designs import COSTS, Record, telling_costs
+from npusim.report.sweep.designs import COSTS, telling_costs
 from npusim.report.wording import milliseconds, percent
+from npusim.studies.sweep.records import PointRow, Sweep
 
 
 def points_tables(
-    title: str, rows: list[int], document: Record, names: dict[str, str], width: int
+    title: str, rows: list[int], sweep: Sweep, names: dict[str, str], width: int
 ) -> Iterator[Table]:
     """Where room is short, the costs get a table of their own, and then the keys share a column."""
-    points = [document["points"][number] for number in rows]
+    points = [sweep.points[number] for number in rows]
     numbers, marks = {"#>": [str(n + 1) for n in rows]}, {"": list(map(_verdict, points))}
     times, costs = (
-        {f"{heading}>": list(map(cell, points)) for heading, cell in figures(document)}
+        {f"{heading}>": list(map(cell, points)) for heading, cell in figures(sweep)}
         for figures in (_figures, _cost_figures)
     )
     keys = {name: [_value_text(p["settings"][key]) for p in points] for key, name in names.items()}
@@ -56,9 +57,9 @@ def _value_text(value: object) -> str:
     return text.removeprefix("ethos-") if text in NPUS else text
 
 
-def _figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
+def _figures(sweep: Sweep) -> Iterator[tuple[str, Callable[[PointRow], str]]]:
     """The heading of each column, and what gives its cells."""
-    points = document["points"]
+    points = sweep.points
     limits = {limit["kind"] for point in points for limit in point["limits"]}
     has_several = any(len(point["jobs"]) > 1 for point in points)
     if not (has_several and limits == {"deadline"}):
@@ -71,16 +72,16 @@ def _figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
         yield "top-1", lambda point: "-" if point["top1"] is None else f"{point['top1']:.1%}"
 
 
-def _cost_figures(document: Record) -> Iterator[tuple[str, Callable[[Record], str]]]:
-    timed = [point for point in document["points"] if point["macs"] is not None]
+def _cost_figures(sweep: Sweep) -> Iterator[tuple[str, Callable[[PointRow], str]]]:
+    timed = [point for point in sweep.points if point["macs"] is not None]
     has_cores = any(job["core"] for point in timed for job in point["jobs"])
-    for key in telling_costs(document):
+    for key in telling_costs(sweep):
         # A cost that is itself a varied key has its column already.
         if not all(point[key] == point["settings"].get(f"platform.{key}") for point in timed):
             yield "total\n" * has_cores + COSTS[key].heading, partial(_cost, key)
 
 
-def _cost(key: str, point: Record) -> str:
+def _cost(key: str, point: PointRow) -> str:
     return COSTS[key].text(point[key])
 
 
@@ -88,14 +89,14 @@ def _time(time_ms: float | None) -> str:
     return "-" if time_ms is None else "-" * (time_ms < 0) + milliseconds(abs(time_ms))
 
 
-def slack_text(point: Record) -> str:
+def slack_text(point: PointRow) -> str:
     slack_ms = point["worst_slack_ms"]
     if slack_ms is None and any(limit["time_ms"] is None for limit in point["limits"]):
         return "none"
     return f"{slack_ms:,.1f}" if abs(slack_ms or 0) >= 10 else _time(slack_ms)
 
 
-def _load(point: Record) -> str:
+def _load(point: PointRow) -> str:
     """Of the busiest part."""
     if not point["load"]:
         return "-"
@@ -103,7 +104,7 @@ def _load(point: Record) -> str:
     return f"{part} {percent(point['load'][part]):>4}"
 
 
-def marks_of(point: Record) -> list[str]:
+def marks_of(point: PointRow) -> list[str]:
     if not point["feasible"]:
         marks = ["infeasible"]
     elif point["smallest"]:
@@ -113,5 +114,5 @@ def marks_of(point: Record) -> list[str]:
     return marks + ["?"] * bool(point["too_close_to_call"])
 
 
-def _verdict(point: Record) -> str:
+def _verdict(point: PointRow) -> str:
     return ", ".join(marks_of(point)).replace(", ?", " ?")

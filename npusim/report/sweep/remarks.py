@@ -3,24 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from textwrap import fill
+from typing import Any
 
 from rich.table import Table
 
 from npusim.report.console import table
-from npusim.report.sweep.designs import Record
+from npusim.studies.sweep.records import PointRow, Sweep
 
 _NUMBERS_WIDTH = 16
 
 
-def searches_table(rows: list[int], document: Record, names: dict[str, str]) -> Table:
-    if not (goal := document["search"]):
+def searches_table(rows: list[int], sweep: Sweep, names: dict[str, str]) -> Table:
+    if not (goal := sweep.search):
         return Table()
-    answers = {n: [_answer(document["points"][n]["search"], goal["direction"])] for n in rows}
+    answers = {n: [_answer(sweep.points[n]["search"], goal["direction"])] for n in rows}
     title = f"The {goal['direction']} {names[goal['key']]} that works"
     return table(title, ("#", "answer"), _by_text(answers, rows))
 
 
-def _answer(search: Record, direction: str) -> str:
+def _answer(search: Mapping[str, Any], direction: str) -> str:
     values = [each["value"] for each in search["tried"]]
     if search["value"] is None:
         tried = f"of {len(values)} values from {min(values)} to {max(values)}" if values else ""
@@ -34,12 +35,12 @@ def _answer(search: Record, direction: str) -> str:
     return text
 
 
-def reasons_table(rows: list[int], points: Sequence[Record]) -> Table:
+def reasons_table(rows: list[int], points: Sequence[PointRow]) -> Table:
     reasons = {n: [points[n]["reason"]] for n in rows if points[n]["reason"]}
     return table("Infeasible points", ("#", "reason"), _by_text(reasons, rows))
 
 
-def notes_table(rows: list[int], points: Sequence[Record]) -> Table:
+def notes_table(rows: list[int], points: Sequence[PointRow]) -> Table:
     notes = {number: points[number]["notes"] + points[number]["caveats"] for number in rows}
     return table("Notes on points", ("#", "note"), _by_text(notes, rows))
 

@@ -8,12 +8,12 @@ from rich.console import Console
 from npusim.findings import Kind
 from npusim.report.cells import plain
 from npusim.report.console import answer_first, checks_table, show, table
-from npusim.report.sweep.designs import COSTS, Record, design_text, short_names, smallest_points
+from npusim.report.sweep.designs import COSTS, design_text, short_names, smallest_points
 from npusim.report.sweep.points import marks_of, points_tables, slack_text
 from npusim.report.sweep.remarks import notes_table, reasons_table, searches_table
 from npusim.report.wording import milliseconds
 from npusim.studies.sweep.costs import ENERGY
-from npusim.studies.sweep.records import Sweep
+from npusim.studies.sweep.records import PointRow, Sweep
 
 _MOST_ROWS = 40
 _MOST_REASONS = 8
@@ -26,27 +26,26 @@ _MARKS = {
 
 
 def print_sweep(console: Console, sweep: Sweep) -> None:
-    document = sweep.to_json()
-    points, names = document["points"], short_names(document["varied"])
+    points, names = sweep.points, short_names(sweep.varied)
     rows = _abridged(points)
     title = "Points" if len(rows) == len(points) else f"Points ({len(rows)} of {len(points):,})"
-    if document["rank_by"]:
-        title += f", by {document['rank_by']}"
+    if sweep.rank_by:
+        title += f", by {sweep.rank_by}"
         rows.sort(key=lambda number: points[number]["rank"] or len(points) + 1)
-    with answer_first(console, _choice(sweep, document, names), sweep.passed):
-        show(console, searches_table(rows, document, names))
-        show(console, *points_tables(title, rows, document, names, console.width))
-        show(console, table("Summary", (), _summary(document, names, sweep.resumed, len(rows))))
+    with answer_first(console, _choice(sweep, names), sweep.passed):
+        show(console, searches_table(rows, sweep, names))
+        show(console, *points_tables(title, rows, sweep, names, console.width))
+        show(console, table("Summary", (), _summary(sweep, names, len(rows))))
         checks = (c for c in sweep.checks if not c.passed or c.kind is not Kind.FEASIBLE)
         show(console, checks_table(checks), reasons_table(rows, points), notes_table(rows, points))
-        for number in smallest_points(document)[:1]:
+        for number in smallest_points(sweep)[:1]:
             if command := points[number]["command"]:
                 console.print(f"To run point {number + 1}:")
                 console.out(plain(f"  {command}"))  # unwrapped, so that it can be copied
 
 
-def _choice(sweep: Sweep, document: Record, names: dict[str, str]) -> str:
-    points, smallest = document["points"], smallest_points(document)
+def _choice(sweep: Sweep, names: dict[str, str]) -> str:
+    points, smallest = sweep.points, smallest_points(sweep)
     if failed := sweep.failure():
         return f"No design can be chosen: {failed.detail}."
     if len(smallest) > 1:
@@ -61,11 +60,11 @@ def _choice(sweep: Sweep, document: Record, names: dict[str, str]) -> str:
     return f"{which} is #{number + 1}:\n{design_text(points[number], names)}.{doubt}"
 
 
-def _total_ms(point: Record) -> float:
+def _total_ms(point: PointRow) -> float:
     return float(sum(each["latency_ms"] for each in point["jobs"] or [point]))
 
 
-def _abridged(points: Sequence[Record]) -> list[int]:
+def _abridged(points: Sequence[PointRow]) -> list[int]:
     """Of a long sweep: the smallest designs, the front and a few that are not feasible."""
     numbers = range(len(points))
     if len(points) <= _MOST_ROWS:
@@ -86,41 +85,39 @@ def _spread(numbers: list[int], count: int) -> list[int]:
     return [numbers[n * (len(numbers) - 1) // (count - 1)] for n in range(count)]
 
 
-def _summary(
-    document: Record, names: dict[str, str], resumed: int, shown: int
-) -> Iterator[tuple[str, str]]:
-    points, compiles = document["points"], document["compiles"]
+def _summary(sweep: Sweep, names: dict[str, str], shown: int) -> Iterator[tuple[str, str]]:
+    points, compiles = sweep.points, sweep.compiles
     feasible = [point for point in points if point["feasible"]]
     counts = f"{len(feasible):,} feasible, {sum(p['pareto'] for p in points):,} on the Pareto front"
     yield "points", f"{len(points):,}, from {compiles:,} compile{'s' * (compiles != 1)}: {counts}"
-    if resumed:
-        yield "resumed", f"{resumed:,} of them, from an earlier sweep"
+    if sweep.resumed:
+        yield "resumed", f"{sweep.resumed:,} of them, from an earlier sweep"
 
-    def described(point: Record) -> str:
+    def described(point: PointRow) -> str:
         times = (f"{job['name']} {milliseconds(job['latency_ms'])}" for job in point["jobs"])
         latencies = " ms, ".join(times) or milliseconds(point["latency_ms"])
         return f"{latencies} ms with {design_text(point, names)}"
 
     if feasible:
         yield "fastest", described(min(feasible, key=_total_ms))
-    energy = [key for key in document["costs"] if key in ENERGY]
+    energy = [key for key in sweep.costs if key in ENERGY]
     for key, cost in ((each, COSTS[each]) for each in energy):
         working = [point for point in feasible if point["meets_threshold"] is not False]
         if least := min(working, key=itemgetter(key), default=None):
             figure = cost.phrase.format(cost.text(least[key]))
             yield "least energy", f"{figure} with {design_text(least, names)}"
-    smallest = smallest_points(document)
+    smallest = smallest_points(sweep)
     for number in smallest[:_MOST_NAMED]:
         slack_ms, point = points[number]["worst_slack_ms"], points[number]
         spare = f"{slack_text(point)} ms to spare with {design_text(point, names)}"
         yield "smallest", f"#{number + 1}: {described(point) if slack_ms is None else spare}"
     if len(smallest) > _MOST_NAMED:
         yield "smallest", f"and {len(smallest) - _MOST_NAMED:,} more"
-    if same := [key for key in document["costs"] if len({p[key] for p in feasible}) == 1]:
+    if same := [key for key in sweep.costs if len({p[key] for p in feasible}) == 1]:
         costs = (COSTS[key].phrase.format(COSTS[key].text(feasible[0][key])) for key in same)
         yield "same costs", f"{', '.join(costs)}, at every feasible point"
     marks = {mark for point in points for mark in marks_of(point)}
     yield from ((mark, meaning) for mark, meaning in _MARKS.items() if mark in marks)
-    yield from (("note", note) for note in document["notes"])
+    yield from (("note", note) for note in sweep.notes)
     if shown < len(points):
         yield "note", "the table is abridged; --csv and --json hold every point"

@@ -24,6 +24,5 @@ class Sweep(Judged):
     resumed: int  # the points that an earlier sweep had finished
 
     def to_json(self) -> dict[str, Any]:
-        """Every report is made from this, and scripts rely on its keys."""
         keys = "name", "varied", "threshold_ms", "compiles", "costs", "search", "rank_by", "points"
         return document_of({key: getattr(self, key) for key in keys}, self.findings)
