@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from npusim.counts import counted
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.findings import Kind
@@ -106,7 +107,7 @@ def _with_dump(outputs: Outputs, folder: Path, simulator: Simulator, found: Simu
         with outputs.open(folder / name) as file:
             np.save(file, values)
         rows.append({"file": name, "layer": layer, "shape": list(values.shape)})
-    found.remarks.append(f"wrote {len(rows):,} tensor{'s' * (len(rows) != 1)} to {folder}")
+    found.remarks.append(f"wrote {counted(len(rows), 'tensor')} to {folder}")
     return replace(found, dumped=rows)
 
 

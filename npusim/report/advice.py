@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.table import Table
 
+from npusim.counts import counted
 from npusim.report.console import table
 from npusim.report.wording import milliseconds
 from npusim.studies.advice.records import WORTHWHILE_PERCENT, Advice, Suggestion
@@ -46,5 +47,5 @@ def advice_lines(advice: Advice) -> Iterator[str]:
     untried = [each for each in advice.changes if each.gain_percent is None and not each.note]
     if untried:
         more = "more " * any(each.gain_percent is not None for each in advice.changes)
-        count = f"{len(untried)} {more}change{'s' * (len(untried) > 1)}"
+        count = counted(len(untried), f"{more}change")
         yield f"--advise simulates {count}, first {untried[0].change}"

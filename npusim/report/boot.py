@@ -7,6 +7,7 @@ from dataclasses import replace
 from rich.console import Console
 
 from firmware_model.hal import Busy
+from npusim.counts import counted
 from npusim.host.timeline import CpuSpan
 from npusim.report.console import checks_table, show, table
 from npusim.report.layers import layers_table
@@ -58,7 +59,7 @@ def summary(booted: Booted) -> Iterator[tuple[str, str]]:
     yield "platform", f"{platform.name}: {platform.npu} at {platform.npu_mhz:g} MHz"
     cycles = sum(stream.active_cycles for stream in booted.streams)
     npu_ms = milliseconds(cycles / platform.npu_mhz / 1e3)
-    yield "NPU", f"{npu_ms} ms: {cycles:,} active cycles in {count:,} stream{'s' * (count != 1)}"
+    yield "NPU", f"{npu_ms} ms: {cycles:,} active cycles in {counted(count, 'stream')}"
     if booted.instructions is not None:
         yield "CPU", f"{booted.instructions:,} instructions; these are not cycles"
     yield "time", f"{milliseconds(booted.time_ms)} ms, counting an instruction as one NPU cycle"

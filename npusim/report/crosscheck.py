@@ -6,11 +6,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from npusim.counts import and_more, counted
 from npusim.findings import Finding, Kind, Severity, notes_of
 from npusim.report.cells import plain
 from npusim.report.console import answer_first, checks_table, print_fixes, show, table
 from npusim.report.wording import names_of, shortened
-from npusim.studies.crosscheck.records import Cause, Figure, JudgedInference, counted, crc_text
+from npusim.studies.crosscheck.records import Cause, Figure, JudgedInference, crc_text
 from npusim.studies.crosscheck.summary import Summary
 
 _MOST_FIGURES = 40
@@ -37,8 +38,7 @@ def _print_diagnoses(console: Console, summary: Summary) -> None:
     if summary.diagnoses or summary.ruled_out:
         console.print("Diagnosis", style="bold")
     for diagnosis, (found, count) in summary.diagnoses.items():
-        others = f" and {count - 1:,} more" * (count > 1)
-        where = f" (inference {found.number:,}{others})" * (summary.count > 1)
+        where = f" (inference {found.number:,}{and_more(count - 1)})" * (summary.count > 1)
         prose, *commands = plain(diagnosis.detail).split("\n")
         console.print(Text.assemble((diagnosis.cause, "bold"), f"{where}: {prose}"))
         for command in commands:

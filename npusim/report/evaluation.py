@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from npusim.config.platform import NO_NPU
+from npusim.counts import counted
 from npusim.findings import Kind, Severity
 from npusim.report.console import answer_first, checks_table, show, table, table_without
 from npusim.report.wording import names_of, percent, shape_text, shortened
@@ -39,7 +40,7 @@ def print_evaluation(console: Console, evaluated: Evaluated) -> None:
 def _answer(evaluated: Evaluated) -> str:
     totals = evaluated.totals
     count, top1, auc = totals["count"], totals["top1"], totals["auc"]
-    samples = f"{count:,} sample{'s' * (count != 1)}"
+    samples = counted(count, "sample")
     if top1 is not None:
         found = f"is right on {top1:.1%} of {samples}"
     elif auc is not None:

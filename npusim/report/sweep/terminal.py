@@ -5,6 +5,7 @@ from operator import itemgetter
 
 from rich.console import Console
 
+from npusim.counts import counted
 from npusim.findings import Kind
 from npusim.report.cells import plain
 from npusim.report.console import answer_first, checks_table, show, table
@@ -89,7 +90,7 @@ def _summary(sweep: Sweep, names: dict[str, str], shown: int) -> Iterator[tuple[
     points, compiles = sweep.points, sweep.compiles
     feasible = [point for point in points if point["feasible"]]
     counts = f"{len(feasible):,} feasible, {sum(p['pareto'] for p in points):,} on the Pareto front"
-    yield "points", f"{len(points):,}, from {compiles:,} compile{'s' * (compiles != 1)}: {counts}"
+    yield "points", f"{len(points):,}, from {counted(compiles, 'compile')}: {counts}"
     if sweep.resumed:
         yield "resumed", f"{sweep.resumed:,} of them, from an earlier sweep"
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from firmware_model.runtime.model import Operator, Subgraph
 from npusim.arch.areas import Area
 from npusim.config.platform import Platform
+from npusim.counts import and_more
 from npusim.models.edits import host
 from npusim.models.edits.channels import choosers_of, narrowed
 from npusim.models.edits.weights import pruned, weights_of
@@ -178,4 +179,4 @@ def _names(layers: Sequence[Layer], most: int) -> str:
 
 
 def _listed(texts: list[str], most: int) -> str:
-    return ", ".join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
+    return ", ".join(texts[:most]) + and_more(len(texts) - most)

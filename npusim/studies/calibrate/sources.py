@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 from pathlib import Path
 
+from npusim.counts import and_more
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note
 from npusim.studies.calibrate.measurements import Measurement, Pairing, read_measurements
@@ -31,7 +32,7 @@ def read_sources(paths: Sequence[Path]) -> tuple[list[Measurement | Pairing], li
 
 def name_of(paths: Sequence[Path]) -> str:
     first, *others = (path.name for path in paths if not _is_model(path))
-    return first + f" and {len(others)} more" * bool(others)
+    return first + and_more(len(others))
 
 
 def _pairings(paths: Sequence[Path]) -> Iterator[Pairing]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from npusim.arrays import Array
+from npusim.counts import counted
 from npusim.logs import LoggedTensor
-from npusim.studies.crosscheck.records import Cause, Diagnosis, counted
+from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.values import Values
 
 LINE_BYTES = 32  # on a Cortex-M55 and a Cortex-M85

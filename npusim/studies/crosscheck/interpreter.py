@@ -4,6 +4,7 @@ from firmware_model.runtime.model import ETHOS_U
 from firmware_model.tflm.resources import creating_lines, variable_count
 from firmware_model.tflm.support import RESOLVER_METHODS
 from npusim.arch.areas import Area
+from npusim.counts import counted
 from npusim.findings import Finding, Kind
 from npusim.logs import Fault, FaultKind, LoggedInference
 from npusim.models.needs import needs_of
@@ -135,5 +136,5 @@ def _register(logged: LoggedInference, twin: Twin | None) -> str:
 def _create_variables(twin: Twin | None) -> str:
     count = variable_count(twin.workload.model) if twin else 0
     lines = "\n".join(creating_lines(count or "COUNT"))
-    which = f"{count} variable{'s' * (count > 1)}" if count else "all of the model's variables"
+    which = counted(count, "variable") if count else "all of the model's variables"
     return f"Create MicroResourceVariables for {which}, and give them to the interpreter:\n{lines}"

@@ -129,7 +129,3 @@ class JudgedInference(Judged):
 
 def crc_text(crc32: int | None) -> str | None:
     return None if crc32 is None else f"{crc32:08x}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from npusim.counts import and_more, counted
 from npusim.findings import Finding, Judged, Kind, Severity, findings_json, note, verdict
 from npusim.logs import Capture, Ending
-from npusim.studies.crosscheck.records import Diagnosis, JudgedInference, counted
+from npusim.studies.crosscheck.records import Diagnosis, JudgedInference
 from npusim.studies.crosscheck.twin import Twin
 from npusim.studies.document import Rows, document_of
 
@@ -126,7 +127,7 @@ class Summary(Judged):
                 is_particular = check.kind is Kind.CYCLES
                 yield replace(check, detail=f"{where}: " * is_particular + check.detail)
             else:
-                others = f" and {self._failures[name] - 1:,} more" * (self._failures[name] > 1)
+                others = and_more(self._failures[name] - 1)
                 yield replace(check, detail=f"{where}{others}: {check.detail}")
 
     def _summed_others(self) -> Iterator[Finding]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
+from npusim.counts import counted
 from npusim.logs import LoggedInference, LoggedTensor
 from npusim.studies.crosscheck import scores
-from npusim.studies.crosscheck.records import Figure, counted, crc_text
+from npusim.studies.crosscheck.records import Figure, crc_text
 from npusim.studies.crosscheck.values import Values
 
 _HALF_OF_THE_SIXTH_DECIMAL = 0.5000001e-6  # printf's %f

@@ -10,6 +10,7 @@ import numpy as np
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.config.limits import Limits
+from npusim.counts import counted
 from npusim.errors import BadInput
 from npusim.formats.kinds import NPY_MAGIC, ZIP_MAGIC
 from npusim.formats.numpy_files import read_npy, unzip
@@ -116,6 +117,6 @@ def _steps(clip: Array, tensor: Tensor) -> Fed:
     fitted = [fit(step, tensor) for step in steps]
     changes = {change for each in fitted for change in each.changes}
     changes |= {Change.CUT} if steps.size < clip.size else set()
-    note = f"{count:,} step{'s' * (count > 1)} of {fitted[0].note}"
+    note = f"{counted(count, 'step')} of {fitted[0].note}"
     whole = Input(np.stack([each.array for each in fitted]), note, changes=tuple(changes))
     return Fed(tensor, whole, steps if clip.dtype.kind == "f" else None)

@@ -11,6 +11,7 @@ from unicodedata import normalize
 from numpy.typing import NDArray
 
 from npusim.config.limits import Limits
+from npusim.counts import and_more
 from npusim.errors import BadInput, blaming
 from npusim.files import decode_text
 from npusim.formats.delimited import find_separator, read_rows
@@ -120,7 +121,7 @@ def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
             both = f"{labels[number]} and {row[column]}"
             raise BadInput(f"gives sample {dataset.name(number)} two labels, {both}")
     if missing := [number for number in range(dataset.count) if number not in labels]:
-        more = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
+        more = and_more(len(missing) - 1)
         raise BadInput(f"has no label for sample {dataset.name(missing[0])}{more}")
     return [labels[number] for number in range(dataset.count)]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from math import inf
 
+from npusim.counts import counted
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note, unchecked, verdict
 from npusim.studies.sweep.costs import ENERGY, HARDWARE, fitted_sram_bytes
@@ -111,7 +112,7 @@ def _rank(rows: Sequence[PointRow], working: Sequence[int], key: str) -> None:
 
 def _checks(points: Sequence[Point], threshold_ms: float | None) -> Iterator[Finding]:
     feasible = [point for point in points if point.reason is None]
-    of_all = f"of {len(points):,} point{'s' * (len(points) > 1)}"
+    of_all = f"of {counted(len(points), 'point')}"
     yield verdict(Kind.FEASIBLE, bool(feasible), f"{len(feasible):,} {of_all} feasible")
     if any(point.threshold_ms is not None for point in points):
         meeting = sum(point.works and point.threshold_ms is not None for point in points)
