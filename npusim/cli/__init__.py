@@ -15,7 +15,7 @@ from pathlib import Path
 from npusim.errors import FirmwareFailure, NpusimError
 from npusim.report.cells import plain
 
-_FAILED, _COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
+FAILED, COULD_NOT_RUN, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 
 
 def main(program: Callable[[], int] | None = None) -> int:
@@ -33,17 +33,17 @@ def main(program: Callable[[], int] | None = None) -> int:
         status = (program or _run)()
         sys.stdout.flush()
     except NpusimError as error:
-        return _complain(error, _FAILED if isinstance(error, FirmwareFailure) else _COULD_NOT_RUN)
+        return _complain(error, FAILED if isinstance(error, FirmwareFailure) else COULD_NOT_RUN)
     except MemoryError:
-        return _complain("this computer ran out of memory", _COULD_NOT_RUN)
+        return _complain("this computer ran out of memory", COULD_NOT_RUN)
     except KeyboardInterrupt:
         status = _INTERRUPTED  # typer returns this itself, once a command has started
     except OSError as error:
         # Python would otherwise try again at exit to write what is left, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return (
-            _BROKEN_PIPE if isinstance(error, BrokenPipeError) else _complain(error, _COULD_NOT_RUN)
-        )
+        if isinstance(error, BrokenPipeError):
+            return _BROKEN_PIPE
+        return _complain(error, COULD_NOT_RUN)
     return _complain("interrupted", status) if status == _INTERRUPTED else status
 
 
@@ -62,7 +62,7 @@ def _run() -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer does not export its usage errors' base
             raise
-        return _complain(f"{error.format_message()} (see --help)", _COULD_NOT_RUN)
+        return _complain(f"{error.format_message()} (see --help)", COULD_NOT_RUN)
 
 
 def remark(problem: object) -> None:

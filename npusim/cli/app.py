@@ -24,12 +24,8 @@ _COMMANDS = (
     "boot",
     "fvp-launchers",
 )
-_WITH_LIVE_OUTPUT = (
-    "boards",
-    "boot",
-    "eval",
-    "sweep",
-)  # the firmware's text, or a bar of their own
+# These show the firmware's text, or a progress bar of their own.
+_WITH_LIVE_OUTPUT = "boards", "boot", "eval", "sweep"
 
 
 def app_for(arguments: Sequence[str]) -> typer.Typer:

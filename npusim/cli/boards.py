@@ -25,7 +25,7 @@ def command(
     from npusim.report.boards import print_boards
     from npusim.report.progress import progress_bar
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     with progress_bar() as bar:
         found = boards(
             target,

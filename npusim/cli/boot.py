@@ -37,7 +37,7 @@ def command(
     ] = None,
     uart: Annotated[Path | None, Option(metavar="FILE", help="Also write the log here.")] = None,
     json_path: options.JsonOption = None,
-    trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Perfetto trace.")] = None,
+    trace: options.TraceOption = None,
     html: options.HtmlOption = None,
 ) -> None:
     """Run real firmware, with QEMU as the CPU and npusim as the NPU."""
@@ -45,10 +45,8 @@ def command(
     from npusim.report.boot import print_booted
 
     is_quiet = STANDARD_STREAM in (json_path, trace, html)
-    if uart == STANDARD_STREAM and not is_quiet:
-        uart, is_log_only = None, True  # it goes there as it comes
-    else:
-        is_log_only = False
+    # The log reaches standard output as it comes, so it is not written there again at the end.
+    is_log_only = uart == STANDARD_STREAM and not is_quiet
     if gdb:
         remark(f"waiting for gdb: target remote 127.0.0.1:{gdb}")
     with live(typed := keyboard()):
@@ -63,7 +61,7 @@ def command(
             semihosting_dir=semihosting_dir,
             command_line=command_line,
             gdb=gdb,
-            uart=uart,
+            uart=None if is_log_only else uart,
             json=json_path,
             trace=trace,
             html=html,
@@ -72,4 +70,4 @@ def command(
         )
     if failed := booted.failure():
         remark(f"{firmware}: {failed.detail}")
-    options.finish(booted, print_booted, STANDARD_STREAM if is_log_only or is_quiet else None)
+    options.finish(booted, print_booted, json_path, trace, html, uart)

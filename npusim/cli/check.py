@@ -33,7 +33,7 @@ def command(
     from npusim.commands.check import check
     from npusim.report.check import print_checked
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     found = check(target, *common, arena=arena, operators=operators, json=json_path)
     options.finish(found, print_checked, json_path)

@@ -74,7 +74,7 @@ def command(
         ending = f"Ctrl-C, or {idle_seconds:g} s of silence"
         print(f"Listening at {baud} baud until {ending}.", file=sys.stderr, flush=True)
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     found = crosscheck(
         log,

@@ -62,7 +62,7 @@ def command(
     from npusim.report.evaluation import print_evaluation
     from npusim.report.progress import progress_bar
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     files = {"labels": labels, "classes": classes, "json": json_path, "csv": csv_path, "html": html}
     demands = {"min_top1": min_top1, "min_auc": min_auc, "baseline": baseline}

@@ -27,7 +27,7 @@ def command(
     from npusim.commands.export import export
     from npusim.report.export import print_exported
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     found = export(target, folder, *common, inputs=inputs, json=json_path)
     options.finish(found, print_exported, json_path)

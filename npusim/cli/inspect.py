@@ -30,7 +30,7 @@ def command(
     from npusim.commands.inspect import inspect
     from npusim.report.inspection import print_inspection
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     found = inspect(target, *common, disassemble=disassemble, save=save, json=json_path)
     for text in found.remarks:

@@ -81,6 +81,7 @@ JsonOption = Annotated[
 HtmlOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a report as one page.")
 ]
+TraceOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Perfetto trace.")]
 CsvOption = Annotated[
     Path | None,
     typer.Option("--csv", metavar="FILE", help="Write every row; - is standard output."),

@@ -48,7 +48,7 @@ def command(
     ] = False,
     timing_only: Annotated[bool, Option("--timing-only", help="Compute no tensors.")] = False,
     json_path: options.JsonOption = None,
-    trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Perfetto trace.")] = None,
+    trace: options.TraceOption = None,
     html: options.HtmlOption = None,
     output_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Write outputN.npy and outputN.bin.")
@@ -72,7 +72,7 @@ def command(
     """Simulate a model: its latency, memory, layers and outputs."""
     from npusim.commands.run import run
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     found = run(
         target,

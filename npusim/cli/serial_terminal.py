@@ -30,7 +30,7 @@ def live(descriptor: int | None) -> Iterator[None]:
 
 
 def keyboard() -> int | None:
-    """Standard input, unless it is a terminal that this process does not have the front of."""
+    """Return standard input, unless it is a terminal and this process is in the background."""
     with suppress(OSError, ValueError, AttributeError):
         descriptor = sys.stdin.fileno()
         if not os.isatty(descriptor) or os.tcgetpgrp(descriptor) == os.getpgrp():

@@ -61,7 +61,7 @@ def command(
     from npusim.report.progress import progress_bar
     from npusim.report.sweep.terminal import print_sweep
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     files = {"json": json_path, "csv": csv_path, "plot": plot, "html": html}
     asked = {"least": least, "most": most, "margin": margin, "threshold_ms": threshold_ms}

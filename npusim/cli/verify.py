@@ -37,7 +37,7 @@ def command(
     from npusim.commands.verify import verify
     from npusim.report.verify import print_verified
 
-    settings = options.overrides(assignments, method, tensors, vela_options=vela_options)
+    settings = options.overrides(assignments, method, tensors, vela_options)
     common = platform, npu, memory_mode, settings
     found = verify(source, compiled, *common, inputs=inputs, runs=runs, json=json_path)
     options.finish(found, print_verified, json_path)

@@ -1,7 +1,7 @@
 """Check and convert the arguments of a command's function, as its annotations say."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from inspect import signature
 from numbers import Real
@@ -12,6 +12,8 @@ import numpy as np
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
 
 from npusim.config.base import Settings, suggest
+from npusim.config.scenario import with_program
+from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.inputs import Source, is_generator
 
@@ -94,6 +96,16 @@ def _sources(value: Any) -> list[Source]:
     return [source for each in value for source in _sources(each)]
 
 
+def all_settings(
+    settings: Mapping[str, Any] | None,
+    vela_options: Sequence[str] | None,
+    method: str | None,
+    tensors: Path | None,
+) -> dict[str, Any]:
+    """Return the settings, together with the options that are short for a key."""
+    return with_program(with_vela_options(settings, vela_options), method, tensors)
+
+
 def names_or_values(sources: list[Source] | None) -> tuple[list[Source] | None, list[Source]]:
     """Return names as the value of a scenario's key, or else the sources to pass beside it.
 
@@ -111,6 +123,7 @@ Name = Annotated[str, PlainValidator(_name)]
 File = Annotated[Path, PlainValidator(_path)]
 PathOrNetwork = Annotated[Path | Settings, PlainValidator(_target)]
 Overrides = Annotated[dict[str, Any], PlainValidator(_settings)]
+Words = list[str] | tuple[str, ...]
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Sources = Annotated[list[Source], PlainValidator(_sources)]

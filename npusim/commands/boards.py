@@ -1,8 +1,14 @@
 """`npusim.boards`"""
 
-from npusim.commands.arguments import Count, File, Overrides, PathOrNetwork, checked
-from npusim.config.scenario import with_program
-from npusim.config.vela_words import with_vela_options
+from npusim.commands.arguments import (
+    Count,
+    File,
+    Overrides,
+    PathOrNetwork,
+    Words,
+    all_settings,
+    checked,
+)
 from npusim.files import Outputs
 from npusim.parallel import Progress, no_progress, open_workers
 from npusim.report.page.boards import boards_page
@@ -17,7 +23,7 @@ def boards(
     target: PathOrNetwork,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     threshold_ms: float | None = None,
@@ -27,7 +33,7 @@ def boards(
     progress: Progress = no_progress,
 ) -> Boards:
     """Try a model on every board: its latency, whether it fits, and why not."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     if threshold_ms is not None:
         settings["threshold_ms"] = threshold_ms
     with Outputs({"--json": json, "--html": html}) as outputs:

@@ -1,7 +1,6 @@
 """`npusim.boot`"""
 
 import re
-import socket
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -70,7 +69,7 @@ def boot(
             system, board = board_for(image := Image(elf), changes)
         for path, (address, size_bytes) in dumps:
             _check_place(system, f"--dump {path}", address, size_bytes)
-        server: socket.socket | None = stack.enter_context(listening(gdb)) if gdb else None
+        server = stack.enter_context(listening(gdb)) if gdb else None
         launch = Launch(
             image,
             system,
@@ -115,10 +114,13 @@ def _split(text: str, option: str, form: str) -> tuple[Path, list[int]]:
     found = re.fullmatch("(.+)@" + ",".join([_NUMBER] * (1 + form.count(","))), text, re.DOTALL)
     if not found:
         raise BadInput(f"{option} {text:.200}: write {form}, with an address such as 0x90000000")
-    numbers = (each.replace("_", "").lower() for each in found.groups()[1:])
-    return Path(found[1]), [
-        int(each.removeprefix("0x") or "0", 16 if "x" in each else 10) for each in numbers
-    ]
+    path, *numbers = found.groups()
+    return Path(path), list(map(_number, numbers))
+
+
+def _number(text: str) -> int:
+    digits = text.replace("_", "").lower()
+    return int(digits[2:] or "0", 16) if digits.startswith("0x") else int(digits)
 
 
 def _load(system: System, limits: Limits, path: Path, address: int) -> tuple[int, bytes]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, TypeAdapter
 
-from npusim.commands.arguments import File, Name, Overrides, checked
+from npusim.commands.arguments import File, Name, Overrides, Words, checked
 from npusim.config.vela_words import with_vela_options
 from npusim.files import Outputs
 from npusim.simulator.target import common_settings
@@ -31,7 +31,7 @@ def calibrate(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     output: File | None = None,
     json: File | None = None,
 ) -> Calibration:

@@ -2,10 +2,16 @@
 
 from pathlib import Path
 
-from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
-from npusim.config.scenario import with_program
+from npusim.commands.arguments import (
+    File,
+    Name,
+    Overrides,
+    PathOrNetwork,
+    Words,
+    all_settings,
+    checked,
+)
 from npusim.config.sizes import parse_size
-from npusim.config.vela_words import with_vela_options
 from npusim.files import Outputs
 from npusim.simulator.target import Target
 from npusim.studies.check import Checked, check_target
@@ -21,7 +27,7 @@ def check(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     arena: int | float | str | None = None,
@@ -29,7 +35,7 @@ def check(
     json: File | None = None,
 ) -> Checked:
     """Say whether a model will run on a board and, if not, what fixes it."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     if not isinstance(operators, Path | str | None):
         operators = ",".join(operators)
     if isinstance(arena, float) and arena.is_integer():

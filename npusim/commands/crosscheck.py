@@ -13,11 +13,11 @@ from npusim.commands.arguments import (
     Overrides,
     PathOrNetwork,
     Sources,
+    Words,
+    all_settings,
     checked,
     names_or_values,
 )
-from npusim.config.scenario import with_program
-from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.simulator.simulator import Simulator
@@ -40,7 +40,7 @@ def crosscheck(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     inputs: Sources | None = None,
@@ -58,7 +58,7 @@ def crosscheck(
     keep_rows: bool = True,
 ) -> Summary:
     """Hold a board's log against the simulation, and say why they differ."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     tolerance = Tolerance(tolerance_percent, tolerance_cycles, beat_tolerance_percent)
     if not all(
         0 <= (each or 0) <= _MOST_PERCENT for each in (tolerance.percent, tolerance.beat_percent)

@@ -6,9 +6,17 @@ from pathlib import Path
 
 from pydantic import FiniteFloat, NonNegativeInt
 
-from npusim.commands.arguments import Count, File, Name, Overrides, PathOrNetwork, Share, checked
-from npusim.config.scenario import with_program
-from npusim.config.vela_words import with_vela_options
+from npusim.commands.arguments import (
+    Count,
+    File,
+    Name,
+    Overrides,
+    PathOrNetwork,
+    Share,
+    Words,
+    all_settings,
+    checked,
+)
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.parallel import Progress, no_progress, open_workers
@@ -35,7 +43,7 @@ def evaluate(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     labels: File | None = None,
@@ -59,7 +67,7 @@ def evaluate(
     keep_rows: bool = True,
 ) -> Evaluated:
     """Run many inputs: outputs and CRCs, and accuracy if there are labels."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     if is_same(output_dir, dataset):
         raise BadInput(f"{output_dir}: outputs would be taken for samples; use another folder")
     if (state or clip_score) and not stream:

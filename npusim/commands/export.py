@@ -8,11 +8,11 @@ from npusim.commands.arguments import (
     Overrides,
     PathOrNetwork,
     Sources,
+    Words,
+    all_settings,
     checked,
     names_or_values,
 )
-from npusim.config.scenario import with_program
-from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput
 from npusim.files import Outputs, is_same
 from npusim.simulator.target import Target
@@ -32,14 +32,14 @@ def export(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     inputs: Sources | None = None,
     json: File | None = None,
 ) -> Exported:
     """Write a model, a test vector and the firmware's settings as C headers, if `check` passes."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     names, values = names_or_values(inputs)
     with Outputs({"--json": json}) as outputs:
         for name in MODEL, TEST_VECTOR, CONFIG, README:

@@ -1,8 +1,14 @@
 """`npusim.inspect`"""
 
-from npusim.commands.arguments import File, Name, Overrides, PathOrNetwork, checked
-from npusim.config.scenario import with_program
-from npusim.config.vela_words import with_vela_options
+from npusim.commands.arguments import (
+    File,
+    Name,
+    Overrides,
+    PathOrNetwork,
+    Words,
+    all_settings,
+    checked,
+)
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.formats.c_files import in_form_of
@@ -19,7 +25,7 @@ def inspect(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     disassemble: bool = False,
@@ -27,7 +33,7 @@ def inspect(
     json: File | None = None,
 ) -> Inspection:
     """Show what a model holds and needs. With an NPU or platform, as compiled for it."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     settings = common_settings(platform, npu, memory_mode, settings)
     with Outputs({"--json": json, "--save": save}) as outputs:
         found = inspect_target(Target.of(target), settings, disassemble=disassemble)

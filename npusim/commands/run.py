@@ -53,8 +53,10 @@ def run(
         "jobs.0.expected": expected,
         "max_rmse": max_rmse,
         "atol": atol,
+        "threshold_ms": threshold_ms,
+        "log_format": log_format,
+        "print_bytes": print_bytes,
     }
-    own |= {"threshold_ms": threshold_ms, "log_format": log_format, "print_bytes": print_bytes}
     with Outputs({"--json": json, "--uart": uart, "--trace": trace, "--html": html}) as outputs:
         chosen = Target.of(target).on(platform, npu, memory_mode, settings).with_settings(own)
         earlier = open_baseline(chosen, baseline, latency_tolerance, memory_tolerance)

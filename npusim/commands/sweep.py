@@ -15,12 +15,13 @@ from npusim.commands.arguments import (
     Overrides,
     PathOrNetwork,
     Share,
+    Words,
+    all_settings,
     checked,
     plain_value,
 )
 from npusim.config.base import suggest
-from npusim.config.scenario import Scenario, with_program
-from npusim.config.vela_words import with_vela_options
+from npusim.config.scenario import Scenario
 from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.parallel import Progress, no_progress, open_workers
@@ -74,7 +75,7 @@ def sweep(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     vary: Annotated[Mapping[str, Iterable[Any]], PlainValidator(_varied)] | None = None,
@@ -98,7 +99,7 @@ def sweep(
     progress: Progress = no_progress,
 ) -> Sweep:
     """Explore designs: time every combination of settings, and find the Pareto front."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     if plot:
         check_can_plot(plot)
     settings = common_settings(platform, npu, memory_mode, settings)

@@ -10,11 +10,11 @@ from npusim.commands.arguments import (
     Overrides,
     PathOrNetwork,
     Sources,
+    Words,
+    all_settings,
     checked,
     names_or_values,
 )
-from npusim.config.scenario import with_program
-from npusim.config.vela_words import with_vela_options
 from npusim.errors import BadInput, KernelFailed
 from npusim.files import Outputs
 from npusim.simulator.target import Target
@@ -31,7 +31,7 @@ def verify(
     memory_mode: str | None = None,
     settings: Overrides | None = None,
     *,
-    vela_options: list[str] | tuple[str, ...] | None = None,
+    vela_options: Words | None = None,
     method: str | None = None,
     tensors: File | None = None,
     inputs: Sources | None = None,
@@ -39,7 +39,7 @@ def verify(
     json: File | None = None,
 ) -> Verified:
     """Find the first layer where the NPU leaves the reference."""
-    settings = with_program(with_vela_options(settings, vela_options), method, tensors)
+    settings = all_settings(settings, vela_options, method, tensors)
     names, values = names_or_values(inputs)
     with Outputs({"--json": json}) as outputs:
         target = Target.of(source).on(platform, npu, memory_mode, settings)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from npusim import __version__
-from npusim.cli import main
+from npusim.cli import COULD_NOT_RUN, FAILED, main
 from npusim.cli.fvp.executables import EXECUTABLES
 from npusim.cli.serial_terminal import live, to_terminal
 from npusim.errors import NpusimError
@@ -17,7 +17,6 @@ from npusim.report.cells import plain
 
 # Callers look for these words of the FVP's.
 _TIME_LIMIT = "Info: Simulation is stopping. Reason: CPU time has been exceeded."
-_FAILED, _COULD_NOT_RUN = 1, 2
 
 
 class _Terminal:
@@ -46,7 +45,7 @@ def stand_in() -> int:
         return _run(terminal, sys.argv[1], sys.argv[2:])
     except NpusimError as error:
         terminal.fail(error)
-        return _COULD_NOT_RUN
+        return COULD_NOT_RUN
     except (Exception, KeyboardInterrupt) as error:
         terminal.fail(f"the run was cut short ({type(error).__name__})")
         raise
@@ -85,7 +84,7 @@ def _run(terminal: _Terminal, name: str, arguments: Sequence[str]) -> int:
     for check in booted.checks:
         if not check.passed:
             terminal.fail(f"{check.name}: {check.text}")
-    return 0 if booted.passed else _FAILED
+    return 0 if booted.passed else FAILED
 
 
 if __name__ == "__main__":
