@@ -16,6 +16,12 @@ def schedule_tables(jobs: Sequence[JobResult], width: int) -> list[Table]:
     return [_responses(jobs, width), _delays(jobs)]
 
 
+def telling_releases(job: JobResult, most_misses: int | None = None) -> list[Release]:
+    """Return the release with the worst response, and then the other misses."""
+    misses = [each for each in job.misses if each != job.worst_release][:most_misses]
+    return [job.worst_release, *misses] if job.worst_release else misses
+
+
 def delay_text(delay: Delay, job: str) -> str:
     """Say what a part of `job`'s response was spent on."""
     time, holders = f"{milliseconds(delay.time_ms)} ms", " and ".join(delay.held_by)
@@ -63,8 +69,8 @@ def _responses(jobs: Sequence[JobResult], width: int) -> Table:
 
 def _delays(jobs: Sequence[JobResult]) -> Table:
     def row(job: JobResult, release: Release) -> tuple[str, ...]:
-        kind = "worst" if release == job.worst_release else "miss"
-        kind += ", a miss" * (kind == "worst" and bool(job.missed))
+        worst = "worst, a miss" if job.missed else "worst"
+        kind = worst if release == job.worst_release else "miss"
         delays = (delay_text(delay, job.name) for delay in release.delays[:_DELAYS_SHOWN])
         times = map(milliseconds, (release.release_ms, release.response_ms))
         return job.name, kind, *times, "\n".join(delays) or "none: its own work takes this long"
@@ -72,11 +78,8 @@ def _delays(jobs: Sequence[JobResult]) -> Table:
     rows = [
         row(job, release)
         for job in jobs
-        for release in (
-            job.worst_release,
-            *[m for m in job.misses if m != job.worst_release][:_MISSES_SHOWN],
-        )
-        if release and (release.delays or job.missed)
+        for release in telling_releases(job, _MISSES_SHOWN)
+        if release.delays or job.missed
     ]
     headers = "job", "response", "released at>", "took>", "delays"
     return table("Who delayed whom (ms)", headers, rows)

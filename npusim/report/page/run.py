@@ -18,7 +18,7 @@ from npusim.report.page.timeline import PAGE_SLICES, inference_timeline, schedul
 from npusim.report.page.title import title_of
 from npusim.report.run import values_text
 from npusim.report.run_summary import platform_text, summary
-from npusim.report.schedule import delay_text
+from npusim.report.schedule import delay_text, telling_releases
 from npusim.report.trace.streams import best_rates
 from npusim.report.trace.timeline import timeline_tracks, tracks_of, without_report
 from npusim.result.accounting import keyed_layers
@@ -117,10 +117,7 @@ def _job(job: JobResult) -> dict[str, Any]:
 
 
 def _releases(job: JobResult) -> Iterator[dict[str, Any]]:
-    """The worst response, and then the other misses."""
-    for release in filter(
-        None, [job.worst_release, *(m for m in job.misses if m != job.worst_release)]
-    ):
+    for release in telling_releases(job):
         is_worst = release == job.worst_release
         yield vars(release) | {
             "is_worst": is_worst,

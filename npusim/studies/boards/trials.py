@@ -14,7 +14,7 @@ from npusim.simulator.loader import Setup, build
 from npusim.simulator.simulator import Simulator
 from npusim.studies.boards.records import OF_TIME, BoardRow
 from npusim.studies.check import check_design
-from npusim.studies.workers import compile_all
+from npusim.studies.workers import builds_of, compile_all
 
 
 class Trial(NamedTuple):
@@ -28,10 +28,10 @@ class TrialRunner:
         self._built: dict[Build, Compiled | NpusimError] = {}
 
     def rows(self, trials: Sequence[Trial]) -> list[BoardRow]:
-        self._compile([each for trial in trials for each in _builds(trial)])
+        self._compile([each for trial in trials for each in builds_of(trial.setup.files)])
         rows, tasks = {}, []
         for number, trial in enumerate(trials):
-            own = {each: self._built[each] for each in _builds(trial)}
+            own = {each: self._built[each] for each in builds_of(trial.setup.files)}
             if errors := [each for each in own.values() if isinstance(each, NpusimError)]:
                 rows[number] = replace(trial.row, error=str(errors[0]))
             else:
@@ -44,14 +44,7 @@ class TrialRunner:
 
     def _compile(self, builds: Sequence[Build]) -> None:
         missing = [each for each in dict.fromkeys(builds) if each not in self._built]
-        self._progress("compiling", 0, len(missing))
-        for count, (each, outcome) in enumerate(compile_all(self._workers, missing), 1):
-            self._built[each] = outcome
-            self._progress("compiling", count, len(missing))
-
-
-def _builds(trial: Trial) -> list[Build]:
-    return [file.build for file in trial.setup.files if file.build]
+        self._built.update(compile_all(self._workers, missing, self._progress))
 
 
 def _judge() -> Callable[[tuple[Trial, Mapping[Build, Compiled]]], BoardRow]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
+from firmware_model.runtime.model import ETHOS_U
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note
 from npusim.logs import LoggedInference, read_file
@@ -13,8 +14,6 @@ from npusim.studies.calibrate.measurements import Measurement, Metric, Pairing
 from npusim.studies.calibrate.timed import TimedModel
 
 _Figures = dict[Metric, float]
-
-_NPU_OPERATOR = "ethos-u"
 _OF_THE_NPU = Metric.ACTIVE_CYCLES, Metric.TOTAL_CYCLES
 # These shares and factors are judgements.
 _COARSEST_STEP = 0.1  # of a printed time
@@ -106,7 +105,7 @@ class LogReading:
         if logged.cpu_cycles_are_ticks:
             self._remark("ticks of an unknown clock were not used; a CSV can give them as a time")
             return {}
-        calls = sum(each.cpu_cycles for each in logged.operators if each.name == _NPU_OPERATOR)
+        calls = sum(each.cpu_cycles for each in logged.operators if each.name == ETHOS_U)
         listed = sum(each.cpu_cycles for each in logged.operators)
         is_whole = lists_every_operator(logged, run)
         figures: _Figures = {Metric.CPU_CYCLES: logged.cpu_cycles or listed * is_whole}

@@ -6,9 +6,9 @@ from math import isclose
 from npusim.logs import LoggedInference
 from npusim.studies.calibrate.timed import TimedModel
 from npusim.studies.crosscheck import tensors
+from npusim.studies.crosscheck.counters import READS
 from npusim.studies.crosscheck.npus import fitting, possible_npus
 
-_READS = "_RD_DATA_BEAT_RECEIVED"
 # No memory's speed changes the beats. Vela's releases move them by a few percent.
 _BEAT_SHARE, _SPARE_BEATS = 0.1, 64
 _MOST_PROFILED = 200  # operators, after which Arm's profiler drops them
@@ -80,7 +80,7 @@ def _other_traffic(logged: LoggedInference, run: TimedModel) -> str | None:
 def _reads(logged: LoggedInference, run: TimedModel) -> list[tuple[int, int]]:
     """The board's beats and the simulation's, for each port that the log names."""
     counts, pmu = {} if logged.pmu_events_assumed else logged.pmu, run.at_start.npu.pmu
-    return [(counts[name], pmu[name]) for name in counts if name.endswith(_READS) and name in pmu]
+    return [(counts[name], pmu[name]) for name in counts if name.endswith(READS) and name in pmu]
 
 
 def _agree(board: int, ours: int) -> bool:

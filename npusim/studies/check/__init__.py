@@ -37,14 +37,16 @@ class Checked(Judged):
     findings: Sequence[Finding]
     cores: Mapping[str, Platform]
 
-    def to_json(self) -> dict[str, Any]:
-        facts = {
+    def facts(self) -> dict[str, Any]:
+        return {
             "name": self.name,
             "platform": self.platform.name,
             "npu": self.platform.npu,
             "memory": [asdict(use) for use in self.memory],
         }
-        return document_of(facts, self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        return document_of(self.facts(), self.findings)
 
 
 def check_target(

@@ -35,8 +35,7 @@ def blind_spots(twin: Twin, passed: Sequence[Seen]) -> Finding | None:
 
 
 def _hides(twin: Twin, seen: Seen, slip: Slip) -> bool:
-    earlier = seen.turn.earlier if twin.keeps_state else ()
-    outputs = _outputs(twin, [*(earlier or ()), seen.turn.inputs], [slip])
+    outputs = _outputs(twin, [*(twin.history(seen.turn) or ()), seen.turn.inputs], [slip])
     return outputs is not None and all_agree(seen.logged.outputs, outputs)
 
 

@@ -18,7 +18,7 @@ _FVP_STEP_CYCLES = 1000
 _BEAT_PERCENT = 1.0  # for the same binary the model's beats are the FVP's, so this is generous
 _WIDEST_DEFAULT_PERCENT = 25  # a poor calibration must not make every count pass
 _SPARE_BEATS = 16  # a burst or two of commands that were fetched ahead
-_READS, _WRITES = "_RD_DATA_BEAT_RECEIVED", "_WR_DATA_BEAT_WRITTEN"
+READS, WRITES = "_RD_DATA_BEAT_RECEIVED", "_WR_DATA_BEAT_WRITTEN"
 _SHOWN_AS_CYCLES = ("NPU_ACTIVE", "NPU_IDLE")
 _ACTIVE, _TOTAL, _CPU, _TICKS = "NPU active cycles", "NPU total cycles", "CPU cycles", "CPU ticks"
 _TIME = "time in us"
@@ -59,11 +59,11 @@ class Tolerance:
 
 def has_counts(logged: LoggedInference) -> bool:
     cycles = logged.npu_active_cycles, logged.npu_total_cycles
-    return cycles != (None, None) or any(name.endswith((_READS, _WRITES)) for name in logged.pmu)
+    return cycles != (None, None) or any(name.endswith((READS, WRITES)) for name in logged.pmu)
 
 
 def reads_second_port(logged: LoggedInference) -> bool:
-    return any(logged.pmu.get(each.port_names[1] + _READS) for each in GENERATIONS)
+    return any(logged.pmu.get(each.port_names[1] + READS) for each in GENERATIONS)
 
 
 def shown_figures(logged: LoggedInference, result: Result | None) -> list[Figure]:
@@ -108,7 +108,7 @@ def judge_counts(found: JudgedInference, twin: Twin, result: Result, tolerance: 
     beats = [
         _judged(figure, tolerance.for_beats, _SPARE_BEATS)
         for name, figure in known.items()
-        if name.endswith((_READS, _WRITES))
+        if name.endswith((READS, WRITES))
     ]
     if cycles:
         detail = f"{_versus(cycles)}; {_limit(percent, tolerance.spare_cycles)}"
@@ -264,11 +264,11 @@ def _diagnose(
 
 def _only_moved(beats: Sequence[Figure], tolerance: Tolerance) -> bool:
     """Few runners count writes on the second port, so those may just vanish from the count."""
-    for kind in (_READS, _WRITES):
+    for kind in (READS, WRITES):
         ports = [figure for figure in beats if figure.name.endswith(kind)]
         board, ours = sum(int(f.board) for f in ports), sum(int(f.simulated or 0) for f in ports)
-        is_blind = kind == _WRITES and len(ports) < 2
+        is_blind = kind == WRITES and len(ports) < 2
         total = _judged(Figure(kind, board, ours), tolerance.for_beats, _SPARE_BEATS)
         if not total.passed and not is_blind:
             return False
-    return not all(figure.passed for figure in beats if figure.name.endswith(_READS))
+    return not all(figure.passed for figure in beats if figure.name.endswith(READS))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from npusim.logs import Fault, FaultKind, Pool, Runtime, Stage
-from npusim.studies.crosscheck.records import Cause, Diagnosis
+from npusim.studies.crosscheck.records import Cause, Diagnosis, quoted, quoting
 
 _MOST_OPERATORS_NAMED = 20
 _SIZES = "npusim check gives the size needed."
@@ -171,21 +171,20 @@ _POOL_OF_STAGE = {
 
 def own_advice(fault: Fault, faults: Sequence[Fault], runtime: Runtime) -> Diagnosis | None:
     """For a fault whose fix is ExecuTorch's own. `faults` are all those of the inference."""
-    said = f'"{fault.text.rstrip(".,")}".'
+    said = quoted(fault)
     match fault.kind:
         case FaultKind.ALLOCATION:
             return _full_pool(said, faults, runtime)
         case FaultKind.MISALIGNED:
             advice = _ALIGN_REGIONS.get(int(fault.fields.get("region", 0)), _ALIGN_PROGRAM)
-            return Diagnosis(Cause.MISALIGNED, f"{said} {advice}")
+            return quoting(fault, Cause.MISALIGNED, advice)
         case FaultKind.MISSING_OPERATOR:
             names = (str(each.fields["operator"]) for each in faults if each.kind is fault.kind)
             others = list(dict.fromkeys(names))[1:_MOST_OPERATORS_NAMED]
             also = f" It also lacks {', '.join(others)}." * bool(others)
             return Diagnosis(Cause.MISSING_OPERATOR, f"{said}{also} {_LINK}")
         case kind if kind in _ADVICE:
-            cause, advice = _ADVICE[kind]
-            return Diagnosis(cause, f"{said} {advice}")
+            return quoting(fault, *_ADVICE[kind])
     return None
 
 

@@ -24,7 +24,7 @@ def can_run(twin: Twin) -> bool:
 
 def outputs_of(twin: Twin, turn: Turn) -> dict[str, Values]:
     """Return the outputs from each set of kernels that can run the model, by the set's name."""
-    earlier = turn.earlier if twin.keeps_state else ()
+    earlier = twin.history(turn)
     if not can_run(twin) or earlier is None:
         return {}
     worker, deadline, found = Worker(), monotonic() + _PATIENCE_SECONDS, {}

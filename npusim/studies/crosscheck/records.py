@@ -70,8 +70,12 @@ class Diagnosis:
     detail: str
 
 
+def quoted(fault: Fault) -> str:
+    return f'"{fault.text.rstrip(".,")}".'
+
+
 def quoting(fault: Fault, cause: Cause, advice: str) -> Diagnosis:
-    return Diagnosis(cause, f'"{fault.text.rstrip(".,")}". {advice}')
+    return Diagnosis(cause, f"{quoted(fault)} {advice}")
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def _with_input(
     twin: Twin, turn: Turn, name: str, diagnosis: Diagnosis, inputs: Values
 ) -> Iterator[ReplayOutcome]:
     """This inference alone had other inputs."""
-    earlier = turn.earlier if twin.keeps_state else ()
+    earlier = twin.history(turn)
     if earlier is not None and inputs.data != turn.inputs.data:
         yield ReplayOutcome(name, (diagnosis,), inputs, twin.replay([*earlier, inputs]))
 
@@ -106,7 +106,7 @@ def _with_slips(
     twin: Twin, turn: Turn, slips: Sequence[Slip], only: int | None = None
 ) -> Iterator[ReplayOutcome]:
     """Every inference's inputs are prepared in the same wrong way."""
-    earlier = turn.earlier if twin.keeps_state else ()
+    earlier = twin.history(turn)
     inputs = turn.inputs
     for slip in slips:
         inputs, unslipped = slipped(twin, inputs, [slip], only), inputs

@@ -102,6 +102,10 @@ class Twin:
             self._earlier = (*self._earlier, inputs) if fits else None
         return turn
 
+    def history(self, turn: Turn) -> Sequence[Values] | None:
+        """Return the earlier inputs that shaped a turn's state, or None if they were not kept."""
+        return turn.earlier if self.keeps_state else ()
+
     def replay(self, sequence: Sequence[Values]) -> Values:
         """The last outputs of these inferences after a reset. The twin's own state is untouched."""
         self._spare.reset()

@@ -22,7 +22,7 @@ from npusim.simulator.scores import Scores, scores_of, sigmoids_of
 from npusim.simulator.simulator import Simulator
 from npusim.simulator.target import Target
 from npusim.studies.evaluate.reading import Form, Reading
-from npusim.studies.workers import compile_all
+from npusim.studies.workers import builds_of, compile_all
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def load_model(target: Target, workers: Workers) -> LoadedModel:
     cache = Cache()
     setup = settle(first_job(target), cache)
     built, [file] = {}, setup.files
-    for each, outcome in compile_all(workers, [file.build] if file.build else []):
+    for each, outcome in compile_all(workers, builds_of([file])):
         if isinstance(outcome, NpusimError):
             with blaming(file.source):
                 raise outcome

@@ -1,7 +1,7 @@
 """What an export holds, and the names of its files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,12 +52,9 @@ class Exported(Judged):
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
     def to_json(self) -> dict[str, Any]:
-        kit, platform = self.kit, self.checked.platform
+        kit = self.kit
         facts = {
-            "name": self.checked.name,
-            "platform": platform.name,
-            "npu": platform.npu,
-            "memory": [asdict(use) for use in self.checked.memory],
+            **self.checked.facts(),
             "files": list(self.files),
             "arena_bytes": kit and kit.arena_bytes,
             "operators": kit and kit.operators,

@@ -17,6 +17,7 @@ from npusim.studies.evaluate.demands import Demands
 from npusim.studies.evaluate.model import LoadedModel, first_job, loaded
 from npusim.studies.evaluate.run import Request, open_evaluation
 from npusim.studies.evaluate.totals import caveats
+from npusim.studies.workers import builds_of
 
 _SCALED_TO_FIT = {Change.QUANTISED, Change.PIXELS, Change.SAMPLES}
 
@@ -43,7 +44,7 @@ class Scorer:
         key = setup.files[0], platform.npu, platform.cpu, platform.runtime
         if key not in self._known:
             alone = settle(first_job(setup.target), cache := Cache())
-            built = {file.build: compiled(file.build) for file in alone.files if file.build}
+            built = {each: compiled(each) for each in builds_of(alone.files)}
             self._known[key] = self._evaluate(loaded(alone, built, cache), workers, progress)
         return self._known[key]
 

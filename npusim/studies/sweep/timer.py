@@ -14,7 +14,7 @@ from npusim.studies.sweep.journal import Journal
 from npusim.studies.sweep.measure import Measurer, PointOutcome
 from npusim.studies.sweep.plan import Place, PointSettler
 from npusim.studies.sweep.points import Point
-from npusim.studies.workers import compile_all
+from npusim.studies.workers import builds_of, compile_all
 
 _Models = tuple[ModelFile, ...]
 _GROUPS_AT_ONCE = 64  # whose compiled models are held in memory
@@ -74,7 +74,7 @@ class PointTimer:
             self._progress("planning", count, len(places))
             if not (setup := self._setup(place)):
                 continue
-            self._needed.update(_builds(setup.files))
+            self._needed.update(builds_of(setup.files))
             self._keys[place] = key = self._journal.key(setup)
             if key in self._saved:
                 self._done[place] = self._saved[key]
@@ -96,11 +96,11 @@ class PointTimer:
         return replace(setup, scenario=setup.scenario.replace(threshold_ms=None))
 
     def _measure(self, groups: dict[_Models, list[Place]], total: int) -> None:
-        uses = Counter(build for models in groups for build in _builds(models))
+        uses = Counter(build for models in groups for build in builds_of(models))
         order = list(groups)
         for first in range(0, len(order), _GROUPS_AT_ONCE):
             wave = {models: groups[models] for models in order[first : first + _GROUPS_AT_ONCE]}
-            needed = [build for models in wave for build in _builds(models)]
+            needed = [build for models in wave for build in builds_of(models)]
             self._compile(needed)
             self._progress("timing", len(self._done), total)
             places = [place for each in wave.values() for place in each]
@@ -117,11 +117,7 @@ class PointTimer:
 
     def _compile(self, builds: Iterable[Build]) -> None:
         missing = [build for build in dict.fromkeys(builds) if build not in self._built]
-        if missing:
-            self._progress("compiling", 0, len(missing))
-        for count, (build, outcome) in enumerate(compile_all(self._workers, missing), 1):
-            self._progress("compiling", count, len(missing))
-            self._built[build] = outcome
+        self._built.update(compile_all(self._workers, missing, self._progress))
 
     def _compiled(self, build: Build) -> Compiled:
         self._compile([build])
@@ -139,7 +135,7 @@ class PointTimer:
                 self._give_up(places, *failed[0])
                 continue
             if not self._measurer or self._measurer.files != models:
-                own = {build: self._compiled(build) for build in _builds(models)}
+                own = {build: self._compiled(build) for build in builds_of(models)}
                 self._measurer = Measurer(models, own)
             for number, place in numbered:
                 if setup := self._setup(place):
@@ -162,7 +158,3 @@ class PointTimer:
             f"{len(self._unfinished):,} of {total:,} points could not be worked out, "
             f"such as {design:.200}: {reason}" + ". The others are saved" * bool(is_saved)
         )
-
-
-def _builds(models: _Models) -> list[Build]:
-    return [file.build for file in models if file.build]
