@@ -35,7 +35,7 @@ class Cluster:
     def __init__(
         self, address: str, progress: Progress = no_progress, patience_seconds: float = 10
     ) -> None:
-        """It waits `patience_seconds` for the scheduler, and for a worker as long as it takes."""
+        """Wait `patience_seconds` for the scheduler. A worker is awaited as long as it takes."""
         try:
             from distributed import Client
         except ImportError:

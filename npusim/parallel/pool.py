@@ -34,7 +34,7 @@ _STARTING = threading.Lock()
 
 
 class Pool:
-    """Without `jobs`, it uses every core, but only once the work proves long enough."""
+    """Without `jobs`, a pool uses every core, but only once the work proves long enough."""
 
     def __init__(self, jobs: int | None) -> None:
         jobs = 1 if current_process().daemon else jobs  # another pool's worker may start none
@@ -55,7 +55,7 @@ class Pool:
             self._workers.pop().close()
 
     def _run_here(self, tasks: Iterator[Task], count: int) -> Iterator[tuple[int, Any]]:
-        """Stops, with tasks left, when a pool would finish them sooner."""
+        """Run tasks in this process, and stop early if workers would finish the rest sooner."""
         start, seconds = None, 0.0
         for done, task in enumerate(tasks, 1):
             began = time.monotonic()
@@ -79,9 +79,8 @@ class Pool:
             # All start together, as a large task cannot be given until its worker is up.
             while len(self._workers) < len(busy) + len(drawn):
                 self._workers.append(_Worker())
-            for worker, task in zip(
-                [w for w in self._workers if w not in busy], drawn, strict=False
-            ):
+            idle = [worker for worker in self._workers if worker not in busy]
+            for worker, task in zip(idle, drawn, strict=False):
                 busy[worker] = task
                 worker.give(task)
             if not busy:
@@ -142,7 +141,7 @@ def _readable(pipes: list[Connection]) -> list[Any]:
 
 
 def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:
-    """Until the parent ends this process, or is gone itself."""
+    """Do a worker's tasks, until the parent ends this process or is gone itself."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Leaving by an exception ends Vela too, and removes its temporary folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

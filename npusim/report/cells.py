@@ -4,7 +4,7 @@ import json
 
 
 def plain(value: object) -> str:
-    """Without the control characters by which a file's text could command a terminal."""
+    """Escape the control characters by which a file's text could command a terminal."""
     if (text := str(value)).isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

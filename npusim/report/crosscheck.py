@@ -58,10 +58,10 @@ def _is_gap(finding: Finding) -> bool:
 def _answer(summary: Summary) -> str:
     failed = names_of(summary.checks, Severity.FAIL)
     gaps = notes_of(filter(_is_gap, summary.findings))
-    rest = f": {failed}." if failed else ", but " if gaps else "."
+    answer = f"Verdict: {_verdict(summary.passed)}" + f": {failed}" * bool(failed)
     if gaps:
-        rest += " Also, " * bool(failed) + ".\nAlso, ".join(gaps) + "."
-    return f"Verdict: {_verdict(summary.passed)}{rest}"
+        answer += (". Also, " if failed else ", but ") + ".\nAlso, ".join(gaps)
+    return f"{answer}."
 
 
 def _verdict(passed: bool | None) -> Text:

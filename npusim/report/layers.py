@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     pass
 
 _MOST_LAYERS, _SLOWEST_LAYERS = 120, 40
+_WIDEST_CELL = 17
 _WIDE, _NARROW = 90, 70  # below these widths, the layers' table gives up columns
 
 
@@ -35,7 +36,8 @@ def layers_table(
     rows = [row for layer in layers for row in _layer_rows(layer, total_ms)]
     # The names get the room that is left once a long remark has been wrapped.
     others = [column for column in zip(headers, *rows, strict=True) if column[0] not in hidden][1:]
-    room = width - sum(2 + min(17, max(len(cell.rstrip(">")) for cell in each)) for each in others)
+    widths = (max(len(cell.rstrip(">")) for cell in column) for column in others)
+    room = width - sum(2 + min(each, _WIDEST_CELL) for each in widths)
     for row, name in zip(rows, told_apart([row[0] for row in rows], max(10, room)), strict=True):
         row[0] = name
     return table_without(hidden, title, headers, rows)
@@ -64,6 +66,5 @@ def _bound(layer: Layer) -> str:
 def _operator_text(operator: str) -> str:
     """ExecuTorch's names differ after their library, and at the start of what is left."""
     _, _, name = operator.partition("::")
-    return name.removesuffix("_per_tensor").removeprefix("quantized_")[:17] or shortened(
-        operator, 17
-    )
+    name = name.removesuffix("_per_tensor").removeprefix("quantized_")
+    return name[:_WIDEST_CELL] or shortened(operator, _WIDEST_CELL)

@@ -20,14 +20,14 @@ def memory_table(cores: Sequence[CoreResult]) -> Table:
         return "", "not checked"
 
     rows = (
-        (area_text(use), use.memory, size_text(use.needed_bytes), *room(use, core.platform))
+        (_area_text(use), use.memory, size_text(use.needed_bytes), *room(use, core.platform))
         for core in cores
         for use in core.memory
     )
     return table("Memory", ("area", "in", "needs>", "memory has>", "fits"), rows)
 
 
-def area_text(use: MemoryUse) -> str:
+def _area_text(use: MemoryUse) -> str:
     return use.area + f" of {', '.join(use.jobs)}" * bool(use.jobs)
 
 

@@ -79,9 +79,9 @@ def _latency_text(inference: Inference) -> str:
     latency_ms = inference.latency_ms or 0
     low, high = inference.latency_range_ms or (latency_ms, latency_ms)
     text = f"{milliseconds(latency_ms)} ms"
-    return text + f" (on a board, {milliseconds(low)} to {milliseconds(high)} ms)" * (
-        high > _WIDE_RANGE * latency_ms
-    )
+    if high > _WIDE_RANGE * latency_ms:
+        text += f" (on a board, {milliseconds(low)} to {milliseconds(high)} ms)"
+    return text
 
 
 def _times(inference: Inference) -> Iterator[tuple[str, str]]:
@@ -91,10 +91,8 @@ def _times(inference: Inference) -> Iterator[tuple[str, str]]:
         yield "NPU", f"{npu_ms} ms: {npu.active_cycles:,} active cycles of {npu.total_cycles:,}"
     share = "all" if host.driver_cycles == host.cycles else f"{host.driver_cycles:,}"
     driver = f", {share} of them in the driver" if host.driver_cycles else ""
-    yield (
-        "host",
-        f"{milliseconds(host.cycles / platform.host_mhz / 1e3)} ms: {host.cycles:,} cycles{driver}",
-    )
+    host_ms = milliseconds(host.cycles / platform.host_mhz / 1e3)
+    yield "host", f"{host_ms} ms: {host.cycles:,} cycles{driver}"
     if len(inference.layers) > 1 and inference.latency_ms:
         slowest = max(inference.layers, key=lambda layer: layer.time_ms)
         part = f"{100 * slowest.time_ms / inference.latency_ms:.1f}% of the time"

@@ -11,7 +11,7 @@ def names_of(findings: Iterable[Finding], severity: Severity) -> str:
 
 
 def shortened(name: str, width: int) -> str:
-    """Converters join the names of fused operators with ";", and put what differs last."""
+    """Keep the end of a layer's first name. Converters join fused layers' names with ";"."""
     name = name.split(";")[0]
     return name if len(name) <= width else f"...{name[3 - width :]}"
 
@@ -37,11 +37,9 @@ def told_apart(names: Sequence[str], width: int) -> list[str]:
 def size_text(size_bytes: int) -> str:
     if size_bytes < 1024:
         return f"{size_bytes} B"
-    return (
-        f"{size_bytes / 1024:,.1f} KiB"
-        if size_bytes < 10 << 20
-        else f"{size_bytes / (1 << 20):,.1f} MiB"
-    )
+    if size_bytes < 10 << 20:
+        return f"{size_bytes / 1024:,.1f} KiB"
+    return f"{size_bytes / (1 << 20):,.1f} MiB"
 
 
 def shape_text(shape: Sequence[int]) -> str:

@@ -21,7 +21,7 @@ from npusim.simulator.loader import build, read_model, settle
 from npusim.simulator.target import Target
 from npusim.studies.document import document_of
 
-REGION_NAMES = {0: "constants", 1: "scratch", 2: "fast scratch", 3: "inputs", 4: "outputs"}
+_REGIONS = {0: "constants", 1: "scratch", 2: "fast scratch", 3: "inputs", 4: "outputs"}
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _stream(program: Program, payload: bytes, with_commands: bool) -> dict[str, 
         "operations": Counter(each.name if isinstance(each, Kernel) else "DMA" for each in work),
         "macs": sum(each.macs for each in work if isinstance(each, Kernel)),
         "regions": [
-            {"region": region, "holds": REGION_NAMES.get(region, "other"), "size_bytes": size_bytes}
+            {"region": region, "holds": _REGIONS.get(region, "other"), "size_bytes": size_bytes}
             for region, size_bytes in sorted(program.region_sizes.items())
         ],
         "fault": next(faults, None),

@@ -47,12 +47,11 @@ def _in_streams(
         if id(call.steps) not in known:
             known[id(call.steps)] = lives(call.steps, region)
         for (writer, last, is_copy), size_bytes in known[id(call.steps)].items():
-            name = "the NPU's input"
-            if writer != OUTSIDE:
-                name = (
-                    "weights or data copied for " * is_copy
-                    + layers[call.moments[writer].layer].name
-                )
+            if writer == OUTSIDE:
+                name = "the NPU's input"
+            else:
+                layer = layers[call.moments[writer].layer]
+                name = f"weights or data copied for {layer.name}" if is_copy else layer.name
             held[name, first + max(0, writer), first + last] += size_bytes
     return held
 
@@ -80,7 +79,5 @@ def _planned(
             its_own = {*operator.inputs, *operator.outputs} if call.steps else set()
             for index, each in kept.items():
                 if each.first <= step <= each.last and index not in its_own:
-                    yield (
-                        (main.tensors[index].name or f"tensor {index}", first, end - 1),
-                        each.size_bytes,
-                    )
+                    name = main.tensors[index].name or f"tensor {index}"
+                    yield (name, first, end - 1), each.size_bytes

@@ -24,7 +24,12 @@ from npusim.report.trace.timeline import timeline_tracks, tracks_of, without_rep
 from npusim.result.accounting import keyed_layers
 from npusim.result.records import Inference, JobResult, Result
 from npusim.simulator.simulator import Simulator
+from npusim.studies.advice.records import Advice
 from npusim.studies.run import Simulated
+
+# The page takes these keys of the run's JSON as they are.
+_OF_THE_RUN = "findings", "confidence", "memory", "load", "mean_power_mw"
+_OF_AN_INFERENCE = "name", "outputs", "latency_ms", "latency_range_ms", "npu", "host", "layers"
 
 
 def run_page(simulator: Simulator, found: Simulated) -> str:
@@ -32,10 +37,7 @@ def run_page(simulator: Simulator, found: Simulated) -> str:
     document, most_slices = result.to_json(), PAGE_SLICES // len(workloads)
     alone = document.get("unscheduled") or [job["alone"] for job in document.get("jobs", ())]
     figures = {
-        **{
-            key: document.get(key)
-            for key in ("findings", "confidence", "memory", "load", "mean_power_mw")
-        },
+        **{key: document.get(key) for key in _OF_THE_RUN},
         "title": " + ".join(title_of(Path(each.source), each.name) for each in workloads),
         "boards": list(dict.fromkeys(core.platform.name for core in result.cores)),
         "platforms": [
@@ -43,29 +45,10 @@ def run_page(simulator: Simulator, found: Simulated) -> str:
         ],
         "summary": list(summary(result, advice)),
         "memories": [each._asdict() | {"fits": each.fits} for each in simulator.occupancy],
-        "advice": advice
-        and {
-            "measure": advice.measure,
-            "changes": [
-                asdict(each)
-                | {"options": change_options(each), "is_worthwhile": each.is_worthwhile}
-                for each in advice.changes
-            ],
-        },
+        "advice": advice and _advice(advice),
         "baseline": found.changes and found.changes.to_json(),
         "inferences": [
-            {
-                key: facts[key]
-                for key in (
-                    "name",
-                    "outputs",
-                    "latency_ms",
-                    "latency_range_ms",
-                    "npu",
-                    "host",
-                    "layers",
-                )
-            }
+            {key: facts[key] for key in _OF_AN_INFERENCE}
             | _inference(inference, workload, result, most_slices)
             for inference, workload, facts in zip(
                 result.inferences, workloads, alone or [document], strict=True
@@ -77,6 +60,14 @@ def run_page(simulator: Simulator, found: Simulated) -> str:
         "uart": log_text(result.uart),
     }
     return page(figures, "timeline", "layers", "schedule", "run")
+
+
+def _advice(advice: Advice) -> dict[str, Any]:
+    changes = [
+        asdict(each) | {"options": change_options(each), "is_worthwhile": each.is_worthwhile}
+        for each in advice.changes
+    ]
+    return {"measure": advice.measure, "changes": changes}
 
 
 def _inference(

@@ -43,7 +43,7 @@ def points_tables(
 
 
 def _words(name: str) -> str:
-    """A heading can break between them."""
+    """Split a key into words, so that its heading can break between them."""
     return re.sub("[_.]", " ", name)
 
 
@@ -58,7 +58,7 @@ def _value_text(value: object) -> str:
 
 
 def _figures(sweep: Sweep) -> Iterator[tuple[str, Callable[[PointRow], str]]]:
-    """The heading of each column, and what gives its cells."""
+    """Yield the heading of each column, and the function that gives its cells."""
     points = sweep.points
     limits = {limit["kind"] for point in points for limit in point["limits"]}
     has_several = any(len(point["jobs"]) > 1 for point in points)
@@ -97,7 +97,7 @@ def slack_text(point: PointRow) -> str:
 
 
 def _load(point: PointRow) -> str:
-    """Of the busiest part."""
+    """Name the busiest part, with its load."""
     if not point["load"]:
         return "-"
     part = max(point["load"], key=point["load"].get)

@@ -46,7 +46,7 @@ def notes_table(rows: list[int], points: Sequence[PointRow]) -> Table:
 
 
 def _by_text(texts: Mapping[int, Sequence[str]], rows: list[int]) -> Iterator[tuple[str, str]]:
-    """Each text once, after the numbers of the points that have it."""
+    """Yield each text once, after the numbers of the points that have it."""
     numbers: dict[str, list[int]] = {}
     for number, own in sorted(texts.items()):
         for text in dict.fromkeys(own):
@@ -56,6 +56,6 @@ def _by_text(texts: Mapping[int, Sequence[str]], rows: list[int]) -> Iterator[tu
 
 
 def _runs(numbers: Sequence[int]) -> str:
-    """Such as "1-4, 7"."""
+    """Write rising numbers as ranges, such as "1-4, 7"."""
     runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda e: e[1] - e[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -61,12 +61,16 @@ def _choice(sweep: Sweep, names: dict[str, str]) -> str:
     return f"{which} is #{number + 1}:\n{design_text(points[number], names)}.{doubt}"
 
 
+def _cost_phrase(key: str, point: PointRow) -> str:
+    return COSTS[key].phrase.format(COSTS[key].text(point[key]))
+
+
 def _total_ms(point: PointRow) -> float:
     return float(sum(each["latency_ms"] for each in point["jobs"] or [point]))
 
 
 def _abridged(points: Sequence[PointRow]) -> list[int]:
-    """Of a long sweep: the smallest designs, the front and a few that are not feasible."""
+    """Choose the rows of a long sweep: the smallest designs, the front and a few that fail."""
     numbers = range(len(points))
     if len(points) <= _MOST_ROWS:
         return list(numbers)
@@ -80,7 +84,7 @@ def _abridged(points: Sequence[PointRow]) -> list[int]:
 
 
 def _spread(numbers: list[int], count: int) -> list[int]:
-    """The first, the last, and others evenly between."""
+    """Pick the first, the last, and others evenly between them."""
     if len(numbers) <= count:
         return numbers
     return [numbers[n * (len(numbers) - 1) // (count - 1)] for n in range(count)]
@@ -101,12 +105,11 @@ def _summary(sweep: Sweep, names: dict[str, str], shown: int) -> Iterator[tuple[
 
     if feasible:
         yield "fastest", described(min(feasible, key=_total_ms))
-    energy = [key for key in sweep.costs if key in ENERGY]
-    for key, cost in ((each, COSTS[each]) for each in energy):
-        working = [point for point in feasible if point["meets_threshold"] is not False]
-        if least := min(working, key=itemgetter(key), default=None):
-            figure = cost.phrase.format(cost.text(least[key]))
-            yield "least energy", f"{figure} with {design_text(least, names)}"
+    working = [point for point in feasible if point["meets_threshold"] is not False]
+    for key in sweep.costs:
+        if key in ENERGY and working:
+            least = min(working, key=itemgetter(key))
+            yield "least energy", f"{_cost_phrase(key, least)} with {design_text(least, names)}"
     smallest = smallest_points(sweep)
     for number in smallest[:_MOST_NAMED]:
         slack_ms, point = points[number]["worst_slack_ms"], points[number]
@@ -115,7 +118,7 @@ def _summary(sweep: Sweep, names: dict[str, str], shown: int) -> Iterator[tuple[
     if len(smallest) > _MOST_NAMED:
         yield "smallest", f"and {len(smallest) - _MOST_NAMED:,} more"
     if same := [key for key in sweep.costs if len({p[key] for p in feasible}) == 1]:
-        costs = (COSTS[key].phrase.format(COSTS[key].text(feasible[0][key])) for key in same)
+        costs = (_cost_phrase(key, feasible[0]) for key in same)
         yield "same costs", f"{', '.join(costs)}, at every feasible point"
     marks = {mark for point in points for mark in marks_of(point)}
     yield from ((mark, meaning) for mark, meaning in _MARKS.items() if mark in marks)

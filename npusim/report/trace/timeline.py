@@ -67,7 +67,7 @@ def timeline_tracks(
     placed, spans, cut_ps = _outline(
         timeline, streams if inside else None, most_slices // 2, wanted_ps
     )
-    notes, spans = [], spans * inside
+    notes, spans = [], spans if inside else []
     if cut_ps is not None:
         cut = f"the timeline is cut at {cut_ps / 1e9:,.3f} of {timeline.end_ps / 1e9:,.3f} ms"
         notes.append(cut + ", but for misses and the worst responses" * bool(wanted_ps))
@@ -91,7 +91,7 @@ def _outline(
     most_slices: int,
     wanted_ps: Sequence[tuple[float, float]],
 ) -> tuple[Placed, list[NpuSpan], int | None]:
-    """Tasks, the CPU and layers; the NPU's runs among them; and where they were cut."""
+    """Return the slices of tasks, CPUs and layers, the NPU's runs among them, and any cut."""
     spans: list[CpuSpan | NpuSpan | BurstSpan] = [*timeline.cpu, *timeline.npu, *timeline.bursts]
     spans = sorted((s for s in spans if s.start_ps < timeline.end_ps), key=attrgetter("start_ps"))
     shown: dict[int, Placed] = {}

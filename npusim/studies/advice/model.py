@@ -14,7 +14,7 @@ from npusim.studies.advice.records import Suggestion
 from npusim.studies.advice.trial import Trial
 
 _NOTABLE_HOST_SHARE = 0.05
-MOST_MODEL_COMPILES = 5
+_MOST_COMPILES = 5
 _IN_PIECES = ("TRANSPOSE", "BATCH_MATMUL")  # A U55 or U65 takes many steps over these.
 
 
@@ -34,7 +34,7 @@ def model_changes(
         )
         if proposal.promise_ms > least_ms
     ]
-    compiles_left = MOST_MODEL_COMPILES
+    compiles_left = _MOST_COMPILES
     for proposal, job, source in sorted(found, key=lambda each: -each[0].promise_ms):
         whose = f"in {simulator.workloads[job].name}, " * (len(simulator.workloads) > 1)
         for edit in islice(proposal.edits, compiles_left):

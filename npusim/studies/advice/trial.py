@@ -55,8 +55,8 @@ def tried(
     for failed in (each for each in after.findings if not each.passed):
         if failed.kind not in (*known, Kind.THRESHOLD, Kind.DEADLINE, Kind.LOAD):
             return replace(change, note=failed.detail)
-    paths = ({f for f in each.findings if f.kind is Kind.TIMING} for each in (before, after))
-    if next(paths) != next(paths):  # without data, another path was timed
+    old, new = ({f for f in each.findings if f.kind is Kind.TIMING} for each in (before, after))
+    if old != new:  # without data, another path was timed
         before = simulator.estimate()
     before_ms, after_ms = measure.time_ms(before), measure.time_ms(after)
     if before_ms is None or after_ms is None:

@@ -101,11 +101,9 @@ class RecordedRun(RecordedInference):
 
 
 def read_baseline(path: Path) -> RecordedRun:
-    """One that failed only against its own baseline will do: that is how a change is accepted."""
-    text, fix = (
-        decode_text(read_bytes(path, _LARGEST_BYTES, replaceable_by="--json"), path),
-        "npusim run --json FILE",
-    )
+    """A run that failed only against its own baseline will do, so a change can be accepted."""
+    text = decode_text(read_bytes(path, _LARGEST_BYTES, replaceable_by="--json"), path)
+    fix = "npusim run --json FILE"
     try:
         run = RecordedRun.model_validate_json(text)
     except ValidationError as error:

@@ -12,7 +12,7 @@ _Settings = dict[str, str]
 
 
 def other_placements(row: BoardRow, setup: Setup) -> list[_Settings]:
-    """There are none if anything but a size is at fault."""
+    """Return the settings to try. There are none if anything but a size is at fault."""
     kinds = {fault.kind for fault in row.faults}
     if not kinds or not kinds <= {Kind.FLASH, Kind.ARENA}:
         return []

@@ -56,9 +56,8 @@ def _at_reset(platform: Platform, preset: str, changes: Table) -> Platform:
         given, memory = changes.get("memories", {}).get(name, {}), memories[name]
         same = (key for key in SETTINGS if getattr(memory, key) == getattr(stock[name], key))
         off = {key: 0 for key in same if key not in given}
-        if (
-            memory.bandwidth_cap_beats and "bandwidth_cap_beats" not in off
-        ):  # a cap needs its period
+        # A cap that stays on needs its period.
+        if memory.bandwidth_cap_beats and "bandwidth_cap_beats" not in off:
             off = {key: 0 for key in off if not key.startswith("pulse")}
         memories[name] = memory.replace(**off)
     return platform.replace(memories=memories)

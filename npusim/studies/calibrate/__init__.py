@@ -222,7 +222,7 @@ def _fitted_values(
 
 
 def _expected_error(best: Fit, rows: _Rows) -> tuple[float, float] | None:
-    """With each model left out in turn, and never less than the NPU's own error."""
+    """Return the error with each model left out in turn, but no less than the NPU's own."""
     by_model: dict[Path, list[int]] = {}
     for number, (measurement, _) in enumerate(rows):
         by_model.setdefault(measurement.model, []).append(number)

@@ -69,7 +69,7 @@ class Fit:
         return "the rows cannot tell it from the others"
 
     def errors_if_left_out(self, rows: Sequence[int]) -> Vector:
-        """To first order, after a fit to the other rows."""
+        """Estimate these rows' errors after a fit to the other rows, to first order."""
         matrix, errors = np.delete(self.matrix, rows, 0), np.delete(self.errors, rows)
         step = np.linalg.solve(_normal(matrix, _NOISE), matrix.T @ errors / _NOISE**2)
         return np.asarray(self.errors[list(rows)] - self.matrix[list(rows)] @ step)

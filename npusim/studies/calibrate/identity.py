@@ -16,7 +16,7 @@ _MOST_NAMED = 3  # NPUs in a message
 
 
 def misfit(logged: LoggedInference, run: TimedModel) -> str | None:
-    """Why it cannot."""
+    """Say why the inference cannot be of this model, or return None if it can."""
     if run.platform.spec not in (npus := possible_npus(logged)):
         names = " or ".join(npu.name for npu in npus)
         name = names if 0 < len(npus) <= _MOST_NAMED else logged.npu.product or "another NPU"

@@ -191,7 +191,9 @@ def _value(cell: str, column: _Column, mark: str, separator: str, where: str) ->
         # No inference takes under a thousand cycles, so three digits after a mark are thousands.
         mark = decimal_mark([digits])
         digits = re.sub("[.,]", "", digits) if is_grouped(digits) else digits
-        return _number(digits if unit in ("", "cycles") else "", mark, cell, where)
+        if unit not in ("", "cycles"):
+            raise _not_a_number(cell, where)
+        return _number(digits, mark, cell, where)
     unit = unit or column.unit
     if not unit and digits[:1].isdigit():
         raise BadInput(
@@ -206,7 +208,7 @@ def _value(cell: str, column: _Column, mark: str, separator: str, where: str) ->
             )
         mark = mark if mark in digits else "."
     if unit not in _MS_PER_UNIT:
-        digits = ""
+        raise _not_a_number(cell, where)
     return _number(digits, mark, cell, where) * _MS_PER_UNIT[unit]
 
 
@@ -226,5 +228,9 @@ def _number(digits: str, mark: str, cell: str, where: str) -> float:
     except ValueError:
         value = 0
     if not 0 < value < 1e15:
-        raise BadInput(f"{where}: '{cell:.40}' is not a positive number")
+        raise _not_a_number(cell, where)
     return value
+
+
+def _not_a_number(cell: str, where: str) -> BadInput:
+    return BadInput(f"{where}: '{cell:.40}' is not a positive number")

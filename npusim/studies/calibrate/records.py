@@ -43,7 +43,7 @@ class Claim(NamedTuple):
 
 @dataclass(frozen=True)
 class SystemFit:
-    """For the NPUs that see the same memories and driver."""
+    """The fit for the NPUs that see the same memories and driver."""
 
     npus: Sequence[str]
     platform: Platform  # before the fit
@@ -51,7 +51,7 @@ class SystemFit:
     changes: Mapping[tuple[str, ...], float]
     rows: Sequence[FittedRow]
     expected_error_percent: tuple[float, float] | None  # on other models: typical and worst
-    has_rows_to_spare: bool = True  # without any, a fit is exact whatever the board does
+    has_rows_to_spare: bool  # without any, a fit is exact whatever the board does
 
     @property
     def judged_rows(self) -> list[FittedRow]:

@@ -58,7 +58,7 @@ class Resolver:
 
 
 def read_resolver(given: str | Path) -> Resolver:
-    """From a list of names, or from the file that `given` names."""
+    """Read the operators from a list of names, or from the file that `given` names."""
     if isinstance(given, Path) or _names_file(given):
         text = code_of(read_bytes(Path(given), _LARGEST_SOURCE_BYTES))
         if ";" in text and "(" in text:
@@ -72,7 +72,7 @@ def read_resolver(given: str | Path) -> Resolver:
 
 
 def check_registered(workload: Workload, resolver: Resolver) -> list[Finding]:
-    """In place of `check_operators`. An operator that the runtime lacks may be the user's own."""
+    """This replaces `check_operators`. An operator that the runtime lacks may be the user's."""
     runtime = workload.runtime
     needed, has = runtime.kernel_names(workload.model), resolver.operators
     own = {name for name in needed if runtime.lacks(name) and resolver.has(name)}
@@ -160,9 +160,8 @@ def _refuse_slips(unknown: set[str], missing: set[str]) -> None:
 def _problems(model: Model, needed: list[str], resolver: Resolver) -> Iterator[str]:
     if missing := [name for name in needed if not resolver.has(name)]:
         full = f", as its resolver has room for only {resolver.capacity}"
-        yield f"the firmware does not register {', '.join(missing)}" + full * bool(
-            resolver.capacity
-        )
+        why = full if resolver.capacity else ""
+        yield f"the firmware does not register {', '.join(missing)}{why}"
     used = {
         (operator.name, _types(graph, operator))
         for graph in model.subgraphs

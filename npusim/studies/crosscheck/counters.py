@@ -155,7 +155,7 @@ def judge_counts(found: JudgedInference, twin: Twin, result: Result, tolerance: 
 def _judge_cpu_alone(
     found: JudgedInference, twin: Twin, figure: Figure, result: Result, tolerance: Tolerance
 ) -> Figure:
-    """For a log whose only measure of time is the CPU's cycles, or its clock."""
+    """Judge a log whose only measure of time is the CPU's cycles, or its clock."""
     is_time = figure.name == _TIME
     cycles = _RUNNER_CYCLES if is_time and not tolerance.is_for_time else tolerance.spare_cycles
     spare, unit = _spare(figure, found.logged, result, cycles)

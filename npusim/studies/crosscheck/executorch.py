@@ -170,7 +170,7 @@ _POOL_OF_STAGE = {
 
 
 def own_advice(fault: Fault, faults: Sequence[Fault], runtime: Runtime) -> Diagnosis | None:
-    """For a fault whose fix is ExecuTorch's own. `faults` are all those of the inference."""
+    """Diagnose a fault whose fix is ExecuTorch's own. `faults` are all those of the inference."""
     said = quoted(fault)
     match fault.kind:
         case FaultKind.ALLOCATION:

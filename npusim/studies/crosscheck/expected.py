@@ -84,7 +84,7 @@ def first_bad_byte(expected: Values, outputs: Values) -> BadByte | None:
 
 
 def origin(twin: Twin, turn: Turn, expected: Values | BadByte) -> Diagnosis:
-    """For a board that agrees with the simulation. `expected` is whole, or the firmware's line."""
+    """Say where an expected output came from, if the board and the simulation both differ."""
     whose = "in the firmware" if isinstance(expected, BadByte) else "given"
     candidates = litert.outputs_of(twin, turn)
     for kernels, outputs in candidates.items():

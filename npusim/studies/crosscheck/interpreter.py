@@ -124,9 +124,8 @@ def _register(logged: LoggedInference, twin: Twin | None) -> str:
     if names == ["CUSTOM"]:
         operators = twin.workload.model.subgraphs[0].operators if twin else ()
         # Built-in operators have names in capitals.
-        names = list(dict.fromkeys(op.name for op in operators if not op.name.isupper())) or [
-            ETHOS_U
-        ]
+        custom = dict.fromkeys(op.name for op in operators if not op.name.isupper())
+        names = list(custom) or [ETHOS_U]
         which = f"is one of {', '.join(names)}" if len(names) > 1 else f"is {names[0]}"
         advice = f"That custom operator {which if twin else 'is most often ethos-u'}. {advice}"
     calls = (RESOLVER_METHODS.get(name) for name in names[:_MOST_OPERATORS_NAMED])

@@ -33,7 +33,7 @@ def judge_npu(found: JudgedInference, twin: Twin) -> bool:
 
 
 def possible_npus(logged: LoggedInference) -> list[NpuSpec]:
-    """By the log's banner, and by the names of its counters."""
+    """Return the NPUs that fit both the log's banner and the names of its counters."""
     names_axi = any(name.startswith(("AXI0", "AXI1")) for name in logged.pmu)
     if names_axi and not logged.pmu_events_assumed:
         return fitting(replace(logged.npu, ruled_out=(U85.name,)))
@@ -41,7 +41,7 @@ def possible_npus(logged: LoggedInference) -> list[NpuSpec]:
 
 
 def refusal(fault: Fault, logged: LoggedInference, twin: Twin | None) -> Diagnosis | None:
-    """For a line with which the driver refuses a model that is for another NPU."""
+    """Diagnose a line with which the driver refuses a model that is for another NPU."""
     if fault.kind in _MISMATCHES:
         return _wrong_npu(
             logged, [each for each in logged.faults if each.kind in _MISMATCHES], twin
@@ -60,7 +60,7 @@ def refusal(fault: Fault, logged: LoggedInference, twin: Twin | None) -> Diagnos
 
 
 def unfit_model(fault: Fault, logged: LoggedInference, twin: Twin) -> Diagnosis | None:
-    """For a failure whose driver is silent: the firmware's banner may show another NPU."""
+    """Diagnose a failure whose driver is silent. The firmware's banner may show another NPU."""
     model = NPUS.get(twin.workload.compiled_for or "") if twin.workload.came_compiled else None
     boards = likely(logged.npu)
     if not model or not boards or model in boards:
@@ -83,7 +83,7 @@ def fitting(npu: LoggedNpu) -> list[NpuSpec]:
 
 
 def likely(npu: LoggedNpu) -> list[NpuSpec]:
-    """Of those, the ones that are known to come in so new an architecture."""
+    """Return the fitting NPUs that are known to come in so new an architecture, or else all."""
     boards, minor = fitting(npu), npu.architecture[1] if npu.architecture else 0
     return [each for each in boards if minor <= each.id >> 20 & 0xFF] or boards
 

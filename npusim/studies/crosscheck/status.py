@@ -61,7 +61,7 @@ _OTHER_FAULTS = {
 
 
 def stop(fault: Fault, logged: LoggedInference, twin: Twin | None) -> Diagnosis | None:
-    """For a line that says where the NPU stopped, or for a timeout that such a line follows."""
+    """Diagnose a line that says where the NPU stopped, or a timeout that such a line follows."""
     if fault.kind is FaultKind.STOPPED_EARLY:
         return _stopped_early(fault, logged, twin)
     line = next((each for each in logged.faults if each.kind is FaultKind.NPU_STATUS), None)
@@ -117,10 +117,8 @@ def _stopped_early(fault: Fault, logged: LoggedInference, twin: Twin | None) -> 
 
 
 def _bus_error(status: int, channel: int, logged: LoggedInference, twin: Twin | None) -> str:
-    number, platform = (
-        status >> reg.STATUS_PORT_SHIFT & 1,
-        twin.simulator.platform if twin else None,
-    )
+    number = status >> reg.STATUS_PORT_SHIFT & 1
+    platform = twin.simulator.platform if twin else None
     product = logged.npu.product or (platform and platform.spec and platform.spec.generation.name)
     action, data, settings = _CHANNELS.get(channel, _ANY_CHANNEL)
     data = data.replace("arena", _scratch_name(logged))

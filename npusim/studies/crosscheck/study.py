@@ -41,7 +41,7 @@ _RECAPTURE = "That says nothing against the board; capture the log again."
 
 
 class Crosscheck:
-    """Without `twins`, the log is only read."""
+    """Judges each inference against the twin of its job. Without twins, the log is only read."""
 
     def __init__(self, twins: Sequence[Twin], tolerance: Tolerance) -> None:
         self._twins, self._tolerance = list(twins), tolerance  # the one that is due comes first
@@ -51,11 +51,10 @@ class Crosscheck:
         self._ran: set[Twin] = set()  # those that the board is seen to run to their end
 
     def closing_findings(self) -> Iterator[Finding]:
-        """Of the models and the whole log. They take time, so they wait until it has been read."""
+        """Judge the models and the whole log. That takes time, so it waits for the log's end."""
         doubted = {each for twin in self._twins if twin not in self._ran for each in twin.findings}
-        for finding in dict.fromkeys(
-            each for twin in self._outputs.passed for each in twin.findings
-        ):
+        known = (each for twin in self._outputs.passed for each in twin.findings)
+        for finding in dict.fromkeys(known):
             if finding.kind in _REFUSALS and not finding.passed and finding not in doubted:
                 detail = (
                     f"the board ran the model, although npusim expects it not to: {finding.detail}"
@@ -127,7 +126,7 @@ class Crosscheck:
             )
 
     def _twin_of(self, logged: LoggedInference) -> Twin | None:
-        """Of a scenario's jobs: by name, by shapes, by outputs, and else in turn."""
+        """Choose among a scenario's jobs by name, by shapes, by outputs, and else in turn."""
         if len(twins := self._twins) < 2:
             return twins[0] if twins else None
 

@@ -29,7 +29,7 @@ class Tally(NamedTuple):
 
 @dataclass
 class Summary(Judged):
-    """`findings` is empty until `finish`."""
+    """What `crosscheck` returns. Its `findings` are empty until `finish`."""
 
     inferences: Rows
     twins: Sequence[Twin] = ()
@@ -113,7 +113,7 @@ class Summary(Judged):
                 ("inputs", twin.feed.given),
                 ("expected outputs", twin.feed.expected),
             ):
-                if 1 < len(sets) > twin.turns:
+                if len(sets) > max(1, twin.turns):
                     return f"{twin.workload.name} has {what} for {len(sets)}"
         return ""
 

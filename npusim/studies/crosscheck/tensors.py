@@ -130,7 +130,7 @@ def all_agree(logged: Sequence[LoggedTensor], values: Values) -> bool:
 
 
 def difference(logged: LoggedTensor, values: Values, index: int, whose: str = "simulated") -> str:
-    """Of a tensor that does not agree: the CRCs, and the first element that differs."""
+    """Describe a tensor that does not agree, by its CRC and its first element that differs."""
     array, parts = values.arrays[index], []
     if _elements_agree(logged, values, index):
         return scores.problem(logged, array, whose) or ""

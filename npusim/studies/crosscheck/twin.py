@@ -68,7 +68,7 @@ class Twin:
         return with_meaning(sized, outputs, self.classes)
 
     def first_outputs(self, inputs: Values) -> Values:
-        """Of an inference that follows a reset."""
+        """Return the outputs of an inference that follows a reset."""
         if inputs not in self._outputs:
             self._outputs[inputs] = self.replay([inputs])
         return self._outputs[inputs]

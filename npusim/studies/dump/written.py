@@ -70,7 +70,7 @@ class _Recorder(Evaluator):
 def written_tensors(
     workload: Workload, inputs: Sequence[Array], platform: Platform, limits: Limits
 ) -> list[Dumped]:
-    """In the order in which they were written."""
+    """Run one inference, and return its tensors in the order in which they were written."""
     recorder, prepared = _Recorder(limits.loop_iterations), Prepared()
     engines = prepared.engines(recorder.observe)
     board = Board(platform, [workload], prepared, limits, engines, evaluator=recorder)
@@ -148,7 +148,7 @@ def _follows(above: _Part, below: _Part) -> bool:
 
 
 def _name(kernel: Kernel, workload: Workload) -> str:
-    """As in the table of layers that `run` prints."""
+    """Name a kernel as the table of layers that `run` prints does."""
     programs = [each for each in workload.programs if each]
     program = next(each for each in programs if kernel in each.operations())
     if layer := workload.layers.get((program.stream, kernel.offset)):

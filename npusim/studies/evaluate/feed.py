@@ -61,7 +61,7 @@ def count_steps(shape: tuple[int, ...], tensor: Tensor) -> int:
 
 
 def _arrays(part: File | Array, wanted: Wanted, limits: Limits, is_clip: bool) -> Iterator[Array]:
-    """Nothing, for a file whose form is known only to `read_file`."""
+    """Yield the arrays that a part holds, or nothing if only `read_file` knows its form."""
     if not isinstance(part, File):
         wanted.only()
         yield part

@@ -39,7 +39,7 @@ def composed(text: str) -> str:
 
 
 def array_labels(array: NDArray[Any], source: str, limits: Limits) -> Labels:
-    """Class numbers, names, or one-hot rows."""
+    """Read an array of class numbers, of names, or of one-hot rows."""
     check_count(max(array.shape, default=1), source, limits)
     if array.ndim == 2 and min(array.shape) > 1 and array.dtype.kind in "biuf":
         if ((array == array.max(1, keepdims=True)).sum(1) != 1).any():
@@ -89,7 +89,7 @@ def _rows(text: str) -> list[_Row]:
 
 
 def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
-    """For a table in which one column names the samples. Rows for other samples are left."""
+    """Read a table in which one column names the samples. Rows of other samples are skipped."""
     widths = Counter(sum(map(bool, row)) for row in rows)
     if len(rows) < min(2, dataset.count) or not rows:
         return None
@@ -129,7 +129,7 @@ def _by_name(rows: list[_Row], dataset: Dataset) -> list[str] | None:
 def _likeness(
     table: list[_Row], column: int, samples: Sequence[int | None]
 ) -> tuple[int, int, bool]:
-    """To a column of names. The index that pandas adds, unheaded, can match numbered files."""
+    """Rate a column as the samples' names. The unheaded index of pandas can pass for those."""
     found = {n: row[column] for n, row in zip(samples, table, strict=True) if n is not None}
     files = sum("." in cell and number_in(cell) is None for cell in found.values())
     is_extra_index = len(table[0]) > 2 and not table[0][column]
@@ -183,7 +183,7 @@ def _label_column(above: Sequence[_Row], rows: Sequence[_Row], columns: list[int
 
 
 def _in_order(rows: list[_Row], count: int) -> list[str]:
-    """For labels alone, down a column or along a row."""
+    """Read labels that come without names, down a column or along a row."""
     cells = [[cell for cell in row if cell] for row in rows]
     if cells and len(cells[-1]) == count > 1 and len(cells) < count:
         return cells[-1]

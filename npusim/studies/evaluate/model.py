@@ -60,7 +60,7 @@ class LoadedModel:
         return replace(self, inputs=fed, state=state)
 
     def readings(self, only: int | None = None) -> list[Reading]:
-        """With the likeliest first. `only` is the output to judge, if the user has named one."""
+        """List the ways to read the outputs, or `only` that one, with the likeliest first."""
         if only is not None and only >= len(self.outputs):
             last = len(self.outputs) - 1
             raise BadInput(f"--scores-output {only}: {self.name} has outputs 0 to {last}")
@@ -114,7 +114,7 @@ def load_reference(source: Path | Settings, limits: Limits, workers: Workers) ->
 
 
 def first_job(target: Target) -> Target:
-    """It follows no other job, and takes its inputs from the data set."""
+    """Keep only the first job, which then follows no other and has no inputs of its own."""
     first = {**target.table["jobs"][0], "input": (), "expected": (), "after": None, "every": 1}
     return replace(target, table={**target.table, "jobs": [first]})
 

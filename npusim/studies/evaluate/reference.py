@@ -34,19 +34,19 @@ class Comparison:
 
     def to_json(self, own: Accuracy) -> dict[str, Any]:
         ours, theirs = own.figures(), self._accuracy.figures()
-        costs = {
-            f"{key}_cost": None if a is None or b is None else round(b - a, 12)
-            for key in ("top1", "auc")
-            for a, b in [(ours[key], theirs[key])]
-        }
         has_rmse = self._values and isfinite(self._squares)
         return {
             "name": self._judges[1].model.name,
             **theirs,
-            **costs,
+            "top1_cost": _cost(ours["top1"], theirs["top1"]),
+            "auc_cost": _cost(ours["auc"], theirs["auc"]),
             "agreement": self._agreed / self._ranked if self._ranked else None,
             "rmse": sqrt(self._squares / self._values) if has_rmse else None,
         }
+
+
+def _cost(ours: float | None, theirs: float | None) -> float | None:
+    return None if ours is None or theirs is None else round(theirs - ours, 12)
 
 
 def _judged_output(judge: Judge, answer: Answer) -> Any:

@@ -88,7 +88,7 @@ def _clips(
         return max(count_steps(shape, tensor) for tensor in tensors)
 
     clips = {name: each for name, each in arrays.items() if steps(each.shape)}
-    if len(tensors) == 1 < len(arrays) and len(clips) == len(arrays):
+    if len(tensors) == 1 and len(arrays) > 1 and len(clips) == len(arrays):
         return replace(_one_in_each(path, clips, labels, limits), clips=Clips.EACH)
     stacks = [name for name, each in arrays.items() if each.shape and steps(each.shape[1:])]
     if len(names := stacks if len(stacks) >= len(tensors) else list(clips)) < len(tensors):
@@ -122,7 +122,7 @@ def _are_samples(arrays: dict[str, Stored], size: int) -> bool:
     """Not every one need fit, so that a bad sample is named and not passed over."""
     fitting = sum(prod(array.shape) == size for array in arrays.values())
     are_numbered = len({re.sub("[0-9]+", "", name) for name in arrays}) == 1
-    return fitting > 1 or (fitting == 1 < len(arrays) and are_numbered)
+    return fitting > 1 or (fitting == 1 and len(arrays) > 1 and are_numbered)
 
 
 def _as_stack(array: Stored, sizes: Sequence[int]) -> Stored | None:

@@ -33,7 +33,8 @@ def sum_up(
     comparison = Comparison(own, evaluation.reference) if evaluation.reference else None
     for number, answer in enumerate(answers):
         sample = _sample(evaluation, number, answer)
-        first += [sample] * (number < _FIRST_SAMPLES)
+        if number < _FIRST_SAMPLES:
+            first.append(sample)
         changes.add(sample["name"], answer)
         if sample["label"] is not None:
             accuracy.add(sample["label"], answer)

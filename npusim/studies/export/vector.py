@@ -99,7 +99,7 @@ def _differ(right: Array, wrong: Array) -> bool:
 
 
 def _mistakes(tensors: Sequence[Tensor]) -> list[Mistake]:
-    """Those that can be made with these tensors. A grey image, for one, has no channel order."""
+    """List the mistakes that these tensors allow. A grey image, for one, has no channel order."""
     kinds = [(slip.name, slip.apply) for slip in SLIPS]
     kinds += [("uint16 for int16", _offset_binary), ("swapped bytes", _swapped)]
     kinds += [("half an input that is stale", half) for half in (_stale_start, _stale_end)]

@@ -16,7 +16,7 @@ ENERGY = "mean_power_mw", "energy_uj"  # of work that repeats, or else of work t
 
 
 def hardware_costs(result: Result, setup: Setup) -> dict[str, Any]:
-    """Each is summed over the cores."""
+    """Return the costs of the hardware, each summed over the cores."""
     platforms = setup.cores.values()
     return {
         "macs": sum(each.spec.macs for each in platforms if each.spec),

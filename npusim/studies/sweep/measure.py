@@ -55,7 +55,7 @@ class PointOutcome:
 
     @property
     def latencies_ms(self) -> list[float]:
-        """With the most that other masters can add, as a threshold judges them."""
+        """Each job's latency with the most that other masters add, as a threshold judges it."""
         return [job["latency_ms"] + job.get("worst_slowing_ms", 0) for job in self.inferences]
 
 

@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 
 class PointSettler:
-    """It keeps no point's `Setup`, which is large and quick to make again."""
+    """Gives each point its `Setup`. None is kept, as it is large and quick to make again."""
 
     def __init__(self, grid: Grid, goal: Goal | None) -> None:
         self.grid, self._goal, self._cache = grid, goal, Cache()

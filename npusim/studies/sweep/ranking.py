@@ -13,8 +13,8 @@ from npusim.studies.sweep.points import Point
 from npusim.studies.sweep.records import PointRow, Sweep
 from npusim.studies.sweep.search import Goal
 
-MORE_IS_BETTER = "top1", "worst_slack_ms"
-FIGURES = "latency_ms", *HARDWARE, "sram_bytes", *ENERGY, *MORE_IS_BETTER
+_MORE_IS_BETTER = "top1", "worst_slack_ms"
+FIGURES = "latency_ms", *HARDWARE, "sram_bytes", *ENERGY, *_MORE_IS_BETTER
 
 
 def rank_points(
@@ -30,8 +30,8 @@ def rank_points(
     thresholds_ms = {point.threshold_ms for point in points} - {None}
     rows = [_row(point, has_threshold=bool(thresholds_ms)) for point in points]
     feasible = {n: row for n, row in enumerate(rows) if row["feasible"]}
-    known = (key for key in ENERGY if all(row[key] is not None for row in feasible.values()))
-    costs = [*HARDWARE, *list(known)[: bool(feasible)]]
+    known = [key for key in ENERGY if all(row[key] is not None for row in feasible.values())]
+    costs = [*HARDWARE, *known[:1]] if feasible else list(HARDWARE)
     priced = {n: [row[key] for key in costs] for n, row in feasible.items()}
     meeting = {n: each for n, each in priced.items() if points[n].works}
     front = _best(points, {n: [*_merits(points[n]), *each] for n, each in priced.items()})
@@ -52,23 +52,20 @@ def rank_points(
 
 
 def _row(point: Point, *, has_threshold: bool) -> PointRow:
-    outcome, has_needs = point.outcome, bool(point.outcome.memory)
+    outcome, needs = point.outcome, point.outcome.memory
+    meets_threshold = point.works and point.threshold_ms is not None
     inner = "name", "is_unsound", "budget_kib"
     return {
         "settings": point.settings,
         "latency_ms": None,
         "pareto": False,
         "feasible": point.reason is None,
-        "meets_threshold": point.works and point.threshold_ms is not None
-        if has_threshold
-        else None,
+        "meets_threshold": meets_threshold if has_threshold else None,
         "smallest": False,
         "too_close_to_call": point.is_too_close,
         **{key: value for key, value in asdict(outcome).items() if key not in inner},
         "reason": point.reason,
-        "fitted_sram_bytes": fitted_sram_bytes(outcome.memory, point.settings)
-        if has_needs
-        else None,
+        "fitted_sram_bytes": fitted_sram_bytes(needs, point.settings) if needs else None,
         "top1": point.top1,
         "slowest_ms": max(outcome.latencies_ms, default=None),
         "worst_slack_ms": point.worst_slack_ms,
@@ -80,7 +77,7 @@ def _row(point: Point, *, has_threshold: bool) -> PointRow:
 
 
 def _merits(point: Point) -> Iterator[float]:
-    """Less is better."""
+    """Yield the figures, other than costs, by which a point can beat another. Less is better."""
     yield from point.outcome.latencies_ms
     for job in point.outcome.jobs:
         yield inf if job["worst_case_ms"] is None else job["worst_case_ms"]
@@ -105,7 +102,7 @@ def _rank(rows: Sequence[PointRow], working: Sequence[int], key: str) -> None:
         needs = dict.fromkeys(ENERGY, "set npu_active_mw, cpu_active_mw and idle_mw")
         needs |= {"top1": "give --dataset", "worst_slack_ms": "give a job a deadline"}
         raise BadInput(f"--rank-by: no point has a {key}; {needs[key]}")
-    known.sort(key=lambda row: row[key], reverse=key in MORE_IS_BETTER)
+    known.sort(key=lambda row: row[key], reverse=key in _MORE_IS_BETTER)
     for rank, row in enumerate(known, 1):
         row["rank"] = rank
 

@@ -111,7 +111,7 @@ class Search:
                 yield self._new([value])
 
     def _ladder(self, low: float, high: float) -> list[float]:
-        """With the easiest first."""
+        """Return values across a range, with the easiest first."""
         shares = (n / _RUNGS for n in range(_RUNGS + 1))
         rungs = (low * (high / low) ** share if low else high * share for share in shares)
         return self._hardest_first(rungs)[::-1]
