@@ -104,6 +104,16 @@ def test_under_litert_a_softmax_of_many_classes_is_ready():
     assert npusim.check(Network(input=[4], layers=layers), "nxp-imx93", "none").passed
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_under_litert_a_softmax_of_many_equal_scores_runs(dtype):
+    network = Network(input=[2, 600], dtype=dtype, layers=[{"type": "softmax"}])
+    scores = np.full((1, 2, 600), np.iinfo(dtype).min, dtype)
+    scores[0, 1, 7] = np.iinfo(dtype).max
+    [shares] = Simulator(network, "nxp-imx93", "none").run([scores]).dequantised
+    powers = np.exp(scores / 128)
+    assert np.abs(shares - powers / powers.sum(-1, keepdims=True)).max() <= 0.5 / 256
+
+
 def test_under_litert_the_host_computes_what_litert_does():
     settings = {"platform.runtime": "litert"}
     simulator = Simulator(Network(**DENSE), npu="none", settings=settings)

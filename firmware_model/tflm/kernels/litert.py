@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from firmware_model.runtime.model import Model, Subgraph
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.node import Kernel, Node
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.kernels.litert_worker import Worker
@@ -30,7 +30,7 @@ class LiteRt:
         self._keys = count()
 
     def kernel(self, node: Node, timeout_seconds: float) -> Kernel:
-        key, resolver = str(next(self._keys)), _RESOLVERS.get(node.operator.name, self._resolver)
+        key, resolver = str(next(self._keys)), self._resolver_for(node)
         arrays = dict(zip(node.operator.inputs, node.inputs, strict=True))
         tensors = {index: node.subgraph.tensors[index] for index in arrays if index >= 0}
         fed = [index for index, tensor in tensors.items() if tensor.data is None]
@@ -66,6 +66,21 @@ class LiteRt:
             self._child.stop()
             self._child = None
             self._loaded.clear()
+
+    def _resolver_for(self, node: Node) -> str:
+        """A board under Linux has the optimised kernels, which do not abort."""
+        if not self._as_micro and may_abort(node.operator, node.subgraph):
+            return OPTIMISED
+        return _RESOLVERS.get(node.operator.name, self._resolver)
+
+
+def may_abort(operator: Operator, graph: Subgraph) -> bool:
+    """The 8-bit SOFTMAX of both references aborts once its exponentials add up to 512."""
+    if operator.name != "SOFTMAX" or not operator.inputs:
+        return False
+    ends = [graph.tensors[index] for index in (*operator.inputs, *operator.outputs)]
+    is_quantised = all(t.quantization and t.dtype.itemsize == 1 and t.data is None for t in ends)
+    return is_quantised and ends[0].shape[-1:] >= (512,)
 
 
 def is_builtin(name: str) -> bool:

@@ -15,7 +15,7 @@ from firmware_model.runtime.node import Node, quantization_of
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.validation import FAULTS, callees, failed
 from firmware_model.tflm.interpreter import Interpreter
-from firmware_model.tflm.kernels.litert import LiteRt
+from firmware_model.tflm.kernels.litert import LiteRt, may_abort
 from firmware_model.tflm.kernels.resolver import HostKernels
 from firmware_model.tflm.kernels.work import work_of
 from npusim.arrays import Array
@@ -47,7 +47,7 @@ class Reference:
         try:
             self.alone = self._interpret(graph, runs)
         except BadInput:
-            self._in_float = {n for n, op in enumerate(graph.operators) if _may_abort(op, graph)}
+            self._in_float = {n for n, op in enumerate(graph.operators) if may_abort(op, graph)}
             if not self._in_float:
                 raise
             self._run_around_softmax(graph, runs)
@@ -137,13 +137,6 @@ class Reference:
         finally:
             interpreter.close()
         return results
-
-
-def _may_abort(operator: Operator, graph: Subgraph) -> bool:
-    """The integer kernels of both references do, once the exponentials add up to 512."""
-    ends = [graph.tensors[index] for index in (*operator.inputs, *operator.outputs)]
-    is_quantised = all(t.quantization and t.dtype.itemsize == 1 and t.data is None for t in ends)
-    return operator.name == "SOFTMAX" and is_quantised and ends[0].shape[-1:] >= (512,)
 
 
 def _softmax(operator: Operator, graph: Subgraph, logits: Array) -> Array:
