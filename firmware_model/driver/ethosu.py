@@ -11,12 +11,12 @@ from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Lock, Print, Routine, Task, Unlock, WaitForInterrupt, Work
 from firmware_model.log import ErrorStyle, location_last, plain_line
 from npusim.arch import registers as reg
+from npusim.arch.areas import ALIGNMENT_BYTES
 from npusim.arch.payload import CommandStream, OptimizerConfig, PayloadError, actions
 from npusim.arch.spec import GENERATIONS, U55, U65, U85, Generation
 
 _DRIVER = "ethosu_driver.c"
 _SCRATCH_REGION, _FAST_SCRATCH_REGION = 1, 2
-_ALIGNMENT_BYTES = 16
 _PORT_COUNTS = ("num_axi_ext", "num_axi_sram")  # CONFIG holds their logarithms
 _INVOKE_FAILED = "Failed to invoke inference.", _DRIVER, 725
 
@@ -221,8 +221,8 @@ def _check_fast_memory(needs_bytes: int, has_bytes: int | None) -> None:
 
 
 def _check_alignment(stream_address: int, base_addresses: Sequence[int]) -> None:
-    if stream_address % _ALIGNMENT_BYTES:
+    if stream_address % ALIGNMENT_BYTES:
         raise PayloadError(f"Command stream addr 0x{stream_address:x} not aligned to 16 bytes", 353)
     for region, base in enumerate(base_addresses):
-        if base % _ALIGNMENT_BYTES:
+        if base % ALIGNMENT_BYTES:
             raise PayloadError(f"Base addr {region}: 0x{base:x}not aligned to 16 bytes", 362)

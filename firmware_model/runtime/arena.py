@@ -21,9 +21,8 @@ from firmware_model.runtime.model import (
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.timeline import Call, Key, Lifetimes, Timeline, timeline
 from firmware_model.runtime.validation import callees
+from npusim.arch.areas import ALIGNMENT_BYTES
 from npusim.arrays import Array
-
-ALIGNMENT_BYTES = 16
 
 
 class Block(NamedTuple):

@@ -8,7 +8,7 @@ kernels' scratch buffers. The records have the sizes that GCC gives them for a C
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from firmware_model.runtime.arena import ALIGNMENT_BYTES, Block, align, fast_scratch_tensors, place
+from firmware_model.runtime.arena import Block, align, fast_scratch_tensors, place
 from firmware_model.runtime.model import Model, Subgraph
 from firmware_model.runtime.spec import ArenaUse
 from firmware_model.runtime.tensor import Tensor
@@ -16,6 +16,7 @@ from firmware_model.runtime.timeline import START, Key, Timeline, timeline
 from firmware_model.tflm.requests import options_bytes, request_of
 from firmware_model.tflm.requests.request import EVAL_TENSOR_BYTES, WORD_BYTES, Request
 from firmware_model.tflm.resources import resource_of, variable_count
+from npusim.arch.areas import ALIGNMENT_BYTES
 
 # These are the sizes of SingleArenaBufferAllocator, GreedyMemoryPlanner and MicroAllocator.
 _ALLOCATOR_BYTES = 36 + 44 + 36

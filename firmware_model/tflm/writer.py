@@ -8,8 +8,8 @@ import numpy as np
 from firmware_model.runtime.model import Model, Operator
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.schema import DTYPES, IDENTIFIER, SCHEMA_VERSION, STORED_AS
+from npusim.arch.areas import ALIGNMENT_BYTES
 
-_BUFFER_ALIGNMENT_BYTES = 16
 _LAST_SHORT_CODE = 127  # builtins from here on do not fit the schema's original 8-bit field
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}  # every other builtin starts at 1
 
@@ -43,7 +43,7 @@ class _AlignedBuffer:
     table: Any
 
     def Pack(self, builder: Any) -> Any:
-        builder.Prep(_BUFFER_ALIGNMENT_BYTES, self.table.data.size)
+        builder.Prep(ALIGNMENT_BYTES, self.table.data.size)
         return self.table.Pack(builder)
 
 

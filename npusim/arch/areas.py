@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+ALIGNMENT_BYTES = 16  # that the NPU and its driver ask of a command stream and of each region
+
 
 class Area(Enum):
     """The sections of a linker script. The platform decides which memory holds each."""

@@ -6,9 +6,8 @@ from textwrap import wrap
 
 import numpy as np
 
+from npusim.arch.areas import ALIGNMENT_BYTES
 from npusim.arrays import Array
-
-ALIGNMENT_BYTES = 16
 
 _ATTRIBUTES = f"""\
 #ifndef NPUSIM_ALIGNED

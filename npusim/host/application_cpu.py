@@ -7,6 +7,7 @@ Each constant has one of these origins:
 """
 
 from firmware_model.hal import Routine, Work
+from firmware_model.tflm.schema import RESHAPES
 from npusim.host import cost
 from npusim.host.cost import Cost
 
@@ -26,7 +27,7 @@ _VECTORISED = {  # guess: for each element, and for each of a pool's window
     "STRIDED_SLICE": 3,
 }  # fmt: skip
 _COPIES = frozenset({
-    "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "CONCATENATION", "SPLIT", "SPLIT_V", "SLICE", "PAD",
+    *RESHAPES, "CONCATENATION", "SPLIT", "SPLIT_V", "SLICE", "PAD",
     "PADV2", "PACK", "UNPACK", "GATHER", "RESIZE_NEAREST_NEIGHBOR", "READ_VARIABLE",
     "ASSIGN_VARIABLE",
 })  # fmt: skip

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from firmware_model.hal import Routine, Work
-from firmware_model.tflm.schema import MATRIX_OPERATORS
+from firmware_model.tflm.schema import MATRIX_OPERATORS, RESHAPES
 from npusim.host.instructions import Kernels, count
 
 
@@ -83,7 +83,7 @@ _DIVISIONS |= {"LOGISTIC": 1, "SOFTMAX": 1, "TANH": 1, "HARD_SWISH": 1}
 _SCALAR_ELEMENT = 4  # guess: the least instructions, where the counted loop may have used Helium
 NOTICEABLE_WAIT = 0.1  # of an operator: no measured board has flash that slow
 _COPIES = frozenset({
-    Routine.COPY, "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "READ_VARIABLE", "ASSIGN_VARIABLE",
+    Routine.COPY, *RESHAPES, "READ_VARIABLE", "ASSIGN_VARIABLE",
     "CONCATENATION", "GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "RESIZE_NEAREST_NEIGHBOR",
     "STRIDED_SLICE", "SHAPE",
 })  # fmt: skip

@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from firmware_model.hal import Buffer, Task
-from npusim.arch.areas import Area
+from npusim.arch.areas import ALIGNMENT_BYTES, Area
 from npusim.config.limits import Limits
 from npusim.config.platform import Platform
 from npusim.host.cpu import Cpu
@@ -20,7 +20,6 @@ from npusim.soc.npu import NpuRun
 from npusim.soc.spec import NpuUnit
 
 T = TypeVar("T")
-_ALIGNMENT_BYTES = 16
 
 
 class Host:
@@ -95,4 +94,4 @@ class Host:
 
 
 def _aligned(address: int) -> int:
-    return address + -address % _ALIGNMENT_BYTES
+    return address + -address % ALIGNMENT_BYTES

@@ -14,11 +14,10 @@ import numpy as np
 from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.validation import FAULTS, callees
-from firmware_model.tflm.schema import INT32_TYPE
+from firmware_model.tflm.schema import INT32_TYPE, RESHAPES
 from npusim.arch.spec import U85
 from npusim.models.workload import Workload
 
-RESHAPES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS"})
 _BIAS_OPERANDS = {"CONV_2D": 2, "DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 2, "TRANSPOSE_CONV": 3}
 
 

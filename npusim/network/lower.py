@@ -10,6 +10,7 @@ import numpy as np
 
 from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
+from firmware_model.tflm.schema import SAME, VALID
 from npusim.config import layers
 from npusim.config.limits import Limits
 from npusim.errors import BadInput, blaming
@@ -171,7 +172,7 @@ class _Lowering:
                 accumulate = partial(probes.convolve_transposed, steps, window=window)
                 settings = options(
                     "TransposeConvOptions",
-                    padding=operators.SAME if layer.padding == "same" else operators.VALID,
+                    padding=SAME if layer.padding == "same" else VALID,
                     strideH=layer.stride[0],
                     strideW=layer.stride[1],
                 )

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from firmware_model.runtime.tensor import Quantization
+from firmware_model.tflm.schema import SAME, VALID
 from npusim.errors import BadInput
 from npusim.network import probes, shapes
 from npusim.network.graph import Call, Graph, Value, options, per_tensor
 from npusim.network.probes import Probe
 from npusim.network.shapes import Shape, Slide
 
-# Padding and ActivationFunctionType in the TFLite schema.
-SAME, VALID = 0, 1
+# ActivationFunctionType in the TFLite schema.
 FUSED = {"none": 0, "relu": 1, "relu6": 3}
 
 _LEAKY_RELU_ALPHA = 0.1

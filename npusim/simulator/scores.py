@@ -6,10 +6,11 @@ from math import prod
 
 from firmware_model.runtime.model import Model, Subgraph
 from firmware_model.runtime.tensor import Tensor
+from firmware_model.tflm.schema import RESHAPES
 from npusim.inputs.fit import real_range, usable_quantization
 from npusim.models.workload import Workload
 
-_KEEP_THEIR_MEANING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "QUANTIZE", "DEQUANTIZE", "CAST"}
+_KEEP_THEIR_MEANING = {*RESHAPES, "QUANTIZE", "DEQUANTIZE", "CAST"}
 _KEEP_THEIR_MEANING |= {
     f"{library}::{name}_per_tensor"
     for library in ("quantized_decomposed", "cortex_m")

@@ -1,6 +1,7 @@
 """The commonest operators that move elements and change none."""
 
 from firmware_model.runtime.node import Kernel, Node, copy_bytes, require
+from firmware_model.tflm.schema import RESHAPES
 
 
 def pad(node: Node) -> Kernel:
@@ -22,6 +23,6 @@ def pad(node: Node) -> Kernel:
 
 
 KERNELS = {
-    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), copy_bytes),
+    **dict.fromkeys(RESHAPES, copy_bytes),
     **dict.fromkeys(("PAD", "PADV2"), pad),
 }

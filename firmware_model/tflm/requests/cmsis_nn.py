@@ -16,8 +16,8 @@ from firmware_model.tflm.requests.request import (
     elements,
     shape_bytes,
 )
+from firmware_model.tflm.schema import SAME
 
-_SAME = 0  # Padding in the TFLite schema
 _DEPTHWISE_BLOCK_CHANNELS = 124  # CH_IN_BLOCK_MVE
 _FEWEST_CHANNELS_TO_REVERSE = 17  # above REVERSE_TCOL_EFFICIENT_THRESHOLD
 _SOFTMAX_TABLE_BYTES = 2 * 513
@@ -43,7 +43,7 @@ def _axes(layer: Layer) -> tuple[_Axis, _Axis]:
     def axis(at: int, stride: int, dilation: int) -> _Axis:
         size, taps = layer.input().shape[at], layer.input(1).shape[at]
         reach = (-(-size // stride) - 1) * stride + (taps - 1) * dilation + 1
-        padding = max(reach - size, 0) // 2 if options.padding == _SAME else 0
+        padding = max(reach - size, 0) // 2 if options.padding == SAME else 0
         return _Axis(size, taps, layer.output.shape[at], stride, dilation, padding)
 
     return (

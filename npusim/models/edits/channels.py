@@ -10,11 +10,11 @@ import numpy as np
 from firmware_model.runtime.graph import Graph
 from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
+from firmware_model.tflm.schema import RESHAPES
 from npusim.models.edits.weights import WEIGHTS, cut, weights_of, with_input, with_values
 
 _CHOOSERS = ("CONV_2D", "FULLY_CONNECTED")  # Their weights alone say how many channels they give.
 _BINARY = ("ADD", "SUB", "MUL", "DIV", "MINIMUM", "MAXIMUM", "SQUARED_DIFFERENCE", "PRELU")
-_RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 _CHANNEL_WISE = (
     *_BINARY, "AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN", "SUM", "REDUCE_MAX", "PAD", "PADV2",
     "MIRROR_PAD", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "QUANTIZE", "DEQUANTIZE", "RELU",
@@ -35,9 +35,9 @@ def choosers_of(graph: Subgraph) -> dict[int, frozenset[int]]:
     for number, operator in enumerate(graph.operators):
         if operator.name in _CHOOSERS and weights_of(operator, graph):
             origin[operator.outputs[0]], tied[number] = number, frozenset({number})
-        elif operator.name in (*_CHANNEL_WISE, *_RESHAPES, "DEPTHWISE_CONV_2D"):
+        elif operator.name in (*_CHANNEL_WISE, *RESHAPES, "DEPTHWISE_CONV_2D"):
             channels = graph.tensors[operator.outputs[0]].shape[-1:]
-            flattens = operator.name in _RESHAPES
+            flattens = operator.name in RESHAPES
             alike = (
                 i for i in operator.inputs if flattens or graph.tensors[i].shape[-1:] == channels
             )
@@ -82,7 +82,7 @@ def _followed(graph: Graph, source: Subgraph, operator: Operator, wanted: int | 
         channels = wanted or channels
         weights = cut(cut(weights, -1, _scaled(weights.shape[-1], old, new)), 0, channels)
         operator = _with_weights(graph, operator, weights, wanted)
-    elif operator.name in _RESHAPES and channels % old.shape[-1] == 0:
+    elif operator.name in RESHAPES and channels % old.shape[-1] == 0:
         channels = _scaled(channels, old, new)
         operator = _reshaping(graph, operator, (*output.shape[:-1], channels))
     elif operator.name == "CONCATENATION" and old.shape[-1] != channels:

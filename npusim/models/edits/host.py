@@ -9,11 +9,11 @@ import numpy as np
 from firmware_model.runtime.graph import Graph
 from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
+from firmware_model.tflm.schema import SAME, VALID
 from npusim.models.edits.weights import WEIGHTS, values_of, weights_of, with_input, with_values
 
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 FUNCTIONS = ("SIN", "COS", "ELU", "GELU", "SQUARE", "SQRT", "RSQRT", "LOG", "EXP", "HARD_SWISH")
-_SAME, _VALID = 0, 1
 _ANY_SCALE = Quantization((1 / 16,), (0,))
 # TFLite fixes the quantisation of these operators' results.
 _FIXED_SCALES = {
@@ -36,7 +36,7 @@ def with_own_padding(source: Subgraph, numbers: Collection[int]) -> Subgraph | N
     graph = Graph(list(source.tensors))
     for number, operator in enumerate(source.operators):
         is_chosen = number in numbers and operator.name == "CONV_2D"
-        if is_chosen and operator.options.padding == _SAME and not is_float(operator, source):
+        if is_chosen and operator.options.padding == SAME and not is_float(operator, source):
             graph.operators.append(_padded(graph, operator))
         else:
             graph.operators.append(operator)
@@ -137,7 +137,7 @@ def _padded(graph: Graph, operator: Operator) -> Operator:
         reach = (result.shape[axis] - 1) * stride + (kernel[axis] - 1) * dilation + 1
         if (missing := reach - graph.tensors[given].shape[axis]) > 0:
             given = _with_borders(graph, given, axis, missing)
-    options.padding = _VALID
+    options.padding = VALID
     return replace(operator, inputs=(given, *operator.inputs[1:]), options=options)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from firmware_model.runtime.graph import Graph
 from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
+from firmware_model.tflm.schema import WEIGHTED
 from npusim.arrays import Array
 
 WEIGHTS = 1  # the position of the weights among an operator's inputs
-WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
 def values_of(tensor: Tensor) -> Array:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from firmware_model.driver.ethosu import Mismatch, mismatches
-from firmware_model.runtime.arena import ALIGNMENT_BYTES
 from firmware_model.runtime.model import CONSTANTS, PAYLOAD, Model
 from firmware_model.runtime.tensor import Tensor
+from npusim.arch.areas import ALIGNMENT_BYTES
 from npusim.arch.payload import COP2, CommandStream, OptimizerConfig, PayloadError, actions
 from npusim.arch.registers import REGIONS
 from npusim.arch.spec import NpuSpec

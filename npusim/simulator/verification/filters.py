@@ -12,9 +12,8 @@ import numpy as np
 
 from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
+from firmware_model.tflm.schema import WEIGHTED
 from npusim.arrays import Array
-
-WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
 @dataclass(frozen=True)

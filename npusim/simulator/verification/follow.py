@@ -12,9 +12,9 @@ from itertools import chain
 import numpy as np
 
 from firmware_model.runtime.validation import callees
+from firmware_model.tflm.schema import RESHAPES, WEIGHTED
 from npusim.arrays import Array
 from npusim.errors import BadInput
-from npusim.models.vela_faults import RESHAPES
 from npusim.simulator.verification.differences import (
     Agreement,
     Difference,
@@ -26,7 +26,7 @@ from npusim.simulator.verification.differences import (
     max_abs,
     unequal,
 )
-from npusim.simulator.verification.filters import WEIGHTED, changed_filters
+from npusim.simulator.verification.filters import changed_filters
 from npusim.simulator.verification.pieces import Pieces, Sighting
 from npusim.simulator.verification.reference import Reference, Values, at_start
 from npusim.simulator.verification.watch import Watched

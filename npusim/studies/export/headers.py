@@ -7,9 +7,10 @@ import numpy as np
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.tflm.spec import TFLITE_MICRO
 from firmware_model.tflm.support import RESOLVER_METHODS
+from npusim.arch.areas import ALIGNMENT_BYTES
 from npusim.arrays import Array
 from npusim.formats.c_files import EXPORTED_INPUT, EXPORTED_OUTPUT, EXPORTED_TENSORS
-from npusim.formats.c_source import ALIGNMENT_BYTES, array, comment, defines, harmless, header
+from npusim.formats.c_source import array, comment, defines, harmless, header
 from npusim.inputs.fit import usable_quantization
 from npusim.result.records import crc32_of
 from npusim.studies.export.records import Kit

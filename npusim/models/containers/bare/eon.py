@@ -11,15 +11,14 @@ import numpy as np
 from firmware_model.runtime.model import ETHOS_U, FIRST_INPUT, SCRATCH, Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
 from firmware_model.runtime.validation import check_model
-from firmware_model.tflm.kernels.detection import with_static_outputs
+from firmware_model.tflm.kernels.detection import POST_PROCESS, with_static_outputs
 from npusim.errors import BadInput, Unsupported
 from npusim.formats.c_array import CArray
 from npusim.models.containers.bare.eon_options import options_of
 from npusim.models.containers.bare.sources import Sources
 from npusim.models.containers.records import Bare
 
-_DETECTION = "TFLite_Detection_PostProcess"
-_CUSTOM = {"ETHOSU": ETHOS_U, "ETHOS_U": ETHOS_U, _DETECTION.upper(): _DETECTION}
+_CUSTOM = {"ETHOSU": ETHOS_U, "ETHOS_U": ETHOS_U, POST_PROCESS.upper(): POST_PROCESS}
 _TYPE = re.compile(r"\bkTfLite(U?Int(?:8|16|32|64)|Float32|Bool)\b")
 _PLACE = re.compile(r"\btensor_arena\s*\+\s*(\d{1,10})\b|\b(tensor_data\d+)\b")
 _SHAPE = re.compile(r"\b(tensor_dimension\d+)\s*,\s*(\d+)")

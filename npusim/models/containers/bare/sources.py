@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from firmware_model.runtime.arena import ALIGNMENT_BYTES
 from firmware_model.runtime.graph import FAST_SCRATCH_REGION
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.tensor import Tensor
+from npusim.arch.areas import ALIGNMENT_BYTES
 from npusim.config.limits import Limits
 from npusim.errors import BadInput, blaming
 from npusim.findings import Finding, Kind, note
