@@ -37,6 +37,14 @@ class Subgraph:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
 
+    def output_name(self, number: int) -> str:
+        """Return the name of an operator's first output, which is empty if it has none."""
+        outputs = self.operators[number].outputs
+        return self.tensors[outputs[0]].name if outputs else ""
+
+    def layer_name(self, number: int) -> str:
+        return self.output_name(number) or f"{self.operators[number].name.lower()} {number}"
+
 
 class BundledCase(NamedTuple):
     """The bytes of each input and of each expected output, which came in the model's file."""

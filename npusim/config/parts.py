@@ -78,6 +78,10 @@ class Memory(Settings):
             raise ValueError("bandwidth_cap_beats and pulse_off_cycles need pulse_on_cycles")
         return self
 
+    @property
+    def size_bytes(self) -> int:
+        return 1024 * self.size_kib
+
 
 class DriverCosts(Settings):
     """What one call of the NPU driver costs the host. Cycles are the CPU's."""

@@ -209,7 +209,7 @@ class Platform(Settings):
         for each in (address, address ^ _SECURE_ALIAS) if has_alias else (address,):
             for name, memory in self.memories.items():
                 start = memory.base_address
-                if start is not None and start <= each < start + 1024 * memory.size_kib:
+                if start is not None and start <= each < start + memory.size_bytes:
                     return name
         return None
 

@@ -54,11 +54,8 @@ def _layers(
     # Vela's files describe one delegate. If two have its kernels, it is not known which.
     [(main, call, stream, found)] = [
         (main, call, program.stream, origins)
-        for (main, call), program in zip(
-            workload.model.npu_operators, workload.programs, strict=True
-        )
-        if program
-        and (origins := command_origins(listed, program))
+        for main, call, program in workload.npu_calls
+        if (origins := command_origins(listed, program))
         and (members is None or _is_build(members, main, call))
     ]
     if sum(bool(each and each.stream == stream) for each in workload.programs) > 1:

@@ -48,7 +48,7 @@ def memory_use(
     uses = {}
     for area, need in needs.items():
         name = platform.memory_of(area)
-        size_bytes = 1024 * platform.memories[name].size_kib
+        size_bytes = platform.memories[name].size_bytes
         taken = sum(n.needed_bytes for a, n in needs.items() if platform.memory_of(a) == name)
         fits = taken <= size_bytes
         if area is Area.FAST_SCRATCH and platform.fast_memory_bytes:
@@ -62,7 +62,7 @@ def memory_use(
 def excess_bytes(uses: Mapping[Area, MemoryUse], memory: str, platform: Platform) -> int:
     """Return by how much a memory's areas overflow it, which is negative if they fit."""
     taken = sum(use.needed_bytes for use in uses.values() if use.memory == memory)
-    return taken - 1024 * platform.memories[memory].size_kib
+    return taken - platform.memories[memory].size_bytes
 
 
 def _needs(workload: Workload, helium: bool) -> dict[Area, Need]:

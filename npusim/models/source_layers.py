@@ -110,9 +110,7 @@ def _on_host(source: Subgraph, built: Subgraph) -> Iterator[tuple[Operator, int 
 
 
 def _layer(source: Subgraph, subgraph: int, number: int) -> SourceLayer:
-    operator = source.operators[number]
-    name = source.tensors[operator.outputs[0]].name if operator.outputs else ""
-    return SourceLayer(number, name or f"{operator.name.lower()} {number}", operator.name, subgraph)
+    return SourceLayer(number, source.layer_name(number), source.operators[number].name, subgraph)
 
 
 def _matched(

@@ -100,7 +100,7 @@ def room_of(platform: Platform) -> Room | None:
         return None
     name = platform.memory_of(Area.ARENA)
     holds_model = platform.memory_of(Area.CONSTANTS) == name
-    return Room(1024 * platform.memories[name].size_kib, holds_model, platform.has_helium)
+    return Room(platform.memories[name].size_bytes, holds_model, platform.has_helium)
 
 
 def told_to_vela(

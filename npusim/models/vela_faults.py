@@ -15,7 +15,6 @@ from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.validation import FAULTS, callees
 from firmware_model.tflm.schema import INT32_TYPE, RESHAPES
-from npusim.arch.spec import U85
 from npusim.models.workload import Workload
 
 _BIAS_OPERANDS = {"CONV_2D": 2, "DEPTHWISE_CONV_2D": 2, "FULLY_CONNECTED": 2, "TRANSPOSE_CONV": 3}
@@ -104,7 +103,7 @@ def suspects(source: Model, compiled: Workload) -> dict[int, VelaFault]:
 
     An IF or a WHILE is a suspect if a layer inside it is one.
     """
-    is_u85 = any(each.spec.generation == U85 for each in compiled.programs if each)
+    is_u85 = compiled.is_for_u85
 
     def faults_in(operator: Operator, graph: Subgraph) -> Iterator[VelaFault]:
         with suppress(*FAULTS):  # Vela leaves a malformed operator to the host, which reports it.

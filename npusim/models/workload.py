@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from firmware_model.runtime.graph import FAST_SCRATCH_REGION
-from firmware_model.runtime.model import Model
+from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.spec import DRIVER_ALONE, RuntimeSpec
 from firmware_model.tflm.methods import RESOLVER_METHODS
 from firmware_model.tflm.spec import TFLITE_MICRO, tflite_micro, without_interpreter
+from npusim.arch.spec import U85
 from npusim.config.platform import GENERATED, LITERT, TFLM_PORTABLE, Platform
 from npusim.errors import BadInput, Unsupported
 from npusim.models.containers import Container
@@ -96,6 +97,16 @@ class Workload:
                 from firmware_model.executorch.spec import EXECUTORCH
 
                 return EXECUTORCH
+
+    @property
+    def npu_calls(self) -> list[tuple[Subgraph, Operator, Program]]:
+        """Each NPU operator whose NPU is known, with its subgraph and its stream."""
+        calls = zip(self.model.npu_operators, self.programs, strict=True)
+        return [(graph, operator, program) for (graph, operator), program in calls if program]
+
+    @property
+    def is_for_u85(self) -> bool:
+        return any(program.spec.generation == U85 for program in self.programs if program)
 
     @property
     def has_streams(self) -> bool:

@@ -152,7 +152,7 @@ class Board:
             if platform.enforce_sizes and excess_bytes(uses, name, platform) > 0:
                 there = [use for use in uses.values() if use.memory == name]
                 needs = " and ".join(f"{use.needed_bytes:,} bytes of {use.area}" for use in there)
-                size_bytes = 1024 * platform.memories[name].size_kib
+                size_bytes = platform.memories[name].size_bytes
                 return f"{needs} do not fit in {name}, which has {size_bytes:,}"
         with blaming(workload.source):
             return workload.runtime.start(workload.model, self.host, self._driver, self._evaluator)

@@ -83,8 +83,10 @@ class Setup:
         """The same, with that job's seat as the only one."""
         return replace(self, seats=(self.seats[job],))
 
-    def owner_of(self, memory: str) -> str:
-        return next(core for core, platform in self.cores.items() if memory in platform.memories)
+    def chip_memory_name(self, memory: str) -> str:
+        """What the whole chip calls a memory that is shared, or that only one core has."""
+        owner = next(core for core, platform in self.cores.items() if memory in platform.memories)
+        return self.memory_name(owner, memory)
 
     def memory_name(self, core: str, memory: str) -> str:
         """What the whole chip calls a core's memory."""

@@ -69,12 +69,13 @@ def occupied(workloads: Sequence[Workload], setup: Setup) -> list[Occupied]:
         user = " of ".join(filter(None, [use.area, " and ".join(owners)]))
         users[name][user] = max(users[name].get(user, 0), use.needed_bytes)
         groups[name].add(group)
+    mixed = {name for name, its in groups.items() if len(its) > 1}
     for master, label in zip(scenario.masters, scenario.master_names, strict=True):
         if master.size_kib:
-            name = setup.memory_name(setup.owner_of(master.memory), master.memory)
+            name = setup.chip_memory_name(master.memory)
             users[name][label] = 1024 * master.size_kib
-            groups[name] |= {-1, -2}
-    return [_sized(name, own, len(groups[name]) > 1, setup) for name, own in users.items()]
+            mixed.add(name)
+    return [_sized(name, own, name in mixed, setup) for name, own in users.items()]
 
 
 def _sized(name: str, users: dict[str, int], is_mixed: bool, setup: Setup) -> Occupied:

@@ -46,7 +46,7 @@ def chip_spec(platform: Platform, limits: Limits) -> ChipSpec:
             _FIRST_ADDRESS + number * _MEMORY_SPACING
             if memory.base_address is None
             else memory.base_address,
-            1024 * memory.size_kib,
+            memory.size_bytes,
         )
         for number, (name, memory) in enumerate(platform.memories.items())
     }

@@ -155,7 +155,7 @@ def _overflow(area: Area, detail: str, excess: int, workload: Workload, setup: S
         detail = f"{detail}{pools}. {arena_peak(workload)}"
         is_smallest = workload.is_compiled_here and platform.optimise == "Size"
         memory = platform.memory_of(area)
-        size_bytes = 1024 * platform.memories[memory].size_kib
+        size_bytes = platform.memories[memory].size_bytes
         if platform.memory_of(Area.CONSTANTS) == memory and len(workload.binary) >= size_bytes:
             return verdict(kind, False, detail, f"move the model, which alone fills {memory}")
         if workload.programs and not is_smallest:
@@ -166,7 +166,7 @@ def _overflow(area: Area, detail: str, excess: int, workload: Workload, setup: S
         for other, memory in platform.memories.items()
         if other not in (platform.memory_of(area), platform.memory_of(Area.ARENA))
         and memory.reachable
-        and 1024 * memory.size_kib >= len(workload.binary)
+        and memory.size_bytes >= len(workload.binary)
     ]
     fix = f"link the model into {roomy[0]} (platform.weights_in), or " if roomy else ""
     return verdict(kind, False, detail, f"{fix}use a model with fewer weights")

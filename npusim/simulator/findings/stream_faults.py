@@ -45,10 +45,7 @@ def stream_faults(workload: Workload) -> Iterator[tuple[VelaFault, str]]:
     yield from unwritten_outputs(workload)
     main = workload.model.subgraphs[0]
     yield from ((LATE_START, layer_place(main, n)) for n in _uses_before_start(workload.model))
-    calls = zip(workload.model.npu_operators, workload.programs, strict=True)
-    for (graph, operator), program in calls:
-        if program is None:
-            continue
+    for graph, operator, program in workload.npu_calls:
         constants = graph.tensors[operator.inputs[CONSTANTS]].data or b""
         # TOSA has no scales, and may well divide bytes or clamp them below their zero point.
         is_quantised = any(graph.tensors[index].quantization for index in operator.outputs)

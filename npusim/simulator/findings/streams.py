@@ -32,7 +32,7 @@ def check_commands(workload: Workload) -> Finding:
 
 def check_regions(workload: Workload) -> Finding:
     problems = []
-    for graph, operator, program in _calls(workload):
+    for graph, operator, program in workload.npu_calls:
         regions = _regions(graph, operator)
         if all(segment.stays_inside(regions) for segment in program.reachable()):
             continue
@@ -58,7 +58,7 @@ def check_weights(workload: Workload) -> Finding:
     cache.load()
     problems = [
         f"{place(workload, program, kernel)}: {error}"
-        for graph, operator, program in _calls(workload)
+        for graph, operator, program in workload.npu_calls
         for kernel, error in _corrupt(
             program, graph.tensors[operator.inputs[CONSTANTS]].data, store
         )
@@ -67,14 +67,6 @@ def check_weights(workload: Workload) -> Finding:
         return verdict(Kind.WEIGHTS, False, first_of(problems), COPY_AGAIN)
     cache.save()
     return verdict(Kind.WEIGHTS, True, "every stream decodes; `npusim verify` checks the values")
-
-
-def _calls(workload: Workload) -> Iterator[tuple[Subgraph, Operator, Program]]:
-    for (graph, operator), program in zip(
-        workload.model.npu_operators, workload.programs, strict=True
-    ):
-        if program:
-            yield graph, operator, program
 
 
 def _regions(graph: Subgraph, operator: Operator) -> dict[int, Reach]:

@@ -36,7 +36,7 @@ def recompile(name: Kind, detail: str, workload: Workload, board: Platform, *ext
         return verdict(name, False, detail, f"{tool}, for {board.npu} in {board.memory_mode}")
     if workload.file.kind in ("npz", "ambiq"):
         options += ["--output-format", "raw"]
-    is_source = workload.binary != workload.file.data and not workload.array
+    is_source = workload.went_through_vela and not workload.array
     is_model = is_source and Path(workload.source).suffix.lower() != ".toml"
     source = workload.source if is_model else "SOURCE.tflite"
     command = ["vela", source, "--accelerator-config", board.npu, "--config", "Arm/vela.ini"]
@@ -83,8 +83,7 @@ def place(workload: Workload, program: Program, operation: Kernel | Dma) -> str:
 
 def layer_place(graph: Subgraph, number: int) -> str:
     """Describe an operator of a source model by its number, its kind and its output's name."""
-    operator = graph.operators[number]
-    name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
+    operator, name = graph.operators[number], graph.output_name(number)
     return f"layer {number} ({operator.name}{f' {quoted(name)}' if name else ''})"
 
 

@@ -80,13 +80,9 @@ def cast_of(setup: Setup, alone: Sequence[Inference], boards: Sequence[Boarded])
     return Cast(labels, profiles, offsets_ps, keys, timelines, sharing, asks, list(steady.values()))
 
 
-def memory_of(master: Master, setup: Setup) -> str:
-    return setup.memory_name(setup.owner_of(master.memory), master.memory)
-
-
 def _ask(master: Master, setup: Setup, sharing: Sharing) -> int:
-    mb_s = master.read_mb_s + master.write_mb_s
-    return sharing.of_master(memory_of(master, setup), mb_s, has_priority=master.has_priority)
+    memory, mb_s = setup.chip_memory_name(master.memory), master.read_mb_s + master.write_mb_s
+    return sharing.of_master(memory, mb_s, has_priority=master.has_priority)
 
 
 def _totals(setup: Setup) -> dict[str, float]:
@@ -96,7 +92,7 @@ def _totals(setup: Setup) -> dict[str, float]:
         shared = scenario.shared_memories.get(name)
         reached = (reach_mb_s(each, name) for each in setup.cores.values() if name in each.memories)
         if total_mb_s := (shared and shared.total_mb_s) or max(reached):
-            totals[setup.memory_name(setup.owner_of(name), name)] = total_mb_s
+            totals[setup.chip_memory_name(name)] = total_mb_s
     return totals
 
 

@@ -20,9 +20,7 @@ _EXACT_ROUNDS, _MOST_ROUNDS = 8, 16  # between these, a bound that grows is over
 
 def chip_worst_cases_ps(jobs: Sequence[Profile], sharing: Sharing) -> list[int | None]:
     """Each counts from the release of the first job of its chain. None is a job with no bound."""
-    earliest = [
-        sum(jobs[each].alone_ps for each in chain_of(jobs, n)[1:]) for n in range(len(jobs))
-    ]
+    earliest = _earliest_ps(jobs)
     bounds: list[float] = [job.alone_ps for job in jobs]  # from each job's earliest release
     known: dict[tuple[Profile, ...], list[int | None]] = {}
     for turn in count():
@@ -49,11 +47,14 @@ def most_slack_ps(
     jobs: Sequence[Profile], sharing: Sharing, bounds: Sequence[int | None]
 ) -> list[int]:
     """By how much other masters can lengthen each job's streams together."""
-    earliest = [
-        sum(jobs[each].alone_ps for each in chain_of(jobs, n)[1:]) for n in range(len(jobs))
-    ]
+    earliest = _earliest_ps(jobs)
     own = [inf if ps is None else ps - at for ps, at in zip(bounds, earliest, strict=True)]
     return [sum(s.slack_ps for s in job.steps) for job in _hindered(jobs, own, earliest, sharing)]
+
+
+def _earliest_ps(jobs: Sequence[Profile]) -> list[int]:
+    """How soon after the first job of its chain each job can be released."""
+    return [sum(jobs[each].alone_ps for each in chain_of(jobs, n)[1:]) for n in range(len(jobs))]
 
 
 def _burst_bound(burst: Profile) -> list[int | None]:

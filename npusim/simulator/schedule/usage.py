@@ -11,7 +11,7 @@ from npusim.arch.areas import Area
 from npusim.findings import Finding, Kind, unchecked, verdict
 from npusim.result.energy import energy_uj
 from npusim.simulator.loader import Setup
-from npusim.simulator.schedule.cast import Cast, memory_of
+from npusim.simulator.schedule.cast import Cast
 from npusim.simulator.schedule.recording import Recording
 from npusim.timing.memory_use import path_use
 
@@ -108,7 +108,8 @@ def sharing_notes(setup: Setup, cast: Cast) -> Iterator[Finding]:
     order = bursts + [n for n in range(len(scenario.masters)) if n not in bursts]
     speeds = sharing.speeds((*streams, *(cast.asks[n] for n in bursts)))[len(streams) :]
     for number, speed in sorted(zip(order, speeds, strict=True)):
-        name, memory = scenario.master_names[number], memory_of(scenario.masters[number], setup)
+        name, master = scenario.master_names[number], scenario.masters[number]
+        memory = setup.chip_memory_name(master.memory)
         item = f"the rate that {name} gets"
         if memory not in sharing.total_mb_s:
             detail = f"no NPU reaches {memory}, so nothing tells whether it can serve {name}"
@@ -119,7 +120,7 @@ def sharing_notes(setup: Setup, cast: Cast) -> Iterator[Finding]:
                 f"{name} can get as little as {speed:.0%} of its rate while others use {memory}"
             )
             fix = f"if the memory serves it first, set masters.{number}.has_priority = true"
-            fix *= not scenario.masters[number].has_priority
+            fix *= not master.has_priority
             yield unchecked(Kind.LOAD, detail, fix, item=item)
 
 
@@ -144,7 +145,7 @@ def _memory_shares(setup: Setup, cast: Cast, releases_a_ps: Sequence[float]) -> 
                 mb_s[setup.memory_name(seat.core, memory), writes] += 1e6 * size_bytes * rate
     shares = {}
     for name, total_mb_s in cast.sharing.total_mb_s.items():
-        masters = (each for each in setup.scenario.masters if memory_of(each, setup) == name)
+        masters = (m for m in setup.scenario.masters if setup.chip_memory_name(m.memory) == name)
         of_masters = sum((each.read_mb_s + each.write_mb_s) * each.duty for each in masters)
         both = mb_s[name, False], mb_s[name, True]
         of_streams = sum(both) if name in cast.sharing.banks else max(both)

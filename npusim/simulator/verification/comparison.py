@@ -30,11 +30,7 @@ def compare(
     with closing(reference):
         watched = watch(graph, compiled, runs, bench)
         if watched.failure:
-            at = [
-                n for n in [watched.failed_layer] if n is not None and 0 <= n < len(graph.operators)
-            ]
-            stops = [Difference.at(graph, n, Verdict.MISCOMPILE, None, watched.failure) for n in at]
-            return Comparison(len(runs), stops, failure=watched.failure)
+            return Comparison.stopped(graph, len(runs), watched.failure, watched.failed_layer)
         with blaming(source.source):
             follower, differences = _followed(reference, watched, len(runs))
     outputs = [index for index in graph.outputs if index in reference.alone]

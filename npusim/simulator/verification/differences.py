@@ -38,12 +38,8 @@ class Difference:
         detail: str,
         others: Iterable[int] = (),
     ) -> "Difference":
-        operator = graph.operators[index]
-        name = graph.tensors[operator.outputs[0]].name if operator.outputs else ""
-        layer = name or f"{operator.name.lower()} {index}"
-        return cls(
-            index, layer, operator.name, kind, max_abs, detail, tuple(sorted({index, *others}))
-        )
+        layer, operator = graph.layer_name(index), graph.operators[index].name
+        return cls(index, layer, operator, kind, max_abs, detail, tuple(sorted({index, *others})))
 
 
 @dataclass(frozen=True)
@@ -55,6 +51,14 @@ class Comparison:
     output_gap: float = 0  # the largest difference in the model's outputs
     failure: str = ""  # why the firmware stopped
     obstacle: str = ""  # why nothing could be compared
+
+    @classmethod
+    def stopped(cls, graph: Subgraph, runs: int, failure: str, layer: int | None) -> "Comparison":
+        """The firmware failed. `layer` takes the blame, if it is one of the source's."""
+        if layer is None or not 0 <= layer < len(graph.operators):
+            return cls(runs, failure=failure)
+        stop = Difference.at(graph, layer, Verdict.MISCOMPILE, None, failure)
+        return cls(runs, [stop], failure=failure)
 
     @property
     def miscompiles(self) -> list[Difference]:

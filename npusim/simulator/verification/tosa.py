@@ -13,7 +13,6 @@ import numpy as np
 from firmware_model.runtime.graph import Graph
 from firmware_model.runtime.model import FIRST_INPUT, Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
-from npusim.arch.spec import U85
 from npusim.arrays import Array
 from npusim.errors import BadInput, Unsupported, blaming
 from npusim.models.containers.tosa import CONSTANT_OPERATORS, OPAQUE, read_tosa
@@ -106,9 +105,7 @@ def _judged(
     graph: Subgraph, expected: Expected, watched: Watched, build: Workload, runs: int
 ) -> Comparison:
     if watched.failure:
-        at = [n for n in [watched.failed_layer] if n is not None and 0 <= n < len(graph.operators)]
-        stops = [Difference.at(graph, n, Verdict.MISCOMPILE, None, watched.failure) for n in at]
-        return Comparison(runs, stops, failure=watched.failure)
+        return Comparison.stopped(graph, runs, watched.failure, watched.failed_layer)
     # A tensor that never varies could have come from any layer.
     varied = (each.values for each in watched.pieces if each.values.min() != each.values.max())
     held = {sha256(values.tobytes()).digest() for values in varied}
@@ -166,5 +163,4 @@ def _rounds_otherwise(operator: Operator, graph: Subgraph, build: Workload) -> b
     if operator.name == "MUL":  # It rounds twice for a shift above 31.
         shift = graph.tensors[operator.inputs[-1]].data
         return len(operator.inputs) == 3 and shift is not None and shift[0] > 31
-    is_u85 = any(each.spec.generation == U85 for each in build.programs if each)
-    return operator.name == "ARITHMETIC_RIGHT_SHIFT" and not is_u85
+    return operator.name == "ARITHMETIC_RIGHT_SHIFT" and not build.is_for_u85

@@ -196,10 +196,10 @@ def _with_room_to_overrun(compiled: Workload) -> Model:
     """On a board, a write past the arena lands in whatever comes next, and the stream goes on."""
     model = compiled.model
     tensors = {id(graph): list(graph.tensors) for graph in model.subgraphs}
-    for (graph, operator), program in zip(model.npu_operators, compiled.programs, strict=True):
+    for graph, operator, program in compiled.npu_calls:
         for position, region in ((SCRATCH, SCRATCH_REGION), (FAST_SCRATCH, FAST_SCRATCH_REGION)):
             own, index = tensors[id(graph)], operator.inputs[position]
-            reach = program.region_sizes.get(region, 0) if program else 0
+            reach = program.region_sizes.get(region, 0)
             if (
                 own[index].data is None
                 and 0 < reach - own[index].size_bytes <= _LONGEST_OVERRUN_BYTES

@@ -45,5 +45,5 @@ def _other_memories(area: Area, row: BoardRow, setup: Setup) -> list[str]:
         for name, memory in setup.platform.memories.items()
         if name != setup.platform.memory_of(area)
         and memory.reachable
-        and 1024 * memory.size_kib >= needed_bytes
+        and memory.size_bytes >= needed_bytes
     ]
