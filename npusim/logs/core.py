@@ -8,11 +8,11 @@ from npusim.logs.rules import (
     END_OF_COUNT,
     NAME,
     NUMBER,
-    RESULTS,
     Handler,
     Match,
     Rule,
     count,
+    has_run,
     judges_status,
     names_job,
     rule,
@@ -35,7 +35,7 @@ _BYTES = (
 def _operator(log: Log, match: Match) -> None:
     # Up to 22.05 the operators' lines come first, and have no heading.
     marks = log.draft.marks
-    if "runtime" in marks or ("report" not in marks and not marks.isdisjoint(RESULTS.split())):
+    if "runtime" in marks or ("report" not in marks and has_run(log)):
         log.next_inference()
     log.draft.operators.append(LoggedOperator(word_before(match), count(match)))
 

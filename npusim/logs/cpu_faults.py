@@ -7,7 +7,7 @@ import re
 
 from npusim.arch.cpu_faults import Cfsr
 from npusim.logs.fault_records import Fault, FaultKind
-from npusim.logs.rules import RESULTS, Match, rule
+from npusim.logs.rules import Match, has_run, rule
 from npusim.logs.state import Draft, Log
 
 _MOST_LINES = 60  # of one dump, without its stack
@@ -132,9 +132,9 @@ def _facts_in(line: str) -> tuple[dict[str, int | str], int]:
 
 def _open(log: Log, match: Match) -> None:
     log.close_section(ended=False)
-    faults, has_run = log.draft.faults, not log.draft.marks.isdisjoint(RESULTS.split())
+    faults = log.draft.faults
     # After another error, the fault is the firmware's way of giving up.
-    if faults[-1].kind is FaultKind.CPU_FAULT if faults else has_run:
+    if faults[-1].kind is FaultKind.CPU_FAULT if faults else has_run(log):
         log.next_inference()
     log.open(dump := _Dump(log.line, match[0].strip()))
     dump.read(match.string)

@@ -8,7 +8,7 @@ from functools import cache
 from npusim.arch.events import event_numbers
 from npusim.arch.spec import U65
 from npusim.logs.fault_records import FaultKind
-from npusim.logs.faults import decimal, fault, gives_up
+from npusim.logs.faults import OPERATOR, decimal, fault, gives_up
 from npusim.logs.rules import COUNT, END, NUMBER, Match, count, integers, rule
 from npusim.logs.state import Draft, Log
 from npusim.logs.tensor_records import LoggedScore, ScoreUnit
@@ -220,7 +220,7 @@ RULES = (
     fault(
         FaultKind.OPERATOR_FAILED,
         "ailed",
-        rf"Node number {decimal('number')} \((?P<operator>[\w.:-]{{1,80}}+)\) failed to "
+        rf"Node number {decimal('number')} \({OPERATOR}\) failed to "
         "(?P<stage>prepare|invoke)",
         _TOOLS,
     ),

@@ -1,13 +1,18 @@
 """The errors of the Ethos-U core driver, from 2020 to its rework of 2026."""
 
 from npusim.logs.fault_records import FaultKind
-from npusim.logs.faults import decimal, fault, hexadecimal
+from npusim.logs.faults import (
+    AVAILABLE,
+    REQUESTED,
+    decimal,
+    fault,
+    hexadecimal,
+)
 from npusim.logs.rules import END
 
 _VERSION = r"\d{1,3}\.\d{1,3}\.\d{1,3}+"
 _PRODUCT = r"(?:[Ee]thos-[Uu]\d\d)"  # which the driver of 2026 names in place of "NPU"
 _ALIGNED = rf" ?not aligned to {decimal('alignment_bytes')} bytes"
-_AVAILABLE, _REQUESTED = decimal("available_bytes"), decimal("requested_bytes")
 
 RULES = (
     fault(
@@ -90,8 +95,8 @@ RULES = (
     fault(
         FaultKind.FAST_MEMORY,
         "Fast memory",
-        rf"Fast memory area too small\. fast_memory_size={_AVAILABLE}, "
-        f"(?:base_addr|cache)_size={_REQUESTED}{END}",
+        rf"Fast memory area too small\. fast_memory_size={AVAILABLE}, "
+        f"(?:base_addr|cache)_size={REQUESTED}{END}",
     ),
     fault(
         FaultKind.WRONG_DRIVER,

@@ -4,7 +4,7 @@ import re
 from statistics import mode
 
 from npusim.logs.fault_records import FaultKind
-from npusim.logs.faults import add_fault, decimal, fault, fields_of, gives_up
+from npusim.logs.faults import REQUESTED, add_fault, fault, fields_of, gives_up
 from npusim.logs.rows import Margin
 from npusim.logs.rules import COUNT, END, Match, Rule, count, rule
 from npusim.logs.state import Draft, Log
@@ -155,7 +155,7 @@ RULES = (
     fault(
         FaultKind.NO_HEAP,
         "ailed",
-        rf"Failed to allocate TFLite arena \((?:{decimal('requested_bytes')}|zu) bytes\)",
+        rf"Failed to allocate TFLite arena \((?:{REQUESTED}|zu) bytes\)",
         _DIALECT,
     ),
     fault(FaultKind.NO_HEAP, "ailed", "[Ff]ailed to allocate tensor arena", _DIALECT),

@@ -5,6 +5,7 @@ from array import array
 from dataclasses import dataclass, field
 
 from firmware_model.apps.executorch import U55_U65_EVENTS, U85_EVENTS
+from npusim.arch.spec import U85
 from npusim.logs.core import MEAN
 from npusim.logs.rules import (
     ANYTHING,
@@ -123,7 +124,7 @@ def _counter(log: Log, match: Match) -> None:
     counters[int(match[1])] = count(match)
     if "pmu" not in draft.marks:
         return  # the application chose the events, and does not say which
-    is_u85 = log.npu.product == "ethos-u85" or max(counters) >= len(U55_U65_EVENTS)
+    is_u85 = log.npu.product == U85.name or max(counters) >= len(U55_U65_EVENTS)
     if draft.dialect == "executorch":
         _name_counters(draft, U85_EVENTS if is_u85 else U55_U65_EVENTS, assumed=True)
         return

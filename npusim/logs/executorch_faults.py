@@ -1,7 +1,16 @@
 """The errors of ExecuTorch's runtime, its Ethos-U backend and the two runners that use them."""
 
 from npusim.logs.fault_records import Fault, FaultKind, Pool, Stage
-from npusim.logs.faults import add_fault, decimal, fields_of, hexadecimal
+from npusim.logs.faults import (
+    AVAILABLE,
+    OPERATOR,
+    REQUESTED,
+    add_fault,
+    decimal,
+    fields_of,
+    hexadecimal,
+    is_repeat,
+)
 from npusim.logs.records import Runtime
 from npusim.logs.rules import END, NUMBER, Match, Rule, rule
 from npusim.logs.state import Log
@@ -9,9 +18,7 @@ from npusim.logs.state import Log
 # A pasted log often lacks its last line end, but no status has more than two digits.
 _STATUS = rf"{hexadecimal('status')}(?:{END}|(?<=0x\w\w)(?=\0))"
 _METHOD = r'of method "?[\w.]{1,80}+"? failed with status'
-_OPERATOR = r"(?P<operator>[\w.:-]{1,80}+)"
 _BACKEND = r"(?P<backend>\w{1,80}+)"
-_AVAILABLE, _REQUESTED = decimal("available_bytes"), decimal("requested_bytes")
 # The runner, the evaluation kit and the runtime's own default each write the prefix in their way.
 _PREFIX = r" (?:\[|[\d:.]{1,24}+ )[eE]xecu[tT]orch:[^\]]{1,200}+\] "
 _MESSAGE = r"(?P<message>[^\0]{1,300}+)"
@@ -29,7 +36,7 @@ def _fault(
             fields["reason"] = log.complaint
         log.complaint = ""
         # The runtime repeats a line for each instruction, so a repeat is no new attempt.
-        if match[0].strip() not in (fault.text for fault in log.draft.faults[-16:]):
+        if not is_repeat(log, match):
             # The runner prints its measurements before it looks at the status.
             follows_results = known.get("stage") is Stage.EXECUTION
             add_fault(log, kind, match, fields, follows_results=follows_results)
@@ -56,18 +63,18 @@ def _abort(log: Log, match: Match) -> None:
 
 
 _FULL_POOLS = (
-    (Pool.TEMP, "ailed", f"Failed to allocate scratch buffer of {_REQUESTED} bytes from temp_\\w+"),
-    (Pool.TEMP, "ailed", rf"Failed to allocate temp memory\. Bytes requested: {_REQUESTED}{END}"),
-    (Pool.FILES, "ailed", f"Failed to allocate input file size:{_REQUESTED}{END}"),
+    (Pool.TEMP, "ailed", f"Failed to allocate scratch buffer of {REQUESTED} bytes from temp_\\w+"),
+    (Pool.TEMP, "ailed", rf"Failed to allocate temp memory\. Bytes requested: {REQUESTED}{END}"),
+    (Pool.FILES, "ailed", f"Failed to allocate input file size:{REQUESTED}{END}"),
     (
         Pool.METHOD,
         "ailed",
-        rf"Failed to allocate {_REQUESTED} bytes\. Allocator has {_AVAILABLE} bytes left",
+        rf"Failed to allocate {REQUESTED} bytes\. Allocator has {AVAILABLE} bytes left",
     ),
     (
         Pool.PLANNED_FAST,
         "planned buffer",
-        rf"Could not allocate memory for planned buffer with mem_id=\d, size {_REQUESTED} in "
+        rf"Could not allocate memory for planned buffer with mem_id=\d, size {REQUESTED} in "
         "FAST_MEMORY_REGION",
     ),
     (Pool.PLANNED_FAST, "is not set", "ET_ARM_BAREMETAL_PLANNED_FAST_MEMORY_SIZE is not set"),
@@ -75,7 +82,7 @@ _FULL_POOLS = (
         Pool.METHOD,
         "planned buffer",
         r"Could not allocate memory for (?:memory )?planned buffer (?:with mem_id=\d{1,3}, )?"
-        f"size {_REQUESTED}{END}",
+        f"size {REQUESTED}{END}",
     ),
     (Pool.METHOD, "for input", r"Could not allocate memory for input (?:evalues|buffers)"),
     (Pool.METHOD, "to input", "Could not allocate memory for pointers to input buffers"),
@@ -92,7 +99,7 @@ RULES = (
     _fault(
         FaultKind.MISSING_OPERATOR,
         "Missing op",
-        rf"Missing operator: \[{NUMBER}\] {_OPERATOR}{END}",
+        rf"Missing operator: \[{NUMBER}\] {OPERATOR}{END}",
     ),
     _fault(
         FaultKind.MISSING_BACKEND, "Backend ", f"Backend {_BACKEND} is not (?:registered|available)"
@@ -100,7 +107,7 @@ RULES = (
     _fault(
         FaultKind.ALLOCATION,
         "ailed",
-        rf"Memory allocation failed: {_REQUESTED}B requested[^,]{{0,40}}+, {_AVAILABLE}B available",
+        rf"Memory allocation failed: {REQUESTED}B requested[^,]{{0,40}}+, {AVAILABLE}B available",
     ),
     *(_fault(FaultKind.ALLOCATION, key, text, pool=pool) for pool, key, text in _FULL_POOLS),
     _fault(

@@ -2,9 +2,10 @@
 
 from npusim.logs import npu
 from npusim.logs.fault_records import Fault, FaultKind
-from npusim.logs.rules import NUMBER, RESULTS, Match, Rule, rule
+from npusim.logs.rules import NUMBER, Match, Rule, has_run, rule
 from npusim.logs.state import Log
 
+_RECENT_FAULTS = 16
 _TEXT_FIELDS = ("field", "operator", "stage", "job", "backend")
 
 
@@ -14,6 +15,10 @@ def decimal(name: str) -> str:
 
 def hexadecimal(name: str) -> str:
     return rf"(?>(?:0x){{0,2}})(?P<hex_{name}>[0-9a-fA-F]{{1,16}}+)"
+
+
+AVAILABLE, REQUESTED = decimal("available_bytes"), decimal("requested_bytes")
+OPERATOR = r"(?P<operator>[\w.:-]{1,80}+)"
 
 
 def fields_of(match: Match) -> dict[str, int | str]:
@@ -28,6 +33,11 @@ def fields_of(match: Match) -> dict[str, int | str]:
     return fields
 
 
+def is_repeat(log: Log, match: Match) -> bool:
+    """Return whether the inference in hand has lately printed this very error."""
+    return match[0].strip() in (each.text for each in log.draft.faults[-_RECENT_FAULTS:])
+
+
 def add_fault(
     log: Log,
     kind: FaultKind,
@@ -37,9 +47,9 @@ def add_fault(
     follows_results: bool = False,
 ) -> None:
     draft, text = log.draft, match[0].strip()
-    has_run = not draft.faults and not draft.marks.isdisjoint(RESULTS.split())
+    is_after_success = not draft.faults and has_run(log) and not follows_results
     # A line that comes a second time is from the next attempt.
-    if (has_run and not follows_results) or text in (f.text for f in draft.faults[-16:]):
+    if is_after_success or is_repeat(log, match):
         log.next_inference()
     if "job" in fields:
         log.draft.facts["job"] = fields.pop("job")
@@ -80,9 +90,7 @@ def _unknown_error(log: Log, match: Match) -> None:
 
 
 # The reader tries these last, so they take only the lines that no other rule knows.
-FALLBACKS = (
-    *(
-        rule(None, key, rf"(?<!\w){prefix}[^\0]{{1,200}}+", _unknown_error)
-        for key, prefix in (("E: ", "E: "), ("ERR", r"ERR(?:OR)?(?: -|:|\]) "), ("<err>", "<err> "))
-    ),
+FALLBACKS = tuple(
+    rule(None, key, rf"(?<!\w){prefix}[^\0]{{1,200}}+", _unknown_error)
+    for key, prefix in (("E: ", "E: "), ("ERR", r"ERR(?:OR)?(?: -|:|\]) "), ("<err>", "<err> "))
 )

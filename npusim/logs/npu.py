@@ -44,13 +44,12 @@ def _updated(npu: LoggedNpu, match: Match) -> LoggedNpu:
 
 def note_product(log: Log, line: str) -> None:
     """An error names the product, or the driver's source file, of which there is one for U85."""
-    u85 = U85.name
     if named := _NAMED.search(line):
         log.npu = _with(log.npu, "name", named[1] or named[2])
     elif "ethosu_device_u85." in line:
-        log.npu = replace(log.npu, product=u85)
+        log.npu = replace(log.npu, product=U85.name)
     elif "ethosu_device_u55_u65." in line and not log.npu.product:
-        log.npu = replace(log.npu, ruled_out=(u85,))
+        log.npu = replace(log.npu, ruled_out=(U85.name,))
 
 
 def note_mismatch(log: Log, fields: Mapping[str, int | str]) -> None:

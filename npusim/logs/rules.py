@@ -94,6 +94,10 @@ def count(match: Match) -> int:
     return round(float(mean)) if mean else int(match["count"])
 
 
+def has_run(log: Log) -> bool:
+    return not log.draft.marks.isdisjoint(RESULTS.split())
+
+
 def sets(fact: str) -> Handler:
     def handler(log: Log, match: Match) -> None:
         log.draft.facts[fact] = count(match)

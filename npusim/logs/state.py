@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from npusim.arch.spec import U85
 from npusim.logs.fault_records import Fault
 from npusim.logs.gaps import gap_at_end, gap_before_next
 from npusim.logs.records import (
@@ -168,7 +169,7 @@ class Log:
     def _record(self) -> LoggedInference:
         draft, model, npu = self.draft, self.model, self.npu
         if not npu.product and any(event.startswith(("SRAM", "EXT")) for event in draft.pmu):
-            npu = replace(npu, product="ethos-u85")
+            npu = replace(npu, product=U85.name)
         draft.speaks(self.dialect)
         pending = draft.awaited - draft.marks
         runtime = self.runtime or (Runtime.EXECUTORCH if draft.dialect == "executorch" else None)

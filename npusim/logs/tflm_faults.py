@@ -1,13 +1,11 @@
 """The errors of TFLite Micro, and of the applications that use it."""
 
 from npusim.logs.fault_records import FaultKind
-from npusim.logs.faults import decimal, fault, gives_up
+from npusim.logs.faults import AVAILABLE, OPERATOR, REQUESTED, decimal, fault, gives_up
 from npusim.logs.rules import END, NAME, Match, rule
 from npusim.logs.state import Log
 
 _JOB = rf"(?:: job=(?P<job>{NAME})(?: \(\w{{1,60}}\.cpp:|\s{{0,200}}+$))?"
-_OPERATOR = r"(?P<operator>[\w.:-]{1,80}+)"
-_AVAILABLE, _REQUESTED = decimal("available_bytes"), decimal("requested_bytes")
 _GIVEN, _NETWORK = decimal("given"), decimal("network")
 
 
@@ -19,20 +17,20 @@ _INTERPRETERS = (
     fault(
         FaultKind.OPERATOR_FAILED,
         "ailed",
-        rf"Node {_OPERATOR} \(number {decimal('number')}f?\) failed to "
+        rf"Node {OPERATOR} \(number {decimal('number')}f?\) failed to "
         f"(?P<stage>prepare|invoke) with status {decimal('status')}",
     ),
     fault(
         FaultKind.ALLOCATION,
         "ailed",
         r"Failed to (?:resize buffer|allocate (?:tail |temp )?memory)\. "
-        f"Requested: {_REQUESTED}, available {_AVAILABLE},",
+        f"Requested: {REQUESTED}, available {AVAILABLE},",
         "tflm",
     ),
     fault(
         FaultKind.ALLOCATION,
         "Arena size",
-        rf"Arena size is too small for [\w ]{{1,40}}+\. Needed {_REQUESTED} but only {_AVAILABLE} ",
+        rf"Arena size is too small for [\w ]{{1,40}}+\. Needed {REQUESTED} but only {AVAILABLE} ",
         "tflm",
     ),
     fault(FaultKind.ALLOCATION, "ailed", r"AllocateTensors(?:\(\))? failed", "tflm", is_last=True),
@@ -64,20 +62,20 @@ _INTERPRETERS = (
     fault(
         FaultKind.MISSING_OPERATOR,
         "find op",
-        f"Didn't find op for builtin opcode '{_OPERATOR}'",
+        f"Didn't find op for builtin opcode '{OPERATOR}'",
         "tflm",
     ),
     fault(
         FaultKind.MISSING_OPERATOR,
         "ailed",
-        f"Failed to get registration from op code {_OPERATOR}{END}",
+        f"Failed to get registration from op code {OPERATOR}{END}",
         "tflm",
     ),
     *(
         fault(*row, "tflm")
         for row in (
             (FaultKind.NEWER_OPERATOR, "builtin_code", r"Op builtin_code out of range: \d{1,10}+"),
-            (FaultKind.NEWER_OPERATOR, "a parser", f"Did not find a parser for {_OPERATOR}"),
+            (FaultKind.NEWER_OPERATOR, "a parser", f"Did not find a parser for {OPERATOR}"),
             (FaultKind.DYNAMIC_TENSOR, "dynamic", r"Op#\d{1,10}+ [^\0]{1,120}? has dynamic tensor"),
             (FaultKind.DYNAMIC_TENSOR, "Dynamic", "Dynamic tensors are not supported"),
             (FaultKind.INVALID_MODEL, "Nbr of", r"Nbr of offline buffer offsets[\w ()]{1,80}+"),
