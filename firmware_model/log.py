@@ -1,4 +1,4 @@
-"""The error lines of Arm's `ethosu_log.h`, and of TFLite Micro."""
+"""How lines are logged by Arm's `ethosu_log.h`, by TFLite Micro and by the evaluation kit."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -19,3 +19,7 @@ def location_first(text: str, file: str, line: int) -> str:
 def plain_line(text: str) -> str:
     """An error of TFLite Micro, where the application adds nothing to it."""
     return f"{text}\r\n"
+
+
+def kit_info(*lines: str) -> str:
+    return "".join(f"INFO - {line}\n" for line in lines)

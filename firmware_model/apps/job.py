@@ -9,7 +9,7 @@ from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.hal import Hal, Print, Routine, Task, Work
 from firmware_model.log import ErrorStyle, plain_line
 from firmware_model.runtime.model import Model
-from firmware_model.runtime.protocol import ProfilerEvent, Runtime
+from firmware_model.runtime.runner import ProfilerEvent, Runner
 from firmware_model.runtime.tensor import Slot
 from npusim.arch.spec import Generation
 from npusim.arrays import Array
@@ -66,7 +66,7 @@ class Dialect:
 def run_inference(
     job: InferenceJob,
     dialect: Dialect,
-    runtime: Runtime,
+    runtime: Runner,
     driver: Driver | None,
     hal: Hal,
     arena_bytes: int,

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from firmware_model.apps import mlek_executorch
 from firmware_model.apps.job import Dialect, InferenceJob, Invocation, Startup
 from firmware_model.driver.pmu import PmuMonitor
-from firmware_model.log import location_first
+from firmware_model.log import kit_info, location_first
 from firmware_model.runtime.model import ETHOS_U, FAST_SCRATCH, SCRATCH, Subgraph
 from firmware_model.runtime.tensor import Tensor
 from npusim.arch.spec import U55, U65, U85
@@ -32,17 +32,17 @@ def _opening(job: InferenceJob, startup: Startup) -> str:
     else:
         # The kit writes 0x before a pointer, and so does its C library.
         arena = f"Creating allocator using tensor arena at 0x{startup.arena_address:#x}"
-        text = _info([f"Model pointer: {_MODEL_AT}", arena, "Allocating tensors"])
+        text = kit_info(f"Model pointer: {_MODEL_AT}", arena, "Allocating tensors")
     if startup.arena_used_bytes is None:
         return text
     graph = startup.model.subgraphs[0]
     if job.program:
         text += mlek_executorch.loaded(job.program)
     else:
-        text += _info(_model(graph, startup.arena_used_bytes))
+        text += kit_info(*_model(graph, startup.arena_used_bytes))
     size_bytes = sum(graph.tensors[index].size_bytes for index in graph.inputs)
     populated = f"{len(graph.inputs)} input tensor/s populated with {size_bytes} bytes"
-    text += _info([f"{populated} with data read from {_INPUTS_AT}"])
+    text += kit_info(f"{populated} with data read from {_INPUTS_AT}")
     if job.print_bytes and job.inputs:
         text += _dump("input tensors populated", job.inputs)
     return text
@@ -67,21 +67,17 @@ def _runtime_error(text: str) -> str:
 
 def _report(invocation: Invocation) -> str:
     outputs = [slot.array for slot in invocation.outputs]
-    text = _info(["Final results:", "Total number of inferences: 1"])
+    text = kit_info("Final results:", "Total number of inferences: 1")
     if invocation.monitor:
-        text += _info(_profile(invocation.monitor))
+        text += kit_info(*_profile(invocation.monitor))
     if invocation.job.print_bytes:
         text += _dump("output tensors post inference", outputs)
     size_bytes = sum(array.nbytes for array in outputs)
     copied = f"{len(outputs)} output tensor/s worth {size_bytes} bytes copied to {_OUTPUTS_AT}"
-    text += _info([copied, "Inference completed."])
+    text += kit_info(copied, "Inference completed.")
     if program := invocation.job.program:
         text += mlek_executorch.memory_after_running(program)
     return text + _LAST_LINE
-
-
-def _info(lines: Iterable[str]) -> str:
-    return "".join(f"INFO - {line}\n" for line in lines)
 
 
 def _model(graph: Subgraph, arena_used_bytes: int) -> Iterator[str]:
@@ -136,7 +132,7 @@ def _profile(monitor: PmuMonitor) -> Iterator[str]:
 
 def _dump(heading: str, arrays: Iterable[Array]) -> str:
     """Print whole tensors, as the kit does. A shorter dump would read as a smaller tensor."""
-    return _info([heading]) + "".join(_rows(array.tobytes()) for array in arrays if array.size)
+    return kit_info(heading) + "".join(_rows(array.tobytes()) for array in arrays if array.size)
 
 
 def _rows(data: bytes) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 from firmware_model.apps.program import Program
+from firmware_model.log import kit_info
 
 # These are the settings of the runner for the Corstone-300. A pool that is too small is enlarged.
 _MODEL_AT, _MODEL_BYTES = 0x9000_0000, 32 << 20
@@ -14,10 +15,6 @@ _POINTER_BYTES = 4
 _TYPES = {"int32": "int32", "float32": "fp32"}
 
 
-def _info(*lines: str) -> str:
-    return "".join(f"INFO - {line}\n" for line in lines)
-
-
 def _log(level: str, place: str, text: str) -> str:
     return f"{level} [ExecuTorch: {place}()] {text}\n"
 
@@ -26,7 +23,7 @@ def setting_up(program: Program, pool_address: int) -> str:
     method = program.method
     method_pool = f"Base: {pool_address:#x}, size: {_method_pool_bytes(program)} bytes"
     temp_pool = f"Base: {_TEMP_POOL_AT:#x}, size: {_temp_pool_bytes(program)} bytes"
-    return _info(
+    return kit_info(
         "Initialising ExecuTorch runtime",
         f"Model pointer: {_MODEL_AT:#x}",
         f"Model PTE file loaded. Size: {max(_MODEL_BYTES, len(program.data))} bytes.",
@@ -46,7 +43,7 @@ def loaded(program: Program) -> str:
     method, blobs = program.method, (each.blob for each in program.delegates.values())
     addresses = (_MODEL_AT + program.data.find(blob) for blob in blobs)
     text = "".join(_log("I", "EthosUBackend.cpp:122 init", f"data:{at:#x}") for at in addresses)
-    text += _info(
+    text += kit_info(
         f"Method memory allocated: {method.table_bytes} bytes",
         f"Method {method.method} loaded.",
         "Preparing inputs...",
@@ -59,7 +56,7 @@ def loaded(program: Program) -> str:
     return (
         text
         + _memory(program, program.method.lookup_bytes)
-        + _info("Model initialisation complete")
+        + kit_info("Model initialisation complete")
     )
 
 
@@ -69,7 +66,7 @@ def memory_after_running(program: Program) -> str:
 
 def allocation_failed(program: Program) -> str:
     failed = f'Loading of method "{program.method.method}" failed with status 0x21'
-    return _info(failed) + "ERROR - Failed to initialise model\n"
+    return kit_info(failed) + "ERROR - Failed to initialise model\n"
 
 
 def invoke_failed(program: Program) -> str:
@@ -106,7 +103,7 @@ def _instructions(program: Program) -> Iterator[str]:
 
 def _memory(program: Program, temp_peak_bytes: int) -> str:
     used = _used_bytes(program)
-    return _info(
+    return kit_info(
         f"\tMethod memory: Used: {used}; Peak: {used}; Available: {_method_pool_bytes(program)}",
         f"\tTemp memory: Used: 0; Peak: {temp_peak_bytes}; Available: {_temp_pool_bytes(program)}",
     )

@@ -24,8 +24,7 @@ from firmware_model.hal import Hal, Task, Work
 from firmware_model.runtime.evaluator import Evaluator
 from firmware_model.runtime.model import COPY, ETHOS_U, Model, Operator
 from firmware_model.runtime.node import Node, plain_work
-from firmware_model.runtime.protocol import ProfilerEvent
-from firmware_model.runtime.runner import Runner, Step
+from firmware_model.runtime.runner import ProfilerEvent, Runner, Step
 from firmware_model.runtime.validation import FAULTS, failed
 from npusim.arrays import Array
 from npusim.errors import BadInput, Unsupported
@@ -206,9 +205,6 @@ class Executor(Runner):
             decided.add(position)
             self._doubt(_GUESS)
         return position + 1 if condition else jump.destination
-
-    def _doubt(self, guess: str) -> None:
-        self.notes += [each for each in self._evaluator.caveats(guess) if each not in self.notes]
 
     def _gather_outputs(self) -> None:
         """A move or a view may have made an output another name for some other memory."""

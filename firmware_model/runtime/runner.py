@@ -7,7 +7,7 @@ A runtime adds its own operators by overriding `_host_step`.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,13 +26,17 @@ from firmware_model.runtime.model import (
     Operator,
 )
 from firmware_model.runtime.node import Kernel, Node, copy_bytes, plain_work
-from firmware_model.runtime.protocol import ProfilerEvent
 from firmware_model.runtime.tensor import Slot
 from firmware_model.runtime.validation import FAULTS, check_model, describe, inconsistent
 from npusim.arch.registers import REGIONS
 from npusim.errors import Unsupported
 
 Step: TypeAlias = Callable[[], Task[Failure | None]]
+
+
+class ProfilerEvent(NamedTuple):
+    operator: str
+    cpu_cycles: int
 
 
 @dataclass
@@ -51,8 +55,8 @@ class Runner:
         main, slots = model.subgraphs[0], self._slots[0]
         self.inputs = [slots[index] for index in main.inputs if slots[index].array.size]
         self.outputs = [slots[index] for index in main.outputs]
-        self.events: list[ProfilerEvent] = []
-        self.notes: list[str] = []
+        self.events: list[ProfilerEvent] = []  # of the main subgraph, in the last invocation
+        self.notes: list[str] = []  # the caveats that a reader of the timing should know
         self._caller = Caller(Hooks())
         self._steps = self._prepare_subgraph(0)
         self._state = [s for slots in self._slots for s in slots.values() if s.tensor.is_variable]
@@ -63,6 +67,7 @@ class Runner:
         return run_steps(self._steps, self._hal, hooks, self.events)
 
     def reset(self) -> None:
+        """Put the state that is kept between inferences back to its start."""
         for slot in self._state:
             quantization = slot.tensor.quantization if slot.array.dtype == np.int8 else None
             slot.array[...] = np.array(quantization.zero_point if quantization else 0)
@@ -72,6 +77,9 @@ class Runner:
 
     def _host_step(self, node: Node) -> Step:
         raise Unsupported(f"{describe(node.operator, node.subgraph)} is not modelled")
+
+    def _doubt(self, guess: str) -> None:
+        self.notes += [each for each in self._evaluator.caveats(guess) if each not in self.notes]
 
     def _kernel_step(self, node: Node, kernel: Kernel, work: Work) -> Step:
         return partial(_run_on_host, self._evaluator, node, kernel, work)

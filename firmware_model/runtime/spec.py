@@ -7,7 +7,6 @@ from firmware_model.driver.ethosu import Driver
 from firmware_model.hal import Hal
 from firmware_model.runtime.evaluator import Evaluator
 from firmware_model.runtime.model import COPY, ETHOS_U, Model, Operator
-from firmware_model.runtime.protocol import Runtime
 from firmware_model.runtime.runner import Runner
 from npusim.findings import Finding
 
@@ -24,7 +23,7 @@ class ArenaUse:
 
 @dataclass(frozen=True)
 class RuntimeSpec:
-    start: Callable[[Model, Hal, Driver | None, Evaluator], Runtime]
+    start: Callable[[Model, Hal, Driver | None, Evaluator], Runner]
     # `arena_use` is told whether the core has Helium. If it is None, only the tensors are counted.
     arena_use: Callable[[Model, bool], ArenaUse] | None = None
     reads_file_in_place: bool = False  # If so, an offset in the file becomes an address.

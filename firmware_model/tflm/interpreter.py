@@ -49,7 +49,7 @@ class Interpreter(Runner):
         if not (called := callees(node.operator)):
             return self._kernel_step(node, self._kernels.resolve(node, work), work)
         if guess := GUESSED_PATHS.get(node.operator.name):
-            self.notes += [n for n in self._evaluator.caveats(guess) if n not in self.notes]
+            self._doubt(guess)
         return self._control_flow.step(node, work, [self._callee(n) for n in called])
 
     def _callee(self, number: int) -> Callee:

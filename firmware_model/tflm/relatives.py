@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from firmware_model.runtime.model import COPY, ETHOS_U, Model
-from firmware_model.runtime.protocol import Runtime
+from firmware_model.runtime.runner import Runner
 from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
 from firmware_model.tflm.arena_use import arena_use
 from firmware_model.tflm.spec import TFLITE_MICRO
@@ -33,7 +33,7 @@ def _generator_findings(model: Model) -> list[Finding]:
     return findings
 
 
-def _start_litert(*arguments: Any) -> Runtime:
+def _start_litert(*arguments: Any) -> Runner:
     from firmware_model.tflm.interpreter import LiteRtInterpreter
 
     return LiteRtInterpreter(*arguments)

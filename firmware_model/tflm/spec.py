@@ -10,14 +10,14 @@ from typing import Any
 
 from firmware_model.runtime.arena import plan_arena
 from firmware_model.runtime.model import COPY, ETHOS_U, Model
-from firmware_model.runtime.protocol import Runtime
+from firmware_model.runtime.runner import Runner
 from firmware_model.runtime.spec import ArenaUse, RuntimeSpec
 from firmware_model.tflm.arena_use import arena_use
 from firmware_model.tflm.methods import RESOLVER_METHODS
 from npusim.findings import Finding
 
 
-def _start(*arguments: Any) -> Runtime:
+def _start(*arguments: Any) -> Runner:
     from firmware_model.tflm.interpreter import Interpreter
 
     return Interpreter(*arguments)

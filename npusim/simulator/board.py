@@ -8,7 +8,7 @@ from firmware_model.apps import job as app
 from firmware_model.driver.ethosu import CachePolicy, Driver, Failure, Hooks
 from firmware_model.hal import Task
 from firmware_model.runtime.evaluator import Evaluator, TimingOnly
-from firmware_model.runtime.protocol import Runtime
+from firmware_model.runtime.runner import Runner
 from npusim.arch.areas import Area
 from npusim.arrays import Array
 from npusim.config.limits import Limits
@@ -77,7 +77,7 @@ class Board:
             self._driver = Driver(self.host, npu.unit.base_address, npu.unit.irq, fast_bytes, cache)
         self._runtimes = [self._allocate(n + 1, shares_arena) for n in range(len(workloads))]
 
-    def runtime(self, number: int = 0) -> Runtime:
+    def runtime(self, number: int = 0) -> Runner:
         runtime = self._runtimes[number]
         if isinstance(runtime, str):
             raise FirmwareFailure(f"{self.workloads[number].name}: {runtime}")
@@ -139,7 +139,7 @@ class Board:
     def _arena_bytes(self, number: int) -> int:
         return needs_of(self.workloads[number], self.platform.has_helium)[Area.ARENA].used_bytes
 
-    def _allocate(self, count: int, shares_arena: bool) -> Runtime | str:
+    def _allocate(self, count: int, shares_arena: bool) -> Runner | str:
         """Start the runtime of the last of the first `count` models, or say why it has no room."""
         platform, workload = self.platform, self.workloads[count - 1]
         uses = memory_use(self.workloads[:count], platform, shares_arena=shares_arena)

@@ -6,7 +6,7 @@ from firmware_model.apps.dialects import dialect_of
 from firmware_model.apps.job import InferenceJob, Invocation, Startup
 from firmware_model.driver.pmu import PmuMonitor
 from firmware_model.runtime.model import Model, Subgraph
-from firmware_model.runtime.protocol import ProfilerEvent
+from firmware_model.runtime.runner import ProfilerEvent
 from firmware_model.runtime.tensor import Slot, Tensor
 from npusim.arch.spec import GENERATIONS
 
