@@ -47,7 +47,8 @@ def fit_array(array: ArrayLike, tensor: Tensor) -> NDArray[Any]:
     return fit(array, tensor).array
 
 
-def fit(values: ArrayLike, tensor: Tensor) -> Input:
+def fit(values: ArrayLike, tensor: Tensor, origin: str = "") -> Input:
+    """The note starts with `origin`, or else with the array's type and shape."""
     if isinstance(values, bytes | bytearray | memoryview):
         return fit_bytes(bytes(values), tensor)
     try:
@@ -63,7 +64,10 @@ def fit(values: ArrayLike, tensor: Tensor) -> Input:
     if array.size != prod(tensor.shape) or (found != needed and min(len(found), len(needed)) > 1):
         is_permuted = sorted(found) == sorted(needed)
         raise BadInput(mismatch + ("; transpose it" if is_permuted else ""))
-    array = array.reshape(tensor.shape)
+    return _in_type_of(array.reshape(tensor.shape), tensor, origin or given, mismatch)
+
+
+def _in_type_of(array: NDArray[Any], tensor: Tensor, given: str, mismatch: str) -> Input:
     if array.dtype.name == tensor.dtype.name:
         return Input(array.astype(tensor.dtype, copy=False), given)
     if tensor.dtype.kind == "f":
@@ -79,14 +83,11 @@ def fit(values: ArrayLike, tensor: Tensor) -> Input:
             return quantise(array, quantization, tensor.dtype).after(f"{given}, ", Change.QUANTISED)
         if (array != np.floor(array)).any():
             raise BadInput(f"{mismatch} and has no scale to quantise with; give integers")
-    elif array.dtype.itemsize == tensor.dtype.itemsize and "b" not in (
-        array.dtype.kind,
-        tensor.dtype.kind,
-    ):
+    elif array.itemsize == tensor.dtype.itemsize and bool not in (array.dtype, tensor.dtype):
         # Shifting and reinterpreting are both common, and give different results.
         raise BadInput(f"{mismatch}; convert it, or give real values as floats, or raw bytes")
-    if not in_range(array, *integer_range(tensor.dtype)):
-        lowest, highest = integer_range(tensor.dtype)
+    lowest, highest = integer_range(tensor.dtype)
+    if not in_range(array, lowest, highest):
         raise BadInput(
             f"{mismatch}: values from {array.min()} to {array.max()} "
             f"do not fit {lowest} to {highest}"

@@ -1,7 +1,6 @@
 """Read a tensor from numbers in text: a list, a column, or a table with any usual separator."""
 
 import re
-from dataclasses import replace
 from math import isfinite, prod
 from typing import Any
 
@@ -59,10 +58,7 @@ def read_text(text: str, tensor: Tensor) -> Input:
     # Lines may be wrapped anywhere, but a table the wrong way round is a mistake.
     if _is_table(rows) and long_axes(tensor.shape) == [len(rows[0]), len(rows)]:
         array = array.reshape(len(rows), -1)
-    loaded = fit(array, tensor)
-    _, _, conversion = loaded.note.partition("], ")
-    note = f"{len(values):,} numbers{skipped}, {conversion}".rstrip(", ")
-    return replace(loaded, note=note, changes=(*changes, *loaded.changes))
+    return fit(array, tensor, f"{len(values):,} numbers{skipped}").after("", *changes)
 
 
 def _is_data(line: str, last_line: str) -> bool:

@@ -90,12 +90,17 @@ class Board:
 
     def infer(self, inputs: Sequence[Array]) -> list[Array]:
         """Run the first model, and return views of its outputs that the next run overwrites."""
-        runtime, workload = self.runtime(), self.workloads[0]
+        if failure := self.invoke(inputs):
+            raise FirmwareFailure(f"{self.workloads[0].name}: {failure}")
+        return [slot.array for slot in self.runtime().outputs]
+
+    def invoke(self, inputs: Sequence[Array]) -> str | None:
+        """Run the first model, and return why the firmware failed, if it did."""
+        runtime = self.runtime()
         for slot, array in zip(runtime.inputs, inputs, strict=True):
             slot.array[...] = array
-        if failure := self.host.run_untimed(runtime.invoke(Hooks())):
-            raise FirmwareFailure(f"{workload.name}: {self._explained(failure, workload)}")
-        return [slot.array for slot in runtime.outputs]
+        failure = self.host.run_untimed(runtime.invoke(Hooks()))
+        return self._explained(failure, self.workloads[0]) if failure else None
 
     def task(
         self, number: int, job: app.InferenceJob, dialect: app.Dialect

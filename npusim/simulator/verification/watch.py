@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import accumulate
@@ -22,7 +23,7 @@ from firmware_model.runtime.model import (
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.config.limits import MIB
-from npusim.errors import FirmwareFailure, blaming
+from npusim.errors import blaming
 from npusim.functional.feature_maps import gather
 from npusim.functional.recipe import Recipe, Workspace
 from npusim.models.weight_cache import WeightCache
@@ -115,22 +116,18 @@ def watch(
     npu, interpreter = board.npu, board.runtime()
     assert npu
     results: list[list[Array]] = []
-    try:
+    with closing(interpreter), blaming(compiled.source):
         for inputs in runs:
             recorder.next_run()
             fitted = [
                 array.reshape(-1).view(slot.array.dtype).reshape(slot.array.shape)
                 for array, slot in zip(inputs, interpreter.inputs, strict=True)
             ]
-            with blaming(compiled.source):
-                results.append([array.copy() for array in board.infer(fitted)])
-    except FirmwareFailure as failure:
-        stream = npu.execution.program.stream if npu.execution else b""
-        layer = compiled.layers.get((stream, npu.fault.offset)) if npu.fault else None
-        reason = str(failure).removeprefix(f"{compiled.source}: {compiled.name}: ")
-        return Watched([], [], {}, frozenset(), reason, layer.number if layer else None)
-    finally:
-        interpreter.close()
+            if failure := board.invoke(fitted):
+                stream = npu.execution.program.stream if npu.execution else b""
+                layer = compiled.layers.get((stream, npu.fault.offset)) if npu.fault else None
+                return Watched([], [], {}, frozenset(), failure, layer.number if layer else None)
+            results.append([slot.array.copy() for slot in interpreter.outputs])
     cache.save()
     shared = {
         index: np.stack([array.reshape(-1) for array in arrays])
