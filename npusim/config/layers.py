@@ -1,63 +1,35 @@
 """A network described as layers. Shapes leave out the batch, which is always 1."""
 
 from collections.abc import Mapping
-from numbers import Number
-from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from npusim.config.base import Settings, refusal, suggest
+from npusim.config.layer_values import (
+    Count,
+    Extent,
+    FileOrNumbers,
+    FractionBits,
+    Function,
+    Margins,
+    Name,
+    Names,
+    Padding,
+    PaddingOrMargins,
+    Pair,
+    Scale,
+    Share,
+    Spread,
+    Values,
+    Word,
+    as_word,
+    several,
+)
 
 MAX_NESTING = 16
 PREVIOUS = "previous"
 BLOCK_INPUT = "block_input"
-
-
-def _pair(value: Any) -> Any:
-    return (value, value) if isinstance(value, Number | str) else value
-
-
-def _several(value: Any) -> Any:
-    return (value,) if isinstance(value, Number | str) else value
-
-
-def _word(value: Any) -> Any:
-    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
-
-
-def _values(value: Any) -> Any:
-    if isinstance(value, PathLike):
-        return fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _padding(value: Any) -> Any:
-    if not isinstance(value, str):
-        return _pair(value)
-    if _word(value) not in ("same", "valid"):
-        raise ValueError(f"'{value}' is not 'same', 'valid' or a number of rows and columns")
-    return _word(value)
-
-
-# These are the types that a validator takes, which the JSON Schema must state.
-_ONE_OR_MORE = {int: int | list[int], float: float | list[float], str: str | list[str]}
-
-Word = BeforeValidator(_word)
-Count = Annotated[int, Field(gt=0, lt=1 << 31)]
-Extent = Annotated[int, Field(gt=0, le=4096)]
-Margin = Annotated[int, Field(ge=0, le=4096)]
-Pair = Annotated[tuple[Extent, Extent], BeforeValidator(_pair, _ONE_OR_MORE[int])]
-Margins = Annotated[tuple[Margin, Margin], BeforeValidator(_pair, _ONE_OR_MORE[int])]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_several, _ONE_OR_MORE[str])]
-Scale = Annotated[float, Field(ge=1e-20, le=1e20)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Spread = Annotated[float, Field(ge=1, le=127)]
-FractionBits = Annotated[int, Field(ge=0, le=31)]
-Values = Annotated[str | list[Any], BeforeValidator(_values)]  # a .npy file, or the numbers
-Padding = Annotated[Literal["same", "valid"], Word]
-Function = Literal["relu", "relu6", "leaky_relu", "sigmoid", "tanh", "hard_swish"]
 
 
 class _Quantised(Settings):
@@ -76,9 +48,7 @@ class _Quantised(Settings):
 class Input(_Quantised):
     name: Name = "input"
     """What layers call it."""
-    shape: Annotated[
-        tuple[Count, ...], BeforeValidator(_several, _ONE_OR_MORE[int]), Field(min_length=1)
-    ]
+    shape: Annotated[tuple[Count, ...], several(int), Field(min_length=1)]
     """[height, width, channels], [rows, channels] or [features]."""
 
     @model_validator(mode="after")
@@ -103,16 +73,14 @@ class _Activated(_Layer, _Quantised):
 class _Trained(_Layer):
     weights: Values | None = None
     """In TFLite's layout. Left out, they are drawn from the network's seed."""
-    bias: Annotated[bool | str | list[Any], BeforeValidator(_values)] = True
+    bias: Annotated[bool | str | list[Any], FileOrNumbers] = True
     """One value for each output channel, or false. True is seeded if the weights are."""
     sparsity: Share | None = None
     """Replaces the network's, for this layer."""
 
 
 class Weighted(_Trained, _Activated):
-    weight_scale: Annotated[tuple[Scale, ...], BeforeValidator(_several, _ONE_OR_MORE[float])] = (
-        1.0,
-    )
+    weight_scale: Annotated[tuple[Scale, ...], several(float)] = (1.0,)
     """The real value of one step of integer `weights`: one, or one for each output channel."""
     spread: Spread | None = None
     """Replaces the network's, for this layer."""
@@ -125,10 +93,7 @@ class _Sliding(Weighted):
     """One number, or [down, across]."""
     dilation: Pair = (1, 1)
     """One number, or [down, across]."""
-    padding: Annotated[
-        Literal["same", "valid"] | Margins,
-        BeforeValidator(_padding, Literal["same", "valid"] | int | list[int]),
-    ] = "same"
+    padding: PaddingOrMargins = "same"
     """TensorFlow's `same` or `valid`, or the [rows, columns] of zeros on each side."""
 
 
@@ -183,7 +148,7 @@ class AveragePool(_Pool):
 
 class Elementwise(_Activated):
     type: Literal["add", "sub", "mul"]
-    constant: Annotated[float | str | list[Any] | None, BeforeValidator(_values)] = None
+    constant: Annotated[float | str | list[Any] | None, FileOrNumbers] = None
     """Real values that take the place of a second input."""
 
 
@@ -205,12 +170,7 @@ class Pad(_Layer):
 
 class Mean(_Layer, _Quantised):
     type: Literal["mean"]
-    axes: (
-        Annotated[
-            tuple[int, ...], BeforeValidator(_several, _ONE_OR_MORE[int]), Field(min_length=1)
-        ]
-        | None
-    ) = None
+    axes: Annotated[tuple[int, ...], several(int), Field(min_length=1)] | None = None
     """By default, all but the channels."""
     keep_dims: bool = True
     """Whether the averaged axes stay, with a length of 1."""
@@ -240,11 +200,7 @@ class Resize(_Layer):
 
 class Reshape(_Layer):
     type: Literal["reshape"]
-    shape: Annotated[
-        tuple[int, ...],
-        BeforeValidator(_several, _ONE_OR_MORE[int]),
-        Field(min_length=1, max_length=3),
-    ]
+    shape: Annotated[tuple[int, ...], several(int), Field(min_length=1, max_length=3)]
     """One length may be -1, for whatever is left."""
 
 
@@ -350,7 +306,7 @@ def _typed(layer: Any) -> Any:
         return layer
     if "type" not in layer:
         raise ValueError(f"a layer needs a type; choose from {', '.join(TYPES)}")
-    kind = _word(str(layer["type"]))
+    kind = as_word(str(layer["type"]))
     if kind not in TYPES:
         hint = suggest(_KNOWN_AS.get(kind, kind), TYPES)
         raise ValueError(f"unknown layer type '{kind:.60}'; {hint}")
