@@ -17,7 +17,7 @@ from npusim.config.limits import Limits
 from npusim.errors import NpusimError
 from npusim.formats.numpy_files import read_npy, unzip
 from npusim.models.containers.tosa import CONSTANT_OPERATORS, read_tosa
-from npusim.models.vela import command_origins, debug_table, read_origins
+from npusim.models.vela_database import command_origins, debug_table, read_origins
 from npusim.models.workload import SourceLayer, Workload
 
 _UNUSABLE = NpusimError, OSError, ValueError, LookupError, TypeError, RecursionError, csv.Error

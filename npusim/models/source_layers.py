@@ -10,7 +10,7 @@ from firmware_model.runtime.model import ETHOS_U, Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
 from npusim.models.containers import Container
 from npusim.models.module_names import modules_of
-from npusim.models.vela import Origins, command_origins
+from npusim.models.vela_database import Origins, command_origins
 from npusim.models.vela_reasons import Refusal, reason_for
 from npusim.models.workload import Hosted, SourceLayer
 from npusim.program.operations import Dma, Kernel

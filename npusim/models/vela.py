@@ -6,10 +6,7 @@ Vela runs in a process of its own, because it can crash on a damaged model.
 import json
 import signal
 import sys
-from bisect import bisect_left
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,9 +14,8 @@ from npusim.config.limits import Limits
 from npusim.disk_cache import cache_key, read_entry, write_entry
 from npusim.errors import BadInput, Unfinished
 from npusim.models.vela_config import VelaOptions
+from npusim.models.vela_database import Origins, read_origins
 from npusim.models.vela_reasons import Refusal, read_refusals
-from npusim.program.operations import Dma, Kernel
-from npusim.program.stream import Program
 from npusim.progress import stage
 
 _OLDER_CORE = "--debug-force-legacy-core"
@@ -37,10 +33,6 @@ _SHORTAGES = {
     "No space left on device": "disk space",
     "Disk quota exceeded": "disk space",
 }
-
-# Each command stream maps the offset of a kernel command to its source operator's number and
-# Vela's name for that operator's type. The number is negative if Vela does not give the source.
-Origins = list[dict[int, tuple[int, str]]]
 
 
 @dataclass(frozen=True)
@@ -149,43 +141,3 @@ def _complaint(status: int, output: str) -> str:
     if _has_crashed(status) and not errors:
         return "Vela crashed on this model, which may be damaged"
     return f"Vela could not compile it: {(errors or lines or ['it gave no reason'])[-1]:.300}"
-
-
-def command_origins(
-    listed: Mapping[int, tuple[int, str]], program: Program
-) -> dict[int, tuple[int, str]]:
-    """Give each kernel of a stream its origin, or return nothing if `listed` is another stream's.
-
-    Where one step takes several commands, as a transpose does on a U55, Vela lists only the last,
-    which can be a DMA.
-    """
-    operations, ends = program.operations(), sorted(listed)
-    kernels = {each.offset for each in operations if isinstance(each, Kernel)}
-    copies = {each.offset for each in operations if isinstance(each, Dma)}
-    if not ends or not listed.keys() <= kernels | copies or ends[-1] < max(kernels, default=0):
-        return {}
-    return {offset: listed[ends[bisect_left(ends, offset)]] for offset in sorted({*kernels, *ends})}
-
-
-def debug_table(database: str, name: str) -> list[dict[str, str]]:
-    """Vela's debug database holds CSV tables in XML, with names that are not escaped."""
-    import csv
-    import re
-
-    found = re.search(rf"<table name=.{name}.>\s*<!\[CDATA\[\s*(.*?)\]\]>", database, re.DOTALL)
-    return list(csv.DictReader(found[1].splitlines(), restval="")) if found else []
-
-
-def read_origins(database: str) -> Origins:
-    table = partial(debug_table, database)
-    numbered = (row for row in table("source") if row["ext_key"])
-    sources = {row["id"]: (int(row["ext_key"]), row["operator"]) for row in numbered}
-    optimised = {
-        row["id"]: sources.get(row["source_id"], (-1 - int(row["id"]), row["operator"]))
-        for row in table("optimised")
-    }
-    streams: dict[int, dict[int, tuple[int, str]]] = {}
-    for row in table("queue"):
-        if origin := optimised.get(row["optimised_id"]):
-            streams.setdefault(int(row["cmdstream_id"]), {})[int(row["offset"])] = origin
-    return [streams[number] for number in sorted(streams)]

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from npusim.models import vela_process
-from npusim.models.vela import read_origins
+from npusim.models.vela_database import read_origins
 from tests.firmware_model.tflm.graphs import single, tensor
 from tests.support.builds import saved, vela
 

@@ -10,7 +10,7 @@ from npusim.findings import Finding, Kind, Severity, note, unchecked, verdict
 from npusim.models.needs import MemoryUse, Need, excess_bytes, memory_use, needs_of
 from npusim.models.workload import Workload
 from npusim.simulator.findings.peak import arena_peak, fast_scratch_peak
-from npusim.simulator.findings.wording import recompile
+from npusim.simulator.findings.recompiling import recompile
 from npusim.simulator.loader import Setup
 
 AREA_KINDS = {

@@ -15,7 +15,8 @@ from npusim.models.workload import Workload
 from npusim.program.accesses import parameters
 from npusim.program.operands import TABLE_REGION, FeatureMap
 from npusim.program.operations import Kernel
-from npusim.simulator.findings.wording import COPY_AGAIN, first_of, place, recompile
+from npusim.simulator.findings.recompiling import recompile
+from npusim.simulator.findings.wording import COPY_AGAIN, first_of, place
 
 _REALIGN = "compile it again, and let no other tool rewrite Vela's output"
 
