@@ -14,7 +14,8 @@ from npusim.report.layers import layers_table
 from npusim.report.memory import memory_table
 from npusim.report.run_summary import summary
 from npusim.report.wording import milliseconds, names_of, shape_text, shortened
-from npusim.result.records import Inference, Result, dequantise, top_classes
+from npusim.result.outputs import dequantise, top_classes
+from npusim.result.records import Inference, Result
 from npusim.studies.advice.records import Advice
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.files import Outputs, is_same
 from npusim.report.cells import csv_cell
 from npusim.report.page import PAGE_START
-from npusim.result.records import SCHEMA
+from npusim.result.document import SCHEMA
 from npusim.studies.evaluate.answer import Answer
 from npusim.studies.evaluate.run import Evaluation
 

@@ -1,25 +1,18 @@
 """What a run returns."""
 
-import hashlib
-import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import zip_longest
-from math import prod
 from typing import Any, ClassVar
-
-import numpy as np
 
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.config.platform import Platform
-from npusim.findings import Finding, Judged, findings_json
+from npusim.findings import Finding, Judged
 from npusim.host.timeline import Timeline
 from npusim.models.needs import MemoryUse
-
-SCHEMA = 1
-_MOST_CLASSES = 1 << 20  # a longer row is a signal, and costly to sort
+from npusim.result.document import result_json
+from npusim.result.outputs import crc32_of, dequantise
 
 
 @dataclass(frozen=True)
@@ -182,114 +175,4 @@ class Result(Inference, Judged):
     mean_power_mw: float | None = None  # over the schedule, if powers are given
 
     def to_json(self) -> dict[str, Any]:
-        """Scripts rely on these keys: add to them, and change none."""
-        return _result_json(self)
-
-
-def dequantise(array: Array, tensor: Tensor) -> Array:
-    quantization = tensor.quantization
-    if quantization is None or array.dtype.kind not in "iu" or not any(quantization.scales):
-        return array
-    scales, zero_points = quantization.scales, quantization.zero_points
-    along = [size if axis == quantization.axis else 1 for axis, size in enumerate(array.shape)]
-    if len(scales) == len(zero_points) == prod(along):
-        real = (array - np.reshape(zero_points, along).astype(float)) * np.reshape(scales, along)
-    else:
-        real = (array.astype(float) - quantization.zero_point) * quantization.scale
-    return np.asarray(real, np.float32)
-
-
-def crc32_of(output: Array) -> str:
-    return f"{zlib.crc32(output.tobytes()):08x}"
-
-
-def sha256_of(arrays: Sequence[Array]) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-
-
-def top_classes(inference: Inference, output: int, count: int = 5) -> list[tuple[int, float]]:
-    """The highest scores, if the output is a row of class scores that was computed."""
-    if not inference.outputs or not inference.are_scores[output]:
-        return []
-    array, tensor = inference.outputs[output], inference.output_tensors[output]
-    if array.size > _MOST_CLASSES or (array.dtype.kind != "f" and tensor.quantization is None):
-        return []
-    scores = dequantise(array, tensor).ravel().astype(float)
-    best = np.argsort(-scores, kind="stable")[:count]
-    return [(int(index), float(scores[index])) for index in best if np.isfinite(scores[index])]
-
-
-def _result_json(result: Result) -> dict[str, Any]:
-    document = {
-        "schema": SCHEMA,
-        **_inference(result),
-        "memory": [asdict(use) for use in result.memory],
-        "confidence": asdict(result.confidence) | {"caveats": list(result.confidence.caveats)},
-        "platform": _platform(result.platform),
-        **findings_json(result.findings),
-    }
-    if any(core.name for core in result.cores):
-        document["cores"] = {core.name: _platform(core.platform) for core in result.cores}
-    if len(result.inferences) > 1 and not result.jobs:  # a failure left nothing to schedule
-        document["unscheduled"] = list(map(_inference, result.inferences))
-    if result.jobs:
-        document |= {"jobs": [_job(job) for job in result.jobs], "load": dict(result.load)}
-    return document | _if_known(mean_power_mw=result.mean_power_mw)
-
-
-def _platform(platform: Platform) -> dict[str, Any]:
-    return platform.model_dump(mode="json", exclude={"origins", "description"})
-
-
-def _if_known(**figures: float | None) -> dict[str, float]:
-    return {key: value for key, value in figures.items() if value is not None}
-
-
-def _inference(inference: Inference) -> dict[str, Any]:
-    crcs = zip_longest(range(len(inference.output_tensors)), inference.crc32)
-    return {
-        "name": inference.name,
-        "model_sha256": inference.model_sha256,
-        "inputs": list(inference.input_notes),
-        "inputs_sha256": inference.inputs_sha256,
-        "outputs": [_output(inference, index, crc) for index, crc in crcs],
-        "latency_ms": inference.latency_ms,
-        "latency_range_ms": inference.latency_range_ms and list(inference.latency_range_ms),
-        **_if_known(energy_uj=inference.energy_uj),
-        "npu": asdict(inference.npu) | {"pmu_not_modelled": list(inference.npu.pmu_not_modelled)},
-        "host": asdict(inference.host),
-        "layers": [_layer(layer) for layer in inference.layers],
-    }
-
-
-def _layer(layer: Layer) -> dict[str, Any]:
-    """There can be tens of thousands, and `asdict` takes twenty times as long."""
-    fused = [dict(each) for each in layer.fused]
-    return vars(layer) | {"memory_bytes": dict(layer.memory_bytes), "fused": fused}
-
-
-def _output(inference: Inference, index: int, crc32: str | None) -> dict[str, Any]:
-    tensor = inference.output_tensors[index]
-    top = top_classes(inference, index)
-    return {
-        "name": tensor.name,
-        "shape": list(tensor.shape),
-        "dtype": tensor.dtype.name,
-        "crc32": crc32,
-        "top_classes": [{"index": number, "score": score} for number, score in top],
-    }
-
-
-def _job(job: JobResult) -> dict[str, Any]:
-    figures = {key: value for key, value in vars(job).items() if key != "alone"}
-    return figures | {
-        "core": job.alone.core or None,
-        "worst_release": job.worst_release and _release(job.worst_release),
-        "misses": list(map(_release, job.misses)),
-        "alone": _inference(job.alone),
-    }
-
-
-def _release(release: Release) -> dict[str, Any]:
-    delays = [vars(delay) | {"held_by": list(delay.held_by)} for delay in release.delays]
-    return vars(release) | {"delays": delays}
+        return result_json(self)

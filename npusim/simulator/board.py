@@ -21,7 +21,8 @@ from npusim.models.needs import excess_bytes, memory_use, needs_of
 from npusim.models.workload import Workload
 from npusim.result import accounting
 from npusim.result.energy import energy_uj
-from npusim.result.records import Inference, sha256_of
+from npusim.result.outputs import sha256_of
+from npusim.result.records import Inference
 from npusim.simulator.scores import Scores, scores_of
 from npusim.soc.chip import Chip
 from npusim.soc.prepared import EngineFor, Prepared, no_engine

@@ -11,7 +11,7 @@ from npusim.errors import BadInput
 from npusim.files import Outputs
 from npusim.findings import Finding, findings_json
 from npusim.progress import phase
-from npusim.result.records import SCHEMA
+from npusim.result.document import SCHEMA
 
 _ROWS_IN_MEMORY_BYTES = 1 << 20
 

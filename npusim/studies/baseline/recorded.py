@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from npusim.errors import BadInput
 from npusim.files import decode_text, read_bytes
 from npusim.findings import Kind
-from npusim.result.records import SCHEMA
+from npusim.result.document import SCHEMA
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 

@@ -12,7 +12,7 @@ from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.errors import FailedCheck, NpusimError, blaming
 from npusim.inputs.fit import Change, fit_array, usable_quantization
-from npusim.result.records import crc32_of
+from npusim.result.outputs import crc32_of
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import build
 from npusim.simulator.simulator import Simulator

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from npusim.errors import BadInput
 from npusim.files import decode_text, read_bytes
 from npusim.findings import Finding, Kind, verdict
-from npusim.result.records import SCHEMA
+from npusim.result.document import SCHEMA
 from npusim.studies.evaluate.run import Evaluation
 
 _LARGEST_BYTES = 1 << 30

@@ -10,7 +10,7 @@ import numpy as np
 from firmware_model.runtime.tensor import Tensor
 from npusim.arrays import Array
 from npusim.inputs.fit import usable_quantization
-from npusim.result.records import dequantise
+from npusim.result.outputs import dequantise
 
 TOP = 5
 

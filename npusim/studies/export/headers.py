@@ -12,7 +12,7 @@ from npusim.arrays import Array
 from npusim.formats.c_files import EXPORTED_INPUT, EXPORTED_OUTPUT, EXPORTED_TENSORS
 from npusim.formats.c_source import array, comment, defines, harmless, header
 from npusim.inputs.fit import usable_quantization
-from npusim.result.records import crc32_of
+from npusim.result.outputs import crc32_of
 from npusim.studies.export.records import Kit
 
 _PLACEMENT = "NPUSIM_MODEL_ATTRIBUTE"

@@ -9,7 +9,7 @@ from npusim.arrays import Array
 from npusim.config.platform import Platform
 from npusim.findings import Finding, Judged
 from npusim.models.workload import Workload
-from npusim.result.records import crc32_of
+from npusim.result.outputs import crc32_of
 from npusim.studies.check import Checked
 from npusim.studies.document import document_of
 
