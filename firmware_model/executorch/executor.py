@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 
 from firmware_model.driver.ethosu import Driver, Failure, Hooks
-from firmware_model.executorch.method import (
-    JUMP,
-    TRANSPOSE,
-    Call,
-    Items,
-    Jump,
-    Method,
-    TensorValue,
-)
+from firmware_model.executorch.method import JUMP, TRANSPOSE, Call, Items, Jump, Method, TensorValue
 from firmware_model.executorch.operators import kernel_for
 from firmware_model.executorch.operators.kernel import Effort, Kernel
 from firmware_model.executorch.primitives import PRIMITIVES, READ_SCALAR

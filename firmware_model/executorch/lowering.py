@@ -40,13 +40,8 @@ _CHANNELS_LAST = 0, 2, 3, 1
 _MOST_OPERANDS = 2_000_000
 _TENSOR_META_BYTES = 12  # It describes one argument of a kernel.
 # What `Method::init` allocates on a 32-bit CPU, rounded up from the sizes of its records.
-_METHOD_BYTES, _DELEGATE_BYTES, _VALUE_BYTES, _INSTRUCTION_BYTES, _POINTER_BYTES = (
-    128,
-    128,
-    16,
-    12,
-    4,
-)
+_METHOD_BYTES, _DELEGATE_BYTES = 128, 128
+_VALUE_BYTES, _INSTRUCTION_BYTES, _POINTER_BYTES = 16, 12, 4
 _TENSOR_BYTES, _AXIS_BYTES, _LIST_BYTES, _ITEM_BYTES = 44, 9, 24, 12
 
 

@@ -2,10 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from npusim.config.base import Settings
 from npusim.config.values import Count, Cycles, Megahertz, Rate, one_of

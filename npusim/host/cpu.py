@@ -8,15 +8,7 @@ from typing import Any, TypeVar
 
 import simpy
 
-from firmware_model.hal import (
-    Busy,
-    Lock,
-    Print,
-    Task,
-    Unlock,
-    WaitForInterrupt,
-    Work,
-)
+from firmware_model.hal import Busy, Lock, Print, Task, Unlock, WaitForInterrupt, Work
 from npusim.config.platform import Platform
 from npusim.host.prices import work_cost
 from npusim.host.timeline import CpuSpan

@@ -1,13 +1,7 @@
 """The errors of the Ethos-U core driver, from 2020 to its rework of 2026."""
 
 from npusim.logs.fault_records import FaultKind
-from npusim.logs.faults import (
-    AVAILABLE,
-    REQUESTED,
-    decimal,
-    fault,
-    hexadecimal,
-)
+from npusim.logs.faults import AVAILABLE, REQUESTED, decimal, fault, hexadecimal
 from npusim.logs.rules import END
 
 _VERSION = r"\d{1,3}\.\d{1,3}\.\d{1,3}+"

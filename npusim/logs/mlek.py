@@ -1,17 +1,7 @@
 """The ML embedded evaluation kit: its jobs, and its profile in each spelling."""
 
 from npusim.logs.mlek_tensors import RAN, end_tensors
-from npusim.logs.rules import (
-    COUNT,
-    END,
-    NAME,
-    NUMBER,
-    Match,
-    count,
-    judges_status,
-    names_job,
-    rule,
-)
+from npusim.logs.rules import COUNT, END, NAME, NUMBER, Match, count, judges_status, names_job, rule
 from npusim.logs.state import Draft, Log
 from npusim.logs.text import CUT
 

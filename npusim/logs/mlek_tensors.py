@@ -7,17 +7,7 @@ from math import prod
 
 from npusim.logs.records import Runtime
 from npusim.logs.rows import Margin, Rows
-from npusim.logs.rules import (
-    ANYTHING,
-    COUNT,
-    END,
-    NUMBER,
-    RESULTS,
-    Match,
-    count,
-    integers,
-    rule,
-)
+from npusim.logs.rules import ANYTHING, COUNT, END, NUMBER, RESULTS, Match, count, integers, rule
 from npusim.logs.state import Draft, Log, Model
 from npusim.logs.tensor_records import LoggedTensor
 

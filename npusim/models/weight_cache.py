@@ -18,6 +18,7 @@ class WeightCache:
         self._key = cache_key("weights", *(each.binary for each in workloads), sources=_DECODER)
         self._store, self._known = store, len(store)
         self._foreign = set(store)  # decoded for other models that share the store
+        self._is_saved = False
 
     def load(self) -> None:
         if entry := read_entry(self._key):
@@ -27,9 +28,9 @@ class WeightCache:
 
     def save(self) -> None:
         """Save at most once, or a stream that makes its own weights would save after each run."""
-        if not 0 <= self._known < len(self._store):
+        if self._is_saved or len(self._store) <= self._known:
             return
-        self._known = -1
+        self._is_saved = True
         own = {key: weights for key, weights in self._store.items() if key not in self._foreign}
         if sum(weights.size for weights in own.values()) >= _FEWEST_WORTH_KEEPING:
             index = json.dumps([(key, weights.shape) for key, weights in own.items()]).encode()

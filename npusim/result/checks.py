@@ -152,12 +152,10 @@ def deadline_check(
             "so the deadline may hold but is not proved"
         )
         fix += "" if is_fixed else '; if one timer releases them all, set phasing = "fixed"'
-    check = replace(
-        verdict(Kind.DEADLINE, job.meets_deadline, detail, fix, *commands), job=job.name
-    )
-    return (
-        _if_close(check, range_ms, deadline_ms) if (range_ms := job.worst_case_range_ms) else check
-    )
+    check = verdict(Kind.DEADLINE, job.meets_deadline, detail, fix, *commands)
+    if job.worst_case_range_ms:
+        check = _if_close(check, job.worst_case_range_ms, deadline_ms)
+    return replace(check, job=job.name)
 
 
 def _margin(value: float, limit: float, unit: str) -> str:

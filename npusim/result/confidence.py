@@ -7,14 +7,7 @@ from npusim.arch.areas import Area
 from npusim.arch.spec import U55
 from npusim.arch.timing import timing_rules
 from npusim.config.platform import DEDICATED_SRAM, Platform
-from npusim.program.operations import (
-    Convolution,
-    Dma,
-    Kernel,
-    Pooling,
-    Resize,
-    Upscale,
-)
+from npusim.program.operations import Convolution, Dma, Kernel, Pooling, Resize, Upscale
 from npusim.result.records import Confidence, Evidence, Inference, Layer
 
 _NOTICEABLE_SHARE = 0.02  # of the NPU's time

@@ -17,14 +17,14 @@ def energy_uj(platform: Platform, npu_ms: float, cpu_ms: float, whole_ms: float)
 
 
 def missing_powers(cores: Mapping[str, Platform], *, ever_idles: bool) -> Iterator[Finding]:
-    powers = {
-        f"{f'cores.{core}' if core else 'platform'}.{key}": getattr(platform, key)
-        for core, platform in cores.items()
-        for key in ["npu_active_mw"] * bool(platform.spec)
-        + ["cpu_active_mw"]
-        + ["idle_mw"] * ever_idles
-    }
-    missing = " and ".join(key for key, power in powers.items() if power is None)
+    unset = []
+    for core, platform in cores.items():
+        table = f"cores.{core}" if core else "platform"
+        matters = {"npu_active_mw": platform.spec, "cpu_active_mw": True, "idle_mw": ever_idles}
+        unset += [
+            f"{table}.{key}" for key in matters if matters[key] and getattr(platform, key) is None
+        ]
+    missing = " and ".join(unset)
     if missing and any(energy_uj(each, 0, 0, 0) is not None for each in cores.values()):
         yield unchecked(Kind.ENERGY, f"the energy is too low, as it leaves out {missing}")
     elif missing and any(each.idle_mw is not None for each in cores.values()):

@@ -182,16 +182,14 @@ class Board:
         invoked: app.Invocation | None,
         timeline: Timeline,
     ) -> Inference:
-        platform, has_outputs = self.platform, invoked and self._computes
+        platform, outputs = self.platform, invoked.outputs if invoked and self._computes else ()
         npu_cycles = invoked.monitor.cycles if invoked and invoked.monitor else 0
         inference = Inference(
             name=workload.name,
             input_notes=(),
             output_tensors=workload.model.outputs,
             are_scores=[each >= Scores.POSSIBLE for each in workload.once(scores_of)],
-            outputs=[slot.array.copy() for slot in invoked.outputs]
-            if invoked and has_outputs
-            else [],
+            outputs=[slot.array.copy() for slot in outputs],
             latency_ms=None,
             npu=accounting.npu_totals(timeline, platform, npu_cycles),
             host=accounting.host_totals(timeline, platform),

@@ -24,9 +24,8 @@ def result_of(
     alone, confidences = [outcome.inference for outcome in outcomes], []
     for jobs in setup.alike:
         core, platform, designed, _ = setup.seats[jobs[0]]
-        confidences.append(
-            confidence := confidence_in([alone[n] for n in jobs], platform, designed)
-        )
+        confidence = confidence_in([alone[n] for n in jobs], platform, designed)
+        confidences.append(confidence)
         for job in jobs:
             range_ms = latency_range_ms(alone[job], platform, confidence)
             alone[job] = replace(alone[job], core=core, latency_range_ms=range_ms)

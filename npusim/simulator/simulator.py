@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,22 @@ from npusim.simulator.occupancy import Occupied, occupied
 from npusim.simulator.results import result_of, with_verdicts
 from npusim.simulator.target import Target
 from npusim.soc.prepared import EngineFor, no_engine
+
+
+class _Request(NamedTuple):
+    """A job's inference, with what its outputs are held against."""
+
+    job: InferenceJob
+    input_notes: list[str]
+    expected: list[Input]
+    tolerances: list[Tolerance]
+
+    def verdicts(self, outputs: Sequence[Array]) -> list[Finding]:
+        rows = zip(outputs, self.expected, self.tolerances, strict=False)
+        return [
+            checks.expected_check(index, output, wanted.array, tolerance, wanted.clipped)
+            for index, (output, wanted, tolerance) in enumerate(rows)
+        ]
 
 
 class Simulator:
@@ -114,25 +130,20 @@ class Simulator:
         ):
             if isinstance(given, list | tuple) and tensors and not given:
                 raise BadInput(f"{name} is empty; give one for each tensor, or leave it out")
-        jobs = [self._job(n, *((inputs, expected) if n == 0 else ())) for n in self._job_numbers]
+        requests = [self._request(0, inputs, expected)]
+        requests += map(self._request, range(1, len(self.workloads)))
         outcomes, verdicts = [], []
-        for number, (job, notes, wanted, allowed) in enumerate(jobs):
+        for number, request in enumerate(requests):
             board, place = self._boards[number]
-            outcome = board.run_alone(place, job, dialect_of(self.scenario.log_format))
-            outcomes.append(
-                outcome._replace(inference=replace(outcome.inference, input_notes=notes))
-            )
-            rows = zip(outcome.inference.outputs, wanted, allowed, strict=False)
-            for index, (output, each, tolerance) in enumerate(rows):
-                compared = output, each.array, tolerance, each.clipped
-                verdicts += self._of(number, [checks.expected_check(index, *compared)])
+            outcome = board.run_alone(place, request.job, dialect_of(self.scenario.log_format))
+            inference = replace(outcome.inference, input_notes=request.input_notes)
+            outcomes.append(outcome._replace(inference=inference))
+            verdicts += self._of(number, request.verdicts(inference.outputs))
         self._weights.save()
         result = self._result(outcomes, verdicts)
-        return (
-            replace(result, outputs=_deliver(result.outputs, out))
-            if out is not None and result.outputs
-            else result
-        )
+        if out is None or not result.outputs:
+            return result
+        return replace(result, outputs=_deliver(result.outputs, out))
 
     def estimate(self) -> Result:
         """Timing alone: no tensor is computed."""
@@ -150,7 +161,7 @@ class Simulator:
 
     def inputs_of(self, number: int, given: Sequence[Source] | None = None) -> list[Array]:
         """The arrays that `run` gives to a job."""
-        return list(self._job(number, given)[0].inputs)
+        return list(self._request(number, given).job.inputs)
 
     def reset(self) -> None:
         """Put the state that is kept between inferences back to its start."""
@@ -198,25 +209,17 @@ class Simulator:
     def _weights(self) -> weight_cache.WeightCache:
         return weight_cache.WeightCache(self.workloads, self._cache.prepared.weights)
 
-    @property
-    def _job_numbers(self) -> range:
-        return range(len(self.workloads))
-
     def _new_boards(self, engine_for: EngineFor) -> list[Boarded]:
         return boards_of(self._setup, self.workloads, self._cache.prepared, engine_for)
 
-    def _job(
+    def _request(
         self,
         number: int,
         inputs: Sequence[Source] | None = None,
         expected: Sequence[Source] | None = None,
-    ) -> tuple[InferenceJob, list[str], list[Input], list[Tolerance]]:
-        job, workload, limits = (
-            self.scenario.jobs[number],
-            self.workloads[number],
-            self.scenario.limits,
-        )
-        model = workload.model
+    ) -> _Request:
+        job, workload = self.scenario.jobs[number], self.workloads[number]
+        model, limits = workload.model, self.scenario.limits
         sources, folder = self.target.sources(job.input, inputs)
         bundled = None if len(sources) else model.bundled
         loaded = load_inputs(bundled.inputs if bundled else sources, model.inputs, folder, limits)
@@ -228,8 +231,8 @@ class Simulator:
         allowed = [tolerance_of(self.scenario, t, is_bundled=bool(own)) for t in model.outputs]
         arrays = [each.array for each in loaded]
         in_firmware = [each.array.tobytes() for each in wanted]
-        request = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
-        return request, [each.note for each in loaded], wanted, allowed
+        inference = InferenceJob(workload.name, arrays, in_firmware, self.scenario.print_bytes)
+        return _Request(inference, [each.note for each in loaded], wanted, allowed)
 
     def _result(self, outcomes: list[Outcome], verdicts: list[Finding]) -> Result:
         result = result_of(outcomes, [*self.findings, *verdicts], self.workloads, self._setup)
@@ -260,10 +263,8 @@ def _check_out(out: Sequence[Array] | None, tensors: Sequence[Tensor]) -> None:
         axes = [[size for size in shape if size != 1] for shape in (array.shape, tensor.shape)]
         is_flat = array.shape == (tensor.size_bytes // tensor.dtype.itemsize,)
         if array.dtype != tensor.dtype or not (axes[0] == axes[1] or is_flat):
-            given, needed = (
-                f"{array.dtype} {list(array.shape)}",
-                f"{tensor.dtype} {list(tensor.shape)}",
-            )
+            given = f"{array.dtype} {list(array.shape)}"
+            needed = f"{tensor.dtype} {list(tensor.shape)}"
             raise BadInput(f"out[{index}] is {given}, but output '{tensor.name}' is {needed}")
 
 

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firmware_model.runtime.arithmetic import (
-    Multiplier,
-    round_half_away,
-    saturate,
-    wrap_int32,
-)
+from firmware_model.runtime.arithmetic import Multiplier, round_half_away, saturate, wrap_int32
 from firmware_model.runtime.node import Kernel, Node, require
 from firmware_model.runtime.tensor import Quantization
 from firmware_model.tflm.schema import INT32_TYPE

@@ -5,10 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from firmware_model.runtime.graph import (
-    FAST_SCRATCH_REGION,
-    SCRATCH_REGION,
-)
+from firmware_model.runtime.graph import FAST_SCRATCH_REGION, SCRATCH_REGION
 from firmware_model.runtime.model import Model
 from firmware_model.runtime.tensor import Quantization, Tensor
 from npusim.config.limits import Limits

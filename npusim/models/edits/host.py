@@ -79,9 +79,8 @@ def as_int8(source: Subgraph) -> Subgraph:
         if not is_float(operator, source):
             graph.operators.append(replace(operator, inputs=_renamed(operator.inputs, same)))
         elif operator.name == "QUANTIZE" and operator.inputs[0] in inputs:
-            inputs[inputs.index(operator.inputs[0])] = same[operator.inputs[0]] = operator.outputs[
-                0
-            ]
+            real, quantised = operator.inputs[0], operator.outputs[0]
+            inputs[inputs.index(real)] = same[real] = quantised
         elif operator.name in CONVERSIONS:
             [same[operator.outputs[0]]] = _renamed(operator.inputs, same)
         else:

@@ -44,9 +44,8 @@ def check_hazards(workload: Workload) -> Finding:
             Kind.HAZARDS, True, "a wait separates every DMA from the kernels that it meets"
         )
     problems = [
-        f"{place(workload, program, hazard.later)} {hazard.how.format(earlier)}"
-        for program, hazard in found
-        for earlier in [place(workload, program, hazard.earlier)]
+        f"{place(workload, program, later)} {how.format(place(workload, program, earlier))}"
+        for program, (earlier, later, _, how) in found
     ]
     first = found[0][1]
     command = "DMA_WAIT" if isinstance(first.earlier, Dma) else "KERNEL_WAIT"

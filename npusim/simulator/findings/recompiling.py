@@ -1,4 +1,4 @@
-"""The fix for a model that was built for another NPU, memory mode or size: how to build it again."""
+"""The advice to build a model again, for another NPU, memory mode or size."""
 
 import shlex
 from pathlib import Path

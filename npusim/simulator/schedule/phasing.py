@@ -146,10 +146,9 @@ class _Search:
 
 
 def _lead_ps(jobs: Sequence[Profile], number: int) -> int:
-    *_, first = chain = [jobs[each] for each in chain_of(jobs, number)]
-    return (
-        sum(job.alone_ps for job in chain[1:]) + (chain[0].period_ps or 0) - (first.period_ps or 0)
-    )
+    chain = [jobs[each] for each in chain_of(jobs, number)]
+    skipped_ps = (chain[0].period_ps or 0) - (chain[-1].period_ps or 0)  # by `every`
+    return sum(job.alone_ps for job in chain[1:]) + skipped_ps
 
 
 def _longest_section(job: Profile) -> tuple[int, int]:

@@ -100,10 +100,8 @@ class Recording(Replay):
         for run in (runs := self._traffic.runs):
             number = run.job
             lost_ps = step_ps - run.progress_ps + self._progress_ps[number]
-            self._latest[number].end_ps, self._progress_ps[number] = (
-                now_ps + step_ps,
-                run.progress_ps,
-            )
+            self._latest[number].end_ps = now_ps + step_ps
+            self._progress_ps[number] = run.progress_ps
             if lost_ps > 1:
                 others = tuple(sorted([other.job for other in runs if other is not run]))
                 delays[number][number, Cause.MEMORY, others] += round(lost_ps)

@@ -92,10 +92,8 @@ class Replay:
 
     def finish(self, number: int, releases: int) -> None:
         """Go on until a job has finished that many releases, and perhaps a little further."""
-        stride_ps, first = (
-            self._jobs[number].alone_ps + 1,
-            self._pending[first_of(self._jobs, number)],
-        )
+        stride_ps = self._jobs[number].alone_ps + 1
+        first = self._pending[first_of(self._jobs, number)]
         while self.finished[number] < releases and self.effort > 0:
             pending = self._pending[number] or (first if self._is_idle else ())
             self.run(max(self.now_ps, pending[0] if pending else 0) + stride_ps)
@@ -141,12 +139,8 @@ class Replay:
 
     def _advance(self, number: int) -> None:
         """Take the steps of the task that has its CPU, up to one that must wait for a turn."""
-        steps, core, position = (
-            self._jobs[number].steps,
-            self._core_of[number],
-            self._next_step[number],
-        )
-        heir = None
+        steps, core = self._jobs[number].steps, self._core_of[number]
+        position, heir = self._next_step[number], None
         if position < 0:  # it stopped at a lock on its last turn
             self._next_step[number] = -position
             if core.holder is None:

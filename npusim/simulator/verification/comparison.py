@@ -50,10 +50,8 @@ def _followed(
         differences = follower.differences()
         if all(each.kind is not Verdict.MISCOMPILE for each in differences):
             break
-        before, reads = (
-            reference.alone | reads,
-            read_back(reference.graph, follower.values, reference.alone),
-        )
+        before = reference.alone | reads
+        reads = read_back(reference.graph, follower.values, reference.alone)
         if not any(unequal(array, before[index]).any() for index, array in reads.items()):
             break
     return follower, differences

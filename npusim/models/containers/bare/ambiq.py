@@ -19,9 +19,7 @@ def beside(text: bytes) -> list[str]:
 
 
 def read(sources: Sources) -> Bare:
-    stem, *others = stems(sources.main_text, _STREAM)
-    if others:
-        raise BadInput(f"holds several models ({stem}, {others[0]}); keep one in the file")
+    stem = sources.only_stem(_STREAM)
     meta = f"{stem}_meta.h"
     found = re.findall(_MACRO.format(stem.upper()), sources.code(meta))
     macros = {name: int(value, 0) for name, value in found}

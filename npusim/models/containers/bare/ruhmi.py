@@ -62,9 +62,7 @@ def parts(text: bytes) -> list[str]:
 
 def read_part(sources: Sources) -> Bare:
     """One part for the NPU. If `model.c` calls nothing else, it is the whole model."""
-    stem, *others = stems(sources.main_text, _STREAM)
-    if others:
-        raise BadInput(f"holds several models ({stem}, {others[0]}); keep one in the file")
+    stem = sources.only_stem(_STREAM)
     plan = _Plan.of("" if sources.problem_with(_WHOLE) else sources.code(_WHOLE))
     called = [npu or cpu for npu, cpu, _ in plan.calls]
     if called == [stem]:

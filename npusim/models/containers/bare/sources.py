@@ -37,6 +37,13 @@ class Sources:
         self._read: list[CArray] = []
         self._lacks: list[str] = []
 
+    def only_stem(self, ending: bytes) -> str:
+        """Return what comes before `ending`, in the name of the main file's one stream."""
+        stem, *others = stems(self.main_text, ending)
+        if others:
+            raise BadInput(f"holds several models ({stem}, {others[0]}); keep one in the file")
+        return stem
+
     def problem_with(self, file: str) -> str:
         """Say why a file is of no use, or return nothing if it is."""
         if file not in self._texts:
