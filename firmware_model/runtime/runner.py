@@ -69,8 +69,7 @@ class Runner:
     def reset(self) -> None:
         """Put the state that is kept between inferences back to its start."""
         for slot in self._state:
-            quantization = slot.tensor.quantization if slot.array.dtype == np.int8 else None
-            slot.array[...] = np.array(quantization.zero_point if quantization else 0)
+            slot.array[...] = np.array(slot.tensor.initial_value)
 
     def close(self) -> None:
         pass

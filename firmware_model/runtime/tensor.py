@@ -45,6 +45,16 @@ class Tensor:
     def size_bytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def values(self) -> Array:
+        """A constant's elements, as a read-only array of its shape."""
+        return np.frombuffer(self.data or b"", self.dtype, prod(self.shape)).reshape(self.shape)
+
+    @property
+    def initial_value(self) -> int:
+        """What state starts at. TFLite Micro applies the zero point only to int8."""
+        return self.quantization.zero_point if self.quantization and self.dtype == np.int8 else 0
+
 
 @dataclass(frozen=True)
 class Slot:

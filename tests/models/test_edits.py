@@ -7,7 +7,7 @@ from firmware_model.tflm.writer import write_tflite
 from npusim import Simulator
 from npusim.models.edits import host
 from npusim.models.edits.channels import choosers_of, narrowed
-from npusim.models.edits.weights import pruned, values_of, weights_of
+from npusim.models.edits.weights import pruned, weights_of
 from tests.firmware_model.tflm.operators import Cases
 from tests.support.builds import saved
 from tests.support.scenarios import conv, network, write_scenario
@@ -60,7 +60,7 @@ def test_neither_one_side_of_a_sum_nor_an_output_is_narrowed(graph_of):
 
 def test_pruning_keeps_the_larger_half(graph_of):
     dense = graph_of(conv("only"))
-    before, after = (values_of(weights_of(g.operators[0], g)) for g in (dense, pruned(dense, [0])))
+    before, after = (weights_of(g.operators[0], g).values for g in (dense, pruned(dense, [0])))
     assert np.count_nonzero(after) == before.size // 2
     assert np.abs(before[after == 0]).max() <= np.abs(after[after != 0]).min()
 

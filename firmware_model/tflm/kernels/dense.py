@@ -1,7 +1,6 @@
 """Integer FULLY_CONNECTED, which LiteRT would round in floating point, and integer SVDF."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -51,9 +50,7 @@ def fully_connected(node: Node) -> Kernel:
     project = projection(node.input_quantization(), node, 1, bias, to.scale, wide)
     rows = source.reshape(-1, weights.shape[1])
     results = output.reshape(len(rows), len(weights))
-    low, high = activation_range(
-        options.fusedActivationFunction if options else 0, to, output.dtype
-    )
+    low, high = activation_range(node)
 
     def kernel() -> None:
         results[...] = np.clip(project(rows) + to.zero_point, low, high)
@@ -88,7 +85,10 @@ def _multiplier(first: Quantization, second: Quantization, result: Quantization)
     )
 
 
-def activation_range(activation: int, to: Quantization, dtype: Any) -> list[int]:
+def activation_range(node: Node) -> list[int]:
+    """Return the lowest and the highest output that the node's fused activation lets through."""
+    options, to = node.operator.options, node.output_quantization()
+    activation = options.fusedActivationFunction if options else 0
     reals = np.array(_ACTIVATION_RANGES.get(activation, (-np.inf, np.inf)), np.float32)
     steps = round_half_away(reals / np.float32(to.scale)) + to.zero_point
-    return [int(step) for step in saturate(steps, dtype)]
+    return [int(step) for step in saturate(steps, node.outputs[0].dtype)]

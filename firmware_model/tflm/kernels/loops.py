@@ -138,9 +138,7 @@ def _last_difference(shape: tuple[int, ...], other: tuple[int, ...]) -> int:
 
 
 def _integers(node: Node, index: int) -> list[int]:
-    tensor = node.input_tensor(index)
-    values = np.frombuffer(tensor.data or b"", tensor.dtype, prod(tensor.shape))
-    return [int(value) for value in values]
+    return [int(value) for value in node.input_tensor(index).values.flat]
 
 
 def _windowed(work: Work, node: Node) -> Work:

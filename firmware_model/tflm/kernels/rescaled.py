@@ -16,7 +16,8 @@ def resolver(node: Node) -> Resolver | None:
 def _absolute(node: Node) -> Kernel:
     (source,), (output,) = node.inputs, node.outputs
     given, to = node.input_quantization(), node.output_quantization()
-    multiplier = Multiplier.of(given.scale / to.scale)  # as the wheel, in double precision
+    # TFLite Micro's Python package divides these in double precision.
+    multiplier = Multiplier.of(given.scale / to.scale)
 
     def kernel() -> None:
         steps = multiplier.round_twice(abs(source.astype(np.int64) - given.zero_point))
@@ -28,11 +29,9 @@ def _absolute(node: Node) -> Kernel:
 def _multiply(node: Node) -> Kernel:
     (first, second), (output,) = node.inputs, node.outputs
     left, right = node.input_quantization(0), node.input_quantization(1)
-    to, options = node.output_quantization(), node.operator.options
+    to = node.output_quantization()
     multiplier = Multiplier.of(left.scale * right.scale / to.scale)
-    low, high = activation_range(
-        options.fusedActivationFunction if options else 0, to, output.dtype
-    )
+    low, high = activation_range(node)
 
     def kernel() -> None:
         centred = first.astype(np.int64) - left.zero_point

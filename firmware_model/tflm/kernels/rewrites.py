@@ -48,13 +48,11 @@ def _with_bias(alone: Subgraph) -> Subgraph:
         wide = output.dtype == np.int16 and not narrow
         dtype = "float32" if output.dtype.kind == "f" else "int64" if wide else "int32"
         values, quantization = np.zeros(output.shape[-1], dtype), None
-        if (given := alone.tensors[source].quantization) and (
-            stored := alone.tensors[weights].quantization
-        ):
+        given, stored = alone.tensors[source].quantization, alone.tensors[weights].quantization
+        if given and stored:
             quantization = Quantization((given.scale * stored.scale,), (0,))
     elif (stated := alone.tensors[bias]).data:
-        values, quantization = np.frombuffer(stated.data, stated.dtype), stated.quantization
-        values = values[: stated.size_bytes // values.itemsize]
+        values, quantization = stated.values.ravel(), stated.quantization
     else:
         return alone
     if depthwise and output.dtype == np.int16:

@@ -41,9 +41,8 @@ def _table(scale: np.float32, zero_point: int, function: Callable[[Array], Array
     middles = round_half_away(function(points[:-1] + step / 2) * gain)
     errors = round_half_away((values[1:] + starts) / 2) - middles
     last = round_half_away(function(np.array([high])) * gain)
-    return saturate(np.append(starts - round_half_away(errors / 2), last), np.int16).astype(
-        np.int64
-    )
+    entries = np.append(starts - round_half_away(errors / 2), last)
+    return saturate(entries, np.int16).astype(np.int64)
 
 
 def _look_up(table: Array, values: Array) -> Array:

@@ -38,8 +38,7 @@ class Variables:
 
     def _read(self, node: Node) -> Kernel:
         (handle,), (output,) = node.inputs, node.outputs
-        quantization = node.output_tensor().quantization if output.dtype == np.int8 else None
-        unassigned = np.full_like(output, quantization.zero_point if quantization else 0)
+        unassigned = np.full_like(output, node.output_tensor().initial_value)
 
         def kernel() -> None:
             value = self._values.get(handle.item(), unassigned)

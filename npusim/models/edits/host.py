@@ -10,7 +10,7 @@ from firmware_model.runtime.graph import Graph
 from firmware_model.runtime.model import Operator, Subgraph
 from firmware_model.runtime.tensor import Quantization, Tensor
 from firmware_model.tflm.schema import SAME, VALID
-from npusim.models.edits.weights import WEIGHTS, values_of, weights_of, with_input, with_values
+from npusim.models.edits.weights import WEIGHTS, weights_of, with_input, with_values
 
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 FUNCTIONS = ("SIN", "COS", "ELU", "GELU", "SQUARE", "SQRT", "RSQRT", "LOG", "EXP", "HARD_SWISH")
@@ -115,7 +115,7 @@ def _quantised(graph: Graph, operator: Operator) -> Operator:
 
 
 def _constant(tensor: Tensor) -> Tensor:
-    values = np.nan_to_num(values_of(tensor).astype(np.float32))
+    values = np.nan_to_num(tensor.values.astype(np.float32))
     scale = float(np.abs(values).max()) / 127 or 1
     quantised = with_values(tensor, np.asarray(np.round(values / scale), np.int8))
     return replace(quantised, quantization=Quantization((scale,), (0,)))

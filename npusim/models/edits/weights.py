@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from math import prod
 
 import numpy as np
 
@@ -13,10 +12,6 @@ from firmware_model.tflm.schema import WEIGHTED
 from npusim.arrays import Array
 
 WEIGHTS = 1  # the position of the weights among an operator's inputs
-
-
-def values_of(tensor: Tensor) -> Array:
-    return np.frombuffer(tensor.data or b"", tensor.dtype, prod(tensor.shape)).reshape(tensor.shape)
 
 
 def with_values(tensor: Tensor, values: Array) -> Tensor:
@@ -44,7 +39,7 @@ def cut(tensor: Tensor, axis: int, length: int) -> Tensor:
         scaling = replace(
             scaling, scales=scaling.scales[:length], zero_points=scaling.zero_points[:length]
         )
-    kept = values_of(tensor).take(range(length), axis)
+    kept = tensor.values.take(range(length), axis)
     return replace(with_values(tensor, kept), quantization=scaling)
 
 
@@ -54,7 +49,7 @@ def pruned(source: Subgraph, numbers: Iterable[int]) -> Subgraph:
     for number in numbers:
         if weights := weights_of(operator := source.operators[number], source):
             zero = weights.quantization.zero_point if weights.quantization else 0
-            values = values_of(weights).copy()
+            values = weights.values.copy()
             order = np.argsort(np.abs(values.astype(np.float32) - zero), axis=None, kind="stable")
             values.flat[order[: values.size // 2]] = zero
             sparse = with_values(weights, values)

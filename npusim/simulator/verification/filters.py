@@ -60,7 +60,7 @@ def _as_the_npu_orders(operator: Operator, graph: Subgraph) -> Iterator[tuple[Ar
     is_plain = tensor.dtype.itemsize == 1 and len(tensor.shape) == rank and len(zero_points) == 1
     if not tensor.data or not is_plain:
         return
-    stored = np.frombuffer(tensor.data, tensor.dtype, tensor.size_bytes).astype(np.int16)
+    stored = tensor.values.ravel().astype(np.int16)
     positions = np.arange(stored.size, dtype=np.int32).reshape(tensor.shape)
     match operator.name:
         case "FULLY_CONNECTED":
@@ -107,7 +107,7 @@ def _mostly_agree(first: Array, second: Array) -> bool:
 def _describe(graph: Subgraph, layer: int, positions: Array, changes: Array) -> ChangedFilter:
     index = graph.operators[layer].inputs[1]
     tensor = graph.tensors[index]
-    stored = np.frombuffer(tensor.data or b"", tensor.dtype, tensor.size_bytes).astype(np.int16)
+    stored = tensor.values.ravel().astype(np.int16)
     decoded = stored.copy()
     decoded[positions] += changes
     first, *others = np.flatnonzero(decoded != stored)

@@ -155,7 +155,5 @@ def _same(first: Array, second: Array) -> bool:
 
 def at_start(tensor: Tensor) -> Array:
     if tensor.data is not None:
-        return np.frombuffer(tensor.data[: tensor.size_bytes], tensor.dtype).reshape(tensor.shape)
-    has_offset = tensor.is_variable and tensor.quantization and tensor.dtype == np.int8
-    fill = tensor.quantization.zero_point if tensor.quantization and has_offset else 0
-    return np.full(tensor.shape, fill, tensor.dtype)
+        return tensor.values
+    return np.full(tensor.shape, tensor.initial_value if tensor.is_variable else 0, tensor.dtype)
