@@ -14,6 +14,7 @@ import numpy as np
 from firmware_model.runtime.model import Model, Operator, Subgraph
 from firmware_model.runtime.tensor import Tensor
 from firmware_model.runtime.validation import FAULTS, callees
+from firmware_model.tflm.resources import resource_of
 from firmware_model.tflm.schema import INT32_TYPE, RESHAPES
 from npusim.models.workload import Workload
 
@@ -163,12 +164,10 @@ def _fault_of(operator: Operator, graph: Subgraph, is_u85: bool) -> VelaFault | 
     return None
 
 
-def variable_names(graph: Subgraph) -> dict[int, tuple[bytes, bytes]]:
+def variable_names(graph: Subgraph) -> dict[int, object]:
     """Return each variable's container and name, by the tensor that is its handle."""
     handles = (each for each in graph.operators if each.name == "VAR_HANDLE" and each.options)
-    return {
-        h.outputs[0]: (h.options.container or b"", h.options.sharedName or b"") for h in handles
-    }
+    return {handle.outputs[0]: resource_of(handle) for handle in handles}
 
 
 def _is_free_to_assign_first(read: Operator, graph: Subgraph) -> bool:
