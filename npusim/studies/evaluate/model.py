@@ -14,7 +14,6 @@ from npusim.findings import Finding
 from npusim.inputs.fit import describe, long_axes, real_range, usable_quantization
 from npusim.models.fitting import Build
 from npusim.models.vela import Compiled
-from npusim.models.workload import Workload
 from npusim.parallel import Workers
 from npusim.simulator.cache import Cache
 from npusim.simulator.loader import Setup, build, read_model, settle
@@ -36,7 +35,7 @@ class LoadedModel:
     outputs: Sequence[Tensor]
     scores: Sequence[Scores]  # for each output
     sigmoids: Sequence[bool]  # for each output
-    has_variables: bool
+    has_state: bool
     findings: Sequence[Finding]  # what is known of it on this platform before it runs
     state: Mapping[int, int] = field(default_factory=dict)  # inputs, and the outputs that feed them
 
@@ -126,12 +125,5 @@ def loaded(setup: Setup, built: Mapping[Build, Compiled], cache: Cache) -> Loade
         raise BadInput(f"{workload.source}: the model has no input for a data set to feed")
     ends = workload.model.inputs, workload.model.outputs
     judged = scores_of(workload), sigmoids_of(workload)
-    known = _has_variables(workload), simulator.findings
+    known = (workload.file.model or workload.model).has_state, simulator.findings
     return LoadedModel(setup, built, workload.name, *ends, *judged, *known)
-
-
-def _has_variables(workload: Workload) -> bool:
-    graphs = (workload.file.model or workload.model).subgraphs
-    return any(tensor.is_variable for graph in graphs for tensor in graph.tensors) or any(
-        operator.name == "ASSIGN_VARIABLE" for graph in graphs for operator in graph.operators
-    )

@@ -61,7 +61,7 @@ def sum_up(
 def caveats(evaluation: Evaluation, accuracy: Accuracy) -> Iterator[Finding]:
     """What was assumed in scoring the samples."""
     truth, reading = evaluation.truth, evaluation.truth.reading
-    if evaluation.model.has_variables and evaluation.dataset.clips is Clips.NONE:
+    if evaluation.model.has_state and evaluation.dataset.clips is Clips.NONE:
         detail = "the model has state, which was reset before each sample"
         yield note(Kind.STATE, detail, "if it runs along a clip, give --stream")
     if reading and reading.form is Form.VALUE and reading.cutoff == 0:

@@ -9,7 +9,9 @@ import pytest
 
 import npusim
 from firmware_model.runtime.model import Model, Operator, Subgraph
+from npusim.findings import Kind
 from tests.firmware_model.tflm.graphs import options, single, tensor
+from tests.firmware_model.tflm.signal_models import one_of_each
 from tests.support.builds import saved
 from tests.support.reference import run_tflm_many
 
@@ -107,6 +109,14 @@ def test_a_float_reference_shows_what_quantising_cost():
     assert reference["rmse"] == pytest.approx(np.sqrt(np.mean((steps * STEP - x) ** 2)))
     # Samples that are quantised already reach the reference as real values.
     assert evaluate(models[0], np.int8(steps), reference=models[1])["reference"]["rmse"] == 0
+
+
+def test_a_reset_of_the_state_of_a_signal_operator_is_noted():
+    models = one_of_each(np.random.default_rng(0))
+    [delay] = [each for each in models if each.subgraphs[0].operators[0].name == "SignalDelay"]
+    np.save("x.npy", np.zeros((2, *delay.inputs[0].shape), delay.inputs[0].dtype))
+    found = npusim.evaluate(saved(Path(), delay), "x.npy", npu="none")
+    assert Kind.STATE in {each.kind for each in found.findings}
 
 
 def test_state_that_leaves_the_model_is_fed_back_along_each_clip():
