@@ -7,11 +7,11 @@ from pathlib import Path
 from npusim.counts import and_more
 from npusim.errors import BadInput
 from npusim.findings import Finding, Kind, note
+from npusim.formats.c_files import C_SUFFIXES
 from npusim.studies.calibrate.measurements import Measurement, Pairing, read_measurements
 
 _TABLES = ".csv", ".tsv"
-_C_ARRAYS = ".c", ".cc", ".cpp", ".h", ".hpp"
-_MODELS = ".tflite", ".lite", ".pte", ".bpte", ".tosa", ".npz", ".toml", *_C_ARRAYS
+_MODELS = ".tflite", ".lite", ".pte", ".bpte", ".tosa", ".npz", ".toml", *C_SUFFIXES
 
 
 def read_sources(paths: Sequence[Path]) -> tuple[list[Measurement | Pairing], list[Finding]]:

@@ -167,6 +167,7 @@ def test_a_log_that_cannot_be_trusted_is_refused(models, tmp_path, text, names, 
         ("a.log", "a.log: has no model"),
         ("a.log a.tflite b.txt", "b.txt: has no model"),
         ("a.tflite", "a.tflite: has no log"),
+        ("a.cxx b.hh", "a.cxx: has no log"),
     ],
 )
 def test_a_log_and_a_model_come_together(cli, files, message):
