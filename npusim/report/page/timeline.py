@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from npusim.report.trace.tracks import HOST, LAYERS, NPU, PORTS, STREAM, TASKS, Owner, Slice, Tracks
+from npusim.report.trace.tracks import LAYERS, NPU, PORTS, TASKS, Owner, Slice, Tracks
 
 PAGE_SLICES = 40_000  # about 1.3 MB
 
@@ -26,16 +26,11 @@ def inference_timeline(tracks: Tracks, layer_of: Callable[[Owner], int | None]) 
 
 def schedule_timeline(tracks: Tracks) -> dict[str, Any]:
     """A lane for each job and master, then one for each CPU and NPU."""
-    kinds = {TASKS: "job", HOST: "holder", NPU: "holder"}
-    lanes = {
-        (kinds[track.group], track.name if track.group == TASKS else _unit(track.name)): slices
-        for track, slices in tracks.slices.items()
-    }
+    lanes = {}
+    for track, slices in tracks.slices.items():
+        lane = track._replace(name="NPU") if track.group == NPU else track
+        lanes["job" if track.group == TASKS else "holder", lane.title] = slices
     return _figures(tracks, lanes, lambda _: None)
-
-
-def _unit(track: str) -> str:
-    return track.removesuffix(STREAM) + "NPU" if track.endswith(STREAM) else track
 
 
 def _figures(

@@ -22,7 +22,7 @@ def _events(tracks: Tracks) -> Iterator[dict[str, Any]]:
         yield {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": group}}
     for tid, (track, slices) in enumerate(tracks.slices.items(), start=10):
         where = {"pid": GROUPS.index(track.group) + 1, "tid": tid}
-        yield {"ph": "M", **where, "name": "thread_name", "args": {"name": track.name}}
+        yield {"ph": "M", **where, "name": "thread_name", "args": {"name": track.title}}
         for name, start_ns, end_ns, size_bytes, busy_ns, _ in slices:
             event = {"ph": "X", **where, "name": name}
             event |= {"ts": start_ns / 1e3, "dur": (end_ns - start_ns) / 1e3}

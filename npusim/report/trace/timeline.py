@@ -81,7 +81,7 @@ def timeline_tracks(
     if detailed < len(spans):
         notes.append(f"units and ports are shown for {detailed:,} of {len(spans):,} NPU runs")
     tracks = by_track(placed)
-    order = sorted(tracks, key=lambda t: (GROUPS.index(t.group), t.group == PORTS and t.name))
+    order = sorted(tracks, key=lambda t: (GROUPS.index(t.group), t.group == PORTS and t.title))
     return Tracks({track: in_a_row(tracks[track]) for track in order}, notes, cut_ps)
 
 

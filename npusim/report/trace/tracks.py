@@ -15,6 +15,11 @@ class Track(NamedTuple):
     group: str
     name: str
     memory: str = ""  # that a port leads to
+    core: str = ""  # on a chip that has several
+
+    @property
+    def title(self) -> str:
+        return f"{self.core}: {self.name}" if self.core else self.name
 
 
 class Owner(NamedTuple):
@@ -51,8 +56,7 @@ class Tracks:
 
 
 def of_core(track: Track, span: CpuSpan | NpuSpan) -> Track:
-    core = span.unit.rpartition(".")[0]
-    return track._replace(name=f"{core}: {track.name}") if core else track
+    return track._replace(core=span.unit.rpartition(".")[0])
 
 
 def by_track(placed: Iterable[tuple[Track, Slice]]) -> dict[Track, list[Slice]]:
