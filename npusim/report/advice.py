@@ -1,5 +1,6 @@
 """The advice of a run: its lines in the summary, and the table of every change."""
 
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -27,10 +28,11 @@ def changes_table(advice: Advice) -> Table:
 
 
 def change_options(change: Suggestion) -> list[str]:
-    return [
-        f"--set {key}={value:.10g}" if isinstance(value, float) else f"--set {key}={value}"
+    assignments = (
+        f"{key}={value:.10g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in change.settings.items()
-    ]
+    )
+    return [shlex.join(["--set", each]) for each in assignments]
 
 
 def advice_lines(advice: Advice) -> Iterator[str]:

@@ -1,13 +1,19 @@
 """What a stream asked of each memory, over time."""
 
 from collections import defaultdict
+from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from npusim.arrays import Array
-from npusim.timing.channels import WRITERS
+from npusim.timing.port import Flow
 from npusim.timing.stream_timing import StreamTiming
+
+# A stream holds about this share of a memory's slots while another contends for them. It is fitted
+# to whole pipelines on one memory, in `benchmarks/contention.py`.
+_OWN_SLOTS = 2 / 3
 
 
 class PathUse(NamedTuple):
@@ -15,21 +21,33 @@ class PathUse(NamedTuple):
 
     size_bytes: Array
     transfers: Array  # how many were under way, on average
+    queued_bytes: Array  # what those had waiting at the memory, on average
 
 
 def path_use(timing: StreamTiming, edges: Array) -> dict[tuple[str, bool], PathUse]:
     """By memory, and whether it is written. `edges` are the cycles between the stretches."""
     transfers = defaultdict(list)
-    for channel, memory, start, end, beats in timing.recording.moved:
+    for _, flow, start, end, beats in timing.recording.moved:
         if end > start:
-            transfers[memory, channel in WRITERS].append((start, end, beats))
+            transfers[flow.timing.memory, flow.writes].append((start, end, beats, _queued(flow)))
     beat_bytes, uses = timing.recording.schedule.spec.beat_bytes, {}
     for path, own in transfers.items():
-        starts, ends, beats = np.array(own).T
+        starts, ends, beats, queued = np.array(own).T
         moved = _summed(starts, ends, beat_bytes * beats / (ends - starts), edges)
         under_way = _summed(starts, ends, np.ones(len(own)), edges) / np.diff(edges)
-        uses[path] = PathUse(moved, under_way)
+        waiting = _summed(starts, ends, beat_bytes * queued, edges) / np.diff(edges)
+        uses[path] = PathUse(moved, under_way, waiting)
     return uses
+
+
+@lru_cache(maxsize=2048)
+def _queued(flow: Flow) -> float:
+    """Return the beats by which a full port is shared out to a flow, as `port.share` does it."""
+    timing = flow.timing
+    if flow.writes or timing.total_beats_per_cycle < inf:
+        return flow.burst_beats
+    slots = max(1, _OWN_SLOTS * min(timing.max_reads, timing.max_transfers))
+    return min(flow.window_beats, slots * flow.burst_beats)
 
 
 def _summed(starts: Array, ends: Array, rates: Array, edges: Array) -> Array:

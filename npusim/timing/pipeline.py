@@ -19,11 +19,11 @@ from npusim.progress import tracked
 from npusim.timing import channels
 from npusim.timing.channels import ChannelRoutes
 from npusim.timing.milestones import Feed, Milestones
-from npusim.timing.port import Port, Ports, PortTiming
+from npusim.timing.port import Flow, Port, Ports, PortTiming
 from npusim.timing.schedule import Fetch, Schedule
 
 Process: TypeAlias = Generator[Event, float, None]
-Moved: TypeAlias = tuple[str, str, float, float, float]  # channel, memory, from, until, beats
+Moved: TypeAlias = tuple[str, Flow, float, float, float]  # channel, flow, from, until, beats
 
 # This port stands for the NPU's own table memory, and for any region that has no memory.
 _INTERNAL = PortTiming("internal", 0, 1.0, 0.0, 0.0, inf, inf, inf)
@@ -126,7 +126,7 @@ class Pipeline:
                 reach = end if end < reach else reach
                 beats, position = reach - position, reach
                 now = yield port.transfer(flow, beats)
-                self.moved.append((name, port.timing.memory, start, now, beats))
+                self.moved.append((name, flow, start, now, beats))
                 arrived = now + (whole_tail if beats == transfer.beats else flow.tail_cycles(beats))
                 if arrived > arrival:
                     arrival = arrived
@@ -150,8 +150,8 @@ class Pipeline:
                     moving.append((channels.DMA_WRITE, destination, flow, write.beats))
                     tail += flow.latency
                 yield env.all_of([port.transfer(flow, beats) for _, port, flow, beats in moving])
-                for name, port, _, beats in moving:
-                    self.moved.append((name, port.timing.memory, start, env.now, beats))
+                for name, _, flow, beats in moving:
+                    self.moved.append((name, flow, start, env.now, beats))
             finished = max(finished, env.now + tail)
             self._dma_finished.publish(finished)
 
@@ -185,7 +185,7 @@ class Pipeline:
                     start = env.now
                 port, flow, tail = channel[transfer]
                 free = yield port.transfer(flow, transfer.beats)
-                self.moved.append((channels.INPUT, port.timing.memory, start, free, transfer.beats))
+                self.moved.append((channels.INPUT, flow, start, free, transfer.beats))
                 if free + tail > arrival:
                     arrival = free + tail
             self._input_arrived.publish(arrival)
@@ -256,9 +256,7 @@ class Pipeline:
                     yield Timeout(env, start - now)
                 port, flow, tail = channel[block.write]
                 free = yield port.transfer(flow, block.write.beats)
-                self.moved.append(
-                    (channels.OUTPUT, port.timing.memory, start, free, block.write.beats)
-                )
+                self.moved.append((channels.OUTPUT, flow, start, free, block.write.beats))
             while len(mac_left) <= jobs:
                 yield mac_left.grown
             last_part = block.jobs[-1].work.first_share * block.output_cycles

@@ -81,8 +81,8 @@ class StreamTiming:
         ):
             kernel = kernels[schedule.jobs[block.jobs - 1].issued_kernels - 1]
             yield _at_work(OUTPUT_UNIT, kernel, start, end, block.block.output_cycles)
-        for unit, memory, start, end, beats in run.moved:
-            size_bytes = beats * schedule.spec.beat_bytes
+        for unit, flow, start, end, beats in run.moved:
+            memory, size_bytes = flow.timing.memory, beats * schedule.spec.beat_bytes
             yield Activity(f"{memory}: {unit}", unit, start, end, None, size_bytes, memory)
 
 

@@ -3,6 +3,7 @@
 import json
 import runpy
 from pathlib import Path
+from random import Random
 from statistics import median
 
 import pytest
@@ -80,6 +81,30 @@ def test_the_worst_case_covers_streams_that_this_schedule_keeps_apart(chip):
     settings = {key: float(value) for key, value in (word.split("=") for word in words)}
     assert simulator.with_settings(settings).estimate().jobs[0].missed
     assert simulator.with_settings({"phasing": "fixed"}).estimate().passed
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_offsets_of_a_random_chip_exceed_its_worst_cases(chip, seed):
+    random = Random(seed)
+    cores = {name: random.choice((HP, HE)) for name in "xyz"[: random.randint(2, 3)]}
+    jobs = [
+        job(name, core, random.choice((DENSE, SMALL, LARGE)), period_ms=random.uniform(6, 12))
+        | {"weights_in": random.choice(("mram", "sram")), "priority": random.randint(0, 2)}
+        for name, core in zip("abcd", [*cores, "x"], strict=False)
+    ]
+    masters = [
+        {"memory": memory, "read_mb_s": random.uniform(20, 250), "has_priority": seed % 3 == 0}
+        | random.choice(({}, {"period_ms": 3, "active_ms": 0.5}))
+        for memory in random.sample(("mram", "sram"), random.randint(0, 2))
+    ]
+    shared = {"mram": {}, "sram": {}}
+    simulator = chip(*jobs, cores=cores, shared_memories=shared, masters=masters, duration_ms=40)
+    bounds = [each.worst_case_ms for each in simulator.estimate().jobs]
+    assert all(bounds)
+    for _ in range(4):
+        offsets = {f"jobs.{n}.offset_ms": random.uniform(0, 0.3) for n in range(len(jobs))}
+        found = responses(simulator.with_settings(offsets).estimate())
+        assert all(ms <= bound for ms, bound in zip(found, bounds, strict=True))
 
 
 def test_a_total_below_the_cores_own_rate_slows_even_a_lone_stream(chip):
@@ -253,7 +278,7 @@ def test_two_streams_take_what_two_pipelines_on_the_same_ports_take(networks):
 
 
 def test_pairs_of_real_networks_take_what_two_pipelines_take(corpus):
-    errors = [abs(error) for *_, error in CONTENTION["seeded_pairs"](corpus, 8)]
+    errors = [abs(error) for *_, error in CONTENTION["seeded_pairs"](corpus, 72)]
     assert median(errors) < 5 and max(errors) < 15
 
 

@@ -7,6 +7,7 @@ unless it is a single bank.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from operator import truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -16,20 +17,21 @@ from npusim.timing.stream_timing import StreamTiming
 
 # Loads whose rates round to the same multiple of this share of a memory are played as one.
 _GRAIN = 1 / 32
-_WEIGHT_GRAIN = 1 / 4
+_WEIGHTS_AN_OCTAVE = 4
 _PIECES = 2  # of a layer, whose weights and feature maps often move at different times
 _MOST_LOADS = 2000  # of one stream
 _SLOWEST = 0.01  # so that a master which is starved still ends, very late
 _MOST_KEPT = 200_000
+_ALL_NPUS = -1
+_ROUNDING = 1e-12  # the most by which a sum of shares is off
 
 
 class Ask(NamedTuple):
     """What a master wants while it runs unhindered."""
 
     shares: tuple[float, ...]  # of each memory's rate, for reading and then for writing
-    # A memory serves transfers in turn, so a master with more of them under way gets more. The
-    # root of their number agrees best with whole pipelines, whose bursts also differ in length.
-    weights: tuple[float, ...]
+    # A memory answers in order, so a stream that has more bytes waiting there gets more of it.
+    weights: tuple[float, ...] = ()  # those bytes; nothing tells them for another master
     has_priority: bool = False
 
 
@@ -55,7 +57,7 @@ class Sharing:
         """What a camera or a display moves is lost to the NPUs' reads and writes alike."""
         shares = (mb_s / total * (name == memory) for name, total in self.total_mb_s.items())
         both = tuple(each for each in shares for _ in range(2))
-        return self._number(Ask(both, tuple(float(each > 0) for each in both), has_priority))
+        return self._number(Ask(both, has_priority=has_priority))
 
     def of_stream(
         self, timing: StreamTiming, duration_ps: int, names: Mapping[str, str]
@@ -67,17 +69,19 @@ class Sharing:
         pieces = np.linspace(0, len(layers) - 1, min(_PIECES * (len(layers) - 1), _MOST_LOADS) + 1)
         edges = np.interp(pieces, np.arange(len(layers)), layers)
         times_ps = np.round(edges * duration_ps / timing.active_cycles)
-        shares, transfers = np.zeros((2, len(edges) - 1, 2 * len(self.total_mb_s)))
+        shares, transfers, queued = np.zeros((3, len(edges) - 1, 2 * len(self.total_mb_s)))
         for (memory, writes), use in path_use(timing, edges).items():
             if (name := names[memory]) in self.total_mb_s:
                 mb_s, first = 1e6 * use.size_bytes / np.diff(times_ps), 2 * self._order.index(name)
                 for path in (first, first + 1) if name in self.banks else (first + writes,):
                     shares[:, path] += mb_s / self.total_mb_s[name]
                     transfers[:, path] += use.transfers
+                    queued[:, path] += use.queued_bytes
         # What a stream got when it ran alone, the memory can evidently give.
         shares = np.minimum(np.round(shares / _GRAIN) * _GRAIN, 1)
-        weights = np.maximum(np.round(np.sqrt(transfers) / _WEIGHT_GRAIN), 1) * _WEIGHT_GRAIN
-        weights *= shares > 0
+        # A stream that is held back leaves no gaps between its transfers.
+        octaves = np.log2(np.maximum(queued / np.clip(transfers, 1e-9, 1), 1))
+        weights = 2 ** (np.round(octaves * _WEIGHTS_AN_OCTAVE) / _WEIGHTS_AN_OCTAVE) * (shares > 0)
         rows = zip(map(tuple, shares.tolist()), map(tuple, weights.tolist()), strict=True)
         asks = np.array([self._number(Ask(*row)) for row in rows])
         ends = np.append(np.flatnonzero(np.diff(asks)), len(asks) - 1)
@@ -111,19 +115,31 @@ class Sharing:
 
 
 def _speeds(asks: Sequence[Ask]) -> tuple[float, ...]:
-    """Those with priority are served first. Then come those who want least for their weight."""
+    """Masters with priority are served first. The others are equals, with all the NPUs as one."""
     speeds = [1.0] * len(asks)
     for path, shares in enumerate(zip(*[ask.shares for ask in asks], strict=True)):
         if sum(shares) <= 1:
             continue
-        queue, weights, left = [], [0.0, 0.0], 1.0
-        for number, share in enumerate(shares):
-            if share:
-                weight, is_later = asks[number].weights[path], not asks[number].has_priority
-                queue.append((is_later, share / weight, number, share, weight))
-                weights[is_later] += weight
-        for is_later, _, number, share, weight in sorted(queue):
-            granted = min(share, left * weight / weights[is_later])
-            left, weights[is_later] = left - granted, weights[is_later] - weight
-            speeds[number] = max(min(speeds[number], granted / share), _SLOWEST)
+        first, others, streams = {}, {}, {}
+        for number, (ask, share) in enumerate(zip(asks, shares, strict=True)):
+            if share and ask.weights:
+                streams[number] = share, ask.weights[path]
+            elif share:
+                (first if ask.has_priority else others)[number] = share, 1.0
+        granted = _shared_out(1, first)
+        others[_ALL_NPUS] = sum(share for share, _ in streams.values()), 1.0
+        granted |= _shared_out(1 - sum(granted.values()), others)
+        granted |= _shared_out(granted.pop(_ALL_NPUS), streams)
+        for number, share in granted.items():
+            speeds[number] = max(min(speeds[number], share / shares[number]), _SLOWEST)
     return tuple(speeds)
+
+
+def _shared_out(supply: float, wishes: Mapping[int, tuple[float, float]]) -> dict[int, float]:
+    """Each wish is a share and a weight. Those that want least for their weight come first."""
+    granted, claims = {}, sum(weight for _, weight in wishes.values())
+    for number, (share, weight) in sorted(wishes.items(), key=lambda wish: truediv(*wish[1])):
+        fair = supply * weight / claims
+        granted[number] = share if share <= fair + _ROUNDING else fair
+        supply, claims = supply - granted[number], claims - weight
+    return granted

@@ -38,7 +38,7 @@ class Traffic:
         The first two ways are short cuts to what the last would give.
         """
         runs = self.runs
-        if min(self.sharing.speeds(tuple([run.peak for run in runs]))[: len(runs)]) == 1:
+        if min(self.sharing.speeds(tuple([run.peak for run in runs]))) == 1:
             return _unhindered(runs, most_ps)
         streams = [run for run in runs if len(run.asks) > 1]
         bursts = [run for run in runs if len(run.asks) == 1]
