@@ -25,6 +25,8 @@ _MOST_KEPT = 200_000
 _ALL_NPUS = -1
 _ROUNDING = 1e-12  # the most by which a sum of shares is off
 
+_Wishes = dict[int, tuple[float, float]]  # a share and a weight, by the number of their ask
+
 
 class Ask(NamedTuple):
     """What a master wants while it runs unhindered."""
@@ -120,7 +122,7 @@ def _speeds(asks: Sequence[Ask]) -> tuple[float, ...]:
     for path, shares in enumerate(zip(*[ask.shares for ask in asks], strict=True)):
         if sum(shares) <= 1:
             continue
-        first, others, streams = {}, {}, {}
+        first, others, streams = _Wishes(), _Wishes(), _Wishes()
         for number, (ask, share) in enumerate(zip(asks, shares, strict=True)):
             if share and ask.weights:
                 streams[number] = share, ask.weights[path]
@@ -135,8 +137,8 @@ def _speeds(asks: Sequence[Ask]) -> tuple[float, ...]:
     return tuple(speeds)
 
 
-def _shared_out(supply: float, wishes: Mapping[int, tuple[float, float]]) -> dict[int, float]:
-    """Each wish is a share and a weight. Those that want least for their weight come first."""
+def _shared_out(supply: float, wishes: _Wishes) -> dict[int, float]:
+    """Grant each wish, or else its fair part. Those that want least for their weight come first."""
     granted, claims = {}, sum(weight for _, weight in wishes.values())
     for number, (share, weight) in sorted(wishes.items(), key=lambda wish: truediv(*wish[1])):
         fair = supply * weight / claims
