@@ -24,6 +24,7 @@ _DAMAGE = (
     OverflowError,
     AssertionError,
     LookupError,
+    TypeError,
 )
 _EXECUTABLE, _FUNCTION = 1, 2  # a segment's flag, and a symbol's type
 _OTHER_PROFILE = re.compile(rb"\x06.\x07([AR])", re.DOTALL)  # Tag_CPU_arch, and then its profile

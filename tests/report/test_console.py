@@ -21,7 +21,10 @@ CELLS = WORDS | WORDS | st.text("ab 界\n[", max_size=9) | st.just(Text("FAIL", 
     width=st.integers(8, 40),
 )
 def test_a_table_looks_as_if_rich_had_laid_out_every_row(title, headers, rows, width):
-    ours, theirs = (Console(file=io.StringIO(), width=width, force_terminal=True) for _ in range(2))
+    ours, theirs = (
+        Console(file=io.StringIO(), width=width, force_terminal=True, highlight=False)
+        for _ in range(2)
+    )
     show(ours, table(title, headers, rows))
     theirs.print(table(title, headers, rows))
     assert ours.file.getvalue() == theirs.file.getvalue() + "\n"

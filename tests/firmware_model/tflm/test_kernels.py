@@ -9,6 +9,7 @@ from tests.firmware_model.tflm.graphs import constant, side_by_side, single, ten
 from tests.firmware_model.tflm.operators import Cases
 from tests.support.hal import host_interpreter, infer
 from tests.support.reference import run_tflm_many
+from tests.support.versions import needs_mended_litert
 
 FLOAT_ONLY = {
     "CEIL", "COS", "EXP", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "L2_POOL_2D", "LOG", "NEG", "ROUND",
@@ -62,7 +63,9 @@ def test_operators_that_move_bytes_ignore_a_change_of_scale():
     assert differing_cases(Cases("int8", 0, unequal=True), names) == set()
 
 
-@pytest.mark.parametrize("name", ["DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+@pytest.mark.parametrize(
+    "name", ["DEPTHWISE_CONV_2D", pytest.param("TRANSPOSE_CONV", marks=needs_mended_litert)]
+)
 def test_an_int16_convolution_with_a_narrow_bias_agrees_with_a_wide_one(name):
     outputs = []
     for variant in (name, f"{name} narrow bias"):

@@ -28,6 +28,7 @@ from tests.firmware_model.tflm.random_layers import BUILDERS, RandomLayer
 from tests.support.builds import saved
 from tests.support.hal import host_interpreter, infer
 from tests.support.reference import run_tflm, try_litert, try_tflm
+from tests.support.versions import needs_mended_litert
 
 
 def agree(first, second):
@@ -105,8 +106,12 @@ PADDED_BATCHES = single(
     [
         (case("int16", "GREATER"), "no kernel for int16 GREATER"),
         (case("int16", "DEPTHWISE_CONV_2D narrow bias"), "input 2 is int32"),
-        (case("int16", "TRANSPOSE_CONV narrow bias"), "input 3 is int32"),
-        (PADDED_BATCHES, "zero point is not 0"),
+        pytest.param(
+            case("int16", "TRANSPOSE_CONV narrow bias"),
+            "input 3 is int32",
+            marks=needs_mended_litert,
+        ),
+        pytest.param(PADDED_BATCHES, "zero point is not 0", marks=needs_mended_litert),
         (single("ADD", [WHOLE] * 2, [WHOLE], options("Add", fusedActivationFunction=1)), "ignores"),
         (
             single("DEQUANTIZE", [constant([3, 3], "int8", [1, 2])], [tensor((2,), "float32")]),
