@@ -88,19 +88,19 @@ def share(timing: PortTiming, flows: tuple[Flow, ...]) -> list[float]:
     reads, writes = ([n for n, flow in enumerate(flows) if flow.writes == w] for w in (False, True))
     if len(reads) > 1:
         queued, slots = [flow.window_beats for flow in flows], min(timing.max_reads, _ENDLESS)
-        _cut_to(slots, queued, reads, bursts, [1 / beats for beats in bursts])
-        _cut_to(slots, rates, reads, bursts, holding)
-        _cut_to(timing.beats_per_cycle, rates, reads, queued)
+        cut_to(slots, queued, reads, bursts, [1 / beats for beats in bursts])
+        cut_to(slots, rates, reads, bursts, holding)
+        cut_to(timing.beats_per_cycle, rates, reads, queued)
     if len(writes) > 1:
-        _cut_to(timing.max_writes, rates, writes, bursts, holding)
-        _cut_to(timing.beats_per_cycle, rates, writes, bursts)
+        cut_to(timing.max_writes, rates, writes, bursts, holding)
+        cut_to(timing.beats_per_cycle, rates, writes, bursts)
     if timing.total_beats_per_cycle < inf:
-        _cut_to(timing.total_beats_per_cycle, rates, reads + writes, bursts)
+        cut_to(timing.total_beats_per_cycle, rates, reads + writes, bursts)
     fits = min(1, timing.max_transfers / sum(map(mul, rates, holding)))
     return [fits * rate for rate in rates]
 
 
-def _cut_to(
+def cut_to(
     supply: float,
     demands: list[float],
     numbers: Sequence[int],

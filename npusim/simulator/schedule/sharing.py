@@ -7,12 +7,12 @@ unless it is a single bank.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from operator import truediv
 from typing import NamedTuple
 
 import numpy as np
 
 from npusim.timing.memory_use import path_use
+from npusim.timing.port import cut_to
 from npusim.timing.stream_timing import StreamTiming
 
 # Loads whose rates round to the same multiple of this share of a memory are played as one.
@@ -22,10 +22,6 @@ _PIECES = 2  # of a layer, whose weights and feature maps often move at differen
 _MOST_LOADS = 2000  # of one stream
 _SLOWEST = 0.01  # so that a master which is starved still ends, very late
 _MOST_KEPT = 200_000
-_ALL_NPUS = -1
-_ROUNDING = 1e-12  # the most by which a sum of shares is off
-
-_Wishes = dict[int, tuple[float, float]]  # a share and a weight, by the number of their ask
 
 
 class Ask(NamedTuple):
@@ -122,26 +118,16 @@ def _speeds(asks: Sequence[Ask]) -> tuple[float, ...]:
     for path, shares in enumerate(zip(*[ask.shares for ask in asks], strict=True)):
         if sum(shares) <= 1:
             continue
-        first, others, streams = _Wishes(), _Wishes(), _Wishes()
-        for number, (ask, share) in enumerate(zip(asks, shares, strict=True)):
-            if share and ask.weights:
-                streams[number] = share, ask.weights[path]
-            elif share:
-                (first if ask.has_priority else others)[number] = share, 1.0
-        granted = _shared_out(1, first)
-        others[_ALL_NPUS] = sum(share for share, _ in streams.values()), 1.0
-        granted |= _shared_out(1 - sum(granted.values()), others)
-        granted |= _shared_out(granted.pop(_ALL_NPUS), streams)
-        for number, share in granted.items():
-            speeds[number] = max(min(speeds[number], share / shares[number]), _SLOWEST)
+        askers = [number for number, share in enumerate(shares) if share]
+        streams = [n for n in askers if asks[n].weights]
+        first = [n for n in askers if asks[n].has_priority]
+        others = [n for n in askers if n not in streams and n not in first]
+        # One more entry, after those of the asks, stands for all the NPUs.
+        granted = [*shares, sum(shares[n] for n in streams)]
+        weights = [*(ask.weights[path] if ask.weights else 1 for ask in asks), 1]
+        cut_to(1, granted, first, weights)
+        cut_to(1 - sum(granted[n] for n in first), granted, [*others, len(asks)], weights)
+        cut_to(granted[-1], granted, streams, weights)
+        for n in askers:
+            speeds[n] = max(min(speeds[n], granted[n] / shares[n]), _SLOWEST)
     return tuple(speeds)
-
-
-def _shared_out(supply: float, wishes: _Wishes) -> dict[int, float]:
-    """Grant each wish, or else its fair part. Those that want least for their weight come first."""
-    granted, claims = {}, sum(weight for _, weight in wishes.values())
-    for number, (share, weight) in sorted(wishes.items(), key=lambda wish: truediv(*wish[1])):
-        fair = supply * weight / claims
-        granted[number] = share if share <= fair + _ROUNDING else fair
-        supply, claims = supply - granted[number], claims - weight
-    return granted
