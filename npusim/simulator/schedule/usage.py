@@ -23,19 +23,21 @@ def load_of(setup: Setup, cast: Cast, played: Recording, duration_ps: int) -> di
 
     For a memory with several users, it is the share of its rate that they use.
     """
-    return _load(setup, cast, played, played.finished, duration_ps)
+    load = _busy_shares(setup, cast, played, played.finished, duration_ps)
+    shared = _memory_shares(setup, cast, [count / duration_ps for count in played.finished])
+    return load | {memory: round(share, 6) for memory, share in shared.items()}
 
 
 def lasting_load(setup: Setup, cast: Cast, played: Recording, duration_ps: int) -> dict[str, float]:
-    """As `load_of`, but a periodic job counts by its period, wherever the run starts and ends."""
+    """How busy each part is if a periodic job counts by its period, wherever the run ends."""
     counts = [
         duration_ps / job.period_ps if job.period_ps else count
         for job, count in zip(cast.profiles, played.finished, strict=True)
     ]
-    return _load(setup, cast, played, counts, duration_ps)
+    return _busy_shares(setup, cast, played, counts, duration_ps)
 
 
-def _load(
+def _busy_shares(
     setup: Setup, cast: Cast, played: Recording, counts: Sequence[float], duration_ps: int
 ) -> dict[str, float]:
     busy_ps: defaultdict[str, float] = defaultdict(float)
@@ -52,9 +54,7 @@ def _load(
                     busy_ps[name] += releases * cycles * 1e6 / seat.platform.npu_mhz
         if played.slowed_ps[number]:
             busy_ps[npu] += played.slowed_ps[number] * releases / played.finished[number]
-    load = {part: busy / duration_ps for part, busy in busy_ps.items()}
-    load |= _memory_shares(setup, cast, [count / duration_ps for count in counts])
-    return {part: round(share, 6) for part, share in load.items()}
+    return {part: round(busy / duration_ps, 6) for part, busy in busy_ps.items()}
 
 
 def mean_power_mw(setup: Setup, load: dict[str, float]) -> float | None:
