@@ -3,6 +3,7 @@
 from enum import Enum
 
 ALIGNMENT_BYTES = 16  # that the NPU and its driver ask of a command stream and of each region
+CACHE_LINE_BYTES = 32  # of a Cortex-M's data cache
 
 
 class Area(Enum):

@@ -8,13 +8,12 @@ from dataclasses import replace
 from math import inf
 
 from firmware_model.hal import Routine, Work
-from npusim.arch.areas import Area
+from npusim.arch.areas import CACHE_LINE_BYTES, Area
 from npusim.config.parts import DriverCosts
 from npusim.config.platform import GENERATED, TFLM_PORTABLE, Platform
 from npusim.host import application_cpu
 from npusim.host.cost import NOTICEABLE_WAIT, Cost, operator_cost
 
-_LINE_BYTES = 32  # of a Cortex-M's data cache
 # CMSIS spends a store to the cache's register and a loop of four instructions on each line. This
 # figure explains the Nuvoton and Himax boards, whose drivers walk megabytes in a call.
 _CYCLES_A_LINE = 8
@@ -30,7 +29,7 @@ def work_cost(work: Work, platform: Platform) -> Cost:
     match work.kind:
         case Routine.COPY_IO:
             copy = _kernel_cost(replace(work, kind=Routine.COPY), platform).cycles
-            wait = work.size_bytes * _line_fill_cycles(platform, Area.IO) / _LINE_BYTES
+            wait = work.size_bytes * _line_fill_cycles(platform, Area.IO) / CACHE_LINE_BYTES
             return Cost(round(max(copy, wait)), rough=True)
         case Routine.COPY | str():
             cost = _with_slow_arena(_kernel_cost(work, platform), work, platform)
@@ -60,7 +59,7 @@ def cache_cycles(driver: DriverCosts) -> tuple[float, float]:
     by_address = driver.cache in ("scratch", "regions")
     return (
         driver.cache_cycles or _WHOLE_CACHE_CYCLES * (driver.cache == "whole"),
-        driver.cache_cycles_per_kib or _CYCLES_A_LINE * 1024 / _LINE_BYTES * by_address,
+        driver.cache_cycles_per_kib or _CYCLES_A_LINE * 1024 / CACHE_LINE_BYTES * by_address,
     )
 
 
@@ -82,7 +81,7 @@ def _with_slow_arena(cost: Cost, work: Work, platform: Platform) -> Cost:
     arena = platform.memories[platform.memory_of(Area.ARENA)]
     if arena.kind == "sram" or platform.cpu == application_cpu.NAME:
         return cost
-    wait = 2 * work.size_bytes * _line_fill_cycles(platform, Area.ARENA) / _LINE_BYTES
+    wait = 2 * work.size_bytes * _line_fill_cycles(platform, Area.ARENA) / CACHE_LINE_BYTES
     return Cost(cost.cycles + round(wait), cost.rough or wait > NOTICEABLE_WAIT * cost.cycles)
 
 
@@ -92,7 +91,7 @@ def _line_fill_cycles(platform: Platform, area: Area) -> float:
         return 0
     memory = platform.memories[platform.memory_of(area)]
     latency_us = memory.read_latency_cycles / (memory.clock_mhz or platform.npu_mhz)
-    return latency_us * platform.host_mhz + _LINE_BYTES * _byte_cycles(platform, area)
+    return latency_us * platform.host_mhz + CACHE_LINE_BYTES * _byte_cycles(platform, area)
 
 
 def _byte_cycles(platform: Platform, area: Area) -> float:

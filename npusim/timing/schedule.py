@@ -26,7 +26,7 @@ from npusim.timing.traffic import units_touched
 from npusim.timing.unit_cycles import uses_macs
 
 COMMAND_REGION = TABLE_REGION + 1  # where QBASE points
-_LONGEST_CHAIN = 4  # from Vela
+LONGEST_CHAIN = 4  # from Vela
 
 
 class Action(NamedTuple):
@@ -261,7 +261,7 @@ def _chains_by_last_offset(segment: Segment) -> dict[int, list[Kernel]]:
     chains = [kernels[:1]] if kernels else []
     for before, kernel in pairwise(kernels):
         is_link = isinstance(before.ofm, ChainBuffer) and isinstance(kernel.compute, Elementwise)
-        if is_link and len(chains[-1]) < _LONGEST_CHAIN:
+        if is_link and len(chains[-1]) < LONGEST_CHAIN:
             chains[-1].append(kernel)
         else:
             chains.append([kernel])

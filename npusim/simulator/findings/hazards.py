@@ -18,9 +18,9 @@ from npusim.program.stream import Program
 from npusim.progress import tracked
 from npusim.simulator.findings.footprint import overlap
 from npusim.simulator.findings.wording import first_of, place
+from npusim.timing.schedule import LONGEST_CHAIN
 
 _MOST_MACS_WITHOUT_TABLE_BANKS = 64
-_LONGEST_CHAIN = 4
 
 
 class Hazard(NamedTuple):
@@ -86,7 +86,7 @@ def _after(operation: Operation, queues: _Queues, rules: TimingRules) -> _Queues
         case Dma():
             dmas = (*dmas, operation)[-rules.dmas_in_flight :]
         case Kernel() if chains and isinstance(chains[-1][-1].ofm, ChainBuffer):
-            chains = (*chains[:-1], (*chains[-1][-_LONGEST_CHAIN + 1 :], operation))
+            chains = (*chains[:-1], (*chains[-1][-LONGEST_CHAIN + 1 :], operation))
         case Kernel():
             chains = (*chains, (operation,))[-rules.kernels_in_flight :]
     return _Queues(dmas, chains)

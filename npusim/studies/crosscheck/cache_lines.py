@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from npusim.arch.areas import CACHE_LINE_BYTES
 from npusim.arrays import Array
 from npusim.counts import counted
 from npusim.logs import LoggedTensor
 from npusim.studies.crosscheck.records import Cause, Diagnosis
 from npusim.studies.crosscheck.values import Values
 
-_LINE_BYTES = 32  # on a Cortex-M55 and a Cortex-M85
 _LEAST_BYTES = 8  # that must be right, and that must be wrong, for the pattern to mean anything
 _SHARED = (
     "which the output shares with its neighbour in memory. The CPU has used that neighbour, so "
@@ -22,13 +22,13 @@ _WHOLE = "which still hold old bytes. Invalidate all of the output's lines after
 
 def _lines(logged: LoggedTensor, size_bytes: int) -> Iterator[Array]:
     """Each byte's line, for each place in a line at which the tensor may start."""
-    for start in (0, 16) if logged.address is None else (logged.address % _LINE_BYTES,):
-        yield (start + np.arange(size_bytes)) // _LINE_BYTES
+    for start in (0, 16) if logged.address is None else (logged.address % CACHE_LINE_BYTES,):
+        yield (start + np.arange(size_bytes)) // CACHE_LINE_BYTES
 
 
 def _shared(lines: Array) -> list[int]:
     ends = dict.fromkeys((int(lines[0]), int(lines[-1])))
-    return [line for line in ends if np.count_nonzero(lines == line) < _LINE_BYTES]
+    return [line for line in ends if np.count_nonzero(lines == line) < CACHE_LINE_BYTES]
 
 
 def _diagnosis(index: int, lines: Array, stale: Sequence[int]) -> Diagnosis:
