@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 
@@ -10,9 +9,6 @@ from npusim.counts import counted
 from npusim.report.console import table
 from npusim.report.wording import milliseconds
 from npusim.studies.advice.records import WORTHWHILE_PERCENT, Advice, Suggestion
-
-if TYPE_CHECKING:
-    pass
 
 
 def changes_table(advice: Advice) -> Table:

@@ -1,16 +1,12 @@
 """The table of an inference's layers, which gives up columns to fit the terminal."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 
 from npusim.report.console import table_without
 from npusim.report.wording import percent, shortened, told_apart
 from npusim.result.records import Layer
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_LAYERS, _SLOWEST_LAYERS = 120, 40
 _WIDEST_CELL = 17

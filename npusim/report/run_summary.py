@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from npusim.config.platform import TFLM_CMSIS_NN, Platform
 from npusim.models.needs import MemoryUse
@@ -10,9 +9,6 @@ from npusim.report.advice import advice_lines
 from npusim.report.wording import milliseconds, percent, shortened
 from npusim.result.records import Inference, Result
 from npusim.studies.advice.records import Advice
-
-if TYPE_CHECKING:
-    pass
 
 _SLOWEST_NAME_WIDTH = 50
 _WIDE_RANGE = 1.14

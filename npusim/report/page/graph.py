@@ -77,7 +77,7 @@ def _nodes(
         if number in streams:
             _add_stream(nodes, streams[number], layers, parents)
         else:
-            name = (outputs[0].name if outputs else "") or f"{operator.name.lower()} {number}"
+            name = graph.layer_name(number)
             row = rows.get(number, fused.get((name, operator.name)))
             is_fused = row is not None and number not in rows
             nodes.append(Node(name, operator.name, parents, layer=row, is_fused=is_fused))
