@@ -6,6 +6,7 @@ its tasks, and both leave their workers behind if the parent is killed.
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -143,8 +144,7 @@ def _readable(pipes: list[Connection]) -> list[Any]:
 def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:
     """Do a worker's tasks, until the parent ends this process or is gone itself."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Leaving by an exception ends Vela too, and removes its temporary folder.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, _leave)
     gc.set_threshold(*gc_thresholds)
     atexit.register(gc.freeze)  # so that leaving does not look through every object
     for name in _BLAS_THREADS:  # before numpy is imported; the other workers need the other cores
@@ -161,6 +161,12 @@ def _serve(pipe: Connection, gc_thresholds: tuple[int, int, int]) -> None:
                 reply = False, error
             pipe.send(reply)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _leave(*_: object) -> None:
+    """Leaving by an exception ends Vela too, and removes its temporary folder."""
+    sys.stderr = io.StringIO()  # A library that is being imported turns it into an error.
+    sys.exit()
 
 
 @contextmanager
